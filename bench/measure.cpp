@@ -1,0 +1,105 @@
+#include "measure.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "runtime/disk_cache.h"
+#include "support/text.h"
+#include "tegula/tegula.h"
+
+namespace tegula::bench {
+namespace {
+
+using Work = std::function<void()>;
+
+void random_kernel(Tensor out, const Tile& seed) {
+  auto Out = out.tiles({1024});
+  auto [i] = grid(Out);
+  Tile bits = (i * 1024 + arange(1024)).to(u32) + seed * 0x9e3779b9U;
+  for (uint32_t multiplier : {0x7feb352dU, 0x846ca68bU}) bits = (bits ^ (bits >> 16)) * multiplier;
+  store(Out(i), (bits >> 8).to(f32) * 0x1p-23F - 1);
+}
+
+class Event {
+ public:
+  Event() { cuda::check(cuda::Driver::get().create_event(&handle_, 0), "making an event"); }
+  ~Event() { cuda::Driver::get().destroy_event(handle_); }
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+
+  void record() { cuda::check(cuda::Driver::get().record_event(handle_, nullptr), "recording an event"); }
+
+  double microseconds_since(const Event& start) {
+    float milliseconds = 0;
+    cuda::check(cuda::Driver::get().synchronize_event(handle_), "work on the GPU");
+    cuda::check(cuda::Driver::get().elapsed_time(&milliseconds, start.handle_, handle_), "reading an event");
+    return 1e3 * milliseconds;
+  }
+
+ private:
+  cuda::Handle handle_ = nullptr;
+};
+
+std::vector<double> interleaved_medians(const std::vector<Work>& contenders, int rounds, double (*time)(const Work&)) {
+  std::vector<std::vector<double>> times(contenders.size());
+  for (int round = 0; round < rounds; ++round) {
+    for (size_t i = 0; i < contenders.size(); ++i) times[i].push_back(time(contenders[i]));
+  }
+  std::vector<double> medians;
+  for (std::vector<double>& each : times) {
+    std::sort(each.begin(), each.end());
+    medians.push_back(each[each.size() / 2]);
+  }
+  return medians;
+}
+
+}  // namespace
+
+Array random_array(const Shape& shape, DType dtype, uint32_t seed) {
+  static const Kernel kernel(random_kernel, "random");
+  Array array = Array::empty(shape, dtype, Device::cuda());
+  kernel(array.as_strided({array.element_count()}, {1}), seed);
+  return array;
+}
+
+std::unique_ptr<cuda::Module> load_cuda(const std::string& source, DType dtype, int threads) {
+  const char* bfloat = R"(struct T {
+    unsigned short bits;
+    __device__ T(float x) { asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+    __device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
+  };)";
+  ensure(dtype == f32 || dtype == bf16, "the naive kernels take f32 or bf16");
+  const cuda::Gpu& gpu = cuda::Gpu::get(0);
+  cuda::Binary binary = runtime::compile_cached(cat(dtype == f32 ? "typedef float T;" : bfloat, source), gpu.target);
+  return std::make_unique<cuda::Module>(gpu, binary.cubin, "entry", threads, 0);
+}
+
+std::vector<double> time_on_gpu(const std::vector<Work>& contenders) {
+  return interleaved_medians(contenders, 9, [](const Work& work) {
+    constexpr int calls = 5;
+    Event start, stop;
+    work();  // Keeps the GPU busy while the timed calls are queued.
+    start.record();
+    for (int i = 0; i < calls; ++i) work();
+    stop.record();
+    return stop.microseconds_since(start) / calls;
+  });
+}
+
+std::vector<double> time_on_host(const std::vector<Work>& contenders) {
+  return interleaved_medians(contenders, 101, [](const Work& work) {
+    constexpr int calls = 200;  // Few enough that the driver's queue never fills.
+    Device::cuda().synchronize();
+    auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < calls; ++i) work();
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls;
+  });
+}
+
+int64_t free_device_bytes() {
+  size_t free = 0, total = 0;
+  cuda::check(cuda::Driver::get().memory_info(&free, &total), "reading the GPU's free memory");
+  return static_cast<int64_t>(free);
+}
+
+}  // namespace tegula::bench

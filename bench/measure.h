@@ -1,0 +1,26 @@
+// The benchmark's tools: random data, hand-written CUDA, and timing.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "cuda/gpu.h"
+#include "tegula/array.h"
+
+namespace tegula::bench {
+
+/// Uniform in [-1, 1), made on the GPU.
+Array random_array(const Shape& shape, DType dtype, uint32_t seed);
+
+/// Compiles a `__global__` function called `entry`, in which `T` is `dtype`.
+std::unique_ptr<cuda::Module> load_cuda(const std::string& source, DType dtype, int threads);
+
+/// Each contender's median time in microseconds, over rounds in which they take turns.
+std::vector<double> time_on_gpu(const std::vector<std::function<void()>>& contenders);
+/// The same for the host's time to queue the work.
+std::vector<double> time_on_host(const std::vector<std::function<void()>>& contenders);
+
+int64_t free_device_bytes();
+
+}  // namespace tegula::bench

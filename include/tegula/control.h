@@ -1,0 +1,84 @@
+// What a kernel says about when its code runs. C++ `for` and `if` run while tracing; these run on the device.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "tegula/tensor.h"
+
+namespace tegula {
+
+struct GridOptions {
+  /// Threads in a block: a multiple of 32, up to 1024. The compiler chooses if this is 0.
+  int threads = 0;
+};
+
+/// Runs the rest of the kernel once for each index below `extents`, in any order, and returns the index as i64
+/// scalars. The extents depend on sizes and scalar arguments only. A kernel with no grid runs once.
+std::vector<Tile> grid(const std::vector<Operand>& extents, GridOptions options = {}, SourceLine where = SourceLine());
+/// Once for each tile.
+std::vector<Tile> grid(const Tiles& tiles, GridOptions options = {}, SourceLine where = SourceLine());
+
+template <size_t Rank>
+std::array<Tile, Rank> grid(const Operand (&extents)[Rank], GridOptions options = {}, SourceLine where = SourceLine()) {
+  return detail::to_array(grid(std::vector<Operand>(extents, extents + Rank), options, where),
+                          std::make_index_sequence<Rank>());
+}
+
+template <size_t Rank>
+std::array<Tile, Rank> grid(const TilesOfRank<Rank>& tiles, GridOptions options = {}, SourceLine where = SourceLine()) {
+  return detail::to_array(grid(static_cast<const Tiles&>(tiles), options, where), std::make_index_sequence<Rank>());
+}
+
+/// Refuses each launch at which `condition` is false. It depends on sizes and scalar arguments only.
+/// The compiler makes use of the sizes that it says are equal.
+void require(const Operand& condition, const std::string& message = {});
+
+/// What `range` returns. Use it only as `for (Tile k : range(...))`.
+class Range {
+ public:
+  struct End {};
+  struct Iterator {
+    Range* range;
+    Tile operator*() const { return *range->index_; }
+    void operator++() { range->close(); }
+    bool operator!=(End /*end*/) const { return range->index_.has_value(); }
+  };
+
+  Range(const Range&) = delete;
+  Range& operator=(const Range&) = delete;
+  ~Range();
+  Iterator begin();
+  static End end() { return {}; }
+
+ private:
+  friend Range range(const Operand& begin, const Operand& end, int64_t step);
+  Range(const Operand& begin, const Operand& end, int64_t step) : begin_(begin), end_(end), step_(step) {}
+  void close();
+
+  Operand begin_, end_;
+  int64_t step_;
+  /// Held while the body is being traced.
+  std::optional<Tile> index_;
+};
+
+/// A loop on the device over i64 indices from `begin` up to `end`. Its body is traced once.
+Range range(const Operand& begin, const Operand& end, int64_t step = 1);
+Range range(const Operand& end);
+
+/// What `when` returns.
+class When {
+ public:
+  void otherwise(const std::function<void()>& body, SourceLine where = SourceLine()) &&;
+
+ private:
+  friend When when(const Operand& condition, const std::function<void()>& body);
+  explicit When(int branch) : branch_(branch) {}
+  int branch_;
+};
+
+/// A branch on the device, on a scalar: `when(c, [&] { ... }).otherwise([&] { ... })`.
+When when(const Operand& condition, const std::function<void()>& body);
+
+}  // namespace tegula

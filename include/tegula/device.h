@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tegula {
+
+/// Where an array lives, and so where a kernel that is called on it runs.
+class Device {
+ public:
+  enum class Kind : uint8_t { cpu, sim, cuda, meta };
+
+  /// A GPU if there is one, else the CPU. Asking does not start CUDA, so the process may still fork.
+  static Device best();
+  static Device cpu() { return {Kind::cpu, 0}; }
+  /// The simulator: runs the program that a GPU would get, and checks every access.
+  static Device sim() { return {Kind::sim, 0}; }
+  static Device cuda(int ordinal = 0) { return {Kind::cuda, ordinal}; }
+  /// Arrays with a shape and no memory, for `explain`. A call on them is checked, and nothing runs.
+  static Device meta() { return {Kind::meta, 0}; }
+  /// "cpu", "sim", "cuda", "cuda:1" or "meta".
+  static Device named(std::string_view name);
+
+  Kind kind() const { return kind_; }
+  int ordinal() const { return ordinal_; }
+  /// Waits for all work on the device.
+  void synchronize() const;
+  bool operator==(const Device&) const = default;
+
+ private:
+  Device(Kind kind, int ordinal) : kind_(kind), ordinal_(ordinal) {}
+  Kind kind_;
+  int ordinal_;
+};
+
+std::string to_string(Device device);
+
+/// A queue of work on a GPU. Other devices finish each call before it returns.
+class Stream {
+ public:
+  /// CUDA's default stream.
+  Stream() = default;
+  /// A `cudaStream_t` or `CUstream`, which stays the caller's.
+  static Stream wrap(void* handle) {
+    Stream stream;
+    stream.handle_ = handle;
+    return stream;
+  }
+  void* handle() const { return handle_; }
+
+ private:
+  void* handle_ = nullptr;
+};
+
+}  // namespace tegula

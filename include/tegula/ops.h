@@ -1,0 +1,27 @@
+// The shipped operations. Each comes in two forms: one returns a new row-major array, and one writes into `out`,
+// which may have any strides, and allocates nothing.
+#pragma once
+
+#include "tegula/array.h"
+
+namespace tegula::ops {
+
+/// a + b, of one element type, broadcast as in NumPy. `out` may be `a` or `b`.
+Array add(const Array& a, const Array& b, Stream stream = {});
+void add(const Array& a, const Array& b, const Array& out, Stream stream = {});
+
+/// Swaps the last two axes.
+Array transpose(const Array& x, Stream stream = {});
+void transpose(const Array& x, const Array& out, Stream stream = {});
+
+/// Interpolates between the corners of a cube: `feats` (N,8,F) and `points` (N,3) give (N,F). With (u,v,w) =
+/// (point + 1) / 2, corner 4i + 2j + k has the weight (i ? u : 1-u)(j ? v : 1-v)(k ? w : 1-w). Points outside [-1,1]
+/// extrapolate. `points` has the type of `feats`, or is f32 when that is a 16-bit float.
+Array trilinear(const Array& feats, const Array& points, Stream stream = {});
+void trilinear(const Array& feats, const Array& points, const Array& out, Stream stream = {});
+
+/// Over the last axis. `out` may be `x`.
+Array softmax(const Array& x, Stream stream = {});
+void softmax(const Array& x, const Array& out, Stream stream = {});
+
+}  // namespace tegula::ops

@@ -1,0 +1,15 @@
+// All of Tegula.
+#pragma once
+
+#include "tegula/array.h"
+#include "tegula/control.h"
+#include "tegula/device.h"
+#include "tegula/elementwise.h"
+#include "tegula/error.h"
+#include "tegula/kernel.h"
+#include "tegula/layout.h"
+#include "tegula/ops.h"
+#include "tegula/report.h"
+#include "tegula/tensor.h"
+#include "tegula/tile.h"
+#include "tegula/types.h"

@@ -1,0 +1,98 @@
+// Memory as a kernel sees it: tensors, their tiles, and loads and stores.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "tegula/tile.h"
+
+namespace tegula {
+
+class Tiles;
+class Window;
+template <size_t Rank>
+class TilesOfRank;
+namespace detail {
+struct TensorState;
+}
+
+/// A view of an argument's memory. Its element type and rank are known while tracing; its extents and strides are
+/// run-time values. Indices are scalars, and may lie outside: what is outside is absent.
+class Tensor {
+ public:
+  DType dtype() const;
+  int rank() const;
+  /// An i64 scalar.
+  Tile size(int axis, SourceLine where = SourceLine()) const;
+  /// The size as a plain number. The kernel is compiled anew for each value.
+  int64_t constant_size(int axis, SourceLine where = SourceLine()) const;
+
+  /// Drops the first axis.
+  Tensor operator[](const Operand& index) const;
+  Tensor narrow(int axis, const Operand& start, const Operand& length) const;
+  Tensor permute(const std::vector<int>& axes, SourceLine where = SourceLine()) const;
+  Tensor unsqueeze(int axis, SourceLine where = SourceLine()) const;
+
+  /// The tile at `index`, when the tensor is cut into tiles of this shape.
+  Window tile(const Shape& shape, const std::vector<Operand>& index, SourceLine where = SourceLine()) const;
+  /// A tile whose first element is at `origin`.
+  Window window(const Shape& shape, const std::vector<Operand>& origin, SourceLine where = SourceLine()) const;
+  /// The tensor cut into tiles. With a braced list, `grid` gives indices that structured bindings can take.
+  template <size_t Rank>
+  TilesOfRank<Rank> tiles(const int64_t (&shape)[Rank], SourceLine where = SourceLine()) const {
+    return {tiles(Shape(shape, shape + Rank), where)};
+  }
+  Tiles tiles(const Shape& shape, SourceLine where = SourceLine()) const;
+
+ private:
+  friend class detail::Trace;
+  Tensor() = default;
+  std::shared_ptr<const detail::TensorState> state_;
+};
+
+/// A tile-shaped part of a tensor: what `load` reads and `store` writes.
+class Window {
+ public:
+  const Shape& shape() const { return shape_; }
+  DType dtype() const { return tensor_.dtype(); }
+
+ private:
+  friend class Tensor;
+  friend class detail::Trace;
+  Window(Tensor tensor, Shape shape) : tensor_(std::move(tensor)), shape_(std::move(shape)) {}
+  /// Its first element is the window's.
+  Tensor tensor_;
+  Shape shape_;
+};
+
+/// A tensor cut into tiles. The last along each axis may overhang the edge.
+class Tiles {
+ public:
+  const Shape& shape() const { return shape_; }
+  /// How many tiles there are along an axis.
+  Tile count(int axis, SourceLine where = SourceLine()) const;
+
+  Window operator()(const Operand& i) const;
+  Window operator()(const Operand& i, const Operand& j) const;
+  Window operator()(const Operand& i, const Operand& j, const Operand& k) const;
+  Window operator()(const Operand& i, const Operand& j, const Operand& k, const Operand& l) const;
+  Window operator()(const std::vector<Tile>& index, SourceLine where = SourceLine()) const;
+
+ private:
+  friend class Tensor;
+  Tiles(Tensor tensor, Shape shape) : tensor_(std::move(tensor)), shape_(std::move(shape)) {}
+  Tensor tensor_;
+  Shape shape_;
+};
+
+template <size_t Rank>
+class TilesOfRank : public Tiles {
+ public:
+  TilesOfRank(const Tiles& tiles) : Tiles(tiles) {}
+};
+
+Tile load(const Window& window, SourceLine where = SourceLine());
+/// Broadcasts `value` to the window and converts it to the tensor's type. Floats go into integers only by `to`.
+void store(const Window& window, const Operand& value);
+
+}  // namespace tegula

@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "common.h"
+
+namespace tegula::ops {
+namespace {
+
+void add_kernel(Tensor a, Tensor b, Tensor out, const Shape& tile) {
+  for (int axis = 0; axis < out.rank(); ++axis)
+    require(a.size(axis) == out.size(axis) && b.size(axis) == out.size(axis));
+  Tiles A = a.tiles(tile), B = b.tiles(tile), Out = out.tiles(tile);
+  auto at = grid(Out);
+  store(Out(at), load(A(at)) + load(B(at)));
+}
+
+Shape result_shape(const Array& a, const Array& b) {
+  auto both = [&] { return to_string(a) + " and " + to_string(b); };
+  if (a.dtype() != b.dtype()) refuse("add", both() + " differ in element type");
+  std::optional<Shape> shape = broadcast_shapes(a.shape(), b.shape());
+  if (!shape) refuse("add", both() + " do not broadcast: from the last axis back, extents must be equal or 1");
+  return *shape;
+}
+
+/// A line along the output, unless an input lies the other way: then a square, so that both move whole lines.
+Shape choose_tile(const std::vector<Array>& arrays) {
+  const Shape& shape = arrays[0].shape();
+  Shape tile(shape.size(), 1);
+  int64_t elements = 4096 / size_of(arrays[0].dtype());
+  for (const Array& array : arrays) {
+    auto axis = std::find(array.strides().begin(), array.strides().end() - 1, 1) - array.strides().begin();
+    if (axis + 1 == array.rank() || std::abs(array.strides().back()) <= 1) continue;
+    tile[axis] = covering(shape[axis], 64);
+    elements = 4096;
+    break;
+  }
+  return grown(tile, shape, elements);
+}
+
+}  // namespace
+
+void add(const Array& a, const Array& b, const Array& out, Stream stream) {
+  static const Kernel kernel(add_kernel, "add");
+  check_output("add", out, a.dtype(), result_shape(a, b));
+  std::vector<int> order(out.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int i, int j) { return std::abs(out.strides()[i]) > std::abs(out.strides()[j]); });
+  std::vector<Array> views = with_fewest_axes(
+      {a.broadcast_to(out.shape()).permute(order), b.broadcast_to(out.shape()).permute(order), out.permute(order)});
+  kernel.on(stream)(views[0], views[1], views[2], choose_tile(views));
+}
+
+Array add(const Array& a, const Array& b, Stream stream) {
+  Array out = Array::empty(result_shape(a, b), a.dtype(), a.device());
+  add(a, b, out, stream);
+  return out;
+}
+
+}  // namespace tegula::ops

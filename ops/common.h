@@ -1,0 +1,29 @@
+// What the operations' host functions share: checking arguments, and choosing tiles.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tegula/tegula.h"
+
+namespace tegula::ops {
+
+/// Throws "operation: problem".
+[[noreturn]] void refuse(const char* operation, const std::string& problem);
+void check_float(const char* operation, const char* name, const Array& array);
+void check_output(const char* operation, const Array& out, DType dtype, const Shape& shape);
+
+/// The type in which to compute with elements of this one.
+inline DType working_type(DType dtype) { return dtype == f64 ? f64 : f32; }
+
+/// Views of `arrays`, which have one shape, with as few axes as their strides allow, and at least one. The last
+/// `kept` axes stay as they are.
+std::vector<Array> with_fewest_axes(const std::vector<Array>& arrays, int kept = 0);
+
+/// The power of two that covers `size`, but at most `limit`.
+int64_t covering(int64_t size, int64_t limit);
+
+/// Widens `tile` towards `shape`, last axis first, until it has `elements`.
+Shape grown(Shape tile, const Shape& shape, int64_t elements);
+
+}  // namespace tegula::ops

@@ -1,0 +1,46 @@
+#include <utility>
+
+#include "common.h"
+
+namespace tegula::ops {
+namespace {
+
+template <class T>
+std::vector<T> last_two_swapped(std::vector<T> items) {
+  std::swap(items[items.size() - 2], items.back());
+  return items;
+}
+
+void transpose_kernel(Tensor x, Tensor out, const Shape& tile) {
+  Tiles X = x.tiles(tile), Out = out.tiles(last_two_swapped(tile));
+  auto at = grid(X);
+  store(Out(last_two_swapped(at)), transpose(load(X(at))));
+}
+
+Shape result_shape(const Array& x) {
+  if (x.rank() < 2) refuse("transpose", "x needs at least two axes, but is " + to_string(x));
+  return last_two_swapped(x.shape());
+}
+
+/// 64x64, or as near as a thin matrix allows, or several small matrices.
+Shape choose_tile(const Array& x) {
+  Shape tile(x.rank(), 1);
+  tile[x.rank() - 2] = covering(x.size(-2), 64);
+  return grown(tile, x.shape(), x.dtype() == f64 ? 2048 : 4096);
+}
+
+}  // namespace
+
+void transpose(const Array& x, const Array& out, Stream stream) {
+  static const Kernel kernel(transpose_kernel, "transpose");
+  check_output("transpose", out, x.dtype(), result_shape(x));
+  kernel.on(stream)(x, out, choose_tile(x));
+}
+
+Array transpose(const Array& x, Stream stream) {
+  Array out = Array::empty(result_shape(x), x.dtype(), x.device());
+  transpose(x, out, stream);
+  return out;
+}
+
+}  // namespace tegula::ops

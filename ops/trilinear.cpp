@@ -1,0 +1,56 @@
+#include "common.h"
+
+namespace tegula::ops {
+namespace {
+
+/// Up to this many features, the kernel is compiled for their exact number, so that whole points move as vectors.
+constexpr int64_t few_features = 32;
+
+void trilinear_kernel(Tensor feats, Tensor points, Tensor out, int64_t rows, int64_t cols, bool whole_points) {
+  require(feats.size(1) == 8 && points.size(1) == 3 && points.size(0) == feats.size(0));
+  require(out.size(0) == feats.size(0) && out.size(1) == feats.size(2));
+  if (whole_points) require(feats.size(2) == cols);
+  DType type = working_type(feats.dtype());
+  auto [i, j] = grid(out.tiles({rows, cols}));
+  Tile t = (load(points.unsqueeze(2).tile({rows, 3, 1}, {i, 0, 0})).to(type) + 1) / 2;
+  Tile f = load(feats.tile({rows, 8, cols}, {i, 0, j})).to(type);
+  for (int axis = 0; axis < 3; ++axis) {
+    auto [low, high] = split<2>(f, 1);
+    f = lerp(low, high, t.slice(1, axis, axis + 1));
+  }
+  store(out.tile({rows, cols}, {i, j}), f.squeeze(1));
+}
+
+Shape result_shape(const Array& feats, const Array& points) {
+  if (feats.rank() != 3 || feats.size(1) != 8)
+    refuse("trilinear", "feats must have shape (N,8,F), but is " + to_string(feats));
+  if (points.rank() != 2 || points.size(1) != 3 || points.size(0) != feats.size(0)) {
+    refuse("trilinear", "points must have shape " + to_string(Shape{feats.size(0), 3}) + " to match feats, but is " +
+                            to_string(points));
+  }
+  check_float("trilinear", "feats", feats);
+  if (points.dtype() != feats.dtype() && points.dtype() != working_type(feats.dtype())) {
+    refuse("trilinear", "points is " + to_string(points.dtype()) + " and feats is " + to_string(feats.dtype()) +
+                            "; they must match, except that 16-bit feats may come with f32 points");
+  }
+  return {feats.size(0), feats.size(2)};
+}
+
+}  // namespace
+
+void trilinear(const Array& feats, const Array& points, const Array& out, Stream stream) {
+  static const Kernel kernel(trilinear_kernel, "trilinear");
+  check_output("trilinear", out, feats.dtype(), result_shape(feats, points));
+  int64_t features = feats.size(2), results = 2048 / size_of(feats.dtype());
+  bool whole_points = features >= 1 && features <= few_features;
+  int64_t cols = whole_points ? features : covering(features, results / 2);
+  kernel.on(stream)(feats, points, out, covering(ceil_div(results, cols), 256), cols, whole_points);
+}
+
+Array trilinear(const Array& feats, const Array& points, Stream stream) {
+  Array out = Array::empty(result_shape(feats, points), feats.dtype(), feats.device());
+  trilinear(feats, points, out, stream);
+  return out;
+}
+
+}  // namespace tegula::ops

@@ -1,0 +1,71 @@
+#include "reference.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tegula::reference {
+
+std::vector<double> add(const Array& a, const Array& b) {
+  Shape shape = broadcast_shapes(a.shape(), b.shape()).value();
+  std::vector<double> sum = a.broadcast_to(shape).to_vector<double>(),
+                      other = b.broadcast_to(shape).to_vector<double>();
+  for (size_t i = 0; i < sum.size(); ++i) sum[i] += other[i];
+  return sum;
+}
+
+std::vector<double> transpose(const Array& x) {
+  std::vector<double> in = x.to_vector<double>(), out(in.size());
+  int64_t rows = x.size(-2), cols = x.size(-1);
+  for (int64_t i = 0; i < std::ssize(in); ++i) {
+    int64_t matrix = i / (rows * cols), row = i / cols % rows, col = i % cols;
+    out[(matrix * cols + col) * rows + row] = in[i];
+  }
+  return out;
+}
+
+std::vector<double> trilinear(const Array& feats, const Array& points) {
+  std::vector<double> corners = feats.to_vector<double>(), at = points.to_vector<double>();
+  int64_t features = feats.size(2);
+  std::vector<double> out(feats.size(0) * features);
+  for (int64_t n = 0; n < feats.size(0); ++n) {
+    for (int corner = 0; corner < 8; ++corner) {
+      double weight = 1;
+      for (int axis = 0; axis < 3; ++axis) {
+        double fraction = (at[3 * n + axis] + 1) / 2;
+        weight *= (corner & (4 >> axis)) != 0 ? fraction : 1 - fraction;
+      }
+      for (int64_t f = 0; f < features; ++f) out[n * features + f] += weight * corners[(8 * n + corner) * features + f];
+    }
+  }
+  return out;
+}
+
+std::vector<double> softmax(const Array& x) {
+  std::vector<double> values = x.to_vector<double>();
+  for (auto row = values.begin(); row != values.end(); row += x.size(-1)) {
+    double top = *std::max_element(row, row + x.size(-1)), total = 0;
+    std::for_each_n(row, x.size(-1), [&](double& value) { total += value = std::exp(value - top); });
+    std::for_each_n(row, x.size(-1), [&](double& value) { value /= total; });
+  }
+  return values;
+}
+
+double error_of(const Array& actual, const std::vector<double>& expected) {
+  std::vector<double> values = actual.to_vector<double>();
+  if (values.size() != expected.size()) return INFINITY;
+  double squares = 0, worst = 0;
+  for (double value : expected) squares += std::isfinite(value) ? value * value : 0;
+  double typical = std::sqrt(squares / static_cast<double>(expected.size()));
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] == expected[i] || (std::isnan(values[i]) && std::isnan(expected[i]))) continue;
+    if (!std::isfinite(values[i]) || !std::isfinite(expected[i])) return INFINITY;
+    worst = std::max(worst, std::abs(values[i] - expected[i]) / (std::abs(expected[i]) + typical));
+  }
+  return worst;
+}
+
+double tolerance(DType dtype) {
+  return dtype == bf16 ? 5e-3 : dtype == f16 ? 1e-3 : dtype == f32 ? 3e-6 : dtype == f64 ? 1e-13 : 0;
+}
+
+}  // namespace tegula::reference

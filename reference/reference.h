@@ -1,0 +1,22 @@
+// The shipped operations as plain loops in f64, for the tests, the benchmark and the demo to check against.
+// They share nothing with the kernels. Each gives its result in row-major order.
+#pragma once
+
+#include <vector>
+
+#include "tegula/array.h"
+
+namespace tegula::reference {
+
+std::vector<double> add(const Array& a, const Array& b);
+std::vector<double> transpose(const Array& x);
+std::vector<double> trilinear(const Array& feats, const Array& points);
+std::vector<double> softmax(const Array& x);
+
+/// The largest of |actual - expected| / (|expected| + the root mean square of `expected`). A NaN or an infinity that
+/// is not expected gives infinity.
+double error_of(const Array& actual, const std::vector<double>& expected);
+/// What `error_of` may be for a result of this type: a few roundings.
+double tolerance(DType dtype);
+
+}  // namespace tegula::reference

@@ -1,0 +1,183 @@
+#include "cpu/interpreter.h"
+
+#include <algorithm>
+
+#include "cpu/tile_data.h"
+#include "ir/view.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula::cpu {
+namespace {
+
+using namespace ir;
+
+class Interpreter {
+ public:
+  Interpreter(const Function& function, Arguments arguments)
+      : function_(function), arguments_(arguments), values_(function.value_count()) {}
+
+  void run(std::span<Op* const> ops) {
+    for (size_t i = 0; i < ops.size(); ++i) {
+      if (ops[i]->code == Code::grid) return run_grid(*ops[i], ops.subspan(i + 1));
+      run_op(*ops[i]);
+    }
+  }
+
+ private:
+  const TileData& tile(Value value) const { return values_[value.id]; }
+  int64_t integer(Value value) const { return tile(value).elements[0].bits; }
+  void set_scalar(Value value, Number number) { (values_[value.id] = TileData()).elements[0] = number; }
+
+  void assign(const Values& targets, const Values& sources) {
+    std::vector<TileData> copies;
+    for (Value source : sources) copies.push_back(tile(source));
+    for (size_t i = 0; i < targets.size(); ++i) values_[targets[i].id] = std::move(copies[i]);
+  }
+
+  void run_grid(const Op& grid, std::span<Op* const> rest) {
+    Shape extents, index(grid.operands.size());
+    for (Value extent : grid.operands) extents.push_back(integer(extent));
+    if (std::any_of(extents.begin(), extents.end(), [](int64_t extent) { return extent <= 0; })) return;
+    do {
+      for (size_t axis = 0; axis < index.size(); ++axis) set_scalar(grid.results[axis], {index[axis]});
+      run(rest);
+    } while (advance(index, extents));
+  }
+
+  void run_loop(const Op& op) {
+    const Region& body = op.regions[0];
+    assign(op.results, {op.operands.begin() + 2, op.operands.end()});
+    for (int64_t index = integer(op.operands[0]); index < integer(op.operands[1]); index += op.attributes[0]) {
+      set_scalar(body.arguments[0], {index});
+      assign({body.arguments.begin() + 1, body.arguments.end()}, op.results);
+      run(body.ops);
+      assign(op.results, body.yields);
+    }
+  }
+
+  void run_op(const Op& op) {
+    if (is_parameter(op.code)) return set_scalar(op.result(), parameter_value(op.code, op.attributes, arguments_));
+    switch (op.code) {
+      case Code::constant: return set_scalar(op.result(), {op.attributes[0]});
+      case Code::require: return;
+      case Code::store_view: return store(op);
+      case Code::loop: return run_loop(op);
+      case Code::branch: {
+        const Region& arm = op.regions[integer(op.operands[0]) != 0 ? 0 : 1];
+        run(arm.ops);
+        return assign(op.results, arm.yields);
+      }
+      default: values_[op.result().id] = compute(op, function_.type(op.result()));
+    }
+  }
+
+  TileData compute(const Op& op, const Type& type) const {
+    if (is_elementwise(op.code)) return elementwise(op, type);
+    if (is_movement(op.code)) return moved(tile(op.operands[0]), op, type.shape);
+    switch (op.code) {
+      case Code::iota: return numbered(type.shape, {1}, 0);
+      case Code::view: return view(op, type.shape);
+      case Code::load_view: return load(op, type.dtype);
+      case Code::fill: return filled(op, type.shape);
+      case Code::join: return joined(tile(op.operands[0]), tile(op.operands[1]), op.axis());
+      case Code::reduce:
+        return reduced(tile(op.operands[0]), op.axis(), static_cast<Code>(op.attributes[1]), type.dtype);
+      default: internal_error(cat("a trace holds no ", op.code));
+    }
+  }
+
+  TileData elementwise(const Op& op, const Type& type) const {
+    TileData result(type.shape);
+    std::array<const Number*, 3> operands{};
+    std::array<size_t, 3> steps{};
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const TileData& operand = tile(op.operands[std::min(i, op.operands.size() - 1)]);
+      result.intersect(operand);
+      operands[i] = operand.elements.data();
+      steps[i] = operand.shape.empty() ? 0 : 1;
+    }
+    DType from = function_.dtype(op.operands.back());
+    for (size_t i = 0; i < result.elements.size(); ++i) {
+      result.elements[i] = evaluate(op.code, from, type.dtype, operands[0][i * steps[0]], operands[1][i * steps[1]],
+                                    operands[2][i * steps[2]]);
+    }
+    return result;
+  }
+
+  static TileData numbered(const Shape& shape, const Shape& strides, int64_t start) {
+    TileData result(shape);
+    std::vector<int64_t> offsets = offsets_of(shape, strides, start);
+    for (size_t i = 0; i < offsets.size(); ++i) result.elements[i].bits = offsets[i];
+    return result;
+  }
+
+  /// A view is held as its elements' offsets.
+  TileData view(const Op& op, const Shape& shape) const {
+    View view = View::from_operands(op.operands);
+    Shape strides;
+    // An origin far outside may overflow. Its elements are absent then.
+    auto start = static_cast<uint64_t>(integer(view.offset));
+    for (const View::Axis& axis : view.axes)
+      start += static_cast<uint64_t>(integer(axis.origin)) * strides.emplace_back(integer(axis.stride));
+    TileData result = numbered(shape, strides, static_cast<int64_t>(start));
+    for (Value operand : op.operands) result.intersect(tile(operand));
+    if (integer(view.valid) == 0) result.present.assign(result.elements.size(), 0);
+    for (size_t i = 0; i < shape.size(); ++i) {
+      const View::Axis& axis = view.axes[i];
+      for (int64_t step = 0; step < shape[i]; ++step) {
+        bool inside =
+            integer(axis.origin) >= integer(axis.low) - step && integer(axis.origin) < integer(axis.high) - step;
+        result.present_along[i].push_back(inside ? 1 : 0);
+      }
+    }
+    return result;
+  }
+
+  char* address(Value view, Number offset) const {
+    const ArgumentValue& argument =
+        arguments_[function_[function_[view].definition->operands[0]].definition->attributes[0]];
+    return argument.data + offset.bits * argument.element_bytes;
+  }
+
+  TileData load(const Op& op, DType dtype) const {
+    TileData result = tile(op.operands[0]);
+    Flags present = result.presence();
+    for (size_t i = 0; i < present.size(); ++i) {
+      Number& element = result.elements[i];
+      element = present[i] != 0 ? read_number(address(op.operands[0], element), dtype) : Number{};
+    }
+    return result;
+  }
+
+  void store(const Op& op) const {
+    TileData places = tile(op.operands[0]);
+    const TileData& data = tile(op.operands[1]);
+    places.intersect(data);
+    Flags present = places.presence();
+    for (size_t i = 0; i < present.size(); ++i) {
+      if (present[i] != 0)
+        write_number(address(op.operands[0], places.elements[i]), function_.dtype(op.operands[1]), data.elements[i]);
+    }
+  }
+
+  TileData filled(const Op& op, const Shape& shape) const {
+    TileData result(shape);
+    const TileData& data = tile(op.operands[0]);
+    Flags present = data.presence();
+    for (size_t i = 0; i < present.size(); ++i) {
+      result.elements[i] = present[i] != 0 ? data.elements[i] : tile(op.operands[1]).elements[0];
+    }
+    return result;
+  }
+
+  const Function& function_;
+  Arguments arguments_;
+  std::vector<TileData> values_;
+};
+
+}  // namespace
+
+void interpret(const Function& traced, Arguments arguments) { Interpreter(traced, arguments).run(traced.body.ops); }
+
+}  // namespace tegula::cpu

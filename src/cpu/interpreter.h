@@ -1,0 +1,11 @@
+// The reference for what a kernel means. It runs the trace as it was written, a tile at a time, with a flag for each
+// absent element: it shares no pass with the compiler.
+#pragma once
+
+#include "ir/arguments.h"
+
+namespace tegula::cpu {
+
+void interpret(const ir::Function& traced, ir::Arguments arguments);
+
+}  // namespace tegula::cpu

@@ -1,0 +1,148 @@
+#include "cpu/tile_data.h"
+
+#include "support/numbers.h"
+
+namespace tegula::cpu {
+namespace {
+
+using ir::Code;
+using ir::Number;
+
+bool is_set(const Flags& flags, int64_t index) { return flags.empty() || flags[index] != 0; }
+
+void intersect_flags(Flags& flags, const Flags& other) {
+  if (flags.empty()) flags = other;
+  for (size_t i = 0; i < other.size(); ++i) flags[i] &= other[i];
+}
+
+template <class T>
+std::vector<T> gathered(const std::vector<T>& values, const std::vector<int64_t>& indices) {
+  std::vector<T> result;
+  if (values.empty()) return result;
+  result.reserve(indices.size());
+  for (int64_t index : indices) result.push_back(values[index]);
+  return result;
+}
+
+/// One axis's flags, for each element of the tile.
+Flags spread(const TileData& tile, size_t axis) {
+  if (tile.present_along[axis].empty()) return {};
+  Shape strides(tile.shape.size());
+  strides[axis] = 1;
+  return gathered(tile.present_along[axis], offsets_of(tile.shape, strides));
+}
+
+TileData reshaped(const TileData& tile, const Shape& shape) {
+  TileData result(shape);
+  result.elements = tile.elements;
+  result.present = tile.present;
+  std::vector<bool> survives(tile.shape.size());
+  for (const AxisGroup& group : reshape_groups(tile.shape, shape)) {
+    if (!group.intact()) continue;
+    survives[group.from[0]] = true;
+    result.present_along[group.to[0]] = tile.present_along[group.from[0]];
+  }
+  for (size_t axis = 0; axis < survives.size(); ++axis) {
+    if (!survives[axis]) intersect_flags(result.present, spread(tile, axis));
+  }
+  return result;
+}
+
+}  // namespace
+
+TileData::TileData(const Shape& shape) : shape(shape), elements(product(shape)), present_along(shape.size()) {}
+
+Flags TileData::presence() const {
+  Flags all = present;
+  for (size_t axis = 0; axis < shape.size(); ++axis) intersect_flags(all, spread(*this, axis));
+  all.resize(elements.size(), 1);
+  return all;
+}
+
+void TileData::intersect(const TileData& other) {
+  if (other.shape != shape) {
+    if (!is_set(other.present, 0)) present.assign(elements.size(), 0);
+    return;
+  }
+  intersect_flags(present, other.present);
+  for (size_t axis = 0; axis < shape.size(); ++axis) intersect_flags(present_along[axis], other.present_along[axis]);
+}
+
+std::vector<int64_t> offsets_of(const Shape& shape, const Shape& strides, int64_t start) {
+  std::vector<int64_t> offsets{start};
+  offsets.reserve(product(shape));
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    size_t inner = offsets.size();
+    for (size_t i = 0; i < inner * (shape[axis] - 1); ++i) offsets.push_back(offsets[i] + strides[axis]);
+  }
+  return offsets;
+}
+
+TileData moved(const TileData& tile, const ir::Op& movement, const Shape& shape) {
+  if (movement.code == Code::reshape) return reshaped(tile, shape);
+  TileData result(shape);
+  Shape source_strides = dense_strides(tile.shape), strides(shape.size());
+  int64_t start = 0;
+  for (size_t axis = 0; axis < tile.shape.size(); ++axis) {
+    size_t source = movement.code == Code::permute ? movement.attributes[axis] : axis;
+    int64_t first = movement.code == Code::slice && movement.attributes[0] == static_cast<int64_t>(axis)
+                        ? movement.attributes[1]
+                        : 0;
+    int64_t step = tile.shape[source] == 1 ? 0 : 1;
+    start += first * source_strides[source];
+    strides[axis] = step * source_strides[source];
+    result.present_along[axis] = gathered(tile.present_along[source], offsets_of({shape[axis]}, {step}, first));
+  }
+  std::vector<int64_t> sources = offsets_of(shape, strides, start);
+  result.elements = gathered(tile.elements, sources);
+  result.present = gathered(tile.present, sources);
+  return result;
+}
+
+TileData joined(const TileData& first, const TileData& second, int axis) {
+  Shape shape = first.shape;
+  shape[axis] += second.shape[axis];
+  TileData result(shape);
+  result.present.resize(result.elements.size());
+  Shape strides = dense_strides(shape);
+  for (const TileData* side : {&first, &second}) {
+    std::vector<int64_t> places =
+        offsets_of(side->shape, strides, side == &first ? 0 : first.shape[axis] * strides[axis]);
+    for (int64_t i = 0; i < std::ssize(places); ++i) {
+      result.elements[places[i]] = side->elements[i];
+      result.present[places[i]] = is_set(side->present, i) ? 1 : 0;
+    }
+    for (int other = 0; other < std::ssize(shape); ++other) {
+      if (other != axis) intersect_flags(result.present_along[other], side->present_along[other]);
+    }
+    for (int64_t i = 0; i < side->shape[axis]; ++i) {
+      result.present_along[axis].push_back(is_set(side->present_along[axis], i) ? 1 : 0);
+    }
+  }
+  return result;
+}
+
+TileData reduced(const TileData& tile, int axis, Code combiner, DType dtype) {
+  Shape shape = tile.shape, strides = dense_strides(shape);
+  shape[axis] = 1;
+  TileData result(shape);
+  result.present_along = tile.present_along;
+  result.present_along[axis].clear();
+  result.present.resize(result.elements.size());
+  DType working = is_float(dtype) ? f64 : dtype;
+  std::vector<int64_t> starts = offsets_of(shape, strides);
+  for (size_t i = 0; i < starts.size(); ++i) {
+    Number total = identity_of(combiner, working);
+    for (int64_t step = 0; step < tile.shape[axis]; ++step) {
+      int64_t index = starts[i] + step * strides[axis];
+      if (!is_set(tile.present, index)) continue;
+      result.present[i] = 1;
+      if (is_set(tile.present_along[axis], step))
+        total = evaluate(combiner, working, working, total, tile.elements[index]);
+    }
+    result.elements[i] = convert(total, working, dtype);
+  }
+  return result;
+}
+
+}  // namespace tegula::cpu

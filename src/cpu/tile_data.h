@@ -1,0 +1,36 @@
+// A tile as the reference interpreter holds it: every element, and a flag for each that can be absent.
+#pragma once
+
+#include <vector>
+
+#include "ir/ir.h"
+
+namespace tegula::cpu {
+
+/// One flag for each position, or none at all if every position is present.
+using Flags = std::vector<uint8_t>;
+
+struct TileData {
+  explicit TileData(const Shape& shape = {});
+
+  Shape shape;
+  /// Row-major.
+  std::vector<ir::Number> elements;
+  /// An element is present if its coordinate is on each axis, and it is in `present`, which is row-major.
+  std::vector<Flags> present_along;
+  Flags present;
+
+  /// All of that, for each element.
+  Flags presence() const;
+  /// Makes absent what is absent in `other`, which has this shape or rank 0.
+  void intersect(const TileData& other);
+};
+
+/// `start` plus each element's coordinates times `strides`, in row-major order.
+std::vector<int64_t> offsets_of(const Shape& shape, const Shape& strides, int64_t start = 0);
+
+TileData moved(const TileData& tile, const ir::Op& movement, const Shape& shape);
+TileData joined(const TileData& first, const TileData& second, int axis);
+TileData reduced(const TileData& tile, int axis, ir::Code combiner, DType dtype);
+
+}  // namespace tegula::cpu

@@ -1,0 +1,165 @@
+#include "cuda/emitter.h"
+
+#include <cctype>
+#include <set>
+
+#include "cuda/expressions.h"
+#include "ir/parameters.h"
+#include "support/text.h"
+
+namespace tegula::cuda {
+namespace {
+
+using namespace ir;
+
+class Emitter {
+ public:
+  explicit Emitter(const Function& function) : function_(function), names_(function.value_count()) {}
+
+  std::string run() {
+    std::vector<std::string> parameters;
+    for (const Op* op : parameters_of(function_)) parameters.push_back(declare_parameter(*op));
+    if (function_.signature.wide) parameters.emplace_back("i64 first_block");
+    if (function_.shared_bytes > 0) line("extern __shared__ __align__(16) u8 shared[];");
+    emit_ops(function_.body);
+    return cat(helpers_.text(), "\nextern \"C\" __global__ void __launch_bounds__(", function_.threads(), ") ",
+               entry_name(function_), "(\n    ", joined(parameters, ",\n    "), ") {\n", body_, "}\n");
+  }
+
+ private:
+  std::string declare_parameter(const Op& op) {
+    int64_t argument = op.attributes[0];
+    std::string& name = names_[op.result().id] = cat("arg", argument);
+    if (op.code == Code::size || op.code == Code::stride) name += cat('_', op.code, op.attributes[1]);
+    std::string type = type_name({function_.dtype(op.result())});
+    if (op.code != Code::memory) return cat(type, ' ', name);
+    if (!writes_argument(function_, argument)) read_only_.insert(op.result());
+    return cat(read_only_.contains(op.result()) ? "const " : "", type, "* ", name);
+  }
+
+  void line(const std::string& text) { body_ += cat(std::string(2 * depth_, ' '), text, '\n'); }
+  const std::string& name(Value value) const { return names_[value.id]; }
+  const std::string& new_name(Value value) { return names_[value.id] = cat('v', name_count_++); }
+  std::string type_of(Value value) const { return type_name(function_.type(value)); }
+
+  void define(Value value, const std::string& expression) {
+    line(cat(type_of(value), ' ', new_name(value), " = ", expression, ';'));
+  }
+
+  void emit_ops(const Region& region) {
+    for (const Op* op : region.ops) {
+      if (is_parameter(op->code)) continue;
+      if (op->code == Code::constant) {
+        names_[op->result().id] = literal({op->attributes[0]}, function_.dtype(op->result()));
+        continue;
+      }
+      if (std::string place = to_string(op->where); place != last_place_) line(cat("// ", last_place_ = place));
+      emit_op(*op);
+    }
+  }
+
+  void emit_op(const Op& op) {
+    switch (op.code) {
+      case Code::thread_index: return define(op.result(), "threadIdx.x");
+      case Code::block_index:
+        return define(op.result(), function_.signature.wide ? "first_block + blockIdx.x" : "blockIdx.x");
+      case Code::barrier: return line("__syncthreads();");
+      case Code::shared_buffer: return emit_buffer(op);
+      case Code::read:
+      case Code::write: return emit_access(op);
+      case Code::loop: return emit_loop(op);
+      case Code::branch: return emit_branch(op);
+      default: break;
+    }
+    std::vector<std::string> operands;
+    for (Value operand : op.operands) operands.push_back(name(operand));
+    define(op.result(), expression(function_, op, operands, helpers_));
+  }
+
+  void emit_buffer(const Op& op) {
+    std::string pointer = type_name({function_.dtype(op.result())}) + '*';
+    line(cat(pointer, ' ', new_name(op.result()), " = (", pointer, ")(shared + ", op.attributes[0], ");"));
+  }
+
+  void emit_access(const Op& op) {
+    Access access(op);
+    const Type& type = function_.type(access.data);
+    std::string address = cat(name(access.memory), " + ", name(access.offsets),
+                              op.attributes[0] != 0 ? cat(" + ", op.attributes[0]) : "");
+    if (function_.type(access.memory).space == Space::shared) {
+      std::string place = cat("*(", type_name(type), "*)(", address, ')');
+      bool is_masked = function_.facts(access.mask).min == 0;
+      if (access.writes)
+        return line(cat(is_masked ? cat("if (", name(access.mask), ") ") : "", place, " = ", name(access.data), ';'));
+      return define(access.data,
+                    is_masked ? cat(name(access.mask), " ? ", place, " : ", type_name(type), "{}") : place);
+    }
+    // The helpers move raw bits, and a 64-bit scalar as two words.
+    int bytes = bytes_of(type);
+    bool is_scalar = type.shape.empty(), is_split = is_scalar && bytes == 8;
+    if (access.writes) {
+      std::string bits = is_scalar ? to_bits(name(access.data), type.dtype) : name(access.data);
+      if (is_split) bits = cat("uint2{u32(", bits, "), u32(", bits, " >> 32)}");
+      return line(cat(helpers_.global_store(bytes), '(', address, ", ", name(access.mask), ", ", bits, ");"));
+    }
+    std::string bits = cat(helpers_.global_load(bytes, read_only_.contains(access.memory)), '(', address, ", ",
+                           name(access.mask), ')');
+    if (is_split)
+      bits = cat(helpers_.define("joined", "u64 joined(uint2 v) { return v.x | u64(v.y) << 32; }"), '(', bits, ')');
+    define(access.data, is_scalar ? from_bits(bits, type.dtype) : bits);
+  }
+
+  /// The region's operations, then its yields into `variables`.
+  void emit_block(const Region& region, const Values& variables) {
+    ++depth_;
+    emit_ops(region);
+    for (size_t i = 0; i < variables.size(); ++i) line(cat(name(variables[i]), " = ", name(region.yields[i]), ';'));
+    --depth_;
+  }
+
+  void emit_loop(const Op& op) {
+    std::vector<Carried> carried = carried_by(op);
+    for (const Carried& variable : carried) define(variable.result, name(variable.initial));
+    Value counter = op.regions[0].arguments[0];
+    std::string index = new_name(counter);
+    line(cat("for (", type_of(counter), ' ', index, " = ", name(op.operands[0]), "; ", index, " < ",
+             name(op.operands[1]), "; ", index, " += ", op.attributes[0], ") {"));
+    // The body works on copies, so that its yields can be assigned in any order.
+    ++depth_;
+    for (const Carried& variable : carried) define(variable.argument, name(variable.result));
+    --depth_;
+    emit_block(op.regions[0], op.results);
+    line("}");
+  }
+
+  void emit_branch(const Op& op) {
+    for (Value result : op.results) line(cat(type_of(result), ' ', new_name(result), ';'));
+    line(cat("if (", name(op.operands[0]), ") {"));
+    emit_block(op.regions[0], op.results);
+    if (!op.regions[1].ops.empty() || !op.results.empty()) {
+      line("} else {");
+      emit_block(op.regions[1], op.results);
+    }
+    line("}");
+  }
+
+  const Function& function_;
+  std::vector<std::string> names_;
+  std::set<Value> read_only_;
+  Helpers helpers_;
+  std::string body_, last_place_;
+  size_t depth_ = 1;
+  int name_count_ = 0;
+};
+
+}  // namespace
+
+std::string emit(const Function& threads) { return Emitter(threads).run(); }
+
+std::string entry_name(const Function& threads) {
+  std::string name = "tegula_";
+  for (char c : threads.name) name += std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
+  return name;
+}
+
+}  // namespace tegula::cuda

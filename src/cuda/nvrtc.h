@@ -1,0 +1,27 @@
+// CUDA C++ to machine code, through NVRTC. It needs no GPU and no driver.
+#pragma once
+
+#include <string>
+
+#include "ir/target.h"
+
+namespace tegula::cuda {
+
+struct Binary {
+  std::string cubin, ptx;
+  /// What NVRTC and ptxas said.
+  std::string log;
+};
+
+/// Whether NVRTC can be loaded. If not, the other functions say why.
+bool has_nvrtc();
+/// Everything but the source on which a binary depends: NVRTC's version and its options.
+std::string compiler_identity(const ir::Target& target);
+Binary compile(const std::string& source, const ir::Target& target);
+
+struct Resources {
+  int registers = 0, spilled_bytes = 0;
+};
+Resources resources_of(const Binary& binary);
+
+}  // namespace tegula::cuda

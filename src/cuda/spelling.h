@@ -1,0 +1,40 @@
+// How types, constants and instructions are written in CUDA.
+//
+// A 16-bit float is its bits, in an unsigned short. A pack is its bytes, in one, two or four 32-bit words.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/ir.h"
+
+namespace tegula::cuda {
+
+std::string type_name(const ir::Type& type);
+int bytes_of(const ir::Type& type);
+/// The unsigned type of this many bytes.
+std::string raw_type(int bytes);
+std::string literal(ir::Number value, DType dtype);
+/// A scalar's bits as an unsigned integer, and back.
+std::string to_bits(const std::string& value, DType dtype);
+std::string from_bits(const std::string& bits, DType dtype);
+
+/// The small functions around PTX instructions that a kernel has asked for. Each returns the function's name.
+class Helpers {
+ public:
+  /// `operands` are PTX's operands after the result.
+  std::string instruction(const std::string& opcode, const ir::Type& result, const std::vector<ir::Type>& operands);
+  /// `name(pointer, predicate)`, which gives zeros if the predicate is false.
+  std::string global_load(int bytes, bool read_only);
+  /// `name(pointer, predicate, bits)`.
+  std::string global_store(int bytes);
+  std::string define(const std::string& name, const std::string& definition);
+
+  std::string text() const;
+
+ private:
+  std::map<std::string, std::string> definitions_;
+};
+
+}  // namespace tegula::cuda

@@ -1,0 +1,103 @@
+// Adds operations to a function. Pure operations are simplified and shared as they are built, so two expressions
+// that simplify alike are the same Value. Passes rely on that to compare addresses and masks.
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/ir.h"
+
+namespace tegula::ir {
+
+class Builder {
+ public:
+  Builder(Function& function, Region& region) : function(function) { enter(region); }
+
+  /// Builds into `region` until `leave`. The operation that will own the region is appended afterwards.
+  void enter(Region& region);
+  void leave();
+  Region& region() { return *scopes_.back().region; }
+  /// A new argument of the current region.
+  Value argument(const Type& type);
+  /// A new argument that counts from `begin` to `end`.
+  Value loop_index(Value begin, Value end, int64_t step);
+
+  /// Adds exactly this operation.
+  Op& append(Code code, Values operands, Shape attributes = {}, const std::vector<Type>& results = {});
+  /// `operands` are the bounds and the initial values.
+  Op& append_loop(Values operands, int64_t step, Region body);
+  Op& append_branch(Value condition, Region then, Region otherwise);
+  /// Calls `arm` to build each side and name what it yields. A constant condition builds one side, in line.
+  Values branch(Value condition, const std::function<Values(bool taken)>& arm);
+  /// Puts an existing operation at the end of the current region.
+  void keep(Op& op) { region().ops.push_back(&op); }
+  /// A pure operation, or an earlier one just like it.
+  Value intern(Code code, const Type& type, Values operands, Shape attributes = {});
+  /// A pure operation, simplified.
+  Value make(Code code, const Type& type, Values operands, Shape attributes = {});
+
+  Value constant(DType dtype, Number value) { return intern(Code::constant, {dtype}, {}, {value.bits}); }
+  Value integer(int64_t value) { return constant(i64, {value}); }
+  Value truth(bool value) { return constant(boolean, {value ? 1 : 0}); }
+  Value iota(int64_t extent) { return make(Code::iota, {i64, {extent}}, {}); }
+
+  /// An elementwise operation whose type follows from its operands.
+  Value apply(Code code, const Values& operands);
+  /// The same, with an integer of `a`'s type as the second operand.
+  Value apply(Code code, Value a, int64_t b);
+  Value add(Value a, Value b) { return apply(Code::add, {a, b}); }
+  Value multiply(Value a, Value b) { return apply(Code::multiply, {a, b}); }
+  Value both(Value a, Value b) { return apply(Code::bit_and, {a, b}); }
+  Value select(Value condition, Value a, Value b) { return apply(Code::select, {condition, a, b}); }
+  Value cast(Value value, DType dtype) { return make(Code::cast, {dtype, function.shape(value)}, {value}); }
+
+  /// A movement with a result of this shape.
+  Value move(Code code, Value value, const Shape& shape, Shape attributes = {});
+  Value broadcast(Value value, const Shape& shape) { return move(Code::broadcast, value, shape); }
+  Value reshape(Value value, const Shape& shape) { return move(Code::reshape, value, shape); }
+  Value slice(Value value, int axis, int64_t start, int64_t extent);
+  /// A scalar or a one-axis tile laid along `axis` of `shape`, and repeated along the others.
+  Value along(Value value, int axis, const Shape& shape);
+
+  Value pack(const Values& parts);
+  /// `count` elements of a pack; one comes as a scalar.
+  Value extract(Value pack, int64_t first, int64_t count = 1);
+
+  /// How many regions deep the current point, or a value's definition, lies.
+  int depth() const { return static_cast<int>(scopes_.size()) - 1; }
+  int depth(Value value) const { return value.id < std::ssize(depths_) ? depths_[value.id] : 0; }
+
+  Function& function;
+  /// The line that new operations get.
+  SourceLine where;
+  /// Builds each recomputable value in the outermost region that has its operands.
+  bool hoists = false;
+
+ private:
+  struct Scope {
+    Region* region;
+    std::unordered_multimap<size_t, const Op*> pure_ops;
+  };
+
+  Op& append_at(int depth, Op op, const std::vector<Type>& results);
+  Value new_value(const Type& type, int depth);
+  std::vector<Type> types_of(const Values& values) const;
+  bool is_recomputable(Code code, const Values& operands) const;
+
+  std::vector<Scope> scopes_;
+  std::vector<int> depths_;
+};
+
+/// The type that an elementwise operation, other than a cast, gives for these operands.
+Type elementwise_type(const Function& function, Code code, const Values& operands);
+
+/// A value as base + offset. The base of a constant is null.
+struct Sum {
+  Value base;
+  int64_t offset = 0;
+};
+Sum split_offset(const Function& function, Value value);
+
+/// Rebuilds each region in place. `visit` sees each operation, after its regions, and must `keep` those that stay.
+void edit_in_place(Function& function, const std::function<void(Builder&, Op&)>& visit);
+
+}  // namespace tegula::ir

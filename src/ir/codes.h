@@ -1,0 +1,119 @@
+// The operations of the IR. Operands are in (), attributes in [].
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace tegula::ir {
+
+enum class Code : uint8_t {
+  // Sources.
+  constant,  // [bits]
+  iota,      // 0, 1, 2, ... along one axis
+  memory,    // [argument]: a tensor's first element
+  size,      // [argument, axis]
+  stride,    // [argument, axis]
+  scalar,    // [argument]
+
+  // Elementwise. An operand has the result's shape, or rank 0.
+  negate,
+  abs,
+  bit_not,
+  exp,
+  exp2,
+  log,
+  log2,
+  sqrt,
+  rsqrt,
+  sin,
+  cos,
+  tanh,
+  erf,
+  floor,
+  ceil,
+  round,
+  fast_exp2,
+  fast_reciprocal,
+  cast,
+  bitcast,
+  add,
+  subtract,
+  multiply,
+  divide,
+  fast_divide,
+  remainder,
+  pow,
+  min,
+  max,
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,
+  shift_right,
+  less,
+  less_equal,
+  equal,
+  not_equal,
+  select,  // (condition, then, otherwise)
+
+  // Movement: each element of the result is one element of the operand.
+  broadcast,  // from rank 0, or along the axes of extent 1
+  reshape,
+  permute,  // [the operand's axis for each axis]
+  slice,    // [axis, start]; elements outside the operand are undefined
+  convert,  // the same tile in another distribution
+
+  // Only in traces, where elements can be absent. `resolve_edges` turns these into masks.
+  view,        // (memory, offset, valid, then origin, low, high, stride for each axis): see view.h
+  load_view,   // (view)
+  store_view,  // (view, tile)
+  fill,        // (tile, scalar)
+  join,        // (first, second) [axis]
+
+  // Tiles.
+  reduce,          // (tile, mask) [axis, the combining code]
+  reduce_in_warp,  // the same, but leaves one partial result for each warp along the axis
+  load,            // (memory, offsets, mask): zero where the mask is false
+  store,           // (memory, offsets, mask, tile)
+  grid,            // (extents) [threads or 0, then the axes from fastest to slowest] -> indices
+  require,         // (condition), checked on the host
+
+  // Control and shared memory.
+  loop,           // (begin, end, initial values) [step] {index, carried values -> next values} -> last values
+  branch,         // (condition) {-> values} {-> values} -> values
+  shared_buffer,  // [byte offset]
+  barrier,
+
+  // Threads. Here a value of shape (n) is n elements packed in one thread's registers.
+  thread_index,
+  block_index,
+  pack,        // (parts)
+  extract,     // (pack) [first element]
+  round_pair,  // (f32, f32) -> two 16-bit floats
+  shuffle,     // (value, lane) [1 if the source is this thread's lane XOR `lane`, 0 if it is `lane`]
+  read,        // (memory, offset, predicate) [added to the offset, which tile access it is part of] -> a pack, or zeros
+  write,       // (memory, offset, predicate, value) [the same]
+};
+
+constexpr bool is_elementwise(Code code) { return code >= Code::negate && code <= Code::select; }
+constexpr bool is_comparison(Code code) { return code >= Code::less && code <= Code::not_equal; }
+constexpr bool is_movement(Code code) { return code >= Code::broadcast && code <= Code::convert; }
+constexpr bool is_parameter(Code code) { return code >= Code::memory && code <= Code::scalar; }
+constexpr bool is_thread_only(Code code) { return code >= Code::thread_index; }
+constexpr bool is_tile_only(Code code) { return code == Code::iota || (code >= Code::broadcast && code <= Code::grid); }
+
+/// What an operation does besides giving results.
+enum class Effect : uint8_t {
+  none,
+  reads,
+  writes,
+  /// It stays where it is and is never removed.
+  pinned,
+  /// Whatever its regions do.
+  nested,
+};
+Effect effect_of(Code code);
+
+std::string to_string(Code code);
+
+}  // namespace tegula::ir

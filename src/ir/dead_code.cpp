@@ -1,0 +1,79 @@
+#include "ir/dead_code.h"
+
+#include <algorithm>
+
+namespace tegula::ir {
+namespace {
+
+class Liveness {
+ public:
+  explicit Liveness(const Function& function) : live_(function.value_count()) {
+    // A loop variable can be kept alive by one that is found later, so repeat until nothing is added.
+    while (grew_) {
+      grew_ = false;
+      mark_region(function.body);
+    }
+  }
+
+  void sweep(Region& region) const {
+    std::erase_if(region.ops, [&](const Op* op) { return !is_needed(*op); });
+    for (Op* op : region.ops) {
+      for (Region& inner : op->regions) sweep(inner);
+      for (size_t i = op->regions.empty() ? 0 : op->results.size(); i-- > 0;) {
+        if (!live_[op->results[i].id]) drop_result(*op, static_cast<int>(i));
+      }
+    }
+  }
+
+ private:
+  static void drop_result(Op& op, int index) {
+    op.results.erase(op.results.begin() + index);
+    for (Region& region : op.regions) region.yields.erase(region.yields.begin() + index);
+    if (op.code != Code::loop) return;
+    op.operands.erase(op.operands.begin() + 2 + index);
+    op.regions[0].arguments.erase(op.regions[0].arguments.begin() + 1 + index);
+  }
+
+  bool is_needed(const Op& op) const {
+    return std::any_of(op.results.begin(), op.results.end(), [&](Value value) { return live_[value.id]; }) ||
+           has_effect(op, Effect::writes) || has_effect(op, Effect::pinned);
+  }
+
+  void mark(Value value) {
+    grew_ = grew_ || !live_[value.id];
+    live_[value.id] = true;
+  }
+
+  void mark_region(const Region& region) {
+    for (size_t i = region.ops.size(); i-- > 0;) {
+      if (is_needed(*region.ops[i])) mark_op(*region.ops[i]);
+    }
+  }
+
+  void mark_op(const Op& op) {
+    size_t always_used = op.code == Code::loop ? 2 : op.operands.size();
+    for (size_t i = 0; i < always_used; ++i) mark(op.operands[i]);
+    if (op.code == Code::loop) {
+      for (const Carried& variable : carried_by(op)) {
+        if (!live_[variable.result.id] && !live_[variable.argument.id]) continue;
+        mark(variable.result);
+        mark(variable.initial);
+      }
+    }
+    for (const Region& region : op.regions) {
+      for (size_t i = 0; i < op.results.size(); ++i) {
+        if (live_[op.results[i].id]) mark(region.yields[i]);
+      }
+      mark_region(region);
+    }
+  }
+
+  std::vector<bool> live_;
+  bool grew_ = true;
+};
+
+}  // namespace
+
+void remove_dead_code(Function& function) { Liveness(function).sweep(function.body); }
+
+}  // namespace tegula::ir

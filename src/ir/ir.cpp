@@ -1,0 +1,71 @@
+#include "ir/ir.h"
+
+#include "ir/facts.h"
+#include "support/text.h"
+
+namespace tegula::ir {
+
+Function Function::empty_copy() const {
+  Function copy(name, signature);
+  copy.guards = guards;
+  copy.body.warps = body.warps;
+  copy.shared_bytes = shared_bytes;
+  return copy;
+}
+
+const Op* Function::defined_by(Value value, Code code) const {
+  const Op* op = (*this)[value].definition;
+  return op != nullptr && op->code == code ? op : nullptr;
+}
+
+std::optional<Number> Function::constant(Value value) const {
+  const Op* op = defined_by(value, Code::constant);
+  return op != nullptr ? std::optional(Number{op->attributes[0]}) : std::nullopt;
+}
+
+Distribution Function::distribution(Value value) const {
+  const ValueInfo& info = (*this)[value];
+  if (info.distribution) return *info.distribution;
+  ensure(info.type.shape.empty(), "a tile has no distribution");
+  return Distribution::everywhere({}, body.warps);
+}
+
+Value Function::new_value(const Type& type) {
+  values_.push_back({.type = type, .facts = facts_of_type(type.dtype), .recomputable = type.shape.empty()});
+  return {value_count() - 1};
+}
+
+void walk(const Region& region, const std::function<void(Op&)>& visit) {
+  for (Op* op : region.ops) {
+    visit(*op);
+    for (const Region& inner : op->regions) walk(inner, visit);
+  }
+}
+
+bool has_effect(const Op& op, Effect effect) {
+  for (const Region& region : op.regions) {
+    for (const Op* inner : region.ops) {
+      if (has_effect(*inner, effect)) return true;
+    }
+  }
+  return effect_of(op.code) == effect;
+}
+
+Op* find_grid(const Function& function) {
+  for (Op* op : function.body.ops) {
+    if (op->code == Code::grid) return op;
+  }
+  return nullptr;
+}
+
+std::vector<Carried> carried_by(const Op& loop) {
+  const Region& body = loop.regions[0];
+  std::vector<Carried> carried;
+  carried.reserve(loop.results.size());
+  for (size_t i = 0; i < loop.results.size(); ++i) {
+    carried.push_back({loop.operands[2 + i], body.arguments[1 + i], body.yields[i], loop.results[i]});
+  }
+  return carried;
+}
+
+}  // namespace tegula::ir

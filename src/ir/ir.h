@@ -1,0 +1,150 @@
+// One SSA IR with structured regions, from the trace down to the thread program. codes.h lists its operations.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/codes.h"
+#include "ir/number.h"
+#include "ir/signature.h"
+#include "layout/distribution.h"
+#include "tegula/error.h"
+#include "tegula/types.h"
+
+namespace tegula::ir {
+
+struct Value {
+  int id = -1;
+  explicit operator bool() const { return id >= 0; }
+  bool operator==(const Value&) const = default;
+  bool operator<(const Value& other) const { return id < other.id; }
+};
+using Values = std::vector<Value>;
+
+/// Where a value lives. Values in `global` and `shared` are the memories that accesses name.
+enum class Space : uint8_t { registers, view, global, shared };
+
+struct Type {
+  DType dtype;
+  Shape shape = {};
+  Space space = Space::registers;
+  bool operator==(const Type&) const = default;
+};
+
+/// What holds for every element of an integer or bool value. facts.h derives them.
+struct Facts {
+  int64_t min = INT64_MIN, max = INT64_MAX;
+  /// The bits that can be 1. Its lowest is the value's known divisor.
+  int64_t bits = -1;
+  /// A scalar that is known to be larger.
+  Value below = {};
+};
+
+struct Op;
+
+struct Region {
+  Values arguments;
+  std::vector<Op*> ops;
+  Values yields;
+  /// The warps that run it. A count of 0 means those of the enclosing region.
+  int first_warp = 0, warps = 0;
+};
+
+struct Op {
+  Code code;
+  Values operands;
+  Shape attributes;
+  SourceLine where;
+  Values results = {};
+  std::vector<Region> regions = {};
+  /// The message of a `require`, or why the compiler added a conversion.
+  std::string text = {};
+
+  Value result() const { return results[0]; }
+  int axis() const { return static_cast<int>(attributes[0]); }
+};
+
+struct ValueInfo {
+  Type type;
+  /// Null for a region's argument.
+  const Op* definition = nullptr;
+  Facts facts = {};
+  /// A scalar, or a tile computed from scalars and `iota` alone. It needs no distribution: each user works out just
+  /// the elements it wants.
+  bool recomputable = false;
+  /// Set by `infer_layouts` for every other tile.
+  std::optional<Distribution> distribution = {};
+};
+
+class Function {
+ public:
+  Function(std::string name, Signature signature) : name(std::move(name)), signature(std::move(signature)) {}
+  Function(Function&&) = default;
+  Function& operator=(Function&&) = default;
+
+  /// The same function with an empty body, for a pass to fill.
+  Function empty_copy() const;
+
+  ValueInfo& operator[](Value value) { return values_[value.id]; }
+  const ValueInfo& operator[](Value value) const { return values_[value.id]; }
+  const Type& type(Value value) const { return values_[value.id].type; }
+  const Shape& shape(Value value) const { return type(value).shape; }
+  DType dtype(Value value) const { return type(value).dtype; }
+  const Facts& facts(Value value) const { return values_[value.id].facts; }
+  /// The operation that defines `value`, if it has this code.
+  const Op* defined_by(Value value, Code code) const;
+  std::optional<Number> constant(Value value) const;
+  /// The distribution of a tile that has one, or of a scalar.
+  Distribution distribution(Value value) const;
+  int value_count() const { return static_cast<int>(values_.size()); }
+  int threads() const { return body.warps * warp_size; }
+
+  /// A value with no definition yet, about which only its type is known.
+  Value new_value(const Type& type);
+  /// Keeps `op` at a fixed address for as long as the function lives.
+  Op& own(Op op) { return ops_.emplace_back(std::move(op)); }
+
+  std::string name;
+  Signature signature;
+  std::vector<SizeGuard> guards;
+  Region body;
+  int64_t shared_bytes = 0;
+
+ private:
+  std::deque<ValueInfo> values_;
+  std::deque<Op> ops_;
+};
+
+/// Calls `visit` on each operation, before those inside it.
+void walk(const Region& region, const std::function<void(Op&)>& visit);
+/// Whether `op`, or anything inside it, has this effect.
+bool has_effect(const Op& op, Effect effect);
+/// The function's `grid`, if it declares one.
+Op* find_grid(const Function& function);
+
+/// The parts of a `load`, `store`, `read` or `write`.
+struct Access {
+  explicit Access(const Op& op)
+      : memory(op.operands[0]),
+        offsets(op.operands[1]),
+        mask(op.operands[2]),
+        writes(op.results.empty()),
+        data(writes ? op.operands[3] : op.result()) {}
+  Value memory, offsets, mask;
+  bool writes;
+  Value data;
+};
+inline bool is_access(Code code) {
+  return code == Code::load || code == Code::store || code == Code::read || code == Code::write;
+}
+
+/// The values that stand for one variable of a loop.
+struct Carried {
+  Value initial, argument, next, result;
+};
+std::vector<Carried> carried_by(const Op& loop);
+
+}  // namespace tegula::ir

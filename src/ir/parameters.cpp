@@ -1,0 +1,27 @@
+#include "ir/parameters.h"
+
+#include <algorithm>
+
+namespace tegula::ir {
+
+std::vector<const Op*> parameters_of(const Function& function) {
+  std::vector<const Op*> parameters;
+  for (const Op* op : function.body.ops) {
+    if (is_parameter(op->code)) parameters.push_back(op);
+  }
+  auto key = [](const Op* op) { return std::tuple(op->attributes[0], op->code, op->attributes.back()); };
+  std::sort(parameters.begin(), parameters.end(), [&](const Op* a, const Op* b) { return key(a) < key(b); });
+  return parameters;
+}
+
+bool writes_argument(const Function& function, int64_t argument) {
+  bool writes = false;
+  walk(function.body, [&](const Op& op) {
+    if (effect_of(op.code) != Effect::writes) return;
+    const Op* memory = function.defined_by(op.operands[0], Code::memory);
+    writes = writes || (memory != nullptr && memory->attributes[0] == argument);
+  });
+  return writes;
+}
+
+}  // namespace tegula::ir

@@ -1,0 +1,62 @@
+// What a compiled kernel may assume about its arguments. Calls with equal signatures share one program.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "tegula/types.h"
+
+namespace tegula::ir {
+
+inline constexpr int max_rank = 8;
+/// The widest access of a thread, and so the largest alignment worth knowing.
+inline constexpr int vector_bytes = 16;
+/// Sizes and offsets below this leave room for a tile's overhang in 32 bits.
+inline constexpr int64_t narrow_limit = int64_t{1} << 30;
+inline constexpr int64_t wide_limit = int64_t{1} << 56;
+/// The most blocks that one CUDA launch takes along x.
+inline constexpr int64_t max_launch_blocks = INT32_MAX;
+
+enum class StrideKind : uint8_t {
+  any,
+  zero,
+  unit,
+  /// The next axis's size times its stride: a constant once those are.
+  packed,
+};
+
+struct AxisTraits {
+  StrideKind stride = StrideKind::any;
+  /// Powers of two, in elements.
+  uint8_t stride_divisor = 1, size_divisor = 1;
+  bool operator==(const AxisTraits&) const = default;
+};
+
+struct ArgumentTraits {
+  enum class Kind : uint8_t { constant, scalar, tensor };
+  Kind kind = Kind::constant;
+  DType dtype = boolean;
+  uint8_t rank = 0;
+  /// Of the first element, in bytes.
+  uint8_t alignment = 0;
+  /// The first argument that is this very view. The kernel sees the two as one.
+  uint8_t same_as = 0;
+  std::array<AxisTraits, max_rank> axes{};
+  bool operator==(const ArgumentTraits&) const = default;
+};
+
+/// A size that the kernel read with `constant_size`. The program is right for that size alone.
+struct SizeGuard {
+  int argument, axis;
+  int64_t size;
+};
+
+struct Signature {
+  std::vector<ArgumentTraits> arguments;
+  /// Whether offsets or block numbers may need more than 32 bits.
+  bool wide = false;
+  bool operator==(const Signature&) const = default;
+};
+
+}  // namespace tegula::ir

@@ -1,0 +1,29 @@
+#include "ir/target.h"
+
+#include <charconv>
+
+#include "support/text.h"
+
+namespace tegula::ir {
+
+Target Target::of_capability(int capability) {
+  if (capability < 80) fail("Tegula needs a GPU of compute capability 8.0 or later, not sm_", capability);
+  int64_t shared_kib = capability == 80 || capability == 87 ? 163 : capability >= 90 && capability < 120 ? 227 : 99;
+  return {.name = cat("sm_", capability, capability == 90 ? "a" : ""),
+          .capability = capability,
+          .shared_bytes = shared_kib * 1024,
+          .packed_bf16 = capability >= 90};
+}
+
+Target Target::named(std::string_view name) {
+  std::string_view digits = name.starts_with("sm_") ? name.substr(3) : "";
+  if (digits.ends_with('a')) digits.remove_suffix(1);
+  int capability = 0;
+  auto [end, error] = std::from_chars(digits.begin(), digits.end(), capability);
+  if (error != std::errc() || end != digits.end()) fail("unknown target '", name, "'; write it like sm_90a or sm_80");
+  Target target = of_capability(capability);
+  target.name = name;
+  return target;
+}
+
+}  // namespace tegula::ir

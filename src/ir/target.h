@@ -1,0 +1,27 @@
+// What differs between chips, as data.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tegula::ir {
+
+struct Target {
+  /// NVRTC's name for it, such as "sm_90a".
+  std::string name;
+  /// 90 for sm_90a.
+  int capability = 0;
+  /// The most that one block can have.
+  int64_t shared_bytes = 0;
+  int block_registers = 65536, thread_registers = 255;
+  /// Whether it adds and multiplies pairs of bf16.
+  bool packed_bf16 = false;
+
+  static Target named(std::string_view name);
+  static Target of_capability(int capability);
+  /// The chip that the simulator stands in for.
+  static Target hopper() { return of_capability(90); }
+};
+
+}  // namespace tegula::ir

@@ -1,0 +1,128 @@
+#include "tegula/control.h"
+
+#include <set>
+
+#include "language/promotion.h"
+#include "support/text.h"
+
+namespace tegula {
+namespace {
+
+using detail::Trace;
+using ir::Code;
+using ir::Value;
+
+constexpr int max_threads = 1024;
+
+bool is_known_on_host(const ir::Function& function, Value value, std::set<Value>& seen) {
+  if (!seen.insert(value).second) return true;
+  const ir::Op* op = function[value].definition;
+  if (op == nullptr || !function.shape(value).empty()) return false;
+  if (op->code != Code::constant && !ir::is_parameter(op->code) && !ir::is_elementwise(op->code)) return false;
+  for (Value operand : op->operands) {
+    if (!is_known_on_host(function, operand, seen)) return false;
+  }
+  return true;
+}
+
+void check_for_launch(const Trace& trace, const ir::Values& values, const char* function) {
+  if (trace.in_region())
+    fail_at(trace.where(), function, " is settled at launch, so it cannot be inside range or when");
+  std::set<Value> seen;
+  for (Value value : values) {
+    if (is_known_on_host(trace.function, value, seen)) continue;
+    fail_at(trace.where(), function, " is settled at launch, so it can depend only on sizes and scalar arguments");
+  }
+}
+
+Value condition_value(Trace& trace, const Operand& condition, const char* function) {
+  detail::Term term = trace.term(condition);
+  if (term.dtype != boolean || !term.shape.empty()) {
+    fail_at(trace.where(), function, " takes a bool scalar, not ", describe(term.dtype, term.shape),
+            "; to choose by element, use where()");
+  }
+  return converted(trace, term, boolean);
+}
+
+}  // namespace
+
+std::vector<Tile> grid(const std::vector<Operand>& extents, GridOptions options, SourceLine where) {
+  Trace& trace = Trace::at(where);
+  if (const ir::Op* first = ir::find_grid(trace.function)) {
+    fail_at(where, "a kernel has one grid, and this one's is at ", first->where);
+  }
+  if (options.threads < 0 || options.threads > max_threads || options.threads % warp_size != 0) {
+    fail_at(where, "a block's threads must be a multiple of 32 up to ", max_threads, ", not ", options.threads);
+  }
+  ir::Values values;
+  Shape attributes{options.threads};
+  for (const Operand& extent : extents) {
+    attributes.insert(attributes.begin() + 1, std::ssize(values));
+    values.push_back(index_value(trace, extent, "a grid's extent"));
+  }
+  check_for_launch(trace, values, "grid");
+  for (const ir::Op* op : trace.function.body.ops) {
+    if (has_effect(*op, ir::Effect::writes)) fail_at(where, "grid must come before the store at ", op->where);
+  }
+  std::vector<Tile> index;
+  for (Value result : trace.append(Code::grid, values, attributes, std::vector(values.size(), ir::Type{i64})).results) {
+    index.push_back(trace.wrap(result));
+  }
+  return index;
+}
+
+std::vector<Tile> grid(const Tiles& tiles, GridOptions options, SourceLine where) {
+  std::vector<Operand> counts;
+  counts.reserve(tiles.shape().size());
+  for (int axis = 0; axis < std::ssize(tiles.shape()); ++axis) counts.emplace_back(tiles.count(axis, where), where);
+  return grid(counts, options, where);
+}
+
+void require(const Operand& condition, const std::string& message) {
+  Trace& trace = Trace::at(condition);
+  Value holds = condition_value(trace, condition, "require");
+  std::string text = message.empty() ? "the arguments do not meet this requirement" : message;
+  // A plain C++ condition, on a rank or a type, guards the tracing that follows it.
+  if (auto known = trace.function.constant(holds)) {
+    if (known->bits == 0) fail_at(trace.where(), text);
+    return;
+  }
+  check_for_launch(trace, {holds}, "require");
+  trace.append(Code::require, {holds}).text = text;
+}
+
+Range range(const Operand& begin, const Operand& end, int64_t step) {
+  SourceLine where = Trace::at(end).where();
+  if (step < 1 || step >= ir::narrow_limit) fail_at(where, "a range's step must be from 1 to 2^30 - 1, not ", step);
+  return {begin, end, step};
+}
+
+Range range(const Operand& end) { return range(0, end); }
+
+Range::Iterator Range::begin() {
+  Trace& trace = Trace::at(end_);
+  Value first = index_value(trace, begin_, "a range's begin"), last = index_value(trace, end_, "a range's end");
+  index_.emplace(trace.wrap(trace.open_loop(first, last, step_)));
+  return {this};
+}
+
+void Range::close() {
+  Trace& trace = Trace::at(end_);
+  index_.reset();
+  trace.close_loop();
+}
+
+Range::~Range() {
+  if (index_ && Trace::current() != nullptr) Trace::current()->abandon_loop();
+}
+
+When when(const Operand& condition, const std::function<void()>& body) {
+  Trace& trace = Trace::at(condition);
+  return When(trace.trace_then(condition_value(trace, condition, "when"), body));
+}
+
+void When::otherwise(const std::function<void()>& body, SourceLine where) && {
+  Trace::at(where).trace_otherwise(branch_, body);
+}
+
+}  // namespace tegula

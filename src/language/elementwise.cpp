@@ -1,0 +1,191 @@
+#include "tegula/elementwise.h"
+
+#include "language/promotion.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula {
+namespace {
+
+using detail::Term;
+using detail::Trace;
+using ir::Code;
+using ir::Value;
+
+/// The types that an operation works on.
+enum class Domain : uint8_t {
+  /// Any; the result is one of the operands, or a comparison of them.
+  any,
+  /// Bool counts as i32.
+  numbers,
+  /// Integers count as f32.
+  reals,
+  integers,
+  integers_and_bool,
+};
+
+DType result_type(const Trace& trace, Code code, Domain domain, const std::vector<Term>& terms) {
+  DType dtype = common_type(trace, terms);
+  if (is_float(dtype) && domain >= Domain::integers) {
+    fail_at(trace.where(), code, " takes integers, not ", dtype, "; use to() or bitcast()");
+  }
+  if (domain == Domain::reals && !is_float(dtype)) return f32;
+  return dtype == boolean && (domain == Domain::numbers || domain == Domain::integers) ? i32 : dtype;
+}
+
+Value spread(Trace& trace, Value value, const Shape& shape) {
+  return trace.function.shape(value).empty() ? value : broadcast(trace, value, shape);
+}
+
+/// The 16-bit floats compute in f32, with scalars at full precision, and round once. Lowering packs what it can.
+Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands) {
+  Trace& trace = Trace::at(operands[0]);
+  std::vector<Term> terms;
+  terms.reserve(operands.size());
+  for (const Operand& operand : operands) terms.push_back(trace.term(operand));
+  DType dtype = result_type(trace, code, domain, terms), working = is_half(dtype) ? f32 : dtype;
+  Shape shape = common_shape(trace, terms);
+  ir::Values values;
+  for (const Term& term : terms) {
+    Value value = converted(trace, term, domain == Domain::any ? dtype : working);
+    values.push_back(spread(trace, converted(trace, value, working), shape));
+  }
+  Value result = trace.apply(code, values);
+  return trace.wrap(ir::is_comparison(code) ? result : converted(trace, result, dtype));
+}
+
+/// An operand that was computed here, but stands on the author's line.
+Operand on_line_of(const Operand& model, const Tile& tile) { return {tile, Trace::at(model).where()}; }
+
+/// The logical operators take plain tiles, or C++ would confuse them with its own. They get the last line seen.
+Operand truth_of(const Tile& x) {
+  SourceLine where = Trace::current() != nullptr ? Trace::current()->where() : SourceLine();
+  return {x.to(boolean, where), where};
+}
+
+Tile whole_number(Code code, const Operand& x) {
+  Trace& trace = Trace::at(x);
+  return is_float(trace.term(x).dtype) ? elementwise(code, Domain::reals, {x}) : trace.wrap(tile_value(trace, x));
+}
+
+/// Whether the remainder `rest` of a division by `b` is not 0, and its sign differs from b's (or is the same).
+Tile is_inexact(const Operand& rest, const Operand& b, bool signs_differ) {
+  Tile differ = on_line_of(b, rest < 0) != on_line_of(b, b < 0);
+  return on_line_of(b, rest != 0) & on_line_of(b, on_line_of(b, differ) == signs_differ);
+}
+
+Tile rounded_quotient(const Operand& a, const Operand& b, bool up) {
+  Trace& trace = Trace::at(a);
+  Operand quotient = on_line_of(a, a / b);
+  if (is_float(trace.term(quotient).dtype)) return up ? ceil(quotient) : floor(quotient);
+  Operand adjustment = on_line_of(a, is_inexact(on_line_of(a, a % b), b, !up));
+  return up ? quotient + adjustment : quotient - adjustment;
+}
+
+Tile& update(Tile& a, Tile (*operation)(const Operand&, const Operand&), const Operand& b) {
+  return a = operation(on_line_of(b, a), b);
+}
+
+}  // namespace
+
+Tile operator+(const Operand& a, const Operand& b) { return elementwise(Code::add, Domain::numbers, {a, b}); }
+Tile operator-(const Operand& a, const Operand& b) { return elementwise(Code::subtract, Domain::numbers, {a, b}); }
+Tile operator*(const Operand& a, const Operand& b) { return elementwise(Code::multiply, Domain::numbers, {a, b}); }
+Tile operator/(const Operand& a, const Operand& b) { return elementwise(Code::divide, Domain::numbers, {a, b}); }
+Tile operator%(const Operand& a, const Operand& b) { return elementwise(Code::remainder, Domain::numbers, {a, b}); }
+Tile operator-(const Operand& a) { return elementwise(Code::negate, Domain::numbers, {a}); }
+
+Tile operator&(const Operand& a, const Operand& b) {
+  return elementwise(Code::bit_and, Domain::integers_and_bool, {a, b});
+}
+Tile operator|(const Operand& a, const Operand& b) {
+  return elementwise(Code::bit_or, Domain::integers_and_bool, {a, b});
+}
+Tile operator^(const Operand& a, const Operand& b) {
+  return elementwise(Code::bit_xor, Domain::integers_and_bool, {a, b});
+}
+Tile operator<<(const Operand& a, const Operand& b) { return elementwise(Code::shift_left, Domain::integers, {a, b}); }
+Tile operator>>(const Operand& a, const Operand& b) { return elementwise(Code::shift_right, Domain::integers, {a, b}); }
+Tile operator~(const Operand& a) { return elementwise(Code::bit_not, Domain::integers_and_bool, {a}); }
+
+Tile operator<(const Operand& a, const Operand& b) { return elementwise(Code::less, Domain::any, {a, b}); }
+Tile operator<=(const Operand& a, const Operand& b) { return elementwise(Code::less_equal, Domain::any, {a, b}); }
+Tile operator>(const Operand& a, const Operand& b) { return b < a; }
+Tile operator>=(const Operand& a, const Operand& b) { return b <= a; }
+Tile operator==(const Operand& a, const Operand& b) { return elementwise(Code::equal, Domain::any, {a, b}); }
+Tile operator!=(const Operand& a, const Operand& b) { return elementwise(Code::not_equal, Domain::any, {a, b}); }
+Tile operator&&(const Tile& a, const Tile& b) { return truth_of(a) & truth_of(b); }
+Tile operator&&(const Tile& a, bool b) { return truth_of(a) & b; }
+Tile operator&&(bool a, const Tile& b) { return b && a; }
+Tile operator||(const Tile& a, const Tile& b) { return truth_of(a) | truth_of(b); }
+Tile operator||(const Tile& a, bool b) { return truth_of(a) | b; }
+Tile operator||(bool a, const Tile& b) { return b || a; }
+Tile operator!(const Tile& a) { return ~truth_of(a); }
+
+Tile& operator+=(Tile& a, const Operand& b) { return update(a, operator+, b); }
+Tile& operator-=(Tile& a, const Operand& b) { return update(a, operator-, b); }
+Tile& operator*=(Tile& a, const Operand& b) { return update(a, operator*, b); }
+Tile& operator/=(Tile& a, const Operand& b) { return update(a, operator/, b); }
+Tile& operator%=(Tile& a, const Operand& b) { return update(a, operator%, b); }
+Tile& operator&=(Tile& a, const Operand& b) { return update(a, operator&, b); }
+Tile& operator|=(Tile& a, const Operand& b) { return update(a, operator|, b); }
+Tile& operator^=(Tile& a, const Operand& b) { return update(a, operator^, b); }
+Tile& operator<<=(Tile& a, const Operand& b) { return update(a, operator<<, b); }
+Tile& operator>>=(Tile& a, const Operand& b) { return update(a, operator>>, b); }
+
+Tile floor_div(const Operand& a, const Operand& b) { return rounded_quotient(a, b, false); }
+Tile ceil_div(const Operand& a, const Operand& b) { return rounded_quotient(a, b, true); }
+
+Tile floor_mod(const Operand& a, const Operand& b) {
+  Operand rest = on_line_of(a, a % b);
+  return where(on_line_of(a, is_inexact(rest, b, true)), rest + b, rest);
+}
+
+Tile minimum(const Operand& a, const Operand& b) { return elementwise(Code::min, Domain::any, {a, b}); }
+Tile maximum(const Operand& a, const Operand& b) { return elementwise(Code::max, Domain::any, {a, b}); }
+
+Tile clamp(const Operand& x, const Operand& low, const Operand& high) {
+  return minimum(on_line_of(x, maximum(x, low)), high);
+}
+
+Tile where(const Operand& condition, const Operand& then, const Operand& otherwise) {
+  Trace& trace = Trace::at(condition);
+  Term test = trace.term(condition), a = trace.term(then), b = trace.term(otherwise);
+  if (test.dtype != boolean) fail_at(trace.where(), "where's condition must be bool, not ", test.dtype, "; compare it");
+  DType dtype = common_type(trace, {a, b});
+  Shape shape = common_shape(trace, {test, a, b});
+  return trace.wrap(trace.apply(Code::select, {spread(trace, converted(trace, test, boolean), shape),
+                                               spread(trace, converted(trace, a, dtype), shape),
+                                               spread(trace, converted(trace, b, dtype), shape)}));
+}
+
+Tile lerp(const Operand& a, const Operand& b, const Operand& t) {
+  Trace& trace = Trace::at(a);
+  DType dtype = result_type(trace, Code::add, Domain::reals, {trace.term(a), trace.term(b), trace.term(t)});
+  auto widened = [&](const Operand& x) {
+    return on_line_of(x, trace.wrap(converted(trace, trace.term(x), is_half(dtype) ? f32 : dtype)));
+  };
+  Operand weight = widened(t), rest = on_line_of(t, Operand(1, trace.where()) - weight);
+  Operand low = on_line_of(a, rest * widened(a));
+  return (low + on_line_of(b, weight * widened(b))).to(dtype, trace.where());
+}
+
+Tile abs(const Operand& x) { return elementwise(Code::abs, Domain::numbers, {x}); }
+Tile floor(const Operand& x) { return whole_number(Code::floor, x); }
+Tile ceil(const Operand& x) { return whole_number(Code::ceil, x); }
+Tile round(const Operand& x) { return whole_number(Code::round, x); }
+Tile isnan(const Operand& x) { return elementwise(Code::not_equal, Domain::any, {x, x}); }
+
+Tile exp(const Operand& x) { return elementwise(Code::exp, Domain::reals, {x}); }
+Tile exp2(const Operand& x) { return elementwise(Code::exp2, Domain::reals, {x}); }
+Tile log(const Operand& x) { return elementwise(Code::log, Domain::reals, {x}); }
+Tile log2(const Operand& x) { return elementwise(Code::log2, Domain::reals, {x}); }
+Tile sqrt(const Operand& x) { return elementwise(Code::sqrt, Domain::reals, {x}); }
+Tile rsqrt(const Operand& x) { return elementwise(Code::rsqrt, Domain::reals, {x}); }
+Tile sin(const Operand& x) { return elementwise(Code::sin, Domain::reals, {x}); }
+Tile cos(const Operand& x) { return elementwise(Code::cos, Domain::reals, {x}); }
+Tile tanh(const Operand& x) { return elementwise(Code::tanh, Domain::reals, {x}); }
+Tile erf(const Operand& x) { return elementwise(Code::erf, Domain::reals, {x}); }
+Tile pow(const Operand& x, const Operand& exponent) { return elementwise(Code::pow, Domain::reals, {x, exponent}); }
+
+}  // namespace tegula

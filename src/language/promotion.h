@@ -1,0 +1,31 @@
+// How operands reach a common type and shape, and the checks on what authors pass.
+#pragma once
+
+#include "language/trace.h"
+
+namespace tegula::detail {
+
+/// The most elements that a tile may have.
+inline constexpr int64_t max_tile_elements = int64_t{1} << 22;
+
+/// Floats win over integers, which win over bool. Among floats, a tile with axes decides before a scalar does.
+/// Integers widen until both fit. A C++ number decides only if it is of a higher kind than every tile.
+DType common_type(const Trace& trace, const std::vector<Term>& terms);
+Shape common_shape(const Trace& trace, const std::vector<Term>& terms);
+
+ir::Value converted(Trace& trace, ir::Value value, DType dtype);
+/// Refuses a C++ integer that `dtype` cannot hold.
+ir::Value converted(Trace& trace, const Term& term, DType dtype);
+/// By NumPy's rules.
+ir::Value broadcast(Trace& trace, ir::Value value, const Shape& shape);
+/// The operand's tile; a C++ number becomes a scalar.
+ir::Value tile_value(Trace& trace, const Operand& operand);
+/// An integer scalar, as i64. `role` names it in the error.
+ir::Value index_value(Trace& trace, const Operand& operand, const char* role);
+
+/// Counts a negative axis from the end.
+int checked_axis(const Trace& trace, int axis, size_t rank);
+Shape checked_permutation(const Trace& trace, const std::vector<int>& axes, size_t rank);
+void check_tile_shape(const Trace& trace, const Shape& shape);
+
+}  // namespace tegula::detail

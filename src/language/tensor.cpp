@@ -1,0 +1,165 @@
+#include "tegula/tensor.h"
+
+#include "language/promotion.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula {
+namespace {
+
+using detail::TensorState;
+using detail::Trace;
+using ir::Code;
+using ir::Value;
+
+void check_window_shape(const Trace& trace, const Tensor& tensor, const Shape& shape) {
+  check_tile_shape(trace, shape);
+  if (std::ssize(shape) != tensor.rank()) {
+    fail_at(trace.where(), "a tensor of rank ", tensor.rank(), " has no tiles of shape ", shape,
+            "; give one extent for each axis");
+  }
+}
+
+/// The tensor with its first element moved by `steps` times `index`. Its edges stay where they were.
+Tensor shifted(const Tensor& tensor, const Shape& shape, const std::vector<Operand>& index, const Shape& steps,
+               SourceLine where) {
+  Trace& trace = Trace::at(where);
+  check_window_shape(trace, tensor, shape);
+  if (index.size() != shape.size()) {
+    fail_at(where, "a tensor of rank ", shape.size(), " takes ", shape.size(), " indices, not ", index.size());
+  }
+  TensorState state = trace.state(tensor);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Value shift =
+        trace.apply(Code::multiply, {index_value(trace, index[axis], "an index"), trace.integer(steps[axis])});
+    state.view.axes[axis].origin = trace.apply(Code::add, {state.view.axes[axis].origin, shift});
+  }
+  return Trace::wrap(state);
+}
+
+}  // namespace
+
+DType Tensor::dtype() const { return Trace::any_state(*this).dtype; }
+
+int Tensor::rank() const { return static_cast<int>(Trace::any_state(*this).sizes.size()); }
+
+Tile Tensor::size(int axis, SourceLine where) const {
+  Trace& trace = Trace::at(where);
+  return trace.wrap(trace.state(*this).sizes[checked_axis(trace, axis, rank())]);
+}
+
+int64_t Tensor::constant_size(int axis, SourceLine where) const {
+  Trace& trace = Trace::at(where);
+  return trace.constant_size(trace.read(size(axis, where)));
+}
+
+Tensor Tensor::operator[](const Operand& index) const {
+  Trace& trace = Trace::at(index);
+  if (rank() == 0) fail_at(trace.where(), "a tensor of rank 0 takes no index");
+  TensorState state = trace.state(*this);
+  ir::View& view = state.view;
+  ir::View::Axis axis = view.axes[0];
+  Value position = trace.apply(Code::add, {axis.origin, index_value(trace, index, "an index")});
+  Value inside = trace.apply(Code::bit_and, {trace.apply(Code::less_equal, {axis.low, position}),
+                                             trace.apply(Code::less, {position, axis.high})});
+  view.valid = trace.apply(Code::bit_and, {view.valid, inside});
+  view.offset = trace.apply(Code::add, {view.offset, trace.apply(Code::multiply, {position, axis.stride})});
+  view.axes.erase(view.axes.begin());
+  state.sizes.erase(state.sizes.begin());
+  return Trace::wrap(state);
+}
+
+Tensor Tensor::narrow(int axis, const Operand& start, const Operand& length) const {
+  Trace& trace = Trace::at(start);
+  axis = checked_axis(trace, axis, rank());
+  TensorState state = trace.state(*this);
+  ir::View::Axis& narrowed = state.view.axes[axis];
+  Value size = index_value(trace, length, "a length");
+  auto known = trace.function.constant(size);
+  state.sizes[axis] = known && known->bits >= 0 ? size : trace.apply(Code::max, {size, trace.integer(0)});
+  narrowed.origin = trace.apply(Code::add, {narrowed.origin, index_value(trace, start, "a start")});
+  narrowed.low = trace.apply(Code::max, {narrowed.low, narrowed.origin});
+  narrowed.high = trace.apply(Code::min, {narrowed.high, trace.apply(Code::add, {narrowed.origin, state.sizes[axis]})});
+  return Trace::wrap(state);
+}
+
+Tensor Tensor::permute(const std::vector<int>& axes, SourceLine where) const {
+  Trace& trace = Trace::at(where);
+  const TensorState& from = trace.state(*this);
+  TensorState state = from;
+  Shape order = checked_permutation(trace, axes, rank());
+  for (size_t axis = 0; axis < order.size(); ++axis) {
+    state.view.axes[axis] = from.view.axes[order[axis]];
+    state.sizes[axis] = from.sizes[order[axis]];
+  }
+  return Trace::wrap(state);
+}
+
+Tensor Tensor::unsqueeze(int axis, SourceLine where) const {
+  Trace& trace = Trace::at(where);
+  axis = checked_axis(trace, axis, rank() + 1);
+  TensorState state = trace.state(*this);
+  Value zero = trace.integer(0), one = trace.integer(1);
+  state.view.axes.insert(state.view.axes.begin() + axis, {zero, zero, one, zero});
+  state.sizes.insert(state.sizes.begin() + axis, one);
+  return Trace::wrap(state);
+}
+
+Window Tensor::tile(const Shape& shape, const std::vector<Operand>& index, SourceLine where) const {
+  return {shifted(*this, shape, index, shape, where), shape};
+}
+
+Window Tensor::window(const Shape& shape, const std::vector<Operand>& origin, SourceLine where) const {
+  return {shifted(*this, shape, origin, Shape(shape.size(), 1), where), shape};
+}
+
+Tiles Tensor::tiles(const Shape& shape, SourceLine where) const {
+  check_window_shape(Trace::at(where), *this, shape);
+  return {*this, shape};
+}
+
+Tile Tiles::count(int axis, SourceLine where) const {
+  Trace& trace = Trace::at(where);
+  int64_t extent = shape_[checked_axis(trace, axis, shape_.size())];
+  Value rounded_up = trace.apply(Code::add, {trace.read(tensor_.size(axis, where)), trace.integer(extent - 1)});
+  return trace.wrap(trace.apply(Code::divide, {rounded_up, trace.integer(extent)}));
+}
+
+Window Tiles::operator()(const Operand& i) const { return tensor_.tile(shape_, {i}, Trace::at(i).where()); }
+
+Window Tiles::operator()(const Operand& i, const Operand& j) const {
+  return tensor_.tile(shape_, {i, j}, Trace::at(i).where());
+}
+
+Window Tiles::operator()(const Operand& i, const Operand& j, const Operand& k) const {
+  return tensor_.tile(shape_, {i, j, k}, Trace::at(i).where());
+}
+
+Window Tiles::operator()(const Operand& i, const Operand& j, const Operand& k, const Operand& l) const {
+  return tensor_.tile(shape_, {i, j, k, l}, Trace::at(i).where());
+}
+
+Window Tiles::operator()(const std::vector<Tile>& index, SourceLine where) const {
+  std::vector<Operand> operands;
+  operands.reserve(index.size());
+  for (const Tile& tile : index) operands.emplace_back(tile, where);
+  return tensor_.tile(shape_, operands, where);
+}
+
+Tile load(const Window& window, SourceLine where) {
+  Trace& trace = Trace::at(where);
+  return trace.wrap(trace.emit(Code::load_view, {window.dtype(), window.shape()}, {trace.view(window)}));
+}
+
+void store(const Window& window, const Operand& value) {
+  Trace& trace = Trace::at(value);
+  detail::Term term = trace.term(value);
+  if (is_float(term.dtype) && !is_float(window.dtype())) {
+    fail_at(trace.where(), "storing ", term.dtype, " into a tensor of ", window.dtype(),
+            " would drop fractions; convert it with to()");
+  }
+  Value tile = broadcast(trace, converted(trace, term, window.dtype()), window.shape());
+  trace.append(Code::store_view, {trace.view(window), tile});
+}
+
+}  // namespace tegula

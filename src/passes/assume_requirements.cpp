@@ -1,0 +1,77 @@
+#include "passes/assume_requirements.h"
+
+#include <map>
+
+#include "ir/rewriter.h"
+#include "support/union_find.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+class Assumer : public Rewriter {
+ public:
+  explicit Assumer(const Function& function)
+      : Rewriter(function), equal_sizes_(static_cast<int>(function.signature.arguments.size()) * max_rank) {
+    std::map<int, int64_t> known;
+    for (const SizeGuard& guard : function.guards) known[slot(guard.argument, guard.axis)] = guard.size;
+    for (const Op* op : function.body.ops) {
+      if (op->code == Code::require) learn(op->operands[0], known);
+    }
+    for (auto [member, size] : known) known_sizes_[equal_sizes_.find(member)] = size;
+  }
+
+ private:
+  static int slot(int64_t argument, int64_t axis) { return static_cast<int>(argument * max_rank + axis); }
+  static int slot(const Op& size) { return slot(size.attributes[0], size.attributes[1]); }
+  const AxisTraits& traits(int slot) const { return source.signature.arguments[slot / max_rank].axes[slot % max_rank]; }
+
+  void learn(Value condition, std::map<int, int64_t>& known) {
+    if (const Op* both = source.defined_by(condition, Code::bit_and)) {
+      for (Value part : both->operands) learn(part, known);
+    }
+    const Op* equality = source.defined_by(condition, Code::equal);
+    const Op* size = equality != nullptr ? source.defined_by(equality->operands[0], Code::size) : nullptr;
+    if (size == nullptr) return;
+    if (auto number = source.constant(equality->operands[1])) known[slot(*size)] = number->bits;
+    if (const Op* other = source.defined_by(equality->operands[1], Code::size)) {
+      // The size that stands for both is the one with the larger known divisor.
+      int a = equal_sizes_.find(slot(*size)), b = equal_sizes_.find(slot(*other));
+      if (traits(a).size_divisor < traits(b).size_divisor) std::swap(a, b);
+      equal_sizes_.unite(a, b);
+    }
+  }
+
+  Value parameter(Code code, int slot) { return builder.make(code, {i64}, {}, {slot / max_rank, slot % max_rank}); }
+
+  Value size(int slot) {
+    int leader = equal_sizes_.find(slot);
+    return known_sizes_.contains(leader) ? builder.integer(known_sizes_[leader]) : parameter(Code::size, leader);
+  }
+
+  Value stride(int slot) {
+    if (traits(slot).stride == StrideKind::packed) {
+      Value packed = builder.multiply(size(slot + 1), stride(slot + 1));
+      if (target.constant(packed)) return packed;
+    }
+    return parameter(Code::stride, slot);
+  }
+
+  void rewrite(const Op& op) override {
+    if (op.code == Code::size || op.code == Code::stride) {
+      map(op.result(), op.code == Code::size ? size(slot(op)) : stride(slot(op)));
+    } else if (op.code != Code::require) {
+      Rewriter::rewrite(op);
+    }
+  }
+
+  UnionFind equal_sizes_;
+  std::map<int, int64_t> known_sizes_;
+};
+
+}  // namespace
+
+Function assume_requirements(const Function& function) { return Assumer(function).run(); }
+
+}  // namespace tegula::passes

@@ -1,0 +1,11 @@
+// The launch has checked each `require` and `constant_size`, so the device may take them as true. Equal sizes become
+// one value, which merges their masks. Known sizes become constants, and so do the packed strides outside them.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tegula::passes {
+
+ir::Function assume_requirements(const ir::Function& function);
+
+}  // namespace tegula::passes

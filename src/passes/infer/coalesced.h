@@ -1,0 +1,23 @@
+// The distribution that suits an access: a vector in each thread, neighbouring lanes on neighbouring addresses, then
+// warps, and what is left in further registers.
+#pragma once
+
+#include "layout/distribution.h"
+#include "passes/infer/access_pattern.h"
+
+namespace tegula::passes {
+
+struct CoalescingOptions {
+  int warps;
+  /// For each axis, a limit on its `thread_span`. Empty for no limits.
+  Shape span_limits = {};
+  /// Whether a warp takes at most 128 bytes along the fastest axis, and turns to the next axis for more.
+  bool one_line_wide = false;
+};
+
+Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& options);
+
+/// Enough warps to keep many loads in flight, and few enough that each thread has several.
+int suitable_warps(const AccessPattern& pattern, const Shape& span_limits);
+
+}  // namespace tegula::passes

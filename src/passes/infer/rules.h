@@ -1,0 +1,12 @@
+// One rule for each operation that changes a tile's shape: the distribution of one side under which the operation
+// moves no data, given the other side's. Where a rule gives nothing, a conversion is planned instead.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tegula::passes {
+
+std::optional<Distribution> free_result(const ir::Function& function, const ir::Op& op, const Distribution& operand);
+std::optional<Distribution> free_operand(const ir::Function& function, const ir::Op& op, const Distribution& result);
+
+}  // namespace tegula::passes

@@ -1,0 +1,87 @@
+#include "passes/insert_barriers.h"
+
+#include <algorithm>
+
+#include "passes/place_shared.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+/// An access since the last barrier.
+struct Pending {
+  const Op* op;
+  /// From an earlier trip round a loop, when its offsets may have been different.
+  bool earlier_trip = false;
+  bool operator==(const Pending&) const = default;
+};
+using PendingList = std::vector<Pending>;
+
+void merge_into(PendingList& list, const PendingList& more) {
+  for (const Pending& pending : more) {
+    if (std::find(list.begin(), list.end(), pending) == list.end()) list.push_back(pending);
+  }
+}
+
+class BarrierInserter {
+ public:
+  explicit BarrierInserter(Function& function) : function_(function) {}
+
+  PendingList run(Region& region, PendingList pending) {
+    for (size_t i = 0; i < region.ops.size(); ++i) {
+      Op& op = *region.ops[i];
+      if (op.code == Code::barrier) pending.clear();
+      if (op.code == Code::loop) pending = through_loop(op.regions[0], pending);
+      if (op.code == Code::branch) {
+        PendingList after_then = run(op.regions[0], pending);
+        pending = run(op.regions[1], pending);
+        merge_into(pending, after_then);
+      }
+      if (!is_access(op.code)) continue;
+      if (std::any_of(pending.begin(), pending.end(), [&](const Pending& other) { return conflict(other, op); })) {
+        region.ops.insert(region.ops.begin() + static_cast<int>(i++),
+                          &function_.own({Code::barrier, {}, {}, op.where}));
+        pending.clear();
+      }
+      pending.push_back({&op});
+    }
+    return pending;
+  }
+
+ private:
+  /// The body follows what came before it, or itself, or does not run at all.
+  PendingList through_loop(Region& body, PendingList before) {
+    PendingList after = run(body, before);
+    for (Pending& pending : after) pending.earlier_trip = true;
+    merge_into(before, after);
+    run(body, before);
+    return before;
+  }
+
+  bool overlap(Value a, Value b) const {
+    const Op* first = function_.defined_by(a, Code::shared_buffer);
+    const Op* second = function_.defined_by(b, Code::shared_buffer);
+    if (first == nullptr || second == nullptr) return a == b;
+    return first->attributes[0] < second->attributes[0] + buffer_bytes(function_, *second) &&
+           second->attributes[0] < first->attributes[0] + buffer_bytes(function_, *first);
+  }
+
+  bool conflict(const Pending& pending, const Op& op) const {
+    Access first(*pending.op), second(op);
+    if ((!first.writes && !second.writes) || !overlap(first.memory, second.memory)) return false;
+    // Each element is touched by the same one thread both times.
+    Distribution distribution = function_.distribution(first.data);
+    return pending.earlier_trip || first.memory != second.memory || first.offsets != second.offsets ||
+           !function_[first.offsets].recomputable || distribution != function_.distribution(second.data) ||
+           distribution.has_copies();
+  }
+
+  Function& function_;
+};
+
+}  // namespace
+
+void insert_barriers(Function& function) { BarrierInserter(function).run(function.body, {}); }
+
+}  // namespace tegula::passes

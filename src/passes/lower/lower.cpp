@@ -1,0 +1,148 @@
+// The walk over the block's program, with elementwise operations, the grid and control.
+#include "passes/lower/lower.h"
+
+#include <algorithm>
+
+#include "ir/dead_code.h"
+#include "passes/lower/lowering.h"
+#include "support/numbers.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+class Walk : Lowering {
+ public:
+  using Lowering::Lowering;
+
+  Function run() {
+    lower_ops(source.body);
+    remove_dead_code(target);
+    return std::move(target);
+  }
+
+ private:
+  void lower_ops(const Region& region) {
+    SourceLine outer = builder.where;
+    for (const Op* op : region.ops) {
+      builder.where = op->where;
+      lower_op(*op);
+    }
+    builder.where = outer;
+  }
+
+  void lower_op(const Op& op) {
+    bool is_deferred =
+        op.code == Code::iota || ((is_elementwise(op.code) || is_movement(op.code)) &&
+                                  source[op.result()].recomputable && !source.shape(op.result()).empty());
+    if (is_deferred) return;
+    if (is_elementwise(op.code)) return lower_elementwise(op);
+    if (is_movement(op.code)) return lower_movement(*this, op);
+    switch (op.code) {
+      case Code::load:
+      case Code::store: return lower_access(*this, op);
+      case Code::reduce_in_warp: return lower_reduction(*this, op);
+      case Code::grid: return lower_grid(op);
+      case Code::loop: return lower_loop(op);
+      case Code::branch: return lower_branch(op);
+      case Code::barrier: builder.append(op.code, {}); return;
+      case Code::shared_buffer:
+        return set(op.result(), builder.append(op.code, {}, op.attributes, {source.type(op.result())}).results);
+      default: return set(op.result(), {builder.make(op.code, source.type(op.result()), {}, op.attributes)});
+    }
+  }
+
+  void lower_elementwise(const Op& op) {
+    Distribution distribution = source.distribution(op.result());
+    DType dtype = source.dtype(op.result());
+    std::vector<Values> operands;
+    for (Value operand : op.operands) operands.push_back(elements(operand, distribution));
+    if (op.code == Code::cast && is_half(dtype)) return set(op.result(), round_in_pairs(*this, operands[0], dtype));
+    Values results;
+    for (int index = 0; index < distribution.registers(); ++index) {
+      Values scalars;
+      for (const Values& operand : operands) scalars.push_back(operand[index]);
+      results.push_back(builder.make(op.code, {dtype}, scalars));
+    }
+    set(op.result(), results);
+  }
+
+  /// Blocks are numbered in one dimension, so CUDA's small limits on y and z never apply.
+  void lower_grid(const Op& op) {
+    Value rest = builder.make(Code::block_index, {i64}, {});
+    for (size_t i = 1; i < op.attributes.size(); ++i) {
+      Value extent = scalar(op.operands[op.attributes[i]]), declared = op.results[op.attributes[i]];
+      // No block runs unless every extent is positive, and the last index is in range by itself.
+      tighten(extent, 1, INT64_MAX);
+      Value index = i + 1 == op.attributes.size() ? rest : builder.apply(Code::remainder, {rest, extent});
+      tighten(index, 0, source.facts(declared).max);
+      set(declared, {index});
+      rest = builder.apply(Code::divide, {rest, extent});
+    }
+  }
+
+  void tighten(Value value, int64_t min, int64_t max) {
+    Facts& facts = target[value].facts;
+    if (facts.max < min) return;
+    facts.min = std::max(facts.min, min);
+    facts.max = std::min(facts.max, max);
+  }
+
+  /// 16-bit floats cross a region's border two to a register.
+  int packed_width(Value tile) const {
+    return is_half(source.dtype(tile)) && source.distribution(tile).registers() % 2 == 0 ? 2 : 1;
+  }
+
+  /// The registers of `tiles`, each in the distribution of the result that it becomes.
+  Values flatten(const Values& tiles, const Values& results) {
+    Values flat;
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      Values registers = elements(tiles[i], source.distribution(results[i]));
+      int width = packed_width(results[i]);
+      for (auto next = registers.begin(); next != registers.end(); next += width)
+        flat.push_back(builder.pack({next, next + width}));
+    }
+    return flat;
+  }
+
+  void unflatten(const Values& tiles, Values::const_iterator flat) {
+    for (Value tile : tiles) {
+      Values registers;
+      for (int width = packed_width(tile); std::ssize(registers) < source.distribution(tile).registers(); ++flat) {
+        for (int i = 0; i < width; ++i) registers.push_back(builder.extract(*flat, i));
+      }
+      set(tile, registers);
+    }
+  }
+
+  void lower_loop(const Op& op) {
+    const Region& old_body = op.regions[0];
+    Values operands{scalar(op.operands[0]), scalar(op.operands[1])};
+    Values initial = flatten({op.operands.begin() + 2, op.operands.end()}, op.results);
+    Region body;
+    builder.enter(body);
+    set(old_body.arguments[0], {builder.loop_index(operands[0], operands[1], op.attributes[0])});
+    for (Value value : initial) builder.argument(target.type(operands.emplace_back(value)));
+    unflatten({old_body.arguments.begin() + 1, old_body.arguments.end()}, body.arguments.begin() + 1);
+    lower_ops(old_body);
+    body.yields = flatten(old_body.yields, op.results);
+    builder.leave();
+    unflatten(op.results, builder.append_loop(operands, op.attributes[0], body).results.begin());
+  }
+
+  void lower_branch(const Op& op) {
+    Values results = builder.branch(scalar(op.operands[0]), [&](bool taken) {
+      const Region& arm = op.regions[taken ? 0 : 1];
+      lower_ops(arm);
+      return flatten(arm.yields, op.results);
+    });
+    unflatten(op.results, results.begin());
+  }
+};
+
+}  // namespace
+
+Function lower(const Function& function, const Target& target) { return Walk(function, target).run(); }
+
+}  // namespace tegula::passes

@@ -1,0 +1,105 @@
+#include "passes/lower/lowering.h"
+
+#include "support/numbers.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+/// The digits of the thread index. Lanes and warps that continue each other are one digit.
+std::vector<Digit> thread_digits(const Distribution& distribution) {
+  std::vector<Digit> digits = distribution.digits()[Level::lanes];
+  const std::vector<Digit>& warps = distribution.digits()[Level::warps];
+  digits.insert(digits.end(), warps.begin(), warps.end());
+  return merged(digits);
+}
+
+}  // namespace
+
+Lowering::Lowering(const Function& source, const Target& chip)
+    : source(source),
+      chip(chip),
+      target(source.empty_copy()),
+      builder(target, target.body),
+      registers_(source.value_count()) {
+  walk(source.body, [&](const Op& op) {
+    if (is_access(op.code)) access_numbers.emplace(&op, access_numbers.size());
+  });
+}
+
+Value Lowering::digit_of(Value number, int64_t weight, int64_t extent) {
+  return builder.apply(Code::remainder, builder.apply(Code::divide, number, weight), extent);
+}
+
+Values Lowering::coordinates(const Distribution& distribution, int index) {
+  Values at;
+  for (int64_t offset : distribution.coordinates({{index}})) at.push_back(builder.integer(offset));
+  int64_t weight = 1;
+  for (const Digit& digit : thread_digits(distribution)) {
+    if (!digit.copies()) {
+      Value steps = digit_of(thread_index(), weight, digit.extent);
+      at[digit.axis] = builder.add(at[digit.axis], builder.apply(Code::multiply, steps, digit.stride));
+    }
+    weight *= digit.extent;
+  }
+  return at;
+}
+
+Value Lowering::copy_number(const Distribution& distribution) {
+  Value sum = builder.integer(0);
+  int64_t weight = 1;
+  for (const Digit& digit : thread_digits(distribution)) {
+    if (digit.copies()) sum = builder.add(sum, digit_of(thread_index(), weight, digit.extent));
+    weight *= digit.extent;
+  }
+  return sum;
+}
+
+Values Lowering::source_coordinates(const Op& movement, const Values& coordinates) {
+  const Shape &from = source.shape(movement.operands[0]), &to = source.shape(movement.result());
+  Values at(from.size(), builder.integer(0));
+  if (movement.code == Code::reshape) {
+    for (const AxisGroup& group : reshape_groups(from, to)) {
+      Value index = builder.integer(0);
+      for (int axis : group.to) index = builder.add(builder.apply(Code::multiply, index, to[axis]), coordinates[axis]);
+      int64_t weight = 1;
+      for (size_t i = group.from.size(); i-- > 1; weight *= from[group.from[i]]) {
+        at[group.from[i]] = digit_of(index, weight, from[group.from[i]]);
+      }
+      at[group.from[0]] = builder.apply(Code::divide, index, weight);
+    }
+    return at;
+  }
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    if (movement.code == Code::broadcast && from[axis] == 1) continue;
+    at[movement.code == Code::permute ? movement.attributes[axis] : axis] = coordinates[axis];
+  }
+  if (movement.code == Code::slice)
+    at[movement.axis()] = builder.apply(Code::add, at[movement.axis()], movement.attributes[1]);
+  return at;
+}
+
+Value Lowering::compute(Value tile, const Values& coordinates, Computed& computed) {
+  if (source.shape(tile).empty() && !registers_[tile.id].empty()) return scalar(tile);
+  Value& known = computed[{tile, coordinates}];
+  if (known) return known;
+  const Op& op = *source[tile].definition;
+  if (op.code == Code::iota) return known = coordinates[0];
+  if (is_movement(op.code)) return known = compute(op.operands[0], source_coordinates(op, coordinates), computed);
+  Values operands;
+  for (Value operand : op.operands) operands.push_back(compute(operand, coordinates, computed));
+  return known = builder.make(op.code, {source.dtype(tile)}, operands);
+}
+
+Values Lowering::elements(Value tile, const Distribution& distribution) {
+  if (!source[tile].recomputable) return registers_[tile.id];
+  Computed computed;
+  Values values;
+  for (int index = 0; index < distribution.registers(); ++index) {
+    values.push_back(compute(tile, coordinates(distribution, index), computed));
+  }
+  return values;
+}
+
+}  // namespace tegula::passes

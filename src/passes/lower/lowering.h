@@ -1,0 +1,55 @@
+// The state that the parts of lowering share: for each tile, the scalars that one thread holds of it.
+#pragma once
+
+#include <map>
+
+#include "ir/builder.h"
+#include "ir/target.h"
+
+namespace tegula::passes {
+
+class Lowering {
+ public:
+  Lowering(const ir::Function& source, const ir::Target& chip);
+
+  /// One scalar for each register of `distribution`. A recomputable tile is computed here, for just those elements.
+  ir::Values elements(ir::Value tile, const Distribution& distribution);
+  ir::Value scalar(ir::Value value) { return registers_[value.id][0]; }
+  void set(ir::Value tile, ir::Values registers) { registers_[tile.id] = std::move(registers); }
+
+  ir::Value thread_index() { return builder.make(ir::Code::thread_index, {i64}, {}); }
+  /// Of the element in one of this thread's registers.
+  ir::Values coordinates(const Distribution& distribution, int index);
+  /// The sum of this thread's copy digits: 0 if it owns the elements that it holds.
+  ir::Value copy_number(const Distribution& distribution);
+  /// (`number` / `weight`) % `extent`.
+  ir::Value digit_of(ir::Value number, int64_t weight, int64_t extent);
+  /// `ir::source_coordinates`, at run time.
+  ir::Values source_coordinates(const ir::Op& movement, const ir::Values& coordinates);
+
+  const ir::Function& source;
+  const ir::Target& chip;
+  ir::Function target;
+  ir::Builder builder;
+  /// The source's loads and stores, numbered in the order of `ir::walk`.
+  std::map<const ir::Op*, int> access_numbers;
+
+ private:
+  using Computed = std::map<std::pair<ir::Value, ir::Values>, ir::Value>;
+  ir::Value compute(ir::Value tile, const ir::Values& coordinates, Computed& computed);
+
+  std::vector<ir::Values> registers_;
+};
+
+void lower_access(Lowering& lowering, const ir::Op& op);
+void lower_movement(Lowering& lowering, const ir::Op& op);
+void lower_reduction(Lowering& lowering, const ir::Op& op);
+
+/// The conjunction of `masks`. Of several bounds on one index, only the tightest is tested.
+ir::Value all_true(ir::Builder& builder, const ir::Values& masks);
+
+/// Rounds f32 scalars to a 16-bit float, two at a time. Where a pair is the result of arithmetic on such floats, and
+/// the chip can, that arithmetic is done on the packed pair.
+ir::Values round_in_pairs(Lowering& lowering, const ir::Values& values, DType dtype);
+
+}  // namespace tegula::passes

@@ -1,0 +1,118 @@
+// A reduction within a warp: a tree over each thread's registers, then a butterfly over its lanes.
+#include "passes/lower/lowering.h"
+#include "support/numbers.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+/// With fewer elements than this under each mask, one branch is cheaper than a select for each mask.
+constexpr size_t few_elements_per_mask = 4;
+
+class ReductionLowering {
+ public:
+  ReductionLowering(Lowering& lowering, const Op& op)
+      : lowering_(lowering),
+        builder_(lowering.builder),
+        op_(op),
+        combiner_(static_cast<Code>(op.attributes[1])),
+        dtype_(lowering.source.dtype(op.result())),
+        working_dtype_(is_half(dtype_) ? f32 : dtype_),
+        from_(lowering.source.distribution(op.operands[0])) {}
+
+  void run() {
+    std::vector<ByMask> rows = collect_rows();
+    Values masks;
+    for (const ByMask& row : rows) {
+      for (const auto& [mask, values] : row) masks.push_back(mask);
+    }
+    auto in_thread = [&](bool all_present) {
+      Values partials;
+      for (const ByMask& row : rows) partials.push_back(reduce_row(row, all_present));
+      return partials;
+    };
+    bool branches =
+        masks.size() > 2 * rows.size() && masks.size() * few_elements_per_mask > static_cast<size_t>(from_.registers());
+    Values results = branches ? builder_.branch(all_true(builder_, masks), in_thread) : in_thread(false);
+    for (Value& result : results) result = builder_.cast(across_lanes(result), dtype_);
+    lowering_.set(op_.result(), results);
+  }
+
+ private:
+  /// The registers that go into one result.
+  using ByMask = std::map<Value, Values>;
+
+  std::vector<ByMask> collect_rows() {
+    Distribution to = lowering_.source.distribution(op_.result());
+    Values values = lowering_.elements(op_.operands[0], from_), masks = lowering_.elements(op_.operands[1], from_);
+    std::vector<ByMask> rows(to.registers());
+    int axis = op_.axis();
+    for (int index = 0; index < from_.registers(); ++index) {
+      Value is_real = builder_.apply(Code::less, lowering_.coordinates(from_, index)[axis], from_.shape()[axis]);
+      Shape at = from_.coordinates({{index}});
+      at[axis] = 0;
+      rows[to.holder(at)[Level::registers]][builder_.both(masks[index], is_real)].push_back(values[index]);
+    }
+    return rows;
+  }
+
+  Value tree(Values values) {
+    while (values.size() > 1) {
+      Values halved;
+      for (size_t i = 0; i + 1 < values.size(); i += 2)
+        halved.push_back(builder_.apply(combiner_, {values[i], values[i + 1]}));
+      if (values.size() % 2 != 0) halved.push_back(values.back());
+      values = halved;
+    }
+    return values[0];
+  }
+
+  /// Only min and max see 16-bit floats, and take them two at a time.
+  Value combine(Values values) {
+    if (is_half(dtype_) && values.size() >= 4) {
+      Values pairs;
+      for (size_t i = 0; i < values.size(); i += 2)
+        pairs.push_back(builder_.pack({values[i], values[std::min(i + 1, values.size() - 1)]}));
+      Value last = tree(pairs);
+      values = {builder_.extract(last, 0), builder_.extract(last, 1)};
+    }
+    for (Value& value : values) value = builder_.cast(value, working_dtype_);
+    return tree(values);
+  }
+
+  Value reduce_row(const ByMask& row, bool all_present) {
+    Value identity = builder_.constant(working_dtype_, identity_of(combiner_, working_dtype_));
+    Values parts;
+    for (const auto& [mask, values] : row) {
+      if (all_present) parts.insert(parts.end(), values.begin(), values.end());
+      if (!all_present) parts.push_back(builder_.select(mask, combine(values), identity));
+    }
+    return all_present ? combine(parts) : tree(parts);
+  }
+
+  Value across_lanes(Value value) {
+    int64_t weight = 1;
+    for (const Digit& digit : from_.digits()[Level::lanes]) {
+      for (int64_t bit = weight; digit.axis == op_.axis() && bit < weight * digit.extent; bit *= 2) {
+        Value other = builder_.make(Code::shuffle, {working_dtype_}, {value, builder_.integer(bit)}, {1});
+        value = builder_.apply(combiner_, {value, other});
+      }
+      weight *= digit.extent;
+    }
+    return value;
+  }
+
+  Lowering& lowering_;
+  Builder& builder_;
+  const Op& op_;
+  Code combiner_;
+  DType dtype_, working_dtype_;
+  Distribution from_;
+};
+
+}  // namespace
+
+void lower_reduction(Lowering& lowering, const Op& op) { ReductionLowering(lowering, op).run(); }
+
+}  // namespace tegula::passes

@@ -1,0 +1,60 @@
+#include "passes/pipeline.h"
+
+#include "ir/rewriter.h"
+#include "ir/verifier.h"
+#include "passes/approximate.h"
+#include "passes/assume_requirements.h"
+#include "passes/canonical_order.h"
+#include "passes/hoist_loads.h"
+#include "passes/infer/infer_layouts.h"
+#include "passes/infer/stage_accesses.h"
+#include "passes/insert_barriers.h"
+#include "passes/lower/lower.h"
+#include "passes/narrow_integers.h"
+#include "passes/order_grid.h"
+#include "passes/place_shared.h"
+#include "passes/resolve_edges.h"
+#include "passes/split_reductions.h"
+
+namespace tegula::passes {
+
+using ir::Function;
+using ir::Stage;
+
+// The verifier costs little beside NVRTC, so it always runs.
+
+Prepared prepare(Function traced) {
+  order_canonically(traced);
+  verify(traced, Stage::traced);
+  Function simplified = ir::Rewriter(traced).run();
+  Function assumed = assume_requirements(simplified);
+  verify(assumed, Stage::traced);
+  Function masked = resolve_edges(assumed);
+  verify(masked, Stage::masked);
+  return {std::move(traced), std::move(simplified), std::move(masked)};
+}
+
+Compiled compile(const Function& masked, const ir::Target& target) {
+  Function tiles = approximate(masked);
+  order_grid(tiles);
+  verify(tiles, Stage::masked);
+
+  infer_layouts(tiles, target);
+  stage_accesses(tiles);
+  verify(tiles, Stage::distributed);
+
+  hoist_loads(tiles);
+  split_reductions(tiles);
+  std::vector<ConversionNote> conversions = plan_conversions(tiles);
+  place_shared(tiles, target);
+  insert_barriers(tiles);
+  verify(tiles, Stage::distributed);
+
+  Function lowered = lower(tiles, target);
+  verify(lowered, Stage::threads);
+  Function threads = narrow_integers(lowered);
+  verify(threads, Stage::threads);
+  return {std::move(tiles), std::move(threads), std::move(conversions)};
+}
+
+}  // namespace tegula::passes

@@ -1,0 +1,28 @@
+// The passes, in order.
+#pragma once
+
+#include "ir/target.h"
+#include "passes/plan_conversions.h"
+
+namespace tegula::passes {
+
+/// The part that is the same for every device. It raises the language's remaining errors.
+struct Prepared {
+  /// In canonical order, and otherwise as it was written: what the reference interpreter runs.
+  ir::Function traced;
+  /// Simplified, with its requirements still in it: what the launch plan is taken from.
+  ir::Function simplified;
+  /// With offsets and masks.
+  ir::Function masked;
+};
+Prepared prepare(ir::Function traced);
+
+struct Compiled {
+  /// Tiles with their distributions, shared buffers and barriers.
+  ir::Function tiles;
+  ir::Function threads;
+  std::vector<ConversionNote> conversions;
+};
+Compiled compile(const ir::Function& masked, const ir::Target& target);
+
+}  // namespace tegula::passes

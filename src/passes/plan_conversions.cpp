@@ -1,0 +1,64 @@
+#include "passes/plan_conversions.h"
+
+#include "ir/builder.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+Value swizzled(Builder& builder, Value offsets, Swizzle swizzle) {
+  if (swizzle.bits() == 0) return offsets;
+  int64_t field = ((int64_t{1} << swizzle.bits()) - 1) << swizzle.base();
+  Value flips = builder.apply(Code::bit_and, builder.apply(Code::shift_right, offsets, swizzle.shift()), field);
+  return builder.apply(Code::bit_xor, {offsets, flips});
+}
+
+/// False where a slice overhangs its operand.
+Value has_source(Builder& builder, const Op& op) {
+  if (op.code != Code::slice) return builder.truth(true);
+  const Shape& shape = builder.function.shape(op.result());
+  Value at = builder.apply(Code::add, builder.iota(shape[op.axis()]), op.attributes[1]);
+  Value below_end = builder.apply(Code::less, at, builder.function.shape(op.operands[0])[op.axis()]);
+  return builder.along(builder.both(builder.apply(Code::less_equal, {builder.integer(0), at}), below_end), op.axis(),
+                       shape);
+}
+
+void route_through_shared(Builder& builder, Op& op, const Conversion& conversion) {
+  Value tile = op.operands[0];
+  Type type = builder.function.type(tile);
+  int64_t elements = product(type.shape);
+  // A swizzle permutes within aligned groups, so the buffer holds whole groups.
+  int64_t room = round_up(elements, int64_t{1} << (conversion.swizzle.base() + conversion.swizzle.bits()));
+  Value buffer = builder.append(Code::shared_buffer, {}, {0}, {{type.dtype, {room}, Space::shared}}).result();
+  Value packed = builder.reshape(builder.iota(elements), permuted(type.shape, conversion.order));
+  Value written = builder.move(Code::permute, packed, type.shape, inverse_permutation(conversion.order));
+  builder.append(Code::store, {buffer, swizzled(builder, written, conversion.swizzle), builder.truth(true), tile});
+  Value read = builder.move(op.code, written, builder.function.shape(op.result()), op.attributes);
+  op.operands = {buffer, swizzled(builder, read, conversion.swizzle), has_source(builder, op)};
+  op.code = Code::load;
+  op.attributes = {};
+}
+
+}  // namespace
+
+std::vector<ConversionNote> plan_conversions(Function& function) {
+  std::vector<ConversionNote> notes;
+  edit_in_place(function, [&](Builder& builder, Op& op) {
+    if (is_movement(op.code) && !function[op.operands[0]].recomputable) {
+      Transfer transfer = transfer_of(function, op);
+      Conversion conversion = cheapest_conversion(transfer);
+      if (conversion.method != Method::rename) {
+        std::string purpose = op.text.empty() ? cat("for the ", op.code) : op.text;
+        notes.push_back({op.where, purpose, function.dtype(op.result()), transfer.from, transfer.to, conversion});
+      }
+      if (conversion.method == Method::shared) route_through_shared(builder, op, conversion);
+    }
+    builder.keep(op);
+  });
+  return notes;
+}
+
+}  // namespace tegula::passes

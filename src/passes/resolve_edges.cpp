@@ -1,0 +1,235 @@
+#include "passes/resolve_edges.h"
+
+#include <algorithm>
+
+#include "ir/rewriter.h"
+#include "ir/view.h"
+#include "passes/presence.h"
+#include "support/text.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+/// Edges that are still multiplying after this many passes over a loop's body move with it.
+constexpr int max_loop_rounds = 8;
+
+class EdgeResolver : public Rewriter {
+ public:
+  explicit EdgeResolver(const Function& function) : Rewriter(function), presence_(function.value_count()) {
+    // A mask then lies outside a loop exactly if it does not depend on it.
+    builder.hoists = true;
+  }
+
+ private:
+  Presence& presence(Value value) { return presence_[value.id]; }
+
+  void rewrite(const Op& op) override {
+    switch (op.code) {
+      case Code::view: return resolve_view(op);
+      case Code::load_view: return resolve_load(op);
+      case Code::store_view: return resolve_store(op);
+      case Code::fill: return resolve_fill(op);
+      case Code::join: return resolve_join(op);
+      case Code::reduce: return resolve_reduce(op);
+      case Code::loop: return resolve_loop(op);
+      case Code::branch: return resolve_branch(op);
+      default: Rewriter::rewrite(op);
+    }
+    if (is_elementwise(op.code)) presence(op.result()) = elementwise_presence(op);
+    if (is_movement(op.code)) {
+      Value from = op.operands[0];
+      presence(op.result()) = moved(builder, presence(from), op, source.shape(from), source.shape(op.result()));
+    }
+  }
+
+  Presence intersection(const Values& values) {
+    Presence all;
+    for (Value value : values) all.intersect(builder, presence(value));
+    return all;
+  }
+
+  Presence elementwise_presence(const Op& op) {
+    Presence all = intersection(op.operands);
+    bool keeps_zero =
+        op.code == Code::cast || op.code == Code::abs || op.code == Code::add || op.code == Code::multiply;
+    all.zero_filled = keeps_zero && std::all_of(op.operands.begin(), op.operands.end(), [&](Value operand) {
+                        return presence(operand).zero_filled && presence(operand).edges.size() == all.edges.size();
+                      });
+    return all;
+  }
+
+  /// A view maps to its offsets.
+  void resolve_view(const Op& op) {
+    const Shape& shape = source.shape(op.result());
+    View view = View::from_operands(mapped(op.operands));
+    Presence inside = intersection(op.operands);
+    inside.add(builder, Edge::no_axis, view.valid);
+    Value offsets = view.offset;
+    for (const View::Axis& axis : view.axes) offsets = builder.add(offsets, builder.multiply(axis.origin, axis.stride));
+    for (int i = 0; i < std::ssize(shape); ++i) {
+      const View::Axis& axis = view.axes[i];
+      Value steps = builder.iota(shape[i]), coordinates = builder.add(axis.origin, steps);
+      if (axis.low != axis.origin) inside.add(builder, i, builder.apply(Code::less_equal, {axis.low, coordinates}));
+      inside.add(builder, i, builder.apply(Code::less, {coordinates, axis.high}));
+      offsets = builder.add(offsets, builder.along(builder.multiply(steps, axis.stride), i, shape));
+    }
+    map(op.result(), builder.broadcast(offsets, shape));
+    presence(op.result()) = inside;
+  }
+
+  Values address_of(Value view, const Presence& present) {
+    return {mapped(source[view].definition->operands[0]), mapped(view), present.mask(builder, source.shape(view))};
+  }
+
+  void resolve_load(const Op& op) {
+    Value view = op.operands[0];
+    map(op.result(),
+        builder.append(Code::load, address_of(view, presence(view)), {}, {source.type(op.result())}).result());
+    presence(op.result()) = {presence(view).edges, true};
+  }
+
+  void resolve_store(const Op& op) {
+    Values operands = address_of(op.operands[0], intersection(op.operands));
+    operands.push_back(mapped(op.operands[1]));
+    builder.append(Code::store, operands);
+  }
+
+  void resolve_fill(const Op& op) {
+    check_present(op, op.operands[1], "the value to fill with");
+    Value tile = mapped(op.operands[0]), filler = mapped(op.operands[1]);
+    const Presence& present = presence(op.operands[0]);
+    bool is_done = present.zero_filled && target.constant(filler) == Number{};
+    map(op.result(), is_done ? tile : builder.select(present.mask(builder, target.shape(tile)), tile, filler));
+  }
+
+  void resolve_join(const Op& op) {
+    Value first = op.operands[0], second = op.operands[1];
+    map(op.result(), joined(builder, mapped(first), mapped(second), op.axis()));
+    presence(op.result()) =
+        joined(builder, presence(first), source.shape(first), presence(second), source.shape(second), op.axis());
+  }
+
+  /// The result has no edge along the reduced axis. Edges along the others need no mask, as they stay.
+  void resolve_reduce(const Op& op) {
+    const Type& type = source.type(op.result());
+    const Shape& shape = source.shape(op.operands[0]);
+    Presence kept, skipped, scattered;
+    for (const Edge& edge : presence(op.operands[0]).edges) {
+      bool is_scattered = edge.axis == Edge::no_axis && !target.shape(edge.inside).empty();
+      (is_scattered || edge.axis == op.axis() ? skipped : kept).edges.push_back(edge);
+      if (is_scattered) scattered.edges.push_back(edge);
+    }
+    Value all = builder.truth(true);
+    if (!scattered.edges.empty()) {
+      Shape any{op.axis(), static_cast<int>(Code::max)};
+      kept.add(builder, Edge::no_axis,
+               builder.make(Code::reduce, {boolean, type.shape}, {scattered.mask(builder, shape), all}, any));
+    }
+    bool adds_zeros = presence(op.operands[0]).zero_filled && static_cast<Code>(op.attributes[1]) == Code::add;
+    Value mask = adds_zeros ? all : skipped.mask(builder, shape);
+    map(op.result(), builder.make(Code::reduce, type, {mapped(op.operands[0]), mask}, op.attributes));
+    presence(op.result()) = kept;
+  }
+
+  // Where paths meet, each edge that any of them brings gets a flag that says whether it applies.
+
+  void append_flags(Values& values, const Presence& all, const Presence& path) {
+    for (const Edge& edge : all.edges) {
+      const Edge* same = path.find(edge);
+      values.push_back(same != nullptr ? same->applies : builder.truth(false));
+    }
+  }
+
+  /// Maps each of `values`, and then the flags of its edges, to the next of `targets`.
+  void bind(const Values& values, const std::vector<Presence>& edges, Values::const_iterator targets) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      map(values[i], *targets++);
+      presence(values[i]) = edges[i];
+      for (Edge& edge : presence(values[i]).edges) edge.applies = *targets++;
+    }
+  }
+
+  Values with_flags(const Values& values, const std::vector<Presence>& edges) {
+    Values flat;
+    for (size_t i = 0; i < values.size(); ++i) {
+      flat.push_back(mapped(values[i]));
+      append_flags(flat, edges[i], presence(values[i]));
+    }
+    return flat;
+  }
+
+  /// Adds the edges of `values`, which leave a region of `op`, to `edges`. Returns whether any was new.
+  bool gather_edges(const Op& op, const Values& values, std::vector<Presence>& edges) {
+    bool grew = false;
+    for (size_t i = 0; i < values.size(); ++i) {
+      for (const Edge& edge : presence(values[i]).edges) {
+        if (builder.depth(edge.inside) > builder.depth()) refuse_moving_edge(op, values[i]);
+        if (edges[i].find(edge) != nullptr) continue;
+        edges[i].edges.push_back(edge);
+        grew = true;
+      }
+    }
+    return grew;
+  }
+
+  void resolve_loop(const Op& op) {
+    check_present(op, op.operands[0], "a range's begin");
+    check_present(op, op.operands[1], "a range's end");
+    const Region& old_body = op.regions[0];
+    Values initial(op.operands.begin() + 2, op.operands.end());
+    std::vector<Presence> edges(initial.size());
+    gather_edges(op, initial, edges);
+    for (int round = 0; round < max_loop_rounds; ++round) {
+      Values operands = mapped({op.operands[0], op.operands[1]});
+      Region body;
+      builder.enter(body);
+      map(old_body.arguments[0], builder.loop_index(operands[0], operands[1], op.attributes[0]));
+      for (Value value : with_flags(initial, edges)) builder.argument(target.type(operands.emplace_back(value)));
+      bind({old_body.arguments.begin() + 1, old_body.arguments.end()}, edges, body.arguments.begin() + 1);
+      rewrite_ops(old_body);
+      builder.leave();
+      if (gather_edges(op, old_body.yields, edges)) continue;
+      body.yields = with_flags(old_body.yields, edges);
+      return bind(op.results, edges, builder.append_loop(operands, op.attributes[0], body).results.begin());
+    }
+    refuse_moving_edge(op, op.results[0]);
+  }
+
+  void resolve_branch(const Op& op) {
+    check_present(op, op.operands[0], "when's condition");
+    std::vector<Presence> edges(op.results.size());
+    std::array<Region, 2> arms;
+    for (size_t i = 0; i < arms.size(); ++i) {
+      builder.enter(arms[i]);
+      rewrite_ops(op.regions[i]);
+      builder.leave();
+      gather_edges(op, op.regions[i].yields, edges);
+    }
+    for (size_t i = 0; i < arms.size(); ++i) arms[i].yields = with_flags(op.regions[i].yields, edges);
+    bind(op.results, edges, builder.append_branch(mapped(op.operands[0]), arms[0], arms[1]).results.begin());
+  }
+
+  void check_present(const Op& op, Value scalar, const char* role) {
+    if (presence(scalar).edges.empty()) return;
+    fail_at(op.where, role, " comes from a load that may lie past an edge; say what it is there with fill()");
+  }
+
+  [[noreturn]] void refuse_moving_edge(const Op& op, Value tile) const {
+    const Op* definition = source[tile].definition;
+    fail_at(definition != nullptr ? definition->where : op.where, "this ",
+            describe(source.dtype(tile), source.shape(tile)),
+            op.code == Code::loop ? " tile is carried round the range at " : " tile is carried out of the when at ",
+            op.where, ", but its edge moves in there, so elements would be lost; say what absent elements count as, ",
+            "for example load(...).fill(0)");
+  }
+
+  std::vector<Presence> presence_;
+};
+
+}  // namespace
+
+Function resolve_edges(const Function& function) { return EdgeResolver(function).run(); }
+
+}  // namespace tegula::passes

@@ -1,0 +1,11 @@
+// A warp reduces what it holds by itself. Where the axis spans several warps, their partial results form a small
+// tile, which an ordinary conversion brings to every warp for a second round.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tegula::passes {
+
+void split_reductions(ir::Function& function);
+
+}  // namespace tegula::passes

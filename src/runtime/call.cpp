@@ -1,0 +1,133 @@
+#include "runtime/call.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "runtime/storage.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula::runtime {
+namespace {
+
+using detail::Argument;
+using detail::ArrayAccess;
+using detail::Parameter;
+using ir::ArgumentTraits;
+using ir::ArgumentValue;
+using ir::StrideKind;
+
+const Array& array_of(const Argument& argument) { return *static_cast<const Array*>(argument.object); }
+
+std::string describe_argument(const Argument& argument) {
+  if (argument.kind == Argument::Kind::array) return to_string(array_of(argument));
+  if (argument.kind == Argument::Kind::object) return "{...}";
+  return to_string(ir::read_number(argument.object, argument.number_type), argument.number_type);
+}
+
+void read_array(const Array& array, ArgumentValue& value) {
+  value.data = ArrayAccess::data(array);
+  value.initialised = ArrayAccess::storage(array).initialised(value.data);
+  value.element_bytes = size_of(array.dtype());
+  value.rank = array.rank();
+  std::tie(value.begin, value.end) = detail::offset_range(array.shape(), array.strides());
+  int64_t packed = 1;
+  for (int axis = value.rank; axis-- > 0;) {
+    value.sizes[axis] = array.shape()[axis];
+    value.strides[axis] = value.sizes[axis] == 1 || value.begin == value.end ? packed : array.strides()[axis];
+    packed = value.strides[axis] * std::max<int64_t>(value.sizes[axis], 1);
+  }
+  // No axis is packed around these, and 0 is aligned to everything.
+  for (int axis = 0; axis + 1 < value.rank && value.sizes[axis] == 1; ++axis) value.strides[axis] = 0;
+}
+
+/// Returns whether it needs 64-bit indices.
+bool classify(const ArgumentValue& value, ArgumentTraits& traits) {
+  int64_t vector_elements = ir::vector_bytes / value.element_bytes, largest = value.end - value.begin;
+  traits.rank = value.rank;
+  traits.alignment = power_of_two_in(reinterpret_cast<int64_t>(value.data), ir::vector_bytes);
+  for (int axis = 0; axis < value.rank; ++axis) {
+    int64_t size = value.sizes[axis], stride = value.strides[axis];
+    bool is_packed = axis + 1 < value.rank && stride == value.sizes[axis + 1] * value.strides[axis + 1];
+    traits.axes[axis] = {stride == 0   ? StrideKind::zero
+                         : stride == 1 ? StrideKind::unit
+                         : is_packed   ? StrideKind::packed
+                                       : StrideKind::any,
+                         static_cast<uint8_t>(power_of_two_in(stride, vector_elements)),
+                         static_cast<uint8_t>(stride == 1 ? power_of_two_in(size, vector_elements) : 1)};
+    largest = std::max({largest, size, std::abs(stride)});
+  }
+  return largest >= ir::narrow_limit;
+}
+
+bool is_same_view(const ArgumentValue& a, const ArgumentValue& b) {
+  return a.data == b.data && a.rank == b.rank && a.sizes == b.sizes && a.strides == b.strides;
+}
+
+/// What the parameter takes, if this argument is not that.
+const char* mismatch(const Parameter& parameter, const Argument& argument) {
+  bool is_number = argument.kind == Argument::Kind::number;
+  switch (parameter.kind) {
+    case Parameter::Kind::tensor: return argument.kind == Argument::Kind::array ? nullptr : "an Array";
+    case Parameter::Kind::scalar: return is_number ? nullptr : "a number";
+    case Parameter::Kind::object:
+      return !is_number && *argument.type == *parameter.type ? nullptr : "a value of exactly the parameter's type";
+    default: break;
+  }
+  if (!is_number || is_float(argument.number_type)) return "an integer";
+  ir::Number number = ir::read_number(argument.object, argument.number_type);
+  bool keeps_sign = number.bits >= 0 || is_signed(argument.number_type) == is_signed(parameter.integer_type);
+  return keeps_sign && convert(number, argument.number_type, parameter.integer_type) == number
+             ? nullptr
+             : "an integer that fits the parameter's type";
+}
+
+}  // namespace
+
+void Call::bind(const Source& source, std::span<const Argument> arguments) {
+  given = arguments;
+  if (arguments.size() != source.parameters.size()) {
+    fail_at(source.where, describe(source), " has ", arguments.size(), " arguments, but the kernel takes ",
+            source.parameters.size());
+  }
+  values.assign(arguments.size(), {});
+  signature.arguments.assign(arguments.size(), {});
+  signature.wide = false;
+  device = Device::cpu();
+  const Array* first_array = nullptr;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Argument& argument = arguments[i];
+    ArgumentTraits& traits = signature.arguments[i];
+    if (const char* wanted = mismatch(source.parameters[i], argument)) {
+      fail_at(source.where, "argument ", i + 1, " of ", describe(source), " must be ", wanted);
+    }
+    if (argument.kind == Argument::Kind::number)
+      values[i].number = ir::read_number(argument.object, argument.number_type);
+    if (source.parameters[i].kind == Parameter::Kind::scalar)
+      traits = {ArgumentTraits::Kind::scalar, argument.number_type};
+    if (argument.kind != Argument::Kind::array) continue;
+
+    const Array& array = array_of(argument);
+    if (first_array == nullptr) device = (first_array = &array)->device();
+    if (array.device() != device) {
+      fail_at(source.where, "the arrays of ", describe(source), " are on different devices, ", device, " and ",
+              array.device(), "; move one with to()");
+    }
+    read_array(array, values[i]);
+    traits = {ArgumentTraits::Kind::tensor, array.dtype()};
+    signature.wide = classify(values[i], traits) || signature.wide;
+    auto is_same = [&](size_t other) {
+      const ArgumentTraits& earlier = signature.arguments[other];
+      return earlier.kind == traits.kind && earlier.dtype == traits.dtype && is_same_view(values[other], values[i]);
+    };
+    while (!is_same(traits.same_as)) ++traits.same_as;
+  }
+}
+
+std::string Call::describe(const Source& source) const {
+  std::vector<std::string> parts;
+  for (const Argument& argument : given) parts.push_back(describe_argument(argument));
+  return cat(source.name, '(', joined(parts, ", "), ')');
+}
+
+}  // namespace tegula::runtime

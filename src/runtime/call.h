@@ -1,0 +1,31 @@
+// One call's arguments: checked against the parameters, and split into what the program is specialised on and what
+// it is passed.
+#pragma once
+
+#include "ir/arguments.h"
+#include "tegula/kernel.h"
+
+namespace tegula::runtime {
+
+/// A kernel's function and where it was declared.
+struct Source {
+  detail::AnyFunction function;
+  detail::Invoker invoke;
+  std::vector<detail::Parameter> parameters;
+  std::string name;
+  SourceLine where;
+};
+
+struct Call {
+  /// Reuses this object's memory, so that a launch allocates nothing.
+  void bind(const Source& source, std::span<const detail::Argument> arguments);
+  /// "name(f32[3,4], 8)"
+  std::string describe(const Source& source) const;
+
+  std::span<const detail::Argument> given;
+  std::vector<ir::ArgumentValue> values;
+  ir::Signature signature;
+  Device device = Device::cpu();
+};
+
+}  // namespace tegula::runtime

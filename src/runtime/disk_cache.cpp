@@ -1,0 +1,90 @@
+// An entry is a checksum line, then the key, the cubin, the PTX and the log, each after a line with its length.
+// It holds its whole key, so a collision of file names is only a miss.
+#include "runtime/disk_cache.h"
+
+#include <array>
+#include <charconv>
+#include <filesystem>
+#include <optional>
+
+#include "cuda/library.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace tegula::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view format_folder = "v1";
+
+/// FNV-1a.
+std::string digest(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  std::array<char, 16> text{};
+  return {text.data(), std::to_chars(text.begin(), text.end(), hash, 16).ptr};
+}
+
+std::string_view take_line(std::string_view& rest) {
+  std::string_view line = rest.substr(0, rest.find('\n'));
+  rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+  return line;
+}
+
+std::string take_field(std::string_view& rest) {
+  std::string_view line = take_line(rest);
+  size_t length = 0;
+  std::from_chars(line.begin(), line.end(), length);
+  std::string field(rest.substr(0, length));
+  rest.remove_prefix(field.size());
+  return field;
+}
+
+std::optional<cuda::Binary> read_entry(const fs::path& path, const std::string& key) {
+  try {
+    std::string bytes = InputFile(path).read(SIZE_MAX);
+    std::string_view rest = bytes, checksum = take_line(rest);
+    if (checksum != digest(rest) || take_field(rest) != key) return std::nullopt;
+    return cuda::Binary{take_field(rest), take_field(rest), take_field(rest)};
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void write_entry(const fs::path& path, const std::string& key, const cuda::Binary& binary) {
+  std::error_code ignored;
+  // The entries get executed, so only their owner may write them.
+  if (fs::create_directories(path.parent_path(), ignored))
+    fs::permissions(path.parent_path(), fs::perms::owner_all, ignored);
+  std::string body;
+  for (const std::string* field : {&key, &binary.cubin, &binary.ptx, &binary.log})
+    body += cat(field->size(), '\n', *field);
+  try {
+    replace_file(path, {digest(body), "\n", body});
+  } catch (const Error&) {
+    return;  // The next run compiles again.
+  }
+}
+
+}  // namespace
+
+std::string cache_folder() {
+  if (std::string chosen = cuda::environment("TEGULA_CACHE_DIR"); !chosen.empty()) return chosen;
+  if (std::string caches = cuda::environment("XDG_CACHE_HOME"); !caches.empty()) return caches + "/tegula";
+  std::string home = cuda::environment("HOME");
+  return home.empty() ? "" : home + "/.cache/tegula";
+}
+
+cuda::Binary compile_cached(const std::string& source, const ir::Target& target) {
+  std::string folder = cache_folder();
+  if (folder.empty()) return cuda::compile(source, target);
+  std::string key = cat(cuda::compiler_identity(target), '\n', source);
+  fs::path path = fs::path(folder) / format_folder / digest(key);
+  if (std::optional<cuda::Binary> cached = read_entry(path, key)) return *cached;
+  cuda::Binary binary = cuda::compile(source, target);
+  write_entry(path, key, binary);
+  return binary;
+}
+
+}  // namespace tegula::runtime

@@ -1,0 +1,15 @@
+// Compiled binaries, kept between runs. The cache is disposable: an entry that is missing, damaged or of another
+// version is compiled again, and a folder that cannot be written is done without.
+#pragma once
+
+#include "cuda/nvrtc.h"
+
+namespace tegula::runtime {
+
+/// TEGULA_CACHE_DIR, else `tegula` in XDG_CACHE_HOME or ~/.cache. Empty if none of them is set.
+std::string cache_folder();
+
+/// Keyed by the source, the target, the options and NVRTC's version.
+cuda::Binary compile_cached(const std::string& source, const ir::Target& target);
+
+}  // namespace tegula::runtime

@@ -1,0 +1,138 @@
+#include "runtime/program.h"
+
+#include <deque>
+
+#include "cpu/interpreter.h"
+#include "cuda/emitter.h"
+#include "ir/parameters.h"
+#include "language/trace.h"
+#include "runtime/disk_cache.h"
+#include "runtime/observers.h"
+#include "runtime/overlap.h"
+#include "support/text.h"
+
+namespace tegula::runtime {
+namespace {
+
+using detail::Parameter;
+
+ir::Function trace(const Source& source, const Call& call) {
+  std::vector<Shape> shapes;
+  for (const ir::ArgumentValue& value : call.values)
+    shapes.emplace_back(value.sizes.begin(), value.sizes.begin() + value.rank);
+  detail::Trace trace(source.name, call.signature, shapes);
+  detail::Trace::at(source.where);
+  std::deque<Tensor> tensors;
+  std::deque<Tile> scalars;
+  std::vector<const void*> values;
+  for (int i = 0; i < std::ssize(source.parameters); ++i) {
+    switch (source.parameters[i].kind) {
+      case Parameter::Kind::tensor: values.push_back(&tensors.emplace_back(trace.tensor_argument(i))); break;
+      case Parameter::Kind::scalar: values.push_back(&scalars.emplace_back(trace.scalar_argument(i))); break;
+      case Parameter::Kind::integer: values.push_back(&call.values[i].number.bits); break;
+      case Parameter::Kind::object: values.push_back(call.given[i].object); break;
+    }
+  }
+  source.invoke(source.function, values.data());
+  return trace.finish();
+}
+
+}  // namespace
+
+Program::Program(const Source& source, const Call& call)
+    : source_(source),
+      device_(call.device),
+      prepared_(passes::prepare(trace(source, call))),
+      plan_(prepared_.simplified) {
+  for (size_t i = 0; i < source.parameters.size(); ++i) {
+    const Parameter& parameter = source.parameters[i];
+    integers_.push_back(call.values[i].number.bits);
+    objects_.push_back(parameter.kind == Parameter::Kind::object ? parameter.copy(call.given[i].object) : nullptr);
+    if (writes_argument(prepared_.simplified, static_cast<int64_t>(i))) written_.push_back(i);
+  }
+}
+
+bool Program::serves(const Call& call) const {
+  if (call.device != device_ || call.signature != prepared_.traced.signature) return false;
+  for (size_t i = 0; i < source_.parameters.size(); ++i) {
+    const Parameter& parameter = source_.parameters[i];
+    if (parameter.kind == Parameter::Kind::integer && integers_[i] != call.values[i].number.bits) return false;
+    if (parameter.kind == Parameter::Kind::object && !parameter.equal(objects_[i].get(), call.given[i].object))
+      return false;
+  }
+  for (const ir::SizeGuard& guard : prepared_.traced.guards) {
+    if (call.values[guard.argument].sizes[guard.axis] != guard.size) return false;
+  }
+  return true;
+}
+
+void Program::check_overlap(const Call& call, size_t written) const {
+  if (overlaps_itself(call.values[written])) {
+    fail_at(
+        source_.where, "argument ", written + 1, " of ", call.describe(source_),
+        " is written, but its elements overlap each other, as they do with a stride of 0; write into a dense array");
+  }
+  for (size_t other = 0; other < call.values.size(); ++other) {
+    if (call.signature.arguments[other].same_as == written &&
+        call.signature.arguments[other].kind == ir::ArgumentTraits::Kind::tensor)
+      continue;
+    if (!overlap(call.values[written], call.values[other])) continue;
+    fail_at(source_.where, "argument ", written + 1, " of ", call.describe(source_),
+            " is written, and overlaps argument ", other + 1, " without being the same view; write into another array");
+  }
+}
+
+int64_t Program::check(const Call& call) const {
+  LaunchPlan::Outcome outcome = plan_.evaluate(call.values);
+  if (outcome.unmet != nullptr) fail_at(outcome.unmet->where, outcome.unmet->text, ", in ", call.describe(source_));
+  for (size_t written : written_) check_overlap(call, written);
+  return outcome.blocks;
+}
+
+ir::Target Program::target() const {
+  return device_.kind() == Device::Kind::cuda ? cuda::Gpu::get(device_.ordinal()).target : ir::Target::hopper();
+}
+
+void Program::compile() const {
+  std::lock_guard lock(compiling_);
+  if (is_compiled_) return;
+  ir::Target chip = target();
+  const ir::Function& threads = threads_.emplace(passes::compile(prepared_.masked, chip).threads);
+  parameters_ = parameters_of(threads);
+  if (device_.kind() == Device::Kind::cuda) {
+    module_.emplace(cuda::Gpu::get(device_.ordinal()), compile_cached(cuda::emit(threads), chip).cubin,
+                    cuda::entry_name(threads), threads.threads(), threads.shared_bytes);
+  }
+  is_compiled_ = true;
+}
+
+void Program::launch(const Call& call, int64_t blocks, Stream stream) const {
+  thread_local std::vector<uint64_t> thread_words;
+  thread_local std::vector<void*> thread_pointers;
+  std::vector<uint64_t>& words = thread_words;
+  std::vector<void*>& pointers = thread_pointers;
+  words.clear();
+  pointers.clear();
+  for (const ir::Op* op : parameters_) {
+    // The driver takes as many of the low bytes as the parameter has.
+    ir::Number value = parameter_value(op->code, op->attributes, call.values);
+    words.push_back(value.bits);
+    if (op->code == ir::Code::scalar) write_number(&words.back(), threads_->dtype(op->result()), value);
+  }
+  uint64_t& first_block = words.emplace_back(0);
+  for (uint64_t& word : words) pointers.push_back(&word);
+  for (int64_t left = blocks; left > 0; left -= ir::max_launch_blocks) {
+    first_block = blocks - left;
+    module_->launch(std::min(left, ir::max_launch_blocks), pointers.data(), stream.handle());
+  }
+}
+
+void Program::run(const Call& call, int64_t blocks, Stream stream) const {
+  if (blocks == 0 || device_.kind() == Device::Kind::meta) return;
+  if (device_.kind() == Device::Kind::cpu) return cpu::interpret(prepared_.traced, call.values);
+  if (!is_compiled_) compile();
+  if (device_.kind() == Device::Kind::cuda) return launch(call, blocks, stream);
+  SimulationObserver::notify(*threads_, simulator::simulate(*threads_, call.values, blocks));
+}
+
+}  // namespace tegula::runtime

@@ -1,0 +1,50 @@
+// A kernel traced for one signature and one set of constants, on one device.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "cuda/gpu.h"
+#include "passes/pipeline.h"
+#include "runtime/call.h"
+#include "runtime/launch_plan.h"
+
+namespace tegula::runtime {
+
+class Program {
+ public:
+  /// Traces. The device's code is compiled when it first runs.
+  Program(const Source& source, const Call& call);
+
+  bool serves(const Call& call) const;
+  /// Refuses a call that misses a requirement, or whose written arguments overlap. Returns its number of blocks.
+  int64_t check(const Call& call) const;
+  void run(const Call& call, int64_t blocks, Stream stream) const;
+
+  const Source& source() const { return source_; }
+  const ir::Function& masked() const { return prepared_.masked; }
+  /// The device's chip, or the one that the simulator stands in for.
+  ir::Target target() const;
+
+ private:
+  void check_overlap(const Call& call, size_t written) const;
+  void compile() const;
+  void launch(const Call& call, int64_t blocks, Stream stream) const;
+
+  const Source& source_;
+  Device device_;
+  /// For each argument: a constant integer's value, and a copy of a constant object.
+  std::vector<int64_t> integers_;
+  std::vector<std::shared_ptr<const void>> objects_;
+  passes::Prepared prepared_;
+  LaunchPlan plan_;
+  std::vector<size_t> written_;
+
+  mutable std::mutex compiling_;
+  mutable std::atomic<bool> is_compiled_ = false;
+  mutable std::optional<ir::Function> threads_;
+  mutable std::vector<const ir::Op*> parameters_;
+  mutable std::optional<cuda::Module> module_;
+};
+
+}  // namespace tegula::runtime

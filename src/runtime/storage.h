@@ -1,0 +1,54 @@
+// The memory behind arrays.
+#pragma once
+
+#include <cstdlib>
+
+#include "tegula/array.h"
+
+namespace tegula::detail {
+
+class Storage {
+ public:
+  /// Allocates. Host memory is aligned as a GPU's is, so the simulator sees the same sectors.
+  Storage(int64_t bytes, Device device);
+  /// Borrows.
+  Storage(char* begin, int64_t bytes, Device device) : begin_(begin), bytes_(bytes), device_(device), owns_(false) {}
+  ~Storage();
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+
+  char* begin() const { return begin_; }
+  int64_t bytes() const { return bytes_; }
+  /// The simulator's flags for the bytes from `address` on, or null if every byte counts as written.
+  uint8_t* initialised(const char* address) const {
+    return initialised_ ? initialised_.get() + (address - begin_) : nullptr;
+  }
+  /// For when the host can write where the simulator does not see it.
+  void assume_initialised() { initialised_.reset(); }
+
+  void upload(const void* source, int64_t bytes);
+  void download(void* destination, const char* address, int64_t bytes) const;
+
+ private:
+  struct Free {
+    void operator()(void* memory) const { std::free(memory); }
+  };
+  void copy(void* destination, const void* source, int64_t bytes) const;
+
+  char* begin_ = nullptr;
+  int64_t bytes_;
+  Device device_;
+  bool owns_ = true;
+  std::unique_ptr<uint8_t, Free> initialised_;
+};
+
+/// The runtime's way to an array's parts, with none of `Array::data`'s consequences.
+struct ArrayAccess {
+  static char* data(const Array& array) { return array.data_; }
+  static Storage& storage(const Array& array) { return *array.storage_; }
+};
+
+/// The offsets of a view's lowest element, and of one past its highest. They are both 0 if it is empty.
+std::pair<int64_t, int64_t> offset_range(const Shape& shape, const Shape& strides);
+
+}  // namespace tegula::detail

@@ -1,0 +1,58 @@
+// Global and shared memory, with the checks and the counters on each access.
+#pragma once
+
+#include "simulator/arithmetic.h"
+#include "simulator/races.h"
+#include "simulator/simulator.h"
+
+namespace tegula::simulator {
+
+/// One warp's `read` or `write`.
+struct Request {
+  /// For the warp's first lane.
+  Event event;
+  LaneMask lanes;
+  /// In elements.
+  std::array<int64_t, warp_size> offsets;
+  /// Each lane's first eight bytes and, for a wider access, the rest in the next.
+  Lanes* data;
+};
+
+class Memory {
+ public:
+  /// With `dry`, accesses are only counted.
+  Memory(const ir::Function& function, ir::Arguments arguments, bool dry);
+  void start_block();
+  void serve(const Request& request);
+
+  Counts counts;
+
+ private:
+  /// What a `memory` or a `shared_buffer` stands for.
+  struct Place {
+    /// The argument's number, or -1 for shared memory.
+    int argument;
+    char* data;
+    int element_bytes;
+    /// The offsets that may be used.
+    int64_t begin, end;
+  };
+
+  Place place_of(ir::Value memory);
+  void count(const Request& request, const Place& place, int bytes);
+  void check_address(const Event& event, const Place& place, int64_t offset, int bytes) const;
+  void check_history(const Event& event, const Place& place, int64_t offset, const char* written);
+  [[noreturn]] static void report(const Event& event, const Place& place, int64_t offset, const std::string& problem);
+
+  const ir::Function& function_;
+  ir::Arguments arguments_;
+  bool dry_;
+  std::vector<std::array<char, ir::vector_bytes>> shared_;
+  /// Shared memory's history has a cell for each element of the smallest type in it.
+  int shared_granule_ = ir::vector_bytes;
+  History shared_history_;
+  /// Only for the arguments that are written.
+  std::map<int, History> global_histories_;
+};
+
+}  // namespace tegula::simulator

@@ -1,0 +1,36 @@
+// Runs the thread IR, the very program that a GPU gets, one warp at a time. It raises an Error, with the author's
+// lines, for a race, a stray or misaligned access, a read of what was never written, and a barrier that is not met.
+#pragma once
+
+#include <map>
+
+#include "ir/arguments.h"
+
+namespace tegula::simulator {
+
+inline constexpr int sector_bytes = 32;
+
+/// Summed over every warp that ran one `read` or `write`.
+struct AccessCounts {
+  int64_t requests = 0;
+  /// The different bytes that each request wanted.
+  int64_t bytes = 0;
+  int64_t sectors = 0, bank_conflicts = 0;
+
+  AccessCounts& operator+=(const AccessCounts& other) {
+    requests += other.requests;
+    bytes += other.bytes;
+    sectors += other.sectors;
+    bank_conflicts += other.bank_conflicts;
+    return *this;
+  }
+};
+using Counts = std::map<const ir::Op*, AccessCounts>;
+
+Counts simulate(const ir::Function& threads, ir::Arguments arguments, int64_t blocks);
+
+/// Counts a few blocks from across the grid, and only the first trips of their loops. It touches no argument's memory,
+/// reading zeros instead, and checks nothing.
+Counts sample(const ir::Function& threads, ir::Arguments arguments, int64_t blocks);
+
+}  // namespace tegula::simulator

@@ -1,0 +1,190 @@
+#include "simulator/warp.h"
+
+#include <numeric>
+#include <utility>
+
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula::simulator {
+
+using namespace ir;
+
+namespace {
+
+constexpr int64_t sampled_trips = 8;
+
+int bytes_of(const Type& type) {
+  return type.space == Space::registers ? static_cast<int>(product(type.shape)) * size_of(type.dtype) : 0;
+}
+
+uint64_t bits_of(Number number, DType dtype) {
+  uint64_t bits = 0;
+  write_number(&bits, dtype, number);
+  return bits;
+}
+
+}  // namespace
+
+Launch::Launch(const Function& function, Arguments arguments, bool dry)
+    : function(function),
+      arguments(arguments),
+      memory(function, arguments, dry),
+      slots(function.value_count()),
+      max_trips(dry ? sampled_trips : INT64_MAX) {
+  auto allot = [&](const Values& values) {
+    for (Value value : values)
+      slots[value.id] = std::exchange(slot_count, slot_count + (bytes_of(function.type(value)) > 8 ? 2 : 1));
+  };
+  walk(function.body, [&](const Op& op) {
+    allot(op.results);
+    for (const Region& region : op.regions) allot(region.arguments);
+  });
+}
+
+Warp::Warp(Launch& launch, int number)
+    : launch_(launch), function_(launch.function), first_thread_(number * warp_size), registers_(launch.slot_count) {}
+
+void Warp::start() { frames_ = {{nullptr, &function_.body, all_lanes}}; }
+
+int Warp::bytes(Value value) const { return bytes_of(function_.type(value)); }
+
+LaneMask Warp::where_true(Value condition, LaneMask among) {
+  LaneMask mask = 0;
+  for (int lane = 0; lane < warp_size; ++lane) mask |= static_cast<LaneMask>((*registers(condition))[lane]) << lane;
+  return mask & among;
+}
+
+void Warp::assign(Value target, Value source, LaneMask lanes) {
+  for (int word = 0; 8 * word < bytes(target); ++word) {
+    for (int lane = 0; lane < warp_size; ++lane) {
+      if (has_lane(lanes, lane)) registers(target)[word][lane] = registers(source)[word][lane];
+    }
+  }
+}
+
+const Op* Warp::run() {
+  while (!frames_.empty()) {
+    Frame& frame = frames_.back();
+    if (frame.lanes == 0 || frame.next == frame.region->ops.size()) {
+      leave_region();
+      continue;
+    }
+    const Op& op = *frame.region->ops[frame.next++];
+    if (op.code != Code::barrier) {
+      execute(op, frame.lanes);
+    } else if (frame.lanes == all_lanes) {
+      return &op;
+    } else {
+      fail_at(op.where, "divergent barrier: only some threads of warp ", first_thread_ / warp_size, " of block ",
+              launch_.block, " reach it");
+    }
+  }
+  return nullptr;
+}
+
+void Warp::enter_loop(const Op& op, LaneMask lanes) {
+  assign(op.regions[0].arguments[0], op.operands[0], lanes);
+  for (const Carried& variable : carried_by(op)) assign(variable.result, variable.initial, lanes);
+  next_trip(op, lanes, 0);
+}
+
+void Warp::next_trip(const Op& op, LaneMask lanes, int64_t trips) {
+  Value counter = op.regions[0].arguments[0];
+  DType dtype = function_.dtype(counter);
+  for (int lane = 0; lane < warp_size; ++lane) {
+    bool goes_on =
+        signed_value((*registers(counter))[lane], dtype) < signed_value((*registers(op.operands[1]))[lane], dtype);
+    if (!goes_on) lanes &= ~(LaneMask{1} << lane);
+  }
+  if (lanes == 0 || trips == launch_.max_trips) return;
+  for (const Carried& variable : carried_by(op)) assign(variable.argument, variable.result, lanes);
+  frames_.push_back({&op, op.regions.data(), lanes, 0, trips});
+}
+
+void Warp::leave_region() {
+  Frame frame = frames_.back();
+  frames_.pop_back();
+  if (frame.owner == nullptr) return;
+  const Op& op = *frame.owner;
+  for (size_t i = 0; i < op.results.size(); ++i) assign(op.results[i], frame.region->yields[i], frame.lanes);
+  if (op.code != Code::loop) return;
+  Value counter = frame.region->arguments[0];
+  DType dtype = function_.dtype(counter);
+  Lanes step{};
+  step.fill(op.attributes[0]);
+  *registers(counter) = compute(Code::add, dtype, dtype, false, *registers(counter), step);
+  next_trip(op, frame.lanes, frame.trips + 1);
+}
+
+void Warp::access(const Op& op, LaneMask lanes) {
+  Access parts(op);
+  Request request{
+      {&op, launch_.block, first_thread_, launch_.epoch}, where_true(parts.mask, lanes), {}, registers(parts.data)};
+  for (int lane = 0; lane < warp_size; ++lane) {
+    request.offsets[lane] = signed_value((*registers(parts.offsets))[lane], function_.dtype(parts.offsets));
+    if (has_lane(request.lanes, lane)) request.offsets[lane] += op.attributes[0];
+  }
+  launch_.memory.serve(request);
+}
+
+void Warp::shuffle(const Op& op, LaneMask lanes) {
+  if (lanes != all_lanes)
+    fail_at(op.where, "only some threads of warp ", first_thread_ / warp_size, " reach this shuffle");
+  for (int lane = 0; lane < warp_size; ++lane) {
+    uint64_t source = (*registers(op.operands[1]))[lane] ^ (op.attributes[0] != 0 ? lane : 0);
+    (*registers(op.result()))[lane] = (*registers(op.operands[0]))[source % warp_size];
+  }
+}
+
+/// The pieces are aligned, so none straddles two registers. A target's pieces come in order.
+void Warp::copy_bytes(Value target, int64_t to, Value source, int64_t from, int count) {
+  uint64_t field = count == 8 ? ~uint64_t{0} : (uint64_t{1} << 8 * count) - 1;
+  for (int lane = 0; lane < warp_size; ++lane) {
+    uint64_t& word = registers(target)[to / 8][lane];
+    word = (to % 8 == 0 ? 0 : word) | (registers(source)[from / 8][lane] >> 8 * (from % 8) & field) << 8 * (to % 8);
+  }
+}
+
+void Warp::execute(const Op& op, LaneMask lanes) {
+  Value result = op.results.empty() ? Value{} : op.result();
+  switch (op.code) {
+    case Code::memory:
+    case Code::shared_buffer: return;
+    case Code::constant: return registers(result)->fill(bits_of({op.attributes[0]}, function_.dtype(result)));
+    case Code::size:
+    case Code::stride:
+    case Code::scalar:
+      return registers(result)->fill(
+          bits_of(parameter_value(op.code, op.attributes, launch_.arguments), function_.dtype(result)));
+    case Code::thread_index: return std::iota(registers(result)->begin(), registers(result)->end(), first_thread_);
+    case Code::block_index: return registers(result)->fill(launch_.block);
+    case Code::select:
+      assign(result, op.operands[2], all_lanes);
+      return assign(result, op.operands[1], where_true(op.operands[0], all_lanes));
+    case Code::pack:
+      for (int64_t i = 0; i < std::ssize(op.operands); ++i)
+        copy_bytes(result, i * bytes(op.operands[i]), op.operands[i], 0, bytes(op.operands[i]));
+      return;
+    case Code::extract:
+      return copy_bytes(result, 0, op.operands[0], op.attributes[0] * size_of(function_.dtype(result)), bytes(result));
+    case Code::round_pair:
+      *registers(result) = round_pair(function_.dtype(result), *registers(op.operands[0]), *registers(op.operands[1]));
+      return;
+    case Code::shuffle: return shuffle(op, lanes);
+    case Code::read:
+    case Code::write: return access(op, lanes);
+    case Code::loop: return enter_loop(op, lanes);
+    case Code::branch: {
+      LaneMask taken = where_true(op.operands[0], lanes);
+      frames_.push_back({&op, &op.regions[1], lanes & ~taken});
+      return frames_.push_back({&op, op.regions.data(), taken});
+    }
+    default:
+      *registers(result) =
+          compute(op.code, function_.dtype(op.operands[0]), function_.dtype(result), !function_.shape(result).empty(),
+                  *registers(op.operands[0]), *registers(op.operands.back()));
+  }
+}
+
+}  // namespace tegula::simulator

@@ -1,0 +1,80 @@
+#include "support/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <random>
+
+#include "support/text.h"
+
+namespace tegula {
+namespace {
+
+/// Closes `descriptor`. Returns 0 or an errno.
+int write_and_close(int descriptor, std::initializer_list<std::string_view> parts) {
+  if (descriptor < 0) return errno;
+  int error = 0;
+  for (std::string_view part : parts) {
+    while (!part.empty() && error == 0) {
+      ssize_t written = write(descriptor, part.data(), part.size());
+      if (written < 0 && errno != EINTR) error = errno;
+      part.remove_prefix(std::max<ssize_t>(written, 0));
+    }
+  }
+  return close(descriptor) != 0 && error == 0 ? errno : error;
+}
+
+int write_beside_and_rename(const std::string& path, const struct stat* old,
+                            std::initializer_list<std::string_view> parts) {
+  if (old != nullptr && access(path.c_str(), W_OK) != 0) return errno;
+  std::error_code ignored;
+  std::filesystem::path place =
+      old != nullptr ? std::filesystem::canonical(path, ignored) : std::filesystem::path(path);
+  std::string temporary = place.parent_path() / cat(".tegula-", getpid(), '-', std::random_device()());
+  int descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor >= 0 && old != nullptr) fchmod(descriptor, old->st_mode & 0777);
+  int error = write_and_close(descriptor, parts);
+  if (error == 0 && rename(temporary.c_str(), place.c_str()) != 0) error = errno;
+  if (error != 0 && descriptor >= 0) unlink(temporary.c_str());
+  return error;
+}
+
+}  // namespace
+
+void replace_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+  struct stat old {};
+  bool exists = stat(path.c_str(), &old) == 0;
+  int error = exists && !S_ISREG(old.st_mode) ? write_and_close(open(path.c_str(), O_WRONLY | O_CLOEXEC), parts)
+                                              : write_beside_and_rename(path, exists ? &old : nullptr, parts);
+  if (error != 0) fail("cannot write ", path, ": ", std::strerror(error));
+}
+
+InputFile::InputFile(std::string path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor_ < 0) fail("cannot read ", path_, ": ", std::strerror(errno));
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+std::string InputFile::read(size_t count) {
+  constexpr size_t chunk = size_t{1} << 20;
+  std::string bytes;
+  struct stat status {};
+  if (fstat(descriptor_, &status) == 0) bytes.reserve(std::min(count, static_cast<size_t>(status.st_size) + chunk));
+  while (bytes.size() < count) {
+    size_t have = bytes.size();
+    bytes.resize(have + std::min(chunk, count - have));
+    ssize_t got = ::read(descriptor_, &bytes[have], bytes.size() - have);
+    if (got < 0 && errno != EINTR) fail("cannot read ", path_, ": ", std::strerror(errno));
+    bytes.resize(have + std::max<ssize_t>(got, 0));
+    if (got == 0) break;
+  }
+  return bytes;
+}
+
+}  // namespace tegula
