@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tegula_tests ${test_sources})
+target_include_directories(tegula_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tegula_tests PRIVATE tegula_reference GTest::gtest_main Threads::Threads)
+# The tests' own code is not where their time goes, but it is where the build's time would go.
+target_compile_options(tegula_tests PRIVATE -O0)
+
+set(test_environment TEGULA_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
+include(GoogleTest)
+gtest_discover_tests(tegula_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT ${test_environment})
+
+foreach(example ${examples})
+  add_test(NAME ${example} COMMAND ${example})
+  set_tests_properties(${example} PROPERTIES ENVIRONMENT ${test_environment})
+endforeach()

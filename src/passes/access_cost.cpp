@@ -72,9 +72,9 @@ int64_t global_cost(const WarpAddresses& addresses, int element_bytes, int max_w
   return cycles;
 }
 
-SharedCost shared_cost(const WarpAddresses& addresses, int element_bytes) {
+SharedCost shared_cost(const WarpAddresses& addresses, int element_bytes, int max_width) {
   SharedCost cost;
-  for (const std::vector<int>& vector : instructions(addresses, ir::vector_bytes / element_bytes)) {
+  for (const std::vector<int>& vector : instructions(addresses, max_width)) {
     // Wide accesses are served a half or a quarter of the warp at a time.
     int unit_bytes = std::max(static_cast<int>(vector.size()) * element_bytes, bank_bytes);
     int lanes_at_once = banks * bank_bytes / unit_bytes;

@@ -23,6 +23,6 @@ struct SharedCost {
   /// The part of `cycles` that goes to bank conflicts.
   int64_t conflicts = 0;
 };
-SharedCost shared_cost(const WarpAddresses& addresses, int element_bytes);
+SharedCost shared_cost(const WarpAddresses& addresses, int element_bytes, int max_width);
 
 }  // namespace tegula::passes

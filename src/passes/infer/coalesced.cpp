@@ -76,9 +76,11 @@ Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& op
 int suitable_warps(const AccessPattern& pattern, const Shape& span_limits) {
   constexpr int small_block = 4;
   int64_t enough_elements = std::clamp<int64_t>(4 * pattern.vector_width(), 8, 32);
+  // One warp pads least. Its padding is the measure for the others.
+  int64_t least_slots = int64_t{coalesced(pattern, {1, span_limits}).registers()} * warp_size;
   for (int warps = max_warps; warps > 1; warps /= 2) {
     int64_t registers = coalesced(pattern, {warps, span_limits}).registers();
-    bool keeps_busy = 2 * registers * warps * warp_size < 3 * product(pattern.shape);
+    bool keeps_busy = wastes_little(least_slots, registers * warps * warp_size);
     if (keeps_busy && (registers >= enough_elements || warps <= small_block)) return warps;
   }
   return 1;

@@ -1,0 +1,131 @@
+#include <cmath>
+
+#include "reference.h"
+#include "support/numbers.h"
+#include "testing.h"
+
+namespace tegula {
+namespace {
+
+TEGULA_DEVICE_SUITE(Ops);
+
+TEST_P(Ops, AddTakesEveryType) {
+  for (DType dtype : all_dtypes) {
+    Array a = random({1031}, dtype), b = random({1031}, dtype);
+    Doubles expected = reference::add(a, b);
+    for (double& value : expected) value = dtype == boolean ? std::min(value, 1.0) : value;
+    EXPECT_TRUE(matches(ops::add(a, b), expected));
+  }
+}
+
+TEST_P(Ops, AddBroadcasts) {
+  for (const auto& [first, second] : std::vector<std::pair<Shape, Shape>>{{{}, {}},
+                                                                          {{5}, {}},
+                                                                          {{37, 3}, {3}},
+                                                                          {{70, 1}, {1, 133}},
+                                                                          {{3, 1, 5, 8}, {7, 1, 8}},
+                                                                          {{2, 1, 2, 1, 2, 1, 2, 1}, {3, 1, 3, 1, 3, 1, 3}},
+                                                                          {{0, 4}, {4}}}) {
+    Array a = random(first), b = random(second), sum = ops::add(a, b);
+    EXPECT_EQ(sum.shape(), broadcast_shapes(first, second));
+    EXPECT_TRUE(matches(sum, reference::add(a, b)));
+  }
+}
+
+TEST_P(Ops, AddTakesAnyStrides) {
+  Array a = random({130, 70}), transposed = random({70, 130}).permute({1, 0});
+  EXPECT_TRUE(matches(ops::add(a, transposed), reference::add(a, transposed)));
+  Array backwards = a.as_strided({130, 70}, {-70, -1}, 130 * 70 - 1), sparse = random({130, 211}).as_strided({130, 70}, {211, 3});
+  Array out = filled(0, {70, 130}).permute({1, 0});
+  ops::add(backwards, sparse, out);
+  EXPECT_TRUE(matches(out, reference::add(backwards, sparse)));
+}
+
+TEST_P(Ops, AddWorksInPlace) {
+  Array a = random({3000}), b = random({3000});
+  Doubles expected = reference::add(a, b);
+  ops::add(a, b, a);
+  EXPECT_TRUE(matches(a, expected));
+}
+
+TEST_P(Ops, TransposeIsExact) {
+  for (DType dtype : {boolean, u8, bf16, f32, f64}) {
+    for (const Shape& shape : std::vector<Shape>{{128, 192}, {67, 131}, {1, 1}, {700, 3}, {2, 900}, {5, 3, 7, 9}, {0, 5}}) {
+      Array x = random(shape, dtype);
+      EXPECT_EQ(values_of(ops::transpose(x)), reference::transpose(x)) << to_string(x);
+    }
+  }
+  Array columns = random({100, 80}).permute({1, 0});
+  EXPECT_EQ(values_of(ops::transpose(columns)), reference::transpose(columns));
+}
+
+TEST_P(Ops, TrilinearMatchesTheWeights) {
+  for (int64_t features : {1, 2, 3, 4, 5, 6, 12, 16, 31, 33, 256, 300}) {
+    // These points reach outside [-1, 1].
+    Array feats = random({features > 32 ? 11 : 301, 8, features}), points = random({feats.size(0), 3});
+    EXPECT_TRUE(matches(ops::trilinear(feats, points), reference::trilinear(feats, points))) << features;
+  }
+}
+
+TEST_P(Ops, TrilinearTakesEveryFloatAndStride) {
+  for (auto [type, point_type] : {std::pair{f16, f16}, {f16, f32}, {bf16, bf16}, {bf16, f32}, {f64, f64}}) {
+    for (int64_t features : {3, 16}) {
+      Array feats = random({77, 8, features}, type), points = random({77, 3}, point_type);
+      EXPECT_TRUE(matches(ops::trilinear(feats, points), reference::trilinear(feats, points)));
+    }
+  }
+  Array feats = random({4, 8, 77}).permute({2, 1, 0}), points = random({3, 77}).permute({1, 0});
+  EXPECT_TRUE(matches(ops::trilinear(feats, points), reference::trilinear(feats, points)));
+}
+
+TEST_P(Ops, SoftmaxTakesAnyLength) {
+  for (DType dtype : {bf16, f16, f32, f64}) {
+    for (const Shape& shape : std::vector<Shape>{{1}, {300, 3}, {2, 5, 100}, {3, 4096}, {2, 5001}, {2, 20011}, {4, 0}}) {
+      Array x = random(shape, dtype);
+      EXPECT_TRUE(matches(ops::softmax(x), reference::softmax(x)));
+    }
+  }
+}
+
+TEST_P(Ops, SoftmaxTakesAnyStrides) {
+  for (int64_t length : {50, 17000}) {
+    Array x = random({length, 2, 3}).permute({2, 1, 0});
+    Doubles expected = reference::softmax(x);
+    ops::softmax(x, x);
+    EXPECT_TRUE(matches(x, expected));
+  }
+}
+
+TEST_P(Ops, SoftmaxSurvivesExtremes) {
+  for (int64_t length : {5, 40000}) {
+    Doubles rows(4 * length, -INFINITY);
+    rows[length - 1] = rows[length - 2] = -30000;
+    rows[length] = 30000;
+    rows[2 * length] = NAN;
+    for (DType dtype : {bf16, f32}) {
+      Array x = array(rows, {4, length}, dtype);
+      Doubles expected(2 * length);
+      expected[length - 1] = expected[length - 2] = 0.5;
+      expected[length] = 1;
+      expected.resize(4 * length, NAN);
+      EXPECT_TRUE(matches(ops::softmax(x), expected));
+    }
+  }
+}
+
+TEST(OpsInput, IsRefusedByCause) {
+  EXPECT_TRUE(refuses([] { ops::add(meta({3, 4}), meta({5})); }, {"f32[3,4] and f32[5]", "broadcast"}));
+  EXPECT_TRUE(refuses([] { ops::add(meta({3}), meta({3}, f16)); }, {"element type"}));
+  EXPECT_TRUE(refuses([] { ops::add(meta({3}), meta({3}), meta({4})); }, {"out must be f32[3]"}));
+  EXPECT_TRUE(refuses([] { ops::add(meta({3}), Array::zeros({3}, f32, Device::cpu())); }, {"different devices"}));
+  EXPECT_TRUE(refuses([] { ops::transpose(meta({3})); }, {"two axes"}));
+  EXPECT_TRUE(refuses([] { ops::trilinear(meta({3, 7, 2}), meta({3, 3})); }, {"(N,8,F)", "f32[3,7,2]"}));
+  EXPECT_TRUE(refuses([] { ops::trilinear(meta({3, 8, 2}), meta({4, 3})); }, {"(3,3)", "f32[4,3]"}));
+  EXPECT_TRUE(refuses([] { ops::trilinear(meta({3, 8, 2}), meta({3, 3}, f64)); }, {"points is f64"}));
+  EXPECT_TRUE(refuses([] { ops::trilinear(meta({3, 8, 2}, i32), meta({3, 3}, i32)); }, {"floats"}));
+  EXPECT_TRUE(refuses([] { ops::softmax(meta({3}, i64)); }, {"floats"}));
+  EXPECT_TRUE(refuses([] { ops::softmax(meta({})); }, {"one axis"}));
+}
+
+}  // namespace
+}  // namespace tegula

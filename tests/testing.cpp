@@ -1,0 +1,88 @@
+#include "testing.h"
+
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <numeric>
+#include <random>
+
+#include "reference.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula {
+
+void OnDevice::SetUp() {
+  if (device() == Device::cuda() && Device::best() != device()) GTEST_SKIP() << "no GPU";
+}
+
+Array OnDevice::filled(double value, const Shape& shape, DType dtype) {
+  return array(Doubles(product(shape), value), shape, dtype);
+}
+
+Array OnDevice::counting(const Shape& shape, DType dtype, double first) {
+  Doubles values(product(shape));
+  std::iota(values.begin(), values.end(), first);
+  return array(values, shape, dtype);
+}
+
+Array OnDevice::random(const Shape& shape, DType dtype) {
+  std::mt19937 engine(++seed_);
+  Doubles values(product(shape));
+  for (double& value : values) {
+    value = static_cast<double>(engine());
+    value = is_float(dtype) ? value / 0x1p30 - 2 : std::fmod(value, dtype == boolean ? 2 : 50);
+  }
+  return array(values, shape, dtype);
+}
+
+std::string device_name(const testing::TestParamInfo<Device>& info) { return to_string(info.param); }
+
+std::string line_at(int offset, SourceLine where) { return to_string(SourceLine(where.file, where.line + offset)); }
+
+testing::AssertionResult matches(const Array& actual, const Doubles& expected) {
+  double error = reference::error_of(actual, expected);
+  if (error <= reference::tolerance(actual.dtype())) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << to_string(actual) << " has the error " << error << "\n  actual "
+                                     << testing::PrintToString(values_of(actual)) << "\nexpected "
+                                     << testing::PrintToString(expected);
+}
+
+testing::AssertionResult refuses(const std::function<void()>& work, const std::vector<std::string>& parts) {
+  try {
+    work();
+  } catch (const Error& error) {
+    for (const std::string& part : parts) {
+      if (auto result = contains(error.what(), part); !result) return result;
+    }
+    return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure() << "nothing was refused";
+}
+
+testing::AssertionResult contains(const std::string& text, const std::string& part) {
+  return testing::AssertionResult(count_of(text, part) > 0) << "looked for '" << part << "' in:\n" << text;
+}
+
+int count_of(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+Window whole(const Tensor& tensor) {
+  Shape shape;
+  for (int axis = 0; axis < tensor.rank(); ++axis) shape.push_back(tensor.constant_size(axis));
+  return tensor.tile(shape, std::vector<Operand>(shape.size(), 0));
+}
+
+TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "tegula-test-XXXXXX") {
+  ensure(mkdtemp(path_.data()) != nullptr, "cannot make a temporary folder");
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace tegula

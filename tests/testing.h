@@ -1,0 +1,80 @@
+// What the tests share.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tegula/tegula.h"
+
+namespace tegula {
+
+inline void PrintTo(Device device, std::ostream* out) { *out << to_string(device); }
+inline void PrintTo(const Layout& layout, std::ostream* out) { *out << to_string(layout); }
+
+namespace detail {
+struct Explanation;
+}
+
+using Doubles = std::vector<double>;
+using Integers = std::vector<int64_t>;
+
+/// A test that runs once on each device, and skips where there is no GPU.
+class OnDevice : public testing::TestWithParam<Device> {
+ protected:
+  void SetUp() override;
+  static Device device() { return GetParam(); }
+
+  static Array array(const Doubles& values, const Shape& shape, DType dtype = f32) {
+    return Array::from(values, shape, dtype, device());
+  }
+  static Array array(const Doubles& values) { return array(values, {std::ssize(values)}); }
+  static Array filled(double value, const Shape& shape, DType dtype = f32);
+  /// 0, 1, 2, ... from `first` on.
+  static Array counting(const Shape& shape, DType dtype = f32, double first = 0);
+  /// Floats in [-2, 2), or integers below 50. Each call gives other values, the same in every run.
+  Array random(const Shape& shape, DType dtype = f32);
+
+ private:
+  uint32_t seed_ = 0;
+};
+
+std::string device_name(const testing::TestParamInfo<Device>& info);
+
+#define TEGULA_SUITE_ON(Suite, ...) \
+  class Suite : public OnDevice {}; \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values(__VA_ARGS__), device_name)
+#define TEGULA_DEVICE_SUITE(Suite) TEGULA_SUITE_ON(Suite, Device::cpu(), Device::sim(), Device::cuda())
+#define TEGULA_GPU_SUITE(Suite) TEGULA_SUITE_ON(Suite, Device::cuda())
+
+inline Doubles values_of(const Array& array) { return array.to_vector<double>(); }
+inline Array meta(const Shape& shape, DType dtype = f32) { return Array::empty(shape, dtype, Device::meta()); }
+/// "file.cpp:12", as messages name a line of the calling file.
+std::string line_at(int offset, SourceLine where = SourceLine());
+
+/// Within a few roundings of the array's type.
+testing::AssertionResult matches(const Array& actual, const Doubles& expected);
+/// `work` throws an Error whose message holds each of `parts`.
+testing::AssertionResult refuses(const std::function<void()>& work, const std::vector<std::string>& parts);
+testing::AssertionResult contains(const std::string& text, const std::string& part);
+int count_of(const std::string& text, const std::string& part);
+
+/// The whole of a tensor as one tile.
+Window whole(const Tensor& tensor);
+
+/// A new, empty folder that goes away again.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  ~TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace tegula
