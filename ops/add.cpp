@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 
 #include "common.h"
 
@@ -8,8 +7,9 @@ namespace tegula::ops {
 namespace {
 
 void add_kernel(Tensor a, Tensor b, Tensor out, const Shape& tile) {
-  for (int axis = 0; axis < out.rank(); ++axis)
+  for (int axis = 0; axis < out.rank(); ++axis) {
     require(a.size(axis) == out.size(axis) && b.size(axis) == out.size(axis));
+  }
   Tiles A = a.tiles(tile), B = b.tiles(tile), Out = out.tiles(tile);
   auto at = grid(Out);
   store(Out(at), load(A(at)) + load(B(at)));
@@ -20,7 +20,7 @@ Shape result_shape(const Array& a, const Array& b) {
   if (a.dtype() != b.dtype()) refuse("add", both() + " differ in element type");
   std::optional<Shape> shape = broadcast_shapes(a.shape(), b.shape());
   if (!shape) refuse("add", both() + " do not broadcast: from the last axis back, extents must be equal or 1");
-  return *shape;
+  return std::move(*shape);
 }
 
 /// A line along the output, unless an input lies the other way: then a square, so that both move whole lines.
@@ -35,7 +35,7 @@ Shape choose_tile(const std::vector<Array>& arrays) {
     elements = 4096;
     break;
   }
-  return grown(tile, shape, elements);
+  return grown(std::move(tile), shape, elements);
 }
 
 }  // namespace
@@ -43,12 +43,7 @@ Shape choose_tile(const std::vector<Array>& arrays) {
 void add(const Array& a, const Array& b, const Array& out, Stream stream) {
   static const Kernel kernel(add_kernel, "add");
   check_output("add", out, a.dtype(), result_shape(a, b));
-  std::vector<int> order(out.rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](int i, int j) { return std::abs(out.strides()[i]) > std::abs(out.strides()[j]); });
-  std::vector<Array> views = with_fewest_axes(
-      {a.broadcast_to(out.shape()).permute(order), b.broadcast_to(out.shape()).permute(order), out.permute(order)});
+  std::vector<Array> views = with_fewest_axes({&a, &b, &out});
   kernel.on(stream)(views[0], views[1], views[2], choose_tile(views));
 }
 

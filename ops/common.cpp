@@ -1,6 +1,7 @@
 #include "common.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace tegula::ops {
 
@@ -16,26 +17,35 @@ void check_output(const char* operation, const Array& out, DType dtype, const Sh
          "out must be " + to_string(Array::empty(shape, dtype, Device::meta())) + ", but is " + to_string(out));
 }
 
-std::vector<Array> with_fewest_axes(const std::vector<Array>& arrays, int kept) {
-  const Shape& full = arrays[0].shape();
-  int rank = arrays[0].rank();
+std::vector<Array> with_fewest_axes(std::initializer_list<const Array*> arrays, int kept) {
+  const Array& model = **std::rbegin(arrays);
+  auto stride_of = [&](const Array* array, int axis) {
+    axis -= model.rank() - array->rank();
+    return axis < 0 || array->shape()[axis] == 1 ? 0 : array->strides()[axis];
+  };
+  auto is_slower = [&](int a, int b) { return std::abs(model.strides()[a]) > std::abs(model.strides()[b]); };
+  int free_axes = model.rank() - kept;
+  std::vector<int> axes;
+  axes.reserve(model.rank());
+  for (int axis = 0; axis < free_axes; ++axis) {
+    if (model.shape()[axis] != 1) axes.insert(std::upper_bound(axes.begin(), axes.end(), axis, is_slower), axis);
+  }
+  for (int axis = free_axes; axis < model.rank(); ++axis) axes.push_back(axis);
+
+  // Each run of axes that is packed in every array keeps only its last one, with the extent of them all.
   Shape shape;
-  std::vector<Shape> strides(arrays.size());
-  for (int axis = 0; axis < rank; ++axis) {
-    bool may_go = axis < rank - kept, merges = may_go && !shape.empty();
-    if (may_go && full[axis] == 1) continue;
-    for (size_t i = 0; i < arrays.size(); ++i)
-      merges = merges && strides[i].back() == arrays[i].strides()[axis] * full[axis];
-    if (!merges) shape.push_back(1);
-    shape.back() *= full[axis];
-    for (size_t i = 0; i < arrays.size(); ++i) {
-      strides[i].resize(shape.size());
-      strides[i].back() = arrays[i].strides()[axis];
-    }
+  for (int axis : axes) {
+    auto continues = [&](const Array* array) { return stride_of(array, axes[shape.size() - 1]) == stride_of(array, axis) * model.shape()[axis]; };
+    if (shape.empty() || axis >= free_axes || !std::all_of(arrays.begin(), arrays.end(), continues)) shape.push_back(1);
+    shape.back() *= model.shape()[axis];
+    axes[shape.size() - 1] = axis;
   }
   std::vector<Array> views;
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    views.push_back(shape.empty() ? arrays[i].as_strided({1}, {1}) : arrays[i].as_strided(shape, strides[i]));
+  views.reserve(arrays.size());
+  for (const Array* array : arrays) {
+    Shape strides(std::max<size_t>(shape.size(), 1));
+    for (size_t i = 0; i < shape.size(); ++i) strides[i] = stride_of(array, axes[i]);
+    views.push_back(array->as_strided(shape.empty() ? Shape{1} : shape, std::move(strides)));
   }
   return views;
 }

@@ -16,9 +16,9 @@ void check_output(const char* operation, const Array& out, DType dtype, const Sh
 /// The type in which to compute with elements of this one.
 inline DType working_type(DType dtype) { return dtype == f64 ? f64 : f32; }
 
-/// Views of `arrays`, which have one shape, with as few axes as their strides allow, and at least one. The last
-/// `kept` axes stay as they are.
-std::vector<Array> with_fewest_axes(const std::vector<Array>& arrays, int kept = 0);
+/// Views of `arrays` for a kernel that may visit elements in any order: broadcast to the last array's shape, with the
+/// axes in its memory order, and as few of them as the strides allow, but at least one. The last `kept` axes stay.
+std::vector<Array> with_fewest_axes(std::initializer_list<const Array*> arrays, int kept = 0);
 
 /// The power of two that covers `size`, but at most `limit`.
 int64_t covering(int64_t size, int64_t limit);

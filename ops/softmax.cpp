@@ -48,7 +48,7 @@ void softmax(const Array& x, const Array& out, Stream stream) {
   static const Kernel in_one_tile(softmax_kernel, "softmax"), streaming(streaming_softmax_kernel, "streaming_softmax");
   check_input(x);
   check_output("softmax", out, x.dtype(), x.shape());
-  std::vector<Array> views = with_fewest_axes({x, out}, 1);
+  std::vector<Array> views = with_fewest_axes({&x, &out}, 1);
   int64_t length = x.size(-1), longest_tile = 65536 / size_of(working_type(x.dtype()));
   if (length > longest_tile) return streaming.on(stream)(views[0], views[1], longest_tile / 2);
   Shape tile(views[0].rank(), 1);

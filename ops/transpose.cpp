@@ -12,6 +12,7 @@ std::vector<T> last_two_swapped(std::vector<T> items) {
 }
 
 void transpose_kernel(Tensor x, Tensor out, const Shape& tile) {
+  require(out.size(-2) == x.size(-1) && out.size(-1) == x.size(-2));
   Tiles X = x.tiles(tile), Out = out.tiles(last_two_swapped(tile));
   auto at = grid(X);
   store(Out(last_two_swapped(at)), transpose(load(X(at))));

@@ -51,7 +51,7 @@ class Array {
   Array narrow(int axis, int64_t start, int64_t length) const;
   Array broadcast_to(const Shape& shape) const;
   /// Any view within the same memory. `offset` counts from this array's first element.
-  Array as_strided(const Shape& shape, const Shape& strides, int64_t offset = 0) const;
+  Array as_strided(Shape shape, Shape strides, int64_t offset = 0) const;
 
   /// A row-major copy.
   Array to(Device device) const;

@@ -1,6 +1,7 @@
 #include "cpu/interpreter.h"
 
 #include <algorithm>
+#include <span>
 
 #include "cpu/tile_data.h"
 #include "ir/view.h"
@@ -14,7 +15,7 @@ using namespace ir;
 
 class Interpreter {
  public:
-  Interpreter(const Function& function, Arguments arguments)
+  Interpreter(const Function& function, const Arguments& arguments)
       : function_(function), arguments_(arguments), values_(function.value_count()) {}
 
   void run(std::span<Op* const> ops) {
@@ -57,7 +58,7 @@ class Interpreter {
   }
 
   void run_op(const Op& op) {
-    if (is_parameter(op.code)) return set_scalar(op.result(), parameter_value(op.code, op.attributes, arguments_));
+    if (is_parameter(op.code)) return set_scalar(op.result(), parameter_value(op, arguments_));
     switch (op.code) {
       case Code::constant: return set_scalar(op.result(), {op.attributes[0]});
       case Code::require: return;
@@ -136,7 +137,7 @@ class Interpreter {
 
   char* address(Value view, Number offset) const {
     const ArgumentValue& argument =
-        arguments_[function_[function_[view].definition->operands[0]].definition->attributes[0]];
+        arguments_.values[function_[function_[view].definition->operands[0]].definition->attributes[0]];
     return argument.data + offset.bits * argument.element_bytes;
   }
 
@@ -172,12 +173,12 @@ class Interpreter {
   }
 
   const Function& function_;
-  Arguments arguments_;
+  const Arguments& arguments_;
   std::vector<TileData> values_;
 };
 
 }  // namespace
 
-void interpret(const Function& traced, Arguments arguments) { Interpreter(traced, arguments).run(traced.body.ops); }
+void interpret(const Function& traced, const Arguments& arguments) { Interpreter(traced, arguments).run(traced.body.ops); }
 
 }  // namespace tegula::cpu

@@ -6,6 +6,6 @@
 
 namespace tegula::cpu {
 
-void interpret(const ir::Function& traced, ir::Arguments arguments);
+void interpret(const ir::Function& traced, const ir::Arguments& arguments);
 
 }  // namespace tegula::cpu

@@ -31,6 +31,7 @@ class Emitter {
     int64_t argument = op.attributes[0];
     std::string& name = names_[op.result().id] = cat("arg", argument);
     if (op.code == Code::size || op.code == Code::stride) name += cat('_', op.code, op.attributes[1]);
+    if (op.code == Code::grid_reciprocal) name = cat("grid", argument, op.attributes[1] == 0 ? "_multiplier" : "_shift");
     std::string type = type_name({function_.dtype(op.result())});
     if (op.code != Code::memory) return cat(type, ' ', name);
     if (!writes_argument(function_, argument)) read_only_.insert(op.result());

@@ -39,12 +39,12 @@ double AccessSummary::sector_efficiency() const {
 std::vector<Report> explain(const std::function<void()>& work, const std::string& target) {
   std::optional<Target> chosen = target.empty() ? std::nullopt : std::optional(Target::named(target));
   std::vector<Report> reports;
-  runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& call, int64_t blocks) {
+  runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& call) {
     Target chip = chosen ? *chosen : program.target();
     auto explanation = std::make_shared<detail::Explanation>(
-        detail::Explanation{call.describe(program.source()), chip, blocks, passes::compile(program.masked(), chip)});
+        detail::Explanation{call.describe(program.source()), chip, call.arguments.blocks, passes::compile(program.masked(), chip)});
     const passes::Compiled& compiled = explanation->compiled;
-    explanation->accesses = summarise_accesses(compiled, simulator::sample(compiled.threads, call.values, blocks));
+    explanation->accesses = summarise_accesses(compiled, simulator::sample(compiled.threads, call.arguments));
     reports.emplace_back(explanation);
   });
   work();

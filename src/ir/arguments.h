@@ -1,8 +1,6 @@
 // The arguments of one call, as the back ends see them.
 #pragma once
 
-#include <span>
-
 #include "ir/ir.h"
 
 namespace tegula::ir {
@@ -20,14 +18,15 @@ struct ArgumentValue {
   /// For the simulator: a flag for each byte, indexed like `data`, that says it was written. Null if all count as such.
   uint8_t* initialised = nullptr;
 };
-using Arguments = std::span<const ArgumentValue>;
 
-/// The value of a `size`, `stride` or `scalar`, or the address that a `memory` stands for.
-inline Number parameter_value(Code code, const Shape& attributes, Arguments arguments) {
-  const ArgumentValue& argument = arguments[attributes[0]];
-  if (code == Code::memory) return {reinterpret_cast<int64_t>(argument.data)};
-  if (code == Code::scalar) return argument.number;
-  return {(code == Code::size ? argument.sizes : argument.strides)[attributes[1]]};
-}
+struct Arguments {
+  std::vector<ArgumentValue> values;
+  /// Filled in by the launch plan.
+  Shape grid_extents;
+  int64_t blocks = 0;
+};
+
+/// The value of a parameter. For a `memory`, that is its address.
+Number parameter_value(const Op& parameter, const Arguments& arguments);
 
 }  // namespace tegula::ir

@@ -24,7 +24,7 @@ Effect effect_of(Code code) {
 
 std::string to_string(Code code) {
   static constexpr std::array names{"constant",      "iota",       "memory",
-                                    "size",          "stride",     "scalar",
+                                    "size",          "stride",     "scalar", "grid_reciprocal",
                                     "negate",        "abs",        "bit_not",
                                     "exp",           "exp2",       "log",
                                     "log2",          "sqrt",       "rsqrt",

@@ -14,6 +14,7 @@ enum class Code : uint8_t {
   size,      // [argument, axis]
   stride,    // [argument, axis]
   scalar,    // [argument]
+  grid_reciprocal,  // [axis, 0 for the multiplier or 1 for the shift]: n / extent = n * multiplier >> shift, for n < 2^31
 
   // Elementwise. An operand has the result's shape, or rank 0.
   negate,
@@ -98,7 +99,7 @@ enum class Code : uint8_t {
 constexpr bool is_elementwise(Code code) { return code >= Code::negate && code <= Code::select; }
 constexpr bool is_comparison(Code code) { return code >= Code::less && code <= Code::not_equal; }
 constexpr bool is_movement(Code code) { return code >= Code::broadcast && code <= Code::convert; }
-constexpr bool is_parameter(Code code) { return code >= Code::memory && code <= Code::scalar; }
+constexpr bool is_parameter(Code code) { return code >= Code::memory && code <= Code::grid_reciprocal; }
 constexpr bool is_thread_only(Code code) { return code >= Code::thread_index; }
 constexpr bool is_tile_only(Code code) { return code == Code::iota || (code >= Code::broadcast && code <= Code::grid); }
 

@@ -122,6 +122,7 @@ Facts derive(const Function& function, const Op& op, size_t result) {
     case Code::iota: return {0, type.shape[0] - 1};
     case Code::size:
     case Code::stride: return parameter_facts(function, op);
+    case Code::grid_reciprocal: return {0, op.attributes[1] == 0 ? highest(u32) : 62};
     case Code::grid: return facts_of_index(function, facts_of_constant(0), op.operands[result], 1);
     case Code::thread_index: return {0, function.threads() - 1};
     case Code::block_index: return {0, function.signature.wide ? INT64_MAX - 1 : max_launch_blocks - 1};

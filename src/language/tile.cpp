@@ -107,7 +107,7 @@ Tile Tile::reshape(Shape shape, SourceLine where) const {
   check_tile_shape(Trace::at(where), shape);
   if (open != shape.end()) *open = product(from) / product(shape);
   if (product(shape) != product(from)) fail_at(where, "cannot reshape ", from, " to ", asked, ": the sizes differ");
-  return moved(*this, Code::reshape, shape, {}, where);
+  return shape == from ? *this : moved(*this, Code::reshape, shape, {}, where);
 }
 
 Tile Tile::permute(const std::vector<int>& axes, SourceLine where) const {

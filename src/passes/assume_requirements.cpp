@@ -12,13 +12,11 @@ using namespace ir;
 
 class Assumer : public Rewriter {
  public:
-  explicit Assumer(const Function& function)
-      : Rewriter(function), equal_sizes_(static_cast<int>(function.signature.arguments.size()) * max_rank) {
+  Assumer(const Function& function, const Function& simplified) : Rewriter(function), equal_sizes_(static_cast<int>(function.signature.arguments.size()) * max_rank) {
     std::map<int, int64_t> known;
     for (const SizeGuard& guard : function.guards) known[slot(guard.argument, guard.axis)] = guard.size;
-    for (const Op* op : function.body.ops) {
-      if (op->code == Code::require) learn(op->operands[0], known);
-    }
+    for (const Op* op : simplified.body.ops) {
+ if (op->code == Code::require) learn(simplified, op->operands[0], known); }
     for (auto [member, size] : known) known_sizes_[equal_sizes_.find(member)] = size;
   }
 
@@ -27,15 +25,15 @@ class Assumer : public Rewriter {
   static int slot(const Op& size) { return slot(size.attributes[0], size.attributes[1]); }
   const AxisTraits& traits(int slot) const { return source.signature.arguments[slot / max_rank].axes[slot % max_rank]; }
 
-  void learn(Value condition, std::map<int, int64_t>& known) {
-    if (const Op* both = source.defined_by(condition, Code::bit_and)) {
-      for (Value part : both->operands) learn(part, known);
+  void learn(const Function& function, Value condition, std::map<int, int64_t>& known) {
+    if (const Op* both = function.defined_by(condition, Code::bit_and)) {
+      for (Value part : both->operands) learn(function, part, known);
     }
-    const Op* equality = source.defined_by(condition, Code::equal);
-    const Op* size = equality != nullptr ? source.defined_by(equality->operands[0], Code::size) : nullptr;
+    const Op* equality = function.defined_by(condition, Code::equal);
+    const Op* size = equality != nullptr ? function.defined_by(equality->operands[0], Code::size) : nullptr;
     if (size == nullptr) return;
-    if (auto number = source.constant(equality->operands[1])) known[slot(*size)] = number->bits;
-    if (const Op* other = source.defined_by(equality->operands[1], Code::size)) {
+    if (auto number = function.constant(equality->operands[1])) known[slot(*size)] = number->bits;
+    if (const Op* other = function.defined_by(equality->operands[1], Code::size)) {
       // The size that stands for both is the one with the larger known divisor.
       int a = equal_sizes_.find(slot(*size)), b = equal_sizes_.find(slot(*other));
       if (traits(a).size_divisor < traits(b).size_divisor) std::swap(a, b);
@@ -61,6 +59,9 @@ class Assumer : public Rewriter {
   void rewrite(const Op& op) override {
     if (op.code == Code::size || op.code == Code::stride) {
       map(op.result(), op.code == Code::size ? size(slot(op)) : stride(slot(op)));
+    } else if (effect_of(op.code) == Effect::none) {
+      // Not simplified: x * 0 has x's edges.
+      map(op.result(), builder.intern(op.code, source.type(op.result()), mapped(op.operands), op.attributes));
     } else if (op.code != Code::require) {
       Rewriter::rewrite(op);
     }
@@ -72,6 +73,6 @@ class Assumer : public Rewriter {
 
 }  // namespace
 
-Function assume_requirements(const Function& function) { return Assumer(function).run(); }
+Function assume_requirements(const Function& traced, const Function& simplified) { return Assumer(traced, simplified).run(); }
 
 }  // namespace tegula::passes

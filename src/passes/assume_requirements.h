@@ -6,6 +6,7 @@
 
 namespace tegula::passes {
 
-ir::Function assume_requirements(const ir::Function& function);
+/// Rewrites `traced`. The requirements are read from its simplified form.
+ir::Function assume_requirements(const ir::Function& traced, const ir::Function& simplified);
 
 }  // namespace tegula::passes

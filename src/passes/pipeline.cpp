@@ -27,7 +27,7 @@ Prepared prepare(Function traced) {
   order_canonically(traced);
   verify(traced, Stage::traced);
   Function simplified = ir::Rewriter(traced).run();
-  Function assumed = assume_requirements(simplified);
+  Function assumed = assume_requirements(traced, simplified);
   verify(assumed, Stage::traced);
   Function masked = resolve_edges(assumed);
   verify(masked, Stage::masked);

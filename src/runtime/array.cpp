@@ -18,12 +18,17 @@ using detail::Storage;
 /// Well inside the range that the compiler assumes of sizes and strides.
 constexpr int64_t max_elements = ir::wide_limit / 16;
 
+bool is_too_large(int64_t a, int64_t b) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) || product > max_elements || product < -max_elements;
+}
+
 void check_shape(const Shape& shape) {
   if (shape.size() > ir::max_rank) fail("an array has at most ", ir::max_rank, " axes, not ", shape.size());
   int64_t count = 1;
   for (int64_t extent : shape) {
     if (extent < 0) fail("the shape ", shape, " has a negative extent");
-    if (extent > max_elements / count) fail("the shape ", shape, " has more than 2^52 elements");
+    if (is_too_large(count, extent)) fail("the shape ", shape, " has more than 2^52 elements");
     count *= std::max<int64_t>(extent, 1);
   }
 }
@@ -32,8 +37,7 @@ void check_view(const Shape& shape, const Shape& strides) {
   check_shape(shape);
   if (strides.size() != shape.size()) fail("the strides ", strides, " do not match the shape ", shape);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    int64_t most = max_elements / std::max<int64_t>(shape[axis], 1);
-    if (strides[axis] > most || strides[axis] < -most) fail("the strides ", strides, " reach past 2^52 elements");
+    if (is_too_large(std::max<int64_t>(shape[axis], 1), strides[axis])) fail("the strides ", strides, " reach past 2^52 elements");
   }
 }
 
@@ -110,16 +114,15 @@ void* Array::data() const {
   return data_;
 }
 
-Array Array::as_strided(const Shape& shape, const Shape& strides, int64_t offset) const {
+Array Array::as_strided(Shape shape, Shape strides, int64_t offset) const {
   check_view(shape, strides);
-  Array view(storage_, dtype_, shape, strides, device_);
   auto [begin, end] = offset_range(shape, strides);
-  if (begin == end) return view;
-  int64_t before = (data_ - storage_->begin()) / size_of(dtype_), total = storage_->bytes() / size_of(dtype_);
-  if (offset < -before - begin || offset > total - before - end) {
+  int64_t bytes = size_of(dtype_), before = data_ - storage_->begin();
+  if (begin != end && (is_too_large(offset, 1) || before + (offset + begin) * bytes < 0 || before + (offset + end) * bytes > storage_->bytes())) {
     fail("a view of shape ", shape, " with strides ", strides, " at offset ", offset, " leaves the memory of ", *this);
   }
-  view.data_ = data_ + offset * size_of(dtype_);
+  Array view(storage_, dtype_, std::move(shape), std::move(strides), device_);
+  if (begin != end) view.data_ = data_ + offset * bytes;
   return view;
 }
 

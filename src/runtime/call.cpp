@@ -84,19 +84,20 @@ const char* mismatch(const Parameter& parameter, const Argument& argument) {
 
 }  // namespace
 
-void Call::bind(const Source& source, std::span<const Argument> arguments) {
-  given = arguments;
-  if (arguments.size() != source.parameters.size()) {
-    fail_at(source.where, describe(source), " has ", arguments.size(), " arguments, but the kernel takes ",
+void Call::bind(const Source& source, std::span<const Argument> passed) {
+  given = passed;
+  std::vector<ArgumentValue>& values = arguments.values;
+  if (given.size() != source.parameters.size()) {
+    fail_at(source.where, describe(source), " has ", given.size(), " arguments, but the kernel takes ",
             source.parameters.size());
   }
-  values.assign(arguments.size(), {});
-  signature.arguments.assign(arguments.size(), {});
+  values.assign(given.size(), {});
+  signature.arguments.assign(given.size(), {});
   signature.wide = false;
   device = Device::cpu();
   const Array* first_array = nullptr;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const Argument& argument = arguments[i];
+  for (size_t i = 0; i < given.size(); ++i) {
+    const Argument& argument = given[i];
     ArgumentTraits& traits = signature.arguments[i];
     if (const char* wanted = mismatch(source.parameters[i], argument)) {
       fail_at(source.where, "argument ", i + 1, " of ", describe(source), " must be ", wanted);

@@ -18,12 +18,12 @@ struct Source {
 
 struct Call {
   /// Reuses this object's memory, so that a launch allocates nothing.
-  void bind(const Source& source, std::span<const detail::Argument> arguments);
+  void bind(const Source& source, std::span<const detail::Argument> passed);
   /// "name(f32[3,4], 8)"
   std::string describe(const Source& source) const;
 
   std::span<const detail::Argument> given;
-  std::vector<ir::ArgumentValue> values;
+  ir::Arguments arguments;
   ir::Signature signature;
   Device device = Device::cpu();
 };

@@ -46,12 +46,12 @@ void Kernel::call(Stream stream, std::span<const detail::Argument> arguments) co
   runtime::Call& call = thread_call;
   call.bind(cache_->source, arguments);
   const runtime::Program* program = &cache_->program_for(call);
-  int64_t blocks = program->check(call);
-  if (blocks > ir::max_launch_blocks && !call.signature.wide) {
+  program->check(call);
+  if (call.arguments.blocks > ir::max_launch_blocks && !call.signature.wide) {
     call.signature.wide = true;
     program = &cache_->program_for(call);
   }
-  if (!runtime::CallObserver::notify(*program, call, blocks)) program->run(call, blocks, stream);
+  if (!runtime::CallObserver::notify(*program, call)) program->run(call, stream);
 }
 
 }  // namespace tegula

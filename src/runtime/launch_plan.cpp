@@ -24,7 +24,7 @@ int LaunchPlan::add_step(const Function& function, Value value, std::vector<int>
   return step_of[value.id] = static_cast<int>(steps_.size()) - 1;
 }
 
-LaunchPlan::Outcome LaunchPlan::evaluate(Arguments arguments) const {
+const Op* LaunchPlan::evaluate(Arguments& arguments) const {
   thread_local std::vector<Number> scratch;
   std::vector<Number>& values = scratch;
   values.resize(std::max(values.size(), steps_.size()));
@@ -33,23 +33,23 @@ LaunchPlan::Outcome LaunchPlan::evaluate(Arguments arguments) const {
     if (op->code == Code::constant) {
       values[i] = {op->attributes[0]};
     } else if (is_parameter(op->code)) {
-      values[i] = parameter_value(op->code, op->attributes, arguments);
+      values[i] = parameter_value(*op, arguments);
     } else {
       values[i] = ir::evaluate(op->code, from, to, values[operands[0]], values[operands[1]], values[operands[2]]);
     }
   }
   for (auto [step, op] : requirements_) {
-    if (values[step].bits == 0) return {op};
+    if (values[step].bits == 0) return op;
   }
-  Outcome outcome;
+  arguments.grid_extents.clear();
+  arguments.blocks = 1;
   for (int step : extents_) {
-    if (values[step].bits <= 0) return {nullptr, 0};
+    if (arguments.grid_extents.emplace_back(values[step].bits) <= 0) arguments.blocks = 0;
   }
-  for (int step : extents_) {
-    if (values[step].bits > wide_limit / outcome.blocks) fail_at(grid_->where, "this grid has more than 2^56 blocks");
-    outcome.blocks *= values[step].bits;
+  for (int64_t extent : arguments.grid_extents) {
+    if (__builtin_mul_overflow(arguments.blocks, extent, &arguments.blocks)) fail_at(grid_->where, "this grid has more than 2^63 blocks");
   }
-  return outcome;
+  return nullptr;
 }
 
 }  // namespace tegula::runtime

@@ -10,12 +10,8 @@ class LaunchPlan {
   /// `simplified` must outlive the plan.
   explicit LaunchPlan(const ir::Function& simplified);
 
-  struct Outcome {
-    /// The first `require` that does not hold.
-    const ir::Op* unmet = nullptr;
-    int64_t blocks = 1;
-  };
-  Outcome evaluate(ir::Arguments arguments) const;
+  /// Fills in the grid. Returns the first `require` that does not hold, or null.
+  const ir::Op* evaluate(ir::Arguments& arguments) const;
 
  private:
   struct Step {

@@ -35,8 +35,8 @@ class Observer {
   Observer* outer_;
 };
 
-/// Gets each checked call and its number of blocks. The call then does not run.
-using CallObserver = Observer<const Program&, const Call&, int64_t>;
+/// Gets each checked call, which then does not run.
+using CallObserver = Observer<const Program&, const Call&>;
 /// Gets the thread IR and the counts of each run on the simulator.
 using SimulationObserver = Observer<const ir::Function&, const simulator::Counts&>;
 

@@ -18,7 +18,7 @@ using detail::Parameter;
 
 ir::Function trace(const Source& source, const Call& call) {
   std::vector<Shape> shapes;
-  for (const ir::ArgumentValue& value : call.values)
+  for (const ir::ArgumentValue& value : call.arguments.values)
     shapes.emplace_back(value.sizes.begin(), value.sizes.begin() + value.rank);
   detail::Trace trace(source.name, call.signature, shapes);
   detail::Trace::at(source.where);
@@ -29,7 +29,7 @@ ir::Function trace(const Source& source, const Call& call) {
     switch (source.parameters[i].kind) {
       case Parameter::Kind::tensor: values.push_back(&tensors.emplace_back(trace.tensor_argument(i))); break;
       case Parameter::Kind::scalar: values.push_back(&scalars.emplace_back(trace.scalar_argument(i))); break;
-      case Parameter::Kind::integer: values.push_back(&call.values[i].number.bits); break;
+      case Parameter::Kind::integer: values.push_back(&call.arguments.values[i].number.bits); break;
       case Parameter::Kind::object: values.push_back(call.given[i].object); break;
     }
   }
@@ -46,7 +46,7 @@ Program::Program(const Source& source, const Call& call)
       plan_(prepared_.simplified) {
   for (size_t i = 0; i < source.parameters.size(); ++i) {
     const Parameter& parameter = source.parameters[i];
-    integers_.push_back(call.values[i].number.bits);
+    integers_.push_back(call.arguments.values[i].number.bits);
     objects_.push_back(parameter.kind == Parameter::Kind::object ? parameter.copy(call.given[i].object) : nullptr);
     if (writes_argument(prepared_.simplified, static_cast<int64_t>(i))) written_.push_back(i);
   }
@@ -56,37 +56,35 @@ bool Program::serves(const Call& call) const {
   if (call.device != device_ || call.signature != prepared_.traced.signature) return false;
   for (size_t i = 0; i < source_.parameters.size(); ++i) {
     const Parameter& parameter = source_.parameters[i];
-    if (parameter.kind == Parameter::Kind::integer && integers_[i] != call.values[i].number.bits) return false;
+    if (parameter.kind == Parameter::Kind::integer && integers_[i] != call.arguments.values[i].number.bits) return false;
     if (parameter.kind == Parameter::Kind::object && !parameter.equal(objects_[i].get(), call.given[i].object))
       return false;
   }
   for (const ir::SizeGuard& guard : prepared_.traced.guards) {
-    if (call.values[guard.argument].sizes[guard.axis] != guard.size) return false;
+    if (call.arguments.values[guard.argument].sizes[guard.axis] != guard.size) return false;
   }
   return true;
 }
 
 void Program::check_overlap(const Call& call, size_t written) const {
-  if (overlaps_itself(call.values[written])) {
+  if (overlaps_itself(call.arguments.values[written])) {
     fail_at(
         source_.where, "argument ", written + 1, " of ", call.describe(source_),
         " is written, but its elements overlap each other, as they do with a stride of 0; write into a dense array");
   }
-  for (size_t other = 0; other < call.values.size(); ++other) {
+  for (size_t other = 0; other < call.arguments.values.size(); ++other) {
     if (call.signature.arguments[other].same_as == written &&
         call.signature.arguments[other].kind == ir::ArgumentTraits::Kind::tensor)
       continue;
-    if (!overlap(call.values[written], call.values[other])) continue;
+    if (!overlap(call.arguments.values[written], call.arguments.values[other])) continue;
     fail_at(source_.where, "argument ", written + 1, " of ", call.describe(source_),
             " is written, and overlaps argument ", other + 1, " without being the same view; write into another array");
   }
 }
 
-int64_t Program::check(const Call& call) const {
-  LaunchPlan::Outcome outcome = plan_.evaluate(call.values);
-  if (outcome.unmet != nullptr) fail_at(outcome.unmet->where, outcome.unmet->text, ", in ", call.describe(source_));
+void Program::check(Call& call) const {
+  if (const ir::Op* unmet = plan_.evaluate(call.arguments)) fail_at(unmet->where, unmet->text, ", in ", call.describe(source_));
   for (size_t written : written_) check_overlap(call, written);
-  return outcome.blocks;
 }
 
 ir::Target Program::target() const {
@@ -106,7 +104,7 @@ void Program::compile() const {
   is_compiled_ = true;
 }
 
-void Program::launch(const Call& call, int64_t blocks, Stream stream) const {
+void Program::launch(const Call& call, Stream stream) const {
   thread_local std::vector<uint64_t> thread_words;
   thread_local std::vector<void*> thread_pointers;
   std::vector<uint64_t>& words = thread_words;
@@ -115,24 +113,24 @@ void Program::launch(const Call& call, int64_t blocks, Stream stream) const {
   pointers.clear();
   for (const ir::Op* op : parameters_) {
     // The driver takes as many of the low bytes as the parameter has.
-    ir::Number value = parameter_value(op->code, op->attributes, call.values);
+    ir::Number value = parameter_value(*op, call.arguments);
     words.push_back(value.bits);
     if (op->code == ir::Code::scalar) write_number(&words.back(), threads_->dtype(op->result()), value);
   }
   uint64_t& first_block = words.emplace_back(0);
   for (uint64_t& word : words) pointers.push_back(&word);
-  for (int64_t left = blocks; left > 0; left -= ir::max_launch_blocks) {
-    first_block = blocks - left;
+  for (int64_t left = call.arguments.blocks; left > 0; left -= ir::max_launch_blocks) {
+    first_block = call.arguments.blocks - left;
     module_->launch(std::min(left, ir::max_launch_blocks), pointers.data(), stream.handle());
   }
 }
 
-void Program::run(const Call& call, int64_t blocks, Stream stream) const {
-  if (blocks == 0 || device_.kind() == Device::Kind::meta) return;
-  if (device_.kind() == Device::Kind::cpu) return cpu::interpret(prepared_.traced, call.values);
+void Program::run(const Call& call, Stream stream) const {
+  if (call.arguments.blocks == 0 || device_.kind() == Device::Kind::meta) return;
+  if (device_.kind() == Device::Kind::cpu) return cpu::interpret(prepared_.traced, call.arguments);
   if (!is_compiled_) compile();
-  if (device_.kind() == Device::Kind::cuda) return launch(call, blocks, stream);
-  SimulationObserver::notify(*threads_, simulator::simulate(*threads_, call.values, blocks));
+  if (device_.kind() == Device::Kind::cuda) return launch(call, stream);
+  SimulationObserver::notify(*threads_, simulator::simulate(*threads_, call.arguments));
 }
 
 }  // namespace tegula::runtime

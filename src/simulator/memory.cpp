@@ -43,9 +43,9 @@ int64_t count_bank_conflicts(const std::array<int64_t, warp_size>& addresses, La
 
 }  // namespace
 
-Memory::Memory(const Function& function, Arguments arguments, bool dry)
+Memory::Memory(const Function& function, const Arguments& arguments, bool dry)
     : function_(function), arguments_(arguments), dry_(dry), shared_(ceil_div(function.shared_bytes, vector_bytes)) {
-  for (int argument = 0; argument < std::ssize(arguments); ++argument) {
+  for (int argument = 0; argument < std::ssize(arguments.values); ++argument) {
     if (writes_argument(function, argument)) global_histories_[argument];
   }
   walk(function.body, [&](const Op& op) {
@@ -62,7 +62,7 @@ Memory::Place Memory::place_of(Value memory) {
   if (op.code == Code::shared_buffer) {
     return {-1, shared_[0].data() + op.attributes[0], size_of(type.dtype), 0, product(type.shape)};
   }
-  const ArgumentValue& argument = arguments_[op.attributes[0]];
+  const ArgumentValue& argument = arguments_.values[op.attributes[0]];
   return {static_cast<int>(op.attributes[0]), argument.data, argument.element_bytes, argument.begin, argument.end};
 }
 
@@ -120,7 +120,7 @@ void Memory::check_history(const Event& event, const Place& place, int64_t offse
   } else {
     if (auto history = global_histories_.find(place.argument); history != global_histories_.end())
       visit(history->second, offset);
-    if (uint8_t* flags = arguments_[place.argument].initialised) {
+    if (uint8_t* flags = arguments_.values[place.argument].initialised) {
       flags += offset * place.element_bytes;
       if (written != nullptr) std::fill_n(flags, place.element_bytes, 1);
       is_initialised = std::find(flags, flags + place.element_bytes, 0) == flags + place.element_bytes;

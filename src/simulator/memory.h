@@ -21,7 +21,7 @@ struct Request {
 class Memory {
  public:
   /// With `dry`, accesses are only counted.
-  Memory(const ir::Function& function, ir::Arguments arguments, bool dry);
+  Memory(const ir::Function& function, const ir::Arguments& arguments, bool dry);
   void start_block();
   void serve(const Request& request);
 
@@ -45,7 +45,7 @@ class Memory {
   [[noreturn]] static void report(const Event& event, const Place& place, int64_t offset, const std::string& problem);
 
   const ir::Function& function_;
-  ir::Arguments arguments_;
+  const ir::Arguments& arguments_;
   bool dry_;
   std::vector<std::array<char, ir::vector_bytes>> shared_;
   /// Shared memory's history has a cell for each element of the smallest type in it.

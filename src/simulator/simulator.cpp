@@ -29,24 +29,24 @@ void run_block(Launch& launch, std::vector<Warp>& warps) {
   }
 }
 
-Counts run(const ir::Function& threads, ir::Arguments arguments, int64_t blocks, int64_t step, bool dry) {
+Counts run(const ir::Function& threads, const ir::Arguments& arguments, int64_t step, bool dry) {
   Launch launch(threads, arguments, dry);
   std::vector<Warp> warps;
   warps.reserve(threads.body.warps);
   for (int number = 0; number < threads.body.warps; ++number) warps.emplace_back(launch, number);
-  for (launch.block = 0; launch.block < blocks; launch.block += step) run_block(launch, warps);
+  for (launch.block = 0; launch.block < arguments.blocks; launch.block += step) run_block(launch, warps);
   return std::move(launch.memory.counts);
 }
 
 }  // namespace
 
-Counts simulate(const ir::Function& threads, ir::Arguments arguments, int64_t blocks) {
-  return run(threads, arguments, blocks, 1, false);
+Counts simulate(const ir::Function& threads, const ir::Arguments& arguments) {
+  return run(threads, arguments, 1, false);
 }
 
-Counts sample(const ir::Function& threads, ir::Arguments arguments, int64_t blocks) {
+Counts sample(const ir::Function& threads, const ir::Arguments& arguments) {
   // An odd step meets more of the ways in which a tile can be misaligned.
-  return run(threads, arguments, blocks, blocks / sampled_blocks | 1, true);
+  return run(threads, arguments, arguments.blocks / sampled_blocks | 1, true);
 }
 
 }  // namespace tegula::simulator

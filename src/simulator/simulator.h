@@ -27,10 +27,10 @@ struct AccessCounts {
 };
 using Counts = std::map<const ir::Op*, AccessCounts>;
 
-Counts simulate(const ir::Function& threads, ir::Arguments arguments, int64_t blocks);
+Counts simulate(const ir::Function& threads, const ir::Arguments& arguments);
 
 /// Counts a few blocks from across the grid, and only the first trips of their loops. It touches no argument's memory,
 /// reading zeros instead, and checks nothing.
-Counts sample(const ir::Function& threads, ir::Arguments arguments, int64_t blocks);
+Counts sample(const ir::Function& threads, const ir::Arguments& arguments);
 
 }  // namespace tegula::simulator

@@ -26,7 +26,7 @@ uint64_t bits_of(Number number, DType dtype) {
 
 }  // namespace
 
-Launch::Launch(const Function& function, Arguments arguments, bool dry)
+Launch::Launch(const Function& function, const Arguments& arguments, bool dry)
     : function(function),
       arguments(arguments),
       memory(function, arguments, dry),
@@ -155,8 +155,9 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::size:
     case Code::stride:
     case Code::scalar:
+    case Code::grid_reciprocal:
       return registers(result)->fill(
-          bits_of(parameter_value(op.code, op.attributes, launch_.arguments), function_.dtype(result)));
+          bits_of(parameter_value(op, launch_.arguments), function_.dtype(result)));
     case Code::thread_index: return std::iota(registers(result)->begin(), registers(result)->end(), first_thread_);
     case Code::block_index: return registers(result)->fill(launch_.block);
     case Code::select:

@@ -7,10 +7,10 @@ namespace tegula::simulator {
 
 /// What the warps of one launch have in common.
 struct Launch {
-  Launch(const ir::Function& function, ir::Arguments arguments, bool dry);
+  Launch(const ir::Function& function, const ir::Arguments& arguments, bool dry);
 
   const ir::Function& function;
-  ir::Arguments arguments;
+  const ir::Arguments& arguments;
   Memory memory;
   /// Each value's first register. One of 16 bytes takes two.
   std::vector<int> slots;

@@ -75,11 +75,23 @@ class Walk : Lowering {
       Value extent = scalar(op.operands[op.attributes[i]]), declared = op.results[op.attributes[i]];
       // No block runs unless every extent is positive, and the last index is in range by itself.
       tighten(extent, 1, INT64_MAX);
-      Value index = i + 1 == op.attributes.size() ? rest : builder.apply(Code::remainder, {rest, extent});
+      Value index = rest;
+      if (i + 1 < op.attributes.size()) std::tie(rest, index) = divide_by_extent(rest, extent, op.attributes[i]);
       tighten(index, 0, source.facts(declared).max);
       set(declared, {index});
-      rest = builder.apply(Code::divide, {rest, extent});
     }
+  }
+
+  /// The quotient and the remainder. Every load waits for them, so the host works out a reciprocal where it can.
+  std::pair<Value, Value> divide_by_extent(Value number, Value extent, int64_t axis) {
+    if (source.signature.wide || target.constant(extent)) {
+      return {builder.apply(Code::divide, {number, extent}), builder.apply(Code::remainder, {number, extent})};
+    }
+    Value multiplier = builder.cast(builder.make(Code::grid_reciprocal, {u32}, {}, {axis, 0}), i64);
+    Value shift = builder.make(Code::grid_reciprocal, {i64}, {}, {axis, 1});
+    Value quotient = builder.apply(Code::shift_right, {builder.multiply(number, multiplier), shift});
+    tighten(quotient, 0, target.facts(number).max);
+    return {quotient, builder.apply(Code::subtract, {number, builder.multiply(quotient, extent)})};
   }
 
   void tighten(Value value, int64_t min, int64_t max) {
