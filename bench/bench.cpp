@@ -1,6 +1,7 @@
 #include "bench.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <ostream>
 
 #include "call_costs.h"
@@ -77,6 +78,8 @@ Results run(const std::string& filter, std::ostream& progress) {
   bool measures_calls = calls_name.find(filter) != std::string::npos;
   if (cases.empty() && !measures_calls)
     fail("no benchmark's name contains '", filter, "'; try an operation, a type, or '", calls_name, '\'');
+  // The driver keeps NVRTC's results too, which would make the first call look faster than it is.
+  setenv("CUDA_CACHE_DISABLE", "1", 1);
   const cuda::Gpu& gpu = cuda::Gpu::get(0);
   cuda::UsingGpu scope(gpu);
   Results results{gpu.name, {}, {}};

@@ -35,7 +35,9 @@ std::vector<Array> with_fewest_axes(std::initializer_list<const Array*> arrays, 
   // Each run of axes that is packed in every array keeps only its last one, with the extent of them all.
   Shape shape;
   for (int axis : axes) {
-    auto continues = [&](const Array* array) { return stride_of(array, axes[shape.size() - 1]) == stride_of(array, axis) * model.shape()[axis]; };
+    auto continues = [&](const Array* array) {
+      return stride_of(array, axes[shape.size() - 1]) == stride_of(array, axis) * model.shape()[axis];
+    };
     if (shape.empty() || axis >= free_axes || !std::all_of(arrays.begin(), arrays.end(), continues)) shape.push_back(1);
     shape.back() *= model.shape()[axis];
     axes[shape.size() - 1] = axis;

@@ -17,8 +17,8 @@ void softmax_kernel(Tensor x, Tensor out, const Shape& tile) {
 
 /// For longer rows: one pass finds the maximum and the sum together, and a second writes.
 void streaming_softmax_kernel(Tensor x, Tensor out, int64_t chunk) {
-  std::vector<Operand> rows;
-  for (int axis = 0; axis + 1 < x.rank(); ++axis) rows.emplace_back(x.size(axis));
+  std::vector<Tile> rows;
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) rows.push_back(x.size(axis));
   for (int axis = 0; axis < x.rank(); ++axis) require(out.size(axis) == x.size(axis));
   for (const Tile& index : grid(rows)) {
     x = x[index];

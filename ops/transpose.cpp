@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "common.h"
@@ -23,11 +24,14 @@ Shape result_shape(const Array& x) {
   return last_two_swapped(x.shape());
 }
 
-/// 64x64, or as near as a thin matrix allows, or several small matrices.
-Shape choose_tile(const Array& x) {
+/// About 256 bytes each way, or as near as a thin matrix allows, or several small matrices.
+Shape choose_tile(const Array& x, const Array& out) {
+  int64_t bytes = size_of(x.dtype()), side = std::min<int64_t>(256 / bytes, 128);
+  // Where the result's rows straddle sectors, each tile leaves two half written in each row: make its rows long.
+  bool straddles = out.strides()[out.rank() - 2] * bytes % 32 != 0;
   Shape tile(x.rank(), 1);
-  tile[x.rank() - 2] = covering(x.size(-2), 64);
-  return grown(tile, x.shape(), x.dtype() == f64 ? 2048 : 4096);
+  tile[x.rank() - 2] = covering(x.size(-2), straddles ? 128 : side);
+  return grown(tile, x.shape(), straddles ? 128 * std::max<int64_t>(side / 2, 32) : side * side);
 }
 
 }  // namespace
@@ -35,7 +39,7 @@ Shape choose_tile(const Array& x) {
 void transpose(const Array& x, const Array& out, Stream stream) {
   static const Kernel kernel(transpose_kernel, "transpose");
   check_output("transpose", out, x.dtype(), result_shape(x));
-  kernel.on(stream)(x, out, choose_tile(x));
+  kernel.on(stream)(x, out, choose_tile(x, out));
 }
 
 Array transpose(const Array& x, Stream stream) {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "common.h"
 
 namespace tegula::ops {
@@ -41,10 +43,13 @@ Shape result_shape(const Array& feats, const Array& points) {
 void trilinear(const Array& feats, const Array& points, const Array& out, Stream stream) {
   static const Kernel kernel(trilinear_kernel, "trilinear");
   check_output("trilinear", out, feats.dtype(), result_shape(feats, points));
-  int64_t features = feats.size(2), results = 2048 / size_of(feats.dtype());
+  int64_t features = feats.size(2), bytes = size_of(feats.dtype());
   bool whole_points = features >= 1 && features <= few_features;
-  int64_t cols = whole_points ? features : covering(features, results / 2);
-  kernel.on(stream)(feats, points, out, covering(ceil_div(results, cols), 256), cols, whole_points);
+  // Small blocks, down to one warp, keep the memory busiest.
+  int64_t cols = whole_points ? features : covering(features, 1024 / bytes);
+  int64_t rows =
+      whole_points ? std::max<int64_t>(covering(ceil_div(384, cols * bytes), 256), 8) : 2048 / (cols * bytes);
+  kernel.on(stream)(feats, points, out, rows, cols, whole_points);
 }
 
 Array trilinear(const Array& feats, const Array& points, Stream stream) {

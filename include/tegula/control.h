@@ -14,17 +14,26 @@ struct GridOptions {
   int threads = 0;
 };
 
+namespace detail {
+std::vector<Tile> declare_grid(const std::vector<Operand>& extents, GridOptions options, SourceLine where);
+}
+
 /// Runs the rest of the kernel once for each index below `extents`, in any order, and returns the index as i64
 /// scalars. The extents depend on sizes and scalar arguments only. A kernel with no grid runs once.
-std::vector<Tile> grid(const std::vector<Operand>& extents, GridOptions options = {}, SourceLine where = SourceLine());
-/// Once for each tile.
-std::vector<Tile> grid(const Tiles& tiles, GridOptions options = {}, SourceLine where = SourceLine());
-
 template <size_t Rank>
 std::array<Tile, Rank> grid(const Operand (&extents)[Rank], GridOptions options = {}, SourceLine where = SourceLine()) {
-  return detail::to_array(grid(std::vector<Operand>(extents, extents + Rank), options, where),
+  return detail::to_array(detail::declare_grid({extents, extents + Rank}, options, where),
                           std::make_index_sequence<Rank>());
 }
+
+/// The same for a vector of tiles or numbers, where the rank is known only while tracing.
+template <class Extent>
+std::vector<Tile> grid(const std::vector<Extent>& extents, GridOptions options = {}, SourceLine where = SourceLine()) {
+  return detail::declare_grid({extents.begin(), extents.end()}, options, where);
+}
+
+/// Once for each tile.
+std::vector<Tile> grid(const Tiles& tiles, GridOptions options = {}, SourceLine where = SourceLine());
 
 template <size_t Rank>
 std::array<Tile, Rank> grid(const TilesOfRank<Rank>& tiles, GridOptions options = {}, SourceLine where = SourceLine()) {

@@ -36,7 +36,7 @@ struct Parameter {
       return {Kind::integer, dtype_of<T>()};
     } else {
       static_assert(
-          requires(const T& value) { value == value; }, "a constant parameter needs operator==");
+          requires(const T& a, const T& b) { a == b; }, "a constant parameter needs operator==");
       return {Kind::object, i64, &typeid(T),
               [](const void* a, const void* b) { return *static_cast<const T*>(a) == *static_cast<const T*>(b); },
               [](const void* value) -> std::shared_ptr<const void> {

@@ -39,9 +39,7 @@ class Tensor {
   Window window(const Shape& shape, const std::vector<Operand>& origin, SourceLine where = SourceLine()) const;
   /// The tensor cut into tiles. With a braced list, `grid` gives indices that structured bindings can take.
   template <size_t Rank>
-  TilesOfRank<Rank> tiles(const int64_t (&shape)[Rank], SourceLine where = SourceLine()) const {
-    return {tiles(Shape(shape, shape + Rank), where)};
-  }
+  TilesOfRank<Rank> tiles(const int64_t (&shape)[Rank], SourceLine where = SourceLine()) const;
   Tiles tiles(const Shape& shape, SourceLine where = SourceLine()) const;
 
  private:
@@ -90,6 +88,11 @@ class TilesOfRank : public Tiles {
  public:
   TilesOfRank(const Tiles& tiles) : Tiles(tiles) {}
 };
+
+template <size_t Rank>
+TilesOfRank<Rank> Tensor::tiles(const int64_t (&shape)[Rank], SourceLine where) const {
+  return tiles(Shape(shape, shape + Rank), where);
+}
 
 Tile load(const Window& window, SourceLine where = SourceLine());
 /// Broadcasts `value` to the window and converts it to the tensor's type. Floats go into integers only by `to`.

@@ -179,6 +179,8 @@ class Interpreter {
 
 }  // namespace
 
-void interpret(const Function& traced, const Arguments& arguments) { Interpreter(traced, arguments).run(traced.body.ops); }
+void interpret(const Function& traced, const Arguments& arguments) {
+  Interpreter(traced, arguments).run(traced.body.ops);
+}
 
 }  // namespace tegula::cpu

@@ -1,5 +1,6 @@
 #include "cuda/emitter.h"
 
+#include <algorithm>
 #include <cctype>
 #include <set>
 
@@ -12,6 +13,24 @@ namespace {
 
 using namespace ir;
 
+/// The most bytes that one thread loads from global memory in one region.
+int most_bytes_loaded(const Function& function, const Region& region) {
+  int here = 0, inside = 0;
+  for (const Op* op : region.ops) {
+    if (op->code == Code::read && function.type(op->operands[0]).space == Space::global)
+      here += bytes_of(function.type(op->result()));
+    for (const Region& inner : op->regions) inside = std::max(inside, most_bytes_loaded(function, inner));
+  }
+  return std::max(here, inside);
+}
+
+/// Left alone, ptxas aims at 32 registers, and gets there by waiting for some loads before it issues the rest.
+/// Asking for just one block on each multiprocessor stops that.
+std::string launch_bounds(const Function& function) {
+  constexpr int bytes_that_fit = 80;
+  return cat(function.threads(), most_bytes_loaded(function, function.body) > bytes_that_fit ? ", 1" : "");
+}
+
 class Emitter {
  public:
   explicit Emitter(const Function& function) : function_(function), names_(function.value_count()) {}
@@ -22,7 +41,7 @@ class Emitter {
     if (function_.signature.wide) parameters.emplace_back("i64 first_block");
     if (function_.shared_bytes > 0) line("extern __shared__ __align__(16) u8 shared[];");
     emit_ops(function_.body);
-    return cat(helpers_.text(), "\nextern \"C\" __global__ void __launch_bounds__(", function_.threads(), ") ",
+    return cat(helpers_.text(), "\nextern \"C\" __global__ void __launch_bounds__(", launch_bounds(function_), ") ",
                entry_name(function_), "(\n    ", joined(parameters, ",\n    "), ") {\n", body_, "}\n");
   }
 
@@ -31,7 +50,8 @@ class Emitter {
     int64_t argument = op.attributes[0];
     std::string& name = names_[op.result().id] = cat("arg", argument);
     if (op.code == Code::size || op.code == Code::stride) name += cat('_', op.code, op.attributes[1]);
-    if (op.code == Code::grid_reciprocal) name = cat("grid", argument, op.attributes[1] == 0 ? "_multiplier" : "_shift");
+    if (op.code == Code::grid_reciprocal)
+      name = cat("grid", argument, op.attributes[1] == 0 ? "_multiplier" : "_shift");
     std::string type = type_name({function_.dtype(op.result())});
     if (op.code != Code::memory) return cat(type, ' ', name);
     if (!writes_argument(function_, argument)) read_only_.insert(op.result());

@@ -41,8 +41,8 @@ std::vector<Report> explain(const std::function<void()>& work, const std::string
   std::vector<Report> reports;
   runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& call) {
     Target chip = chosen ? *chosen : program.target();
-    auto explanation = std::make_shared<detail::Explanation>(
-        detail::Explanation{call.describe(program.source()), chip, call.arguments.blocks, passes::compile(program.masked(), chip)});
+    auto explanation = std::make_shared<detail::Explanation>(detail::Explanation{
+        call.describe(program.source()), chip, call.arguments.blocks, passes::compile(program.masked(), chip)});
     const passes::Compiled& compiled = explanation->compiled;
     explanation->accesses = summarise_accesses(compiled, simulator::sample(compiled.threads, call.arguments));
     reports.emplace_back(explanation);

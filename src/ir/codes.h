@@ -8,13 +8,14 @@ namespace tegula::ir {
 
 enum class Code : uint8_t {
   // Sources.
-  constant,  // [bits]
-  iota,      // 0, 1, 2, ... along one axis
-  memory,    // [argument]: a tensor's first element
-  size,      // [argument, axis]
-  stride,    // [argument, axis]
-  scalar,    // [argument]
-  grid_reciprocal,  // [axis, 0 for the multiplier or 1 for the shift]: n / extent = n * multiplier >> shift, for n < 2^31
+  constant,         // [bits]
+  iota,             // 0, 1, 2, ... along one axis
+  memory,           // [argument]: a tensor's first element
+  size,             // [argument, axis]
+  stride,           // [argument, axis]
+  scalar,           // [argument]
+  grid_reciprocal,  // [axis, 0 for the multiplier or 1 for the shift]: n / extent = n * multiplier >> shift, for n <
+                    // 2^31
 
   // Elementwise. An operand has the result's shape, or rank 0.
   negate,

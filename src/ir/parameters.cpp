@@ -9,7 +9,9 @@ std::vector<const Op*> parameters_of(const Function& function) {
   for (const Op* op : function.body.ops) {
     if (is_parameter(op->code)) parameters.push_back(op);
   }
-  auto key = [](const Op* op) { return std::tuple(op->code == Code::grid_reciprocal, op->attributes[0], op->code, op->attributes.back()); };
+  auto key = [](const Op* op) {
+    return std::tuple(op->code == Code::grid_reciprocal, op->attributes[0], op->code, op->attributes.back());
+  };
   std::sort(parameters.begin(), parameters.end(), [&](const Op* a, const Op* b) { return key(a) < key(b); });
   return parameters;
 }

@@ -9,7 +9,7 @@ namespace tegula::ir {
 /// The operations that stand for what a launch must pass, by argument.
 std::vector<const Op*> parameters_of(const Function& function);
 
-/// Whether the function stores into this argument.
+/// Whether the function, whose edges are resolved, stores into this argument.
 bool writes_argument(const Function& function, int64_t argument);
 
 }  // namespace tegula::ir

@@ -46,7 +46,7 @@ Value condition_value(Trace& trace, const Operand& condition, const char* functi
 
 }  // namespace
 
-std::vector<Tile> grid(const std::vector<Operand>& extents, GridOptions options, SourceLine where) {
+std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, GridOptions options, SourceLine where) {
   Trace& trace = Trace::at(where);
   if (const ir::Op* first = ir::find_grid(trace.function)) {
     fail_at(where, "a kernel has one grid, and this one's is at ", first->where);

@@ -1,6 +1,7 @@
 #include "passes/access_cost.h"
 
 #include <algorithm>
+#include <set>
 
 #include "passes/vectors.h"
 #include "support/numbers.h"
@@ -63,11 +64,16 @@ WarpAddresses warp_addresses(const Distribution& distribution, bool stores,
 
 int64_t global_cost(const WarpAddresses& addresses, int element_bytes, int max_width, bool stores) {
   int64_t cycles = 0;
+  std::set<int64_t> cached;
   for (const std::vector<int>& vector : instructions(addresses, max_width)) {
     const int64_t* lanes = addresses[vector[0]].data();
-    cycles += 1 + std::ssize(units_touched(lanes, warp_size, element_bytes, line_bytes));
-    // L1 keeps a sector for the next load, but each store takes its part of a sector all the way to L2.
-    if (stores) cycles += std::ssize(units_touched(lanes, warp_size, element_bytes, sector_bytes));
+    // L1 keeps a sector for the next load, but each store takes its part of a sector all the way to L2. A lone
+    // sector's trip there costs as much as a pair's.
+    std::set<int64_t> pairs;
+    for (int64_t sector : units_touched(lanes, warp_size, element_bytes, sector_bytes)) {
+      if (stores || cached.insert(sector).second) pairs.insert(sector >> 1);
+    }
+    cycles += 1 + std::ssize(units_touched(lanes, warp_size, element_bytes, line_bytes)) + 2 * std::ssize(pairs);
   }
   return cycles;
 }

@@ -12,11 +12,13 @@ using namespace ir;
 
 class Assumer : public Rewriter {
  public:
-  Assumer(const Function& function, const Function& simplified) : Rewriter(function), equal_sizes_(static_cast<int>(function.signature.arguments.size()) * max_rank) {
+  Assumer(const Function& function, const Function& simplified)
+      : Rewriter(function), equal_sizes_(static_cast<int>(function.signature.arguments.size()) * max_rank) {
     std::map<int, int64_t> known;
     for (const SizeGuard& guard : function.guards) known[slot(guard.argument, guard.axis)] = guard.size;
     for (const Op* op : simplified.body.ops) {
- if (op->code == Code::require) learn(simplified, op->operands[0], known); }
+      if (op->code == Code::require) learn(simplified, op->operands[0], known);
+    }
     for (auto [member, size] : known) known_sizes_[equal_sizes_.find(member)] = size;
   }
 
@@ -73,6 +75,8 @@ class Assumer : public Rewriter {
 
 }  // namespace
 
-Function assume_requirements(const Function& traced, const Function& simplified) { return Assumer(traced, simplified).run(); }
+Function assume_requirements(const Function& traced, const Function& simplified) {
+  return Assumer(traced, simplified).run();
+}
 
 }  // namespace tegula::passes

@@ -52,7 +52,8 @@ SharedCost swizzled_cost(WarpAddresses addresses, Swizzle swizzle, int element_b
     for (int64_t& address : lanes) address = address == no_address ? address : swizzle(address);
   }
   // Warp 0 may be spared the flips that break other warps' vectors.
-  return shared_cost(addresses, element_bytes, swizzle.bits() > 0 ? 1 << swizzle.base() : ir::vector_bytes / element_bytes);
+  return shared_cost(addresses, element_bytes,
+                     swizzle.bits() > 0 ? 1 << swizzle.base() : ir::vector_bytes / element_bytes);
 }
 
 Conversion through_shared(const Transfer& transfer) {

@@ -10,7 +10,7 @@ namespace tegula::passes {
 struct Prepared {
   /// In canonical order, and otherwise as it was written: what the reference interpreter runs.
   ir::Function traced;
-  /// Simplified with no regard for edges: good for its requirements, its grid and what it writes.
+  /// Simplified with no regard for edges: good for its requirements and its grid.
   ir::Function simplified;
   /// With offsets and masks.
   ir::Function masked;

@@ -37,7 +37,8 @@ void check_view(const Shape& shape, const Shape& strides) {
   check_shape(shape);
   if (strides.size() != shape.size()) fail("the strides ", strides, " do not match the shape ", shape);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (is_too_large(std::max<int64_t>(shape[axis], 1), strides[axis])) fail("the strides ", strides, " reach past 2^52 elements");
+    if (is_too_large(std::max<int64_t>(shape[axis], 1), strides[axis]))
+      fail("the strides ", strides, " reach past 2^52 elements");
   }
 }
 
@@ -118,7 +119,8 @@ Array Array::as_strided(Shape shape, Shape strides, int64_t offset) const {
   check_view(shape, strides);
   auto [begin, end] = offset_range(shape, strides);
   int64_t bytes = size_of(dtype_), before = data_ - storage_->begin();
-  if (begin != end && (is_too_large(offset, 1) || before + (offset + begin) * bytes < 0 || before + (offset + end) * bytes > storage_->bytes())) {
+  if (begin != end && (is_too_large(offset, 1) || before + (offset + begin) * bytes < 0 ||
+                       before + (offset + end) * bytes > storage_->bytes())) {
     fail("a view of shape ", shape, " with strides ", strides, " at offset ", offset, " leaves the memory of ", *this);
   }
   Array view(storage_, dtype_, std::move(shape), std::move(strides), device_);

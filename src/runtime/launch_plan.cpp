@@ -47,7 +47,8 @@ const Op* LaunchPlan::evaluate(Arguments& arguments) const {
     if (arguments.grid_extents.emplace_back(values[step].bits) <= 0) arguments.blocks = 0;
   }
   for (int64_t extent : arguments.grid_extents) {
-    if (__builtin_mul_overflow(arguments.blocks, extent, &arguments.blocks)) fail_at(grid_->where, "this grid has more than 2^63 blocks");
+    if (__builtin_mul_overflow(arguments.blocks, extent, &arguments.blocks))
+      fail_at(grid_->where, "this grid has more than 2^63 blocks");
   }
   return nullptr;
 }

@@ -48,7 +48,7 @@ Program::Program(const Source& source, const Call& call)
     const Parameter& parameter = source.parameters[i];
     integers_.push_back(call.arguments.values[i].number.bits);
     objects_.push_back(parameter.kind == Parameter::Kind::object ? parameter.copy(call.given[i].object) : nullptr);
-    if (writes_argument(prepared_.simplified, static_cast<int64_t>(i))) written_.push_back(i);
+    if (writes_argument(prepared_.masked, static_cast<int64_t>(i))) written_.push_back(i);
   }
 }
 
@@ -56,7 +56,8 @@ bool Program::serves(const Call& call) const {
   if (call.device != device_ || call.signature != prepared_.traced.signature) return false;
   for (size_t i = 0; i < source_.parameters.size(); ++i) {
     const Parameter& parameter = source_.parameters[i];
-    if (parameter.kind == Parameter::Kind::integer && integers_[i] != call.arguments.values[i].number.bits) return false;
+    if (parameter.kind == Parameter::Kind::integer && integers_[i] != call.arguments.values[i].number.bits)
+      return false;
     if (parameter.kind == Parameter::Kind::object && !parameter.equal(objects_[i].get(), call.given[i].object))
       return false;
   }
@@ -83,7 +84,8 @@ void Program::check_overlap(const Call& call, size_t written) const {
 }
 
 void Program::check(Call& call) const {
-  if (const ir::Op* unmet = plan_.evaluate(call.arguments)) fail_at(unmet->where, unmet->text, ", in ", call.describe(source_));
+  if (const ir::Op* unmet = plan_.evaluate(call.arguments))
+    fail_at(unmet->where, unmet->text, ", in ", call.describe(source_));
   for (size_t written : written_) check_overlap(call, written);
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "support/numbers.h"
 #include "support/text.h"
@@ -83,7 +84,7 @@ T real_result(Code code, T a, T b) {
 template <class T>
 T integer_result(Code code, T a, T b) {
   T result = 0;
-  bool shifts_out = to_bits(b) >= 8 * sizeof(T), is_negative = a < 1 && a != 0;
+  bool shifts_out = to_bits(b) >= 8 * sizeof(T), is_negative = std::cmp_less(+a, 0);
   bool overflows = std::is_signed_v<T> && a == std::numeric_limits<T>::min() && b == static_cast<T>(-1);
   switch (code) {
     case Code::add: __builtin_add_overflow(a, b, &result); return result;

@@ -66,9 +66,9 @@ Memory::Place Memory::place_of(Value memory) {
   return {static_cast<int>(op.attributes[0]), argument.data, argument.element_bytes, argument.begin, argument.end};
 }
 
-void Memory::report(const Event& event, const Place& place, int64_t offset, const std::string& problem) {
-  fail_at(event.op->where, "thread ", event.thread, " of block ", event.block, ' ', verb(event), " element ", offset,
-          " of ", place.argument < 0 ? "a shared buffer" : cat("argument ", place.argument + 1), problem);
+std::string Memory::describe(const Event& event, const Place& place, int64_t offset) {
+  return cat(event.op->where, ": thread ", event.thread, " of block ", event.block, ' ', verb(event), " element ",
+             offset, " of ", place.argument < 0 ? "a shared buffer" : cat("argument ", place.argument + 1));
 }
 
 void Memory::count(const Request& request, const Place& place, int bytes) {
@@ -91,11 +91,11 @@ void Memory::count(const Request& request, const Place& place, int bytes) {
 
 void Memory::check_address(const Event& event, const Place& place, int64_t offset, int bytes) const {
   if (offset < place.begin || offset > place.end - bytes / place.element_bytes) {
-    report(event, place, offset, cat(", out of bounds: its elements lie from ", place.begin, " up to ", place.end));
+    fail(describe(event, place, offset), ", out of bounds: its elements lie from ", place.begin, " up to ", place.end);
   }
   const char* address = place.data + offset * place.element_bytes;
   if ((place.argument < 0 ? address - shared_[0].data() : reinterpret_cast<intptr_t>(address)) % bytes != 0) {
-    report(event, place, offset, cat(", misaligned for an access of ", bytes, " bytes"));
+    fail(describe(event, place, offset), ", misaligned for an access of ", bytes, " bytes");
   }
 }
 
@@ -106,10 +106,9 @@ void Memory::check_history(const Event& event, const Place& place, int64_t offse
   auto visit = [&](History& history, int64_t cell) {
     std::optional<Event> other = written != nullptr ? history.write(cell, event, changes) : history.read(cell, event);
     if (!other) return;
-    report(event, place, offset,
-           cat(" in a race with ", other->op->where, ", where thread ", other->thread, " of block ", other->block, ' ',
-               verb(*other),
-               other->block == event.block ? " it with no barrier in between" : " it; blocks run in any order"));
+    fail(describe(event, place, offset), " in a race with ", other->op->where, ", where thread ", other->thread,
+         " of block ", other->block, ' ', verb(*other),
+         other->block == event.block ? " it with no barrier in between" : " it; blocks run in any order");
   };
   if (place.argument < 0) {
     for (int byte = 0; byte < place.element_bytes; byte += shared_granule_) {
@@ -126,11 +125,12 @@ void Memory::check_history(const Event& event, const Place& place, int64_t offse
       is_initialised = std::find(flags, flags + place.element_bytes, 0) == flags + place.element_bytes;
     }
   }
-  if (!is_initialised) {
-    report(event, place, offset,
-           place.argument < 0 ? ", which is uninitialised: no write is ordered before this read"
-                              : ", which is uninitialised");
-  }
+  if (!is_initialised && uninitialised_read_.empty())
+    uninitialised_read_ = describe(event, place, offset) + ", which is uninitialised";
+}
+
+void Memory::check_reads() const {
+  if (!uninitialised_read_.empty()) fail(uninitialised_read_);
 }
 
 void Memory::serve(const Request& request) {

@@ -24,6 +24,9 @@ class Memory {
   Memory(const ir::Function& function, const ir::Arguments& arguments, bool dry);
   void start_block();
   void serve(const Request& request);
+  /// Reports a read of what was never written. It waits for the next barrier, as a write that races with the read
+  /// may still come, and says more.
+  void check_reads() const;
 
   Counts counts;
 
@@ -42,11 +45,12 @@ class Memory {
   void count(const Request& request, const Place& place, int bytes);
   void check_address(const Event& event, const Place& place, int64_t offset, int bytes) const;
   void check_history(const Event& event, const Place& place, int64_t offset, const char* written);
-  [[noreturn]] static void report(const Event& event, const Place& place, int64_t offset, const std::string& problem);
+  static std::string describe(const Event& event, const Place& place, int64_t offset);
 
   const ir::Function& function_;
   const ir::Arguments& arguments_;
   bool dry_;
+  std::string uninitialised_read_;
   std::vector<std::array<char, ir::vector_bytes>> shared_;
   /// Shared memory's history has a cell for each element of the smallest type in it.
   int shared_granule_ = ir::vector_bytes;

@@ -25,6 +25,7 @@ void run_block(Launch& launch, std::vector<Warp>& warps) {
       fail_at((barrier != nullptr ? barrier : other)->where, "deadlock in block ", launch.block, ": warp 0 ",
               describe_stop(barrier), ", but warp ", i, ' ', describe_stop(other));
     }
+    launch.memory.check_reads();
     if (barrier == nullptr) return;
   }
 }

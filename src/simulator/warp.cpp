@@ -156,8 +156,7 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::stride:
     case Code::scalar:
     case Code::grid_reciprocal:
-      return registers(result)->fill(
-          bits_of(parameter_value(op, launch_.arguments), function_.dtype(result)));
+      return registers(result)->fill(bits_of(parameter_value(op, launch_.arguments), function_.dtype(result)));
     case Code::thread_index: return std::iota(registers(result)->begin(), registers(result)->end(), first_thread_);
     case Code::block_index: return registers(result)->fill(launch_.block);
     case Code::select:

@@ -19,13 +19,14 @@ TEST_P(Ops, AddTakesEveryType) {
 }
 
 TEST_P(Ops, AddBroadcasts) {
-  for (const auto& [first, second] : std::vector<std::pair<Shape, Shape>>{{{}, {}},
-                                                                          {{5}, {}},
-                                                                          {{37, 3}, {3}},
-                                                                          {{70, 1}, {1, 133}},
-                                                                          {{3, 1, 5, 8}, {7, 1, 8}},
-                                                                          {{2, 1, 2, 1, 2, 1, 2, 1}, {3, 1, 3, 1, 3, 1, 3}},
-                                                                          {{0, 4}, {4}}}) {
+  for (const auto& [first, second] :
+       std::vector<std::pair<Shape, Shape>>{{{}, {}},
+                                            {{5}, {}},
+                                            {{37, 3}, {3}},
+                                            {{70, 1}, {1, 133}},
+                                            {{3, 1, 5, 8}, {7, 1, 8}},
+                                            {{2, 1, 2, 1, 2, 1, 2, 1}, {3, 1, 3, 1, 3, 1, 3}},
+                                            {{0, 4}, {4}}}) {
     Array a = random(first), b = random(second), sum = ops::add(a, b);
     EXPECT_EQ(sum.shape(), broadcast_shapes(first, second));
     EXPECT_TRUE(matches(sum, reference::add(a, b)));
@@ -35,7 +36,8 @@ TEST_P(Ops, AddBroadcasts) {
 TEST_P(Ops, AddTakesAnyStrides) {
   Array a = random({130, 70}), transposed = random({70, 130}).permute({1, 0});
   EXPECT_TRUE(matches(ops::add(a, transposed), reference::add(a, transposed)));
-  Array backwards = a.as_strided({130, 70}, {-70, -1}, 130 * 70 - 1), sparse = random({130, 211}).as_strided({130, 70}, {211, 3});
+  Array backwards = a.as_strided({130, 70}, {-70, -1}, 130 * 70 - 1),
+        sparse = random({130, 211}).as_strided({130, 70}, {211, 3});
   Array out = filled(0, {70, 130}).permute({1, 0});
   ops::add(backwards, sparse, out);
   EXPECT_TRUE(matches(out, reference::add(backwards, sparse)));
@@ -50,7 +52,8 @@ TEST_P(Ops, AddWorksInPlace) {
 
 TEST_P(Ops, TransposeIsExact) {
   for (DType dtype : {boolean, u8, bf16, f32, f64}) {
-    for (const Shape& shape : std::vector<Shape>{{128, 192}, {67, 131}, {1, 1}, {700, 3}, {2, 900}, {5, 3, 7, 9}, {0, 5}}) {
+    for (const Shape& shape :
+         std::vector<Shape>{{128, 192}, {67, 131}, {1, 1}, {700, 3}, {2, 900}, {5, 3, 7, 9}, {0, 5}}) {
       Array x = random(shape, dtype);
       EXPECT_EQ(values_of(ops::transpose(x)), reference::transpose(x)) << to_string(x);
     }
@@ -80,7 +83,8 @@ TEST_P(Ops, TrilinearTakesEveryFloatAndStride) {
 
 TEST_P(Ops, SoftmaxTakesAnyLength) {
   for (DType dtype : {bf16, f16, f32, f64}) {
-    for (const Shape& shape : std::vector<Shape>{{1}, {300, 3}, {2, 5, 100}, {3, 4096}, {2, 5001}, {2, 20011}, {4, 0}}) {
+    for (const Shape& shape :
+         std::vector<Shape>{{1}, {300, 3}, {2, 5, 100}, {3, 4096}, {2, 5001}, {2, 20011}, {4, 0}}) {
       Array x = random(shape, dtype);
       EXPECT_TRUE(matches(ops::softmax(x), reference::softmax(x)));
     }

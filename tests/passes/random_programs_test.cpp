@@ -54,7 +54,8 @@ class Generator {
 
   int64_t extent_for(const Shape& shape, int axis) {
     constexpr std::array extents{1, 2, 3, 4, 5, 6, 8, 8, 12, 16, 16, 24, 32, 33, 64};
-    return std::min<int64_t>(extents[below(extents.size())], std::max<int64_t>(max_elements / product(with(shape, axis, 1)), 1));
+    return std::min<int64_t>(extents[below(extents.size())],
+                             std::max<int64_t>(max_elements / product(with(shape, axis, 1)), 1));
   }
 
   Tile small(const Tile& value) const { return (value.to(i32) % 7).to(x_.dtype()); }
@@ -91,7 +92,10 @@ class Generator {
   }
 
   Tile sliced_from(const Shape& shape, int axis, int depth) {
-    int64_t extra = product(shape) > max_elements ? 0 : below(2) == 0 ? shape[axis] : below(4), start = below(2) * extra;
+    int64_t extra = product(shape) > max_elements ? 0
+                    : below(2) == 0               ? shape[axis]
+                                                  : below(4),
+            start = below(2) * extra;
     return tile(with(shape, axis, shape[axis] + extra), depth - 1).slice(axis, start, start + shape[axis]);
   }
 
@@ -168,7 +172,8 @@ TEST_P(RandomPrograms, AgreeWithTheReferenceInterpreter) {
       EXPECT_TRUE(run_on(device()) == run_on(Device::cpu())) << "seed " << seed;
     } catch (const Error& error) {
       ++refused;
-      EXPECT_TRUE(count_of(error.what(), "fill") + count_of(error.what(), "smaller tiles") > 0) << "seed " << seed << ": " << error.what();
+      EXPECT_TRUE(count_of(error.what(), "fill") + count_of(error.what(), "smaller tiles") > 0)
+          << "seed " << seed << ": " << error.what();
     } catch (const std::logic_error& error) {
       ADD_FAILURE() << "seed " << seed << ": " << std::string(error.what()).substr(0, 300);
     }

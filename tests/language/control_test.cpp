@@ -1,0 +1,113 @@
+#include "testing.h"
+
+namespace tegula {
+namespace {
+
+TEGULA_DEVICE_SUITE(Control);
+
+TEST_P(Control, ARangeMayBeShortOrEmpty) {
+  Kernel total([](Tensor x, Tensor y, const Tile& start) {
+    Tile acc = zeros({32}, f32);
+    for (Tile i : range(start, 8)) acc += load(x[i].tile({32}, {0})).fill(0);
+    store(whole(y), acc);
+  });
+  Array x = counting({8, 1}, f32, 1).broadcast_to({8, 32}), out = filled(-1, {32});
+  for (auto [start, expected] : {std::pair{9, 0}, {8, 0}, {7, 8}, {6, 15}, {5, 21}}) {
+    total(x, out, start);
+    EXPECT_EQ(values_of(out), Doubles(32, expected));
+  }
+}
+
+TEST_P(Control, ALoadMayBeCarriedToTheNextTrip) {
+  Array out = filled(0, {1});
+  Kernel([](Tensor x, Tensor y) {
+    Tile tile = full({1}, 100, f32), acc = zeros({1}, f32);
+    for (Tile i : range(x.size(0))) {
+      acc += tile;
+      tile = load(x.tile({1}, {i}));
+    }
+    store(whole(y), acc);
+  })(array({1, 2, 3}), out);
+  EXPECT_EQ(values_of(out), Doubles{103});
+}
+
+TEST_P(Control, VariablesSwapAndCopiesAreSnapshots) {
+  Array out = filled(0, {3}, i64);
+  Kernel([](Tensor y) {
+    Tile a = zeros({1}, i64), b = a + 1, first = b;
+    for (Tile i : range(0, 20, 2)) {
+      a += b + 0 * i;
+      std::swap(a, b);
+    }
+    store(whole(y), join({a, b, first}, 0));
+  })(out);
+  EXPECT_EQ(values_of(out), (Doubles{55, 89, 1}));
+}
+
+TEST_P(Control, BranchesAndLoopsNest) {
+  Array out = filled(0, {6}, i64);
+  Kernel([](Tensor y) {
+    Tile n = grid({y.size(0)})[0], evens = zeros({}, i64), odds = evens;
+    for (Tile i : range(n + 1)) {
+      when(i % 2 == 0, [&] { evens += i; }).otherwise([&] {
+        for (Tile j : range(i)) when(j > 0, [&] { odds += 100; });
+      });
+    }
+    when(n != 1, [&] { store(y.tile({1}, {n}), evens + odds + 1); });
+  })(out);
+  EXPECT_EQ(values_of(out), (Doubles{1, 0, 3, 203, 207, 607}));
+}
+
+TEST_P(Control, ALoadedScalarCanSteer) {
+  Array out = filled(0, {3});
+  Kernel([](Tensor x, Tensor lengths, Tensor y) {
+    auto [row] = grid({lengths.size(0)});
+    Tile acc = zeros({}, f32);
+    for (Tile i : range(load(lengths[row].tile({}, {})))) acc += load(x[i].tile({}, {})).fill(0);
+    store(y[row].tile({}, {}), acc);
+  })(array({1, 2, 4}), array({2, 0, 7}, {3}, i32), out);
+  EXPECT_EQ(values_of(out), (Doubles{3, 0, 7}));
+}
+
+TEST_P(Control, AGridMayPassCudasLimits) {
+  Array out = filled(-1, {65536}, i32);
+  Kernel([](Tensor y) {
+    auto [i, j, k] = grid({1, 1, y.size(0)});
+    store(y.tile({1}, {k}), i + j + k);
+  })(out);
+  EXPECT_EQ(values_of(out), values_of(counting({65536}, i32)));
+}
+
+TEST_P(Control, EveryIndexOfAGridRunsOnce) {
+  Kernel number([](Tensor y) {
+    auto [i, j, k] = grid({y.size(0), y.size(1), y.size(2)});
+    store(y.tile({1, 1, 1}, {i, j, k}), (i * y.size(1) + j) * y.size(2) + k);
+  });
+  for (const Shape& shape : std::vector<Shape>{{3, 7, 5}, {2, 1, 64}, {11, 16, 1}}) {
+    Array out = filled(-1, shape, i32);
+    number(out);
+    EXPECT_EQ(values_of(out), values_of(counting(shape, i32)));
+  }
+}
+
+TEST_P(Control, ABlockSeesItsOwnStores) {
+  Array scratch = filled(0, {8, 256}), out = filled(0, {256, 8}), x = counting({8, 256});
+  Kernel([](Tensor from, Tensor buffer, Tensor to) {
+    store(whole(buffer), load(whole(from)));
+    store(whole(to), load(whole(buffer.permute({1, 0}))) + load(buffer.window({1, 8}, {7, 248})) * 0);
+  })(x, scratch, out);
+  EXPECT_EQ(values_of(out), values_of(x.permute({1, 0})));
+}
+
+TEST_P(Control, AStoreWaitsForTheLoadsItOverwrites) {
+  Array x = counting({1024});
+  Kernel([](Tensor data) {
+    for (Tile i : range(3)) store(data.window({1024}, {0 * i}), load(data.window({1024}, {1})));
+  })(x);
+  Doubles expected = values_of(counting({1021}, f32, 3));
+  expected.resize(1024, 1023);
+  EXPECT_EQ(values_of(x), expected);
+}
+
+}  // namespace
+}  // namespace tegula

@@ -1,0 +1,84 @@
+// Movements and reductions, against values worked out by hand.
+#include <cmath>
+
+#include "testing.h"
+
+namespace tegula {
+namespace {
+
+TEGULA_DEVICE_SUITE(Tiling);
+
+using Transform = Tile (*)(const Tile&);
+
+Doubles transformed(const Array& x, const Shape& shape, int threads, Transform transform) {
+  Array out = Array::empty(shape, x.dtype(), x.device());
+  Kernel([](Tensor from, Tensor to, int count, std::vector<Transform> function) {
+    grid({1}, {.threads = count});
+    store(whole(to), function[0](load(whole(from))));
+  })(x, out, threads, std::vector{transform});
+  return values_of(out);
+}
+
+TEST_P(Tiling, MovesElements) {
+  Array x = counting({2, 3});
+  EXPECT_EQ(transformed(x, {3, 2}, 0, [](const Tile& t) { return transpose(t); }), (Doubles{0, 3, 1, 4, 2, 5}));
+  EXPECT_EQ(transformed(x, {2, 2}, 0, [](const Tile& t) { return t.slice(-1, 1, 3); }), (Doubles{1, 2, 4, 5}));
+  EXPECT_EQ(transformed(x, {2, 3}, 0,
+                        [](const Tile& t) {
+                          return transpose(t.reshape({3, -1}));
+                        }),
+            (Doubles{0, 2, 4, 1, 3, 5}));
+  EXPECT_EQ(transformed(x, {2, 4}, 0,
+                        [](const Tile& t) {
+                          auto [a, b, c] = split<3>(t, 1);
+                          return join({c, a, b, c}, 1);
+                        }),
+            (Doubles{2, 0, 1, 2, 5, 3, 4, 5}));
+  EXPECT_EQ(transformed(x, {2, 2, 3}, 0,
+                        [](const Tile& t) {
+                          return t.unsqueeze(1) + 10 * arange(2).reshape({2, 1});
+                        }),
+            (Doubles{0, 1, 2, 10, 11, 12, 3, 4, 5, 13, 14, 15}));
+}
+
+TEST_P(Tiling, SumsAnOddNumberOfElements) {
+  for (int threads : {0, 32, 64, 96}) {
+    EXPECT_EQ(transformed(counting({48}, f32, 1), {}, threads, [](const Tile& t) { return sum(t); }), Doubles{1176});
+  }
+}
+
+TEST_P(Tiling, ReducesWithMoreThreadsThanElements) {
+  EXPECT_EQ(transformed(counting({32, 3}), {1, 3}, 256, [](const Tile& t) { return amax(t, 0); }),
+            (Doubles{93, 94, 95}));
+}
+
+TEST_P(Tiling, ReducesAcrossManyWarps) {
+  for (int threads : {160, 352, 1024}) {
+    EXPECT_EQ(transformed(counting({2, 5000}, i64), {2, 1}, threads, [](const Tile& t) { return sum(t, 1); }),
+              (Doubles{12497500, 37497500}));
+  }
+}
+
+TEST_P(Tiling, ExtremesPropagateNaN) {
+  for (DType dtype : {f16, bf16, f32, f64}) {
+    for (Transform extreme :
+         std::vector<Transform>{[](const Tile& t) { return amax(t); }, [](const Tile& t) { return amin(t); }}) {
+      Doubles many(2048, 1);
+      many[777] = NAN;
+      EXPECT_TRUE(std::isnan(transformed(array({1, NAN, 3}, {3}, dtype), {}, 0, extreme)[0]));
+      EXPECT_TRUE(std::isnan(transformed(array(many, {2048}, dtype), {}, 0, extreme)[0]));
+    }
+  }
+}
+
+TEST_P(Tiling, SumsOfHalfFloatsDoNotStall) {
+  EXPECT_EQ(transformed(filled(1, {4096}, bf16), {}, 32, [](const Tile& t) { return sum(t); }), Doubles{4096});
+}
+
+TEST_P(Tiling, TakesAnyExtents) {
+  Array x = random({96, 176}, i32);
+  EXPECT_EQ(transformed(x, {176, 96}, 0, [](const Tile& t) { return transpose(t); }), values_of(x.permute({1, 0})));
+}
+
+}  // namespace
+}  // namespace tegula

@@ -1,0 +1,49 @@
+"""`tegula explain`, `layout`, `bench` and the help. None of these needs a GPU."""
+
+import numpy as np
+import pytest
+
+TRILINEAR = ("explain", "trilinear", "f32[65536,8,3]", "f32[65536, 3]")
+
+
+def test_the_report_has_every_part(tegula):
+    report = tegula.output(*TRILINEAR)
+    parts = ["registers a thread", "shared memory", "lanes", "Sw<", "16 bytes", "sector efficiency", "bank conflicts"]
+    assert [part for part in parts if part not in report] == []
+
+
+@pytest.mark.parametrize(("kind", "start"), [("ir", "// The block's"), ("cuda", "typedef"), ("ptx", "//")])
+def test_emit_prints_only_that_text(tegula, kind, start):
+    text = tegula.output(*TRILINEAR, "--emit", kind)
+    assert text.startswith(start)
+    assert "sector efficiency" not in text
+
+
+def test_takes_a_target_and_a_file(tegula, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((4, 64), np.float16))
+    assert ".target sm_80" in tegula.output("explain", "softmax", tmp_path / "x.npy", "--target=sm_80", "--emit=ptx")
+
+
+def test_works_without_nvrtc_as_far_as_it_can(tegula):
+    missing = {"TEGULA_NVRTC": "/missing/libnvrtc.so"}
+    assert "registers unknown without NVRTC" in tegula.output(*TRILINEAR, **missing)
+    assert "NVRTC was not found" in tegula.refusal(*TRILINEAR, "--emit=ptx", **missing)
+
+
+def test_bad_descriptions_are_named(tegula):
+    assert "unknown element type 'float'" in tegula.refusal("explain", "softmax", "float[4]")
+    assert "cannot read the extents" in tegula.refusal("explain", "softmax", "f32[4x4]")
+    assert "unknown target" in tegula.refusal("explain", "softmax", "f32[4]", "--target", "hopper")
+    assert "8.0 or later" in tegula.refusal("explain", "softmax", "f32[4]", "--target", "sm_75")
+    assert "no benchmark's name" in tegula.refusal("bench", "nothing")
+
+
+def test_layout_prints_the_layout_alone(tegula):
+    assert tegula.output("layout", "composition((6,2):(8,2), (4,3):(3,1))") == "((2,2),3):((24,2),8)\n"
+    assert "cannot compose" in tegula.refusal("layout", "composition((4,6,8):(2,3,5), 6:3)")
+
+
+@pytest.mark.parametrize("command", ["run", "explain", "layout", "bench"])
+def test_help_has_an_example(tegula, command):
+    assert command in tegula.output("--help")
+    assert f"Example:\n  tegula {command} " in tegula.output(command, "--help")
