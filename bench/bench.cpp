@@ -9,6 +9,7 @@
 #include "measure.h"
 #include "reference.h"
 #include "support/text.h"
+#include "tegula/stream.h"
 
 namespace tegula::bench {
 namespace {
@@ -21,7 +22,7 @@ void check_result(const Case& each, const Arrays& arrays, const char* who) {
   for (double position : {0.0, 0.37, 1.0}) {
     Arrays part = each.sample(arrays, position);
     double error = reference::error_of(part.back(), each.reference(part));
-    // The naive softmax adds thousands of terms in a row.
+    // The naive kernels add thousands of terms in a row.
     if (error > 4 * reference::tolerance(each.dtype))
       fail(who, " is wrong for ", each.name, ": its error is ", fixed(error, 6));
   }
@@ -53,10 +54,8 @@ Speed measure(const Case& each) {
   check_result(each, arrays, "the naive kernel");
 
   Array from = random_array({bytes / 8}, f32, 9), to = Array::empty({bytes / 8}, f32, Device::cuda());
-  auto copy = [&] {
-    cuda::check(cuda::Driver::get().copy_async(to.data(), from.data(), bytes / 8 * 4, nullptr), "a copy");
-  };
-  std::vector<double> times = time_on_gpu({[&] { each.run(arrays); }, copy, run_naive});
+
+  std::vector<double> times = time_on_gpu({[&] { each.run(arrays); }, [&] { copy(from, to); }, run_naive});
   return {each.name, bytes, times[0], times[1], times[2], extra_bytes};
 }
 

@@ -19,7 +19,8 @@ std::pair<int64_t, int64_t> sampled_range(const Array& array, double position) {
 Arrays some_rows(const Arrays& arrays, double position) {
   auto [start, length] = sampled_range(arrays[0], position);
   Arrays parts;
-  for (const Array& array : arrays) parts.push_back(array.narrow(0, start, length));
+  for (const Array& array : arrays)
+    parts.push_back(array.size(0) == arrays[0].size(0) ? array.narrow(0, start, length) : array);
   return parts;
 }
 
@@ -32,7 +33,7 @@ Arrays a_block_and_its_mirror(const Arrays& arrays, double position) {
           arrays[1].narrow(0, start(1), side).narrow(1, start(0), side)};
 }
 
-// The naive kernels have one element a thread, with consecutive threads along the slow axis; softmax has one row.
+// The naive kernels have one element a thread, with consecutive threads along the slow axis; or one row.
 
 Case add(DType dtype, int64_t count) {
   return {cat("add ", describe(dtype, {count})),
@@ -90,23 +91,65 @@ Case softmax(DType dtype, int64_t rows, int64_t cols) {
           rows};
 }
 
+Case cumsum(DType dtype, int64_t rows, int64_t cols) {
+  const char* naive = R"(
+    float sum = 0;
+    for (long long i = 0; i < cols; ++i) out[n * cols + i] = sum += a[n * cols + i];)";
+  return {cat("cumsum ", describe(dtype, {rows, cols})),
+          dtype,
+          {{rows, cols}, {rows, cols}},
+          [](const Arrays& x) { ops::cumsum(x[0], x[1]); },
+          some_rows,
+          [](const Arrays& x) { return reference::cumsum(x[0]); },
+          naive,
+          rows};
+}
+
+/// With a weight; layer_norm has a bias too.
+template <bool Centres>
+Case norm(DType dtype, int64_t rows, int64_t cols) {
+  std::string naive = cat("const bool centres = ", Centres ? "true" : "false", R"(;
+    float mean = 0, squares = 0;
+    for (long long i = 0; centres && i < cols; ++i) mean += a[n * cols + i] / cols;
+    for (long long i = 0; i < cols; ++i) squares += (a[n * cols + i] - mean) * (a[n * cols + i] - mean);
+    for (long long i = 0; i < cols; ++i) {
+      out[n * cols + i] = (a[n * cols + i] - mean) * rsqrtf(squares / cols + 1e-5f) * b[i] + (centres ? float(b[i]) : 0);
+    })");
+  static auto options = [](const Arrays& x) {
+    return ops::NormOptions{x[1], Centres ? std::optional(x[1]) : std::nullopt};
+  };
+  return {cat(Centres ? "layer_norm " : "rms_norm ", describe(dtype, {rows, cols})),
+          dtype,
+          {{rows, cols}, {cols}, {rows, cols}},
+          [](const Arrays& x) {
+            Centres ? ops::layer_norm(x[0], options(x), x[2]) : ops::rms_norm(x[0], options(x), x[2]);
+          },
+          some_rows,
+          [](const Arrays& x) { return reference::norm(x[0], options(x), Centres); },
+          naive,
+          rows};
+}
+
 }  // namespace
 
 std::vector<Case> all_cases() {
-  return {add(f32, 1 << 27),
-          add(bf16, 1 << 27),
-          transpose(f32, 16384, 16384),
-          transpose(bf16, 16384, 16384),
-          transpose(f32, 8191, 12289),
-          trilinear(f32, 65536, 256),
-          trilinear(f32, 1 << 20, 16),
-          trilinear(f32, 1 << 23, 2),
-          trilinear(f32, 1 << 22, 3),
-          trilinear(bf16, 1 << 21, 16),
-          softmax(bf16, 32768, 4096),
-          softmax(f32, 32768, 4096),
-          softmax(bf16, 4096, 50257),
-          softmax(bf16, 2048, 131072)};
+  std::vector<Case> cases{add(f32, 1 << 27),
+                          add(bf16, 1 << 27),
+                          transpose(f32, 16384, 16384),
+                          transpose(bf16, 16384, 16384),
+                          transpose(f32, 8191, 12289),
+                          trilinear(f32, 65536, 256),
+                          trilinear(f32, 1 << 20, 16),
+                          trilinear(f32, 1 << 23, 2),
+                          trilinear(f32, 1 << 22, 3),
+                          trilinear(bf16, 1 << 21, 16),
+                          cumsum(f32, 32768, 4096),
+                          softmax(f32, 32768, 4096)};
+  for (auto along_rows : {softmax, norm<false>, norm<true>}) {
+    for (auto [rows, cols] : {std::pair{32768, 4096}, {32768, 5120}, {4096, 50257}, {2048, 131072}})
+      cases.push_back(along_rows(bf16, rows, cols));
+  }
+  return cases;
 }
 
 }  // namespace tegula::bench

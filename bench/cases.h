@@ -22,7 +22,7 @@ struct Case {
   std::vector<double> (*reference)(const Arrays& inputs);
   /// The body of a CUDA kernel with the arrays `a`, `b` and `out`, the result's extents `rows` and `cols`, and the
   /// thread's number `n`. It runs on `naive_threads` threads.
-  const char* naive;
+  std::string naive;
   int64_t naive_threads;
 };
 

@@ -15,30 +15,8 @@ using Work = std::function<void()>;
 void random_kernel(Tensor out, const Tile& seed) {
   auto Out = out.tiles({1024});
   auto [i] = grid(Out);
-  Tile bits = (i * 1024 + arange(1024)).to(u32) + seed * 0x9e3779b9U;
-  for (uint32_t multiplier : {0x7feb352dU, 0x846ca68bU}) bits = (bits ^ (bits >> 16)) * multiplier;
-  store(Out(i), (bits >> 8).to(f32) * 0x1p-23F - 1);
+  store(Out(i), 2 * random_uniform(seed, i * 1024 + arange(1024)) - 1);
 }
-
-class Event {
- public:
-  Event() { cuda::check(cuda::Driver::get().create_event(&handle_, 0), "making an event"); }
-  ~Event() { cuda::Driver::get().destroy_event(handle_); }
-  Event(const Event&) = delete;
-  Event& operator=(const Event&) = delete;
-
-  void record() { cuda::check(cuda::Driver::get().record_event(handle_, nullptr), "recording an event"); }
-
-  double microseconds_since(const Event& start) {
-    float milliseconds = 0;
-    cuda::check(cuda::Driver::get().synchronize_event(handle_), "work on the GPU");
-    cuda::check(cuda::Driver::get().elapsed_time(&milliseconds, start.handle_, handle_), "reading an event");
-    return 1e3 * milliseconds;
-  }
-
- private:
-  cuda::Handle handle_ = nullptr;
-};
 
 std::vector<double> interleaved_medians(const std::vector<Work>& contenders, int rounds, double (*time)(const Work&)) {
   std::vector<std::vector<double>> times(contenders.size());
@@ -77,12 +55,11 @@ std::unique_ptr<cuda::Module> load_cuda(const std::string& source, DType dtype, 
 std::vector<double> time_on_gpu(const std::vector<Work>& contenders) {
   return interleaved_medians(contenders, 9, [](const Work& work) {
     constexpr int calls = 5;
-    Event start, stop;
+
     work();  // Keeps the GPU busy while the timed calls are queued.
-    start.record();
+    Event start = Stream().record();
     for (int i = 0; i < calls; ++i) work();
-    stop.record();
-    return stop.microseconds_since(start) / calls;
+    return 1e6 * Stream().record().seconds_since(start) / calls;
   });
 }
 

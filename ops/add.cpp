@@ -40,14 +40,14 @@ Shape choose_tile(const std::vector<Array>& arrays) {
 
 }  // namespace
 
-void add(const Array& a, const Array& b, const Array& out, Stream stream) {
+void add(const Array& a, const Array& b, const Array& out, const Stream& stream) {
   static const Kernel kernel(add_kernel, "add");
   check_output("add", out, a.dtype(), result_shape(a, b));
   std::vector<Array> views = with_fewest_axes({&a, &b, &out});
   kernel.on(stream)(views[0], views[1], views[2], choose_tile(views));
 }
 
-Array add(const Array& a, const Array& b, Stream stream) {
+Array add(const Array& a, const Array& b, const Stream& stream) {
   Array out = Array::empty(result_shape(a, b), a.dtype(), a.device());
   add(a, b, out, stream);
   return out;

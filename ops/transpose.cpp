@@ -36,13 +36,13 @@ Shape choose_tile(const Array& x, const Array& out) {
 
 }  // namespace
 
-void transpose(const Array& x, const Array& out, Stream stream) {
+void transpose(const Array& x, const Array& out, const Stream& stream) {
   static const Kernel kernel(transpose_kernel, "transpose");
   check_output("transpose", out, x.dtype(), result_shape(x));
   kernel.on(stream)(x, out, choose_tile(x, out));
 }
 
-Array transpose(const Array& x, Stream stream) {
+Array transpose(const Array& x, const Stream& stream) {
   Array out = Array::empty(result_shape(x), x.dtype(), x.device());
   transpose(x, out, stream);
   return out;

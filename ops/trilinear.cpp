@@ -40,7 +40,7 @@ Shape result_shape(const Array& feats, const Array& points) {
 
 }  // namespace
 
-void trilinear(const Array& feats, const Array& points, const Array& out, Stream stream) {
+void trilinear(const Array& feats, const Array& points, const Array& out, const Stream& stream) {
   static const Kernel kernel(trilinear_kernel, "trilinear");
   check_output("trilinear", out, feats.dtype(), result_shape(feats, points));
   int64_t features = feats.size(2), bytes = size_of(feats.dtype());
@@ -52,7 +52,7 @@ void trilinear(const Array& feats, const Array& points, const Array& out, Stream
   kernel.on(stream)(feats, points, out, rows, cols, whole_points);
 }
 
-Array trilinear(const Array& feats, const Array& points, Stream stream) {
+Array trilinear(const Array& feats, const Array& points, const Stream& stream) {
   Array out = Array::empty(result_shape(feats, points), feats.dtype(), feats.device());
   trilinear(feats, points, out, stream);
   return out;

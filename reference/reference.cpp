@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace tegula::reference {
 
@@ -46,6 +47,26 @@ std::vector<double> softmax(const Array& x) {
     double top = *std::max_element(row, row + x.size(-1)), total = 0;
     std::for_each_n(row, x.size(-1), [&](double& value) { total += value = std::exp(value - top); });
     std::for_each_n(row, x.size(-1), [&](double& value) { value /= total; });
+  }
+  return values;
+}
+
+std::vector<double> cumsum(const Array& x) {
+  std::vector<double> values = x.to_vector<double>();
+  for (auto row = values.begin(); row != values.end(); row += x.size(-1)) std::partial_sum(row, row + x.size(-1), row);
+  return values;
+}
+
+std::vector<double> norm(const Array& x, const ops::NormOptions& options, bool centres) {
+  int64_t length = x.size(-1);
+  std::vector<double> values = x.to_vector<double>();
+  std::vector<double> weight = options.weight ? options.weight->to_vector<double>() : std::vector(length, 1.0);
+  std::vector<double> bias = options.bias ? options.bias->to_vector<double>() : std::vector(length, 0.0);
+  for (auto row = values.begin(); row != values.end(); row += length) {
+    double mean = centres ? std::accumulate(row, row + length, 0.0) / static_cast<double>(length) : 0, squares = 0;
+    std::for_each_n(row, length, [&](double value) { squares += (value - mean) * (value - mean); });
+    double spread = std::sqrt(squares / static_cast<double>(length) + options.eps);
+    for (int64_t i = 0; i < length; ++i) row[i] = (row[i] - mean) / spread * weight[i] + bias[i];
   }
   return values;
 }

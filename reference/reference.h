@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "tegula/array.h"
+#include "tegula/ops.h"
 
 namespace tegula::reference {
 
@@ -12,6 +12,9 @@ std::vector<double> add(const Array& a, const Array& b);
 std::vector<double> transpose(const Array& x);
 std::vector<double> trilinear(const Array& feats, const Array& points);
 std::vector<double> softmax(const Array& x);
+std::vector<double> cumsum(const Array& x);
+/// layer_norm if it `centres`, else rms_norm.
+std::vector<double> norm(const Array& x, const ops::NormOptions& options, bool centres);
 
 /// The largest of |actual - expected| / (|expected| + the root mean square of `expected`). A NaN or an infinity that
 /// is not expected gives infinity.

@@ -14,6 +14,13 @@ namespace {
 
 using Inputs = const std::vector<Array>&;
 
+ops::NormOptions norm_options(Inputs in) {
+  ops::NormOptions options;
+  if (in.size() > 1) options.weight = in[1];
+  if (in.size() > 2) options.bias = in[2];
+  return options;
+}
+
 const std::vector<Operation> operations{
     {"add", {"A", "B"}, "A + B, with broadcasting", [](Inputs in) { return ops::add(in[0], in[1]); }},
     {"transpose", {"X"}, "swaps the last two axes", [](Inputs in) { return ops::transpose(in[0]); }},
@@ -22,6 +29,15 @@ const std::vector<Operation> operations{
      "interpolates (N,8,F) corners at (N,3) points in [-1,1]",
      [](Inputs in) { return ops::trilinear(in[0], in[1]); }},
     {"softmax", {"X"}, "over the last axis", [](Inputs in) { return ops::softmax(in[0]); }},
+    {"rms_norm",
+     {"X", "[WEIGHT]", "[BIAS]"},
+     "over the last axis, with eps 1e-5",
+     [](Inputs in) { return ops::rms_norm(in[0], norm_options(in)); }},
+    {"layer_norm",
+     {"X", "[WEIGHT]", "[BIAS]"},
+     "the same, less the mean",
+     [](Inputs in) { return ops::layer_norm(in[0], norm_options(in)); }},
+    {"cumsum", {"X"}, "over the last axis", [](Inputs in) { return ops::cumsum(in[0]); }},
 };
 
 DType dtype_named(std::string_view name) {
@@ -50,7 +66,8 @@ const Operation& find_operation(const std::string& name, size_t input_count) {
   auto found =
       std::find_if(operations.begin(), operations.end(), [&](const Operation& each) { return each.name == name; });
   if (found == operations.end()) fail("unknown operation '", name, "'\n", list_operations());
-  if (found->inputs.size() != input_count) {
+  bool lacks_one = input_count < found->inputs.size() && !found->inputs[input_count].starts_with('[');
+  if (lacks_one || input_count > found->inputs.size()) {
     fail(name, " takes ", joined(found->inputs, " and "), ", but got ", input_count,
          input_count == 1 ? " input" : " inputs");
   }

@@ -10,6 +10,7 @@ namespace tegula::tool {
 
 struct Operation {
   std::string name;
+  /// Those in brackets are optional, and come last.
   std::vector<std::string> inputs;
   std::string summary;
   Array (*run)(const std::vector<Array>& inputs);

@@ -23,6 +23,9 @@ class Array {
  public:
   static Array empty(const Shape& shape, DType dtype, Device device);
   static Array zeros(const Shape& shape, DType dtype, Device device);
+  /// An array on the device cpu in page-locked memory, which `gpu` can copy to and from while the host works on.
+  /// If that is no GPU, it is ordinary memory.
+  static Array pinned(const Shape& shape, DType dtype, Device gpu);
   /// `values` in row-major order, converted to `dtype`.
   template <class T>
   static Array from(const std::vector<T>& values, const Shape& shape, DType dtype, Device device) {

@@ -13,6 +13,8 @@ class Device {
 
   /// A GPU if there is one, else the CPU. Asking does not start CUDA, so the process may still fork.
   static Device best();
+  /// How many GPUs `cuda(ordinal)` can name. This starts CUDA, if there is one.
+  static int gpu_count();
   static Device cpu() { return {Kind::cpu, 0}; }
   /// The simulator: runs the program that a GPU would get, and checks every access.
   static Device sim() { return {Kind::sim, 0}; }
@@ -35,22 +37,5 @@ class Device {
 };
 
 std::string to_string(Device device);
-
-/// A queue of work on a GPU. Other devices finish each call before it returns.
-class Stream {
- public:
-  /// CUDA's default stream.
-  Stream() = default;
-  /// A `cudaStream_t` or `CUstream`, which stays the caller's.
-  static Stream wrap(void* handle) {
-    Stream stream;
-    stream.handle_ = handle;
-    return stream;
-  }
-  void* handle() const { return handle_; }
-
- private:
-  void* handle_ = nullptr;
-};
 
 }  // namespace tegula

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -10,6 +11,7 @@
 
 #include "tegula/array.h"
 #include "tegula/report.h"
+#include "tegula/stream.h"
 #include "tegula/tensor.h"
 
 namespace tegula {
@@ -18,7 +20,7 @@ namespace detail {
 
 /// One parameter of a kernel's function, without its C++ type.
 struct Parameter {
-  enum class Kind : uint8_t { tensor, scalar, integer, object };
+  enum class Kind : uint8_t { tensor, optional_tensor, scalar, integer, object };
   Kind kind;
   DType integer_type = i64;
   const std::type_info* type = nullptr;
@@ -32,6 +34,8 @@ struct Parameter {
     static_assert(!std::is_pointer_v<T> && !std::is_same_v<T, Array>, "a kernel takes memory as a Tensor");
     if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, Tile>) {
       return {std::is_same_v<T, Tensor> ? Kind::tensor : Kind::scalar};
+    } else if constexpr (std::is_same_v<T, std::optional<Tensor>>) {
+      return {Kind::optional_tensor};
     } else if constexpr (std::is_integral_v<T>) {
       return {Kind::integer, dtype_of<T>()};
     } else {
@@ -48,7 +52,7 @@ struct Parameter {
 
 /// One argument of a call. It refers to the caller's object.
 struct Argument {
-  enum class Kind : uint8_t { array, number, object };
+  enum class Kind : uint8_t { array, nothing, number, object };
   Kind kind;
   const void* object;
   DType number_type = i64;
@@ -59,6 +63,10 @@ struct Argument {
     static_assert(!std::is_pointer_v<T>, "a pointer has no shape or device: pass Array::wrap(pointer, ...)");
     if constexpr (std::is_arithmetic_v<T>) {
       return {Kind::number, &value, dtype_of<T>()};
+    } else if constexpr (std::is_same_v<T, std::nullopt_t>) {
+      return {Kind::nothing, nullptr};
+    } else if constexpr (std::is_same_v<T, std::optional<Array>>) {
+      return value ? of(*value) : of(std::nullopt);
     } else {
       return {std::is_same_v<T, Array> ? Kind::array : Kind::object, &value, i64, &typeid(T)};
     }
@@ -90,6 +98,7 @@ class KernelCache;
 ///
 /// | parameter                   | argument | a new program for each                           |
 /// | Tensor                      | Array    | element type, rank, kind of stride and alignment |
+/// | std::optional<Tensor>       | or none  | the same, and whether it is given                |
 /// | Tile                        | number   | C++ type                                         |
 /// | integer, enum, or with `==` | the same | value                                            |
 class Kernel {
@@ -121,7 +130,7 @@ class Kernel {
   }
 
   /// `kernel.on(stream)(x, y)`
-  OnStream on(Stream stream) const { return {*this, stream}; }
+  OnStream on(const Stream& stream) const { return {*this, stream}; }
 
   /// Compiles for these arguments, and runs nothing.
   template <class... Arguments>
@@ -132,7 +141,7 @@ class Kernel {
  private:
   Kernel(detail::AnyFunction function, detail::Invoker invoke, std::vector<detail::Parameter> parameters,
          const std::string& name, SourceLine where);
-  void call(Stream stream, std::span<const detail::Argument> arguments) const;
+  void call(const Stream& stream, std::span<const detail::Argument> arguments) const;
 
   template <class Lambda>
   static auto plain_function(const Lambda& lambda) {

@@ -2,26 +2,47 @@
 // which may have any strides, and allocates nothing.
 #pragma once
 
+#include <optional>
+
 #include "tegula/array.h"
+#include "tegula/stream.h"
 
 namespace tegula::ops {
 
 /// a + b, of one element type, broadcast as in NumPy. `out` may be `a` or `b`.
-Array add(const Array& a, const Array& b, Stream stream = {});
-void add(const Array& a, const Array& b, const Array& out, Stream stream = {});
+Array add(const Array& a, const Array& b, const Stream& stream = {});
+void add(const Array& a, const Array& b, const Array& out, const Stream& stream = {});
 
 /// Swaps the last two axes.
-Array transpose(const Array& x, Stream stream = {});
-void transpose(const Array& x, const Array& out, Stream stream = {});
+Array transpose(const Array& x, const Stream& stream = {});
+void transpose(const Array& x, const Array& out, const Stream& stream = {});
 
 /// Interpolates between the corners of a cube: `feats` (N,8,F) and `points` (N,3) give (N,F). With (u,v,w) =
 /// (point + 1) / 2, corner 4i + 2j + k has the weight (i ? u : 1-u)(j ? v : 1-v)(k ? w : 1-w). Points outside [-1,1]
 /// extrapolate. `points` has the type of `feats`, or is f32 when that is a 16-bit float.
-Array trilinear(const Array& feats, const Array& points, Stream stream = {});
-void trilinear(const Array& feats, const Array& points, const Array& out, Stream stream = {});
+Array trilinear(const Array& feats, const Array& points, const Stream& stream = {});
+void trilinear(const Array& feats, const Array& points, const Array& out, const Stream& stream = {});
 
 /// Over the last axis. `out` may be `x`.
-Array softmax(const Array& x, Stream stream = {});
-void softmax(const Array& x, const Array& out, Stream stream = {});
+Array softmax(const Array& x, const Stream& stream = {});
+void softmax(const Array& x, const Array& out, const Stream& stream = {});
+
+/// Over the last axis, in x's type: floats accumulate in at least f32, and integers wrap. `out` may be `x`.
+Array cumsum(const Array& x, const Stream& stream = {});
+void cumsum(const Array& x, const Array& out, const Stream& stream = {});
+
+struct NormOptions {
+  /// One float for each element of a row.
+  std::optional<Array> weight = {}, bias = {};
+  double eps = 1e-5;
+};
+
+/// x / sqrt(mean(x^2) + eps) * weight + bias, over the last axis. `out` may be `x`.
+Array rms_norm(const Array& x, const NormOptions& options = {}, const Stream& stream = {});
+void rms_norm(const Array& x, const NormOptions& options, const Array& out, const Stream& stream = {});
+
+/// The same, of x - mean(x).
+Array layer_norm(const Array& x, const NormOptions& options = {}, const Stream& stream = {});
+void layer_norm(const Array& x, const NormOptions& options, const Array& out, const Stream& stream = {});
 
 }  // namespace tegula::ops

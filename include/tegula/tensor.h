@@ -8,13 +8,29 @@
 
 namespace tegula {
 
+class Pointer;
 class Tiles;
 class Window;
 template <size_t Rank>
 class TilesOfRank;
 namespace detail {
 struct TensorState;
-}
+
+/// A member of what is settled while tracing. It refuses to be replaced inside a `range` or `when` that began after it
+/// was made, since the body is traced once, whatever happens at run time.
+class Settled {
+ public:
+  Settled();
+  Settled(const Settled& /*other*/) : Settled() {}
+  Settled& operator=(const Settled& other);
+  ~Settled();
+
+ private:
+  void note_replacement() const noexcept;
+  uint32_t trace_ = 0;
+  int regions_before_ = 0;
+};
+}  // namespace detail
 
 /// A view of an argument's memory. Its element type and rank are known while tracing; its extents and strides are
 /// run-time values. Indices are scalars, and may lie outside: what is outside is absent.
@@ -24,6 +40,8 @@ class Tensor {
   int rank() const;
   /// An i64 scalar.
   Tile size(int axis, SourceLine where = SourceLine()) const;
+  /// An i64 scalar, in elements. Along an axis of size 1 it can be anything.
+  Tile stride(int axis, SourceLine where = SourceLine()) const;
   /// The size as a plain number. The kernel is compiled anew for each value.
   int64_t constant_size(int axis, SourceLine where = SourceLine()) const;
 
@@ -42,25 +60,37 @@ class Tensor {
   TilesOfRank<Rank> tiles(const int64_t (&shape)[Rank], SourceLine where = SourceLine()) const;
   Tiles tiles(const Shape& shape, SourceLine where = SourceLine()) const;
 
+  /// The elements at index tiles, one for each axis, which broadcast against each other: a gather or a scatter.
+  Window at(const std::vector<Operand>& indices, SourceLine where = SourceLine()) const;
+  Window at(const Operand& i) const;
+  Window at(const Operand& i, const Operand& j) const;
+  Window at(const Operand& i, const Operand& j, const Operand& k) const;
+  Window at(const Operand& i, const Operand& j, const Operand& k, const Operand& l) const;
+
+  /// The address of the first element, for the offsets level in tegula/pointer.h.
+  Pointer data(SourceLine where = SourceLine()) const;
+
  private:
   friend class detail::Trace;
   Tensor() = default;
+  detail::Settled settled_;
   std::shared_ptr<const detail::TensorState> state_;
 };
 
-/// A tile-shaped part of a tensor: what `load` reads and `store` writes.
+/// A tile of a tensor's elements: what `load` reads and `store` writes.
 class Window {
  public:
   const Shape& shape() const { return shape_; }
-  DType dtype() const { return tensor_.dtype(); }
+  DType dtype() const { return dtype_; }
 
  private:
-  friend class Tensor;
   friend class detail::Trace;
-  Window(Tensor tensor, Shape shape) : tensor_(std::move(tensor)), shape_(std::move(shape)) {}
-  /// Its first element is the window's.
-  Tensor tensor_;
+  Window() = default;
+  detail::Settled settled_;
   Shape shape_;
+  DType dtype_ = boolean;
+  uint32_t trace_ = 0;
+  int view_ = -1;
 };
 
 /// A tensor cut into tiles. The last along each axis may overhang the edge.

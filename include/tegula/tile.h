@@ -27,6 +27,7 @@ class Tile {
   /// Holds nothing until it is assigned.
   Tile();
   Tile(const Tile& other);
+  ~Tile();
   Tile& operator=(const Tile& other) &;
   /// Assigning to a temporary, such as `t.slice(...) = v`, would change nothing. Use `join` or `where`.
   Tile& operator=(const Tile& other) && = delete;
@@ -120,5 +121,15 @@ Tile amax(const Operand& tile, int axis);
 Tile amax(const Operand& tile);
 Tile amin(const Operand& tile, int axis);
 Tile amin(const Operand& tile);
+/// The i64 index of the first largest or smallest element, or of the first NaN. Over no elements it is the extent.
+Tile argmax(const Operand& tile, int axis);
+Tile argmin(const Operand& tile, int axis);
+
+// Scans give each element the reduction of itself and those before it. They skip absent elements, which stay absent.
+
+/// In the type that `sum` gives.
+Tile cumsum(const Operand& tile, int axis);
+Tile cummax(const Operand& tile, int axis);
+Tile cummin(const Operand& tile, int axis);
 
 }  // namespace tegula

@@ -79,6 +79,10 @@ class Interpreter {
     switch (op.code) {
       case Code::iota: return numbered(type.shape, {1}, 0);
       case Code::view: return view(op, type.shape);
+      case Code::scattered_view: return tile(op.operands[1]);
+      case Code::restrict: return restricted(tile(op.operands[0]), tile(op.operands[1]), op.axis());
+      case Code::scan: return scanned(tile(op.operands[0]), op.axis(), static_cast<Code>(op.attributes[1]), type.dtype);
+      case Code::atomic_view: return update(op, type.dtype);
       case Code::load_view: return load(op, type.dtype);
       case Code::fill: return filled(op, type.shape);
       case Code::join: return joined(tile(op.operands[0]), tile(op.operands[1]), op.axis());
@@ -135,10 +139,39 @@ class Interpreter {
     return result;
   }
 
-  char* address(Value view, Number offset) const {
-    const ArgumentValue& argument =
-        arguments_.values[function_[function_[view].definition->operands[0]].definition->attributes[0]];
+  char* address(const Op& access, Number offset) const {
+    const Op& view = *function_[access.operands[0]].definition;
+    int64_t number = function_[view.operands[0]].definition->attributes[0];
+    const ArgumentValue& argument = arguments_.values[number];
+    if (offset.bits < argument.begin || offset.bits >= argument.end) {
+      fail_at(access.where, "element ", offset.bits, " of argument ", number + 1,
+              " is out of bounds: its elements lie from ", argument.begin, " up to ", argument.end);
+    }
     return argument.data + offset.bits * argument.element_bytes;
+  }
+
+  static Number updated(Atomic kind, DType dtype, Number old, Number value, Number expected) {
+    if (kind == Atomic::exchange) return value;
+    if (kind == Atomic::compare_exchange) return old == expected ? value : old;
+    return evaluate(kind == Atomic::add   ? Code::add
+                    : kind == Atomic::min ? Code::min
+                                          : Code::max,
+                    dtype, dtype, old, value);
+  }
+
+  TileData update(const Op& op, DType dtype) const {
+    TileData result = tile(op.operands[0]);
+    for (Value operand : op.operands) result.intersect(tile(operand));
+    Flags present = result.presence();
+    for (size_t i = 0; i < present.size(); ++i) {
+      if (present[i] == 0) continue;
+      char* place = address(op, result.elements[i]);
+      Number old = result.elements[i] = read_number(place, dtype);
+      write_number(place, dtype,
+                   updated(static_cast<Atomic>(op.attributes[0]), dtype, old, tile(op.operands[1]).elements[i],
+                           tile(op.operands.back()).elements[i]));
+    }
+    return result;
   }
 
   TileData load(const Op& op, DType dtype) const {
@@ -146,7 +179,7 @@ class Interpreter {
     Flags present = result.presence();
     for (size_t i = 0; i < present.size(); ++i) {
       Number& element = result.elements[i];
-      element = present[i] != 0 ? read_number(address(op.operands[0], element), dtype) : Number{};
+      element = present[i] != 0 ? read_number(address(op, element), dtype) : Number{};
     }
     return result;
   }
@@ -158,7 +191,7 @@ class Interpreter {
     Flags present = places.presence();
     for (size_t i = 0; i < present.size(); ++i) {
       if (present[i] != 0)
-        write_number(address(op.operands[0], places.elements[i]), function_.dtype(op.operands[1]), data.elements[i]);
+        write_number(address(op, places.elements[i]), function_.dtype(op.operands[1]), data.elements[i]);
     }
   }
 

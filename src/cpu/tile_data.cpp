@@ -122,6 +122,29 @@ TileData joined(const TileData& first, const TileData& second, int axis) {
   return result;
 }
 
+TileData restricted(TileData tile, const TileData& condition, int axis) {
+  tile.intersect(condition);
+  Flags holds;
+  for (Number element : condition.elements) holds.push_back(element.bits);
+  intersect_flags(axis < 0 ? tile.present : tile.present_along[axis], holds);
+  return tile;
+}
+
+TileData scanned(TileData tile, int axis, Code combiner, DType dtype) {
+  Flags present = tile.presence();
+  Shape lines = tile.shape, strides = dense_strides(lines);
+  lines[axis] = 1;
+  DType working = is_float(dtype) ? f64 : dtype;
+  for (int64_t start : offsets_of(lines, strides)) {
+    Number total = identity_of(combiner, working);
+    for (int64_t index : offsets_of({tile.shape[axis]}, {strides[axis]}, start)) {
+      if (present[index] != 0) total = evaluate(combiner, working, working, total, tile.elements[index]);
+      tile.elements[index] = convert(total, working, dtype);
+    }
+  }
+  return tile;
+}
+
 TileData reduced(const TileData& tile, int axis, Code combiner, DType dtype) {
   Shape shape = tile.shape, strides = dense_strides(shape);
   shape[axis] = 1;

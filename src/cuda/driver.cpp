@@ -35,6 +35,9 @@ Driver load_driver() {
   library.bind(driver.synchronize, "cuCtxSynchronize");
   library.bind(driver.allocate, "cuMemAlloc_v2");
   library.bind(driver.free, "cuMemFree_v2");
+  library.bind(driver.allocate_pinned, "cuMemHostAlloc");
+  library.bind(driver.free_pinned, "cuMemFreeHost");
+  library.bind(driver.wait_for_event, "cuStreamWaitEvent");
   library.bind(driver.memory_info, "cuMemGetInfo_v2");
   library.bind(driver.copy_async, "cuMemcpyAsync");
   library.bind(driver.load_module, "cuModuleLoadData");

@@ -26,6 +26,8 @@ struct Driver {
   int (*synchronize)();
   int (*allocate)(void**, size_t);
   int (*free)(void*);
+  int (*allocate_pinned)(void**, size_t, unsigned);
+  int (*free_pinned)(void*);
   int (*memory_info)(size_t*, size_t*);
   int (*copy_async)(void*, const void*, size_t, Handle);
   int (*load_module)(Handle*, const void*);
@@ -36,6 +38,7 @@ struct Driver {
   int (*create_stream)(Handle*, unsigned);
   int (*destroy_stream)(Handle);
   int (*synchronize_stream)(Handle);
+  int (*wait_for_event)(Handle, Handle, unsigned);
   int (*exchange_capture_mode)(int*);
   int (*begin_capture)(Handle, int);
   int (*end_capture)(Handle, Handle*);

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <set>
 
+#include "cuda/atomics.h"
 #include "cuda/expressions.h"
 #include "ir/parameters.h"
 #include "support/text.h"
@@ -86,6 +87,7 @@ class Emitter {
         return define(op.result(), function_.signature.wide ? "first_block + blockIdx.x" : "blockIdx.x");
       case Code::barrier: return line("__syncthreads();");
       case Code::shared_buffer: return emit_buffer(op);
+      case Code::update:
       case Code::read:
       case Code::write: return emit_access(op);
       case Code::loop: return emit_loop(op);
@@ -107,6 +109,12 @@ class Emitter {
     const Type& type = function_.type(access.data);
     std::string address = cat(name(access.memory), " + ", name(access.offsets),
                               op.attributes[0] != 0 ? cat(" + ", op.attributes[0]) : "");
+    if (access.atomic) {
+      std::string call = cat(atomic_helper(helpers_, *access.atomic, type, !op.results.empty()), '(', address, ", ",
+                             name(access.data), op.operands.size() > 4 ? ", " + name(op.operands[4]) : "", ')');
+      if (op.results.empty()) return line(cat("if (", name(access.mask), ") ", call, ';'));
+      return define(op.result(), cat(name(access.mask), " ? ", call, " : 0"));
+    }
     if (function_.type(access.memory).space == Space::shared) {
       std::string place = cat("*(", type_name(type), "*)(", address, ')');
       bool is_masked = function_.facts(access.mask).min == 0;

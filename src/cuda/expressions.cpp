@@ -1,5 +1,7 @@
 #include "cuda/expressions.h"
 
+#include <map>
+
 #include "ir/facts.h"
 #include "support/numbers.h"
 #include "support/text.h"

@@ -17,12 +17,6 @@ std::string hex(uint64_t bits) {
   return text.data();
 }
 
-/// The letter that inline PTX knows a register of this type by.
-char constraint(const ir::Type& type) {
-  if (type.dtype == f32 || type.dtype == f64) return type.dtype == f32 ? 'f' : 'd';
-  return bytes_of(type) == 8 ? 'l' : bytes_of(type) == 4 ? 'r' : 'h';
-}
-
 /// The registers of a memory instruction that moves `bytes`.
 struct Payload {
   explicit Payload(int bytes) : words(std::max(bytes / 4, 1)), bytes(bytes) {}
@@ -52,6 +46,11 @@ struct Payload {
 }  // namespace
 
 int bytes_of(const ir::Type& type) { return static_cast<int>(product(type.shape)) * size_of(type.dtype); }
+
+char constraint(const ir::Type& type) {
+  if (type.dtype == f32 || type.dtype == f64) return type.dtype == f32 ? 'f' : 'd';
+  return bytes_of(type) == 8 ? 'l' : bytes_of(type) == 4 ? 'r' : 'h';
+}
 
 std::string raw_type(int bytes) { return bytes > 4 ? cat("uint", bytes / 4) : cat('u', 8 * bytes); }
 
@@ -95,7 +94,7 @@ std::string from_bits(const std::string& bits, DType dtype) {
 }
 
 std::string Helpers::define(const std::string& name, const std::string& definition) {
-  definitions_.try_emplace(name, cat("static __device__ __forceinline__ ", definition, '\n'));
+  if (names_.insert(name).second) definitions_ += cat("\nstatic __device__ __forceinline__ ", definition, '\n');
   return name;
 }
 
@@ -136,11 +135,9 @@ std::string Helpers::global_store(int bytes) {
 }
 
 std::string Helpers::text() const {
-  std::string text =
-      "typedef signed char i8;\ntypedef short i16;\ntypedef long long i64;\ntypedef unsigned char u8;\n"
-      "typedef unsigned short u16, f16, bf16;\ntypedef unsigned u32;\ntypedef unsigned long long u64;\n";
-  for (const auto& [name, definition] : definitions_) text += '\n' + definition;
-  return text;
+  return "typedef signed char i8;\ntypedef short i16;\ntypedef long long i64;\ntypedef unsigned char u8;\n"
+         "typedef unsigned short u16, f16, bf16;\ntypedef unsigned u32;\ntypedef unsigned long long u64;\n" +
+         definitions_;
 }
 
 }  // namespace tegula::cuda

@@ -3,7 +3,7 @@
 // A 16-bit float is its bits, in an unsigned short. A pack is its bytes, in one, two or four 32-bit words.
 #pragma once
 
-#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +13,8 @@ namespace tegula::cuda {
 
 std::string type_name(const ir::Type& type);
 int bytes_of(const ir::Type& type);
+/// The letter that inline PTX knows a register of this type by.
+char constraint(const ir::Type& type);
 /// The unsigned type of this many bytes.
 std::string raw_type(int bytes);
 std::string literal(ir::Number value, DType dtype);
@@ -34,7 +36,8 @@ class Helpers {
   std::string text() const;
 
  private:
-  std::map<std::string, std::string> definitions_;
+  std::set<std::string> names_;
+  std::string definitions_;
 };
 
 }  // namespace tegula::cuda

@@ -15,7 +15,7 @@ std::vector<AccessSummary> summarise_accesses(const passes::Compiled& compiled, 
     if (!is_access(op.code)) return;
     Access access(op);
     const Op* memory = tiles.defined_by(access.memory, Code::memory);
-    accesses.push_back({op.where, access.writes, memory != nullptr ? static_cast<int>(memory->attributes[0]) : -1,
+    accesses.push_back({op.where, op.code, memory != nullptr ? static_cast<int>(memory->attributes[0]) : -1,
                         tiles.dtype(access.data), tiles.distribution(access.data)});
   });
   walk(threads.body, [&](const Op& op) {

@@ -10,7 +10,8 @@ namespace tegula::detail {
 /// One load or store of a tile, over the instructions that it became.
 struct AccessSummary {
   SourceLine where;
-  bool writes;
+  /// `load`, `store` or `atomic`.
+  ir::Code code;
   /// The argument's number from 0, or -1 for shared memory.
   int argument;
   DType dtype;

@@ -34,8 +34,7 @@ std::string resources_text(const Explanation& explanation) {
 }
 
 std::string access_name(const AccessSummary& access) {
-  return cat(access.writes ? "store" : "load",
-             access.argument < 0 ? " shared" : cat(" argument ", access.argument + 1));
+  return cat(access.code, access.argument < 0 ? " shared" : cat(" argument ", access.argument + 1));
 }
 
 std::string accesses_text(const Explanation& explanation) {

@@ -9,6 +9,9 @@
 namespace tegula::ir {
 namespace {
 
+/// Each step of a butterfly doubles the work of recomputing an element. Past this, the tile is held in registers.
+constexpr int max_slice_paths = 16;
+
 size_t hash_of(Code code, const Type& type, const Values& operands, const Shape& attributes) {
   auto hash = static_cast<size_t>(code) * 16 + static_cast<size_t>(type.dtype);
   auto mix = [&](int64_t part) { hash = (hash ^ static_cast<size_t>(part)) * 0x9e3779b97f4a7c15 + (hash >> 29); };
@@ -65,6 +68,10 @@ Op& Builder::append_at(int depth, Op op, const std::vector<Type>& results) {
     info.definition = &owned;
     info.facts = facts_of_result(function, owned, owned.results.size() - 1);
     info.recomputable = info.recomputable || is_recomputable(owned.code, owned.operands);
+    if (!info.recomputable || type.shape.empty()) continue;
+    for (Value operand : owned.operands)
+      info.slice_paths = std::min(info.slice_paths + function[operand].slice_paths, 2 * max_slice_paths);
+    if (owned.code == Code::slice) info.slice_paths = std::max(info.slice_paths, 1);
   }
   scopes_[depth].region->ops.push_back(&owned);
   return owned;
@@ -136,6 +143,7 @@ Value Builder::make(Code code, const Type& type, Values operands, Shape attribut
     if (!value) value = intern(code, narrowest, std::move(operands));
     const Facts& facts = function.facts(value);
     if (facts.min == facts.max) value = constant(type.dtype, {facts.min});
+    if (function[value].slice_paths > max_slice_paths) value = intern(Code::convert, function.type(value), {value});
     return function.shape(value) == type.shape ? value : broadcast(value, type.shape);
   }
   Value value = fold_structure(*this, code, type, operands, attributes);

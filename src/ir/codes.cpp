@@ -9,6 +9,9 @@ Effect effect_of(Code code) {
     case Code::load_view:
     case Code::load:
     case Code::read: return Effect::reads;
+    case Code::atomic_view:
+    case Code::atomic:
+    case Code::update:
     case Code::store_view:
     case Code::store:
     case Code::write: return Effect::writes;
@@ -75,12 +78,18 @@ std::string to_string(Code code) {
                                     "slice",
                                     "convert",
                                     "view",
+                                    "scattered_view",
+                                    "restrict",
+                                    "atomic_view",
                                     "load_view",
                                     "store_view",
                                     "fill",
                                     "join",
                                     "reduce",
                                     "reduce_in_warp",
+                                    "scan",
+                                    "scan_in_warp",
+                                    "atomic",
                                     "load",
                                     "store",
                                     "grid",
@@ -96,8 +105,9 @@ std::string to_string(Code code) {
                                     "round_pair",
                                     "shuffle",
                                     "read",
-                                    "write"};
-  static_assert(names.size() == static_cast<size_t>(Code::write) + 1);
+                                    "write",
+                                    "update"};
+  static_assert(names.size() == static_cast<size_t>(Code::update) + 1);
   return names[static_cast<size_t>(code)];
 }
 

@@ -66,15 +66,21 @@ enum class Code : uint8_t {
   convert,  // the same tile in another distribution
 
   // Only in traces, where elements can be absent. `resolve_edges` turns these into masks.
-  view,        // (memory, offset, valid, then origin, low, high, stride for each axis): see view.h
-  load_view,   // (view)
-  store_view,  // (view, tile)
-  fill,        // (tile, scalar)
-  join,        // (first, second) [axis]
+  view,            // (memory, offset, valid, then origin, low, high, stride for each axis): see view.h
+  scattered_view,  // (memory, offsets)
+  restrict,        // (tile, condition) [the one axis along which that varies, or -1]: absent where it is false
+  atomic_view,     // (view, tile, what a compare_exchange expects) [Atomic] -> the old elements
+  load_view,       // (view)
+  store_view,      // (view, tile)
+  fill,            // (tile, scalar)
+  join,            // (first, second) [axis]
 
   // Tiles.
   reduce,          // (tile, mask) [axis, the combining code]
   reduce_in_warp,  // the same, but leaves one partial result for each warp along the axis
+  scan,            // (tile) [axis, the combining code]
+  scan_in_warp,    // (tile) [axis, the combining code, 1 to leave out each element itself], for an axis within one warp
+  atomic,          // (memory, offsets, mask, tile, expected) [Atomic] -> the old elements, if they are wanted
   load,            // (memory, offsets, mask): zero where the mask is false
   store,           // (memory, offsets, mask, tile)
   grid,            // (extents) [threads or 0, then the axes from fastest to slowest] -> indices
@@ -95,7 +101,10 @@ enum class Code : uint8_t {
   shuffle,     // (value, lane) [1 if the source is this thread's lane XOR `lane`, 0 if it is `lane`]
   read,        // (memory, offset, predicate) [added to the offset, which tile access it is part of] -> a pack, or zeros
   write,       // (memory, offset, predicate, value) [the same]
+  update,      // (memory, offset, predicate, value, expected) [the same, then Atomic] -> the old value, if it is wanted
 };
+
+enum class Atomic : uint8_t { add, min, max, exchange, compare_exchange };
 
 constexpr bool is_elementwise(Code code) { return code >= Code::negate && code <= Code::select; }
 constexpr bool is_comparison(Code code) { return code >= Code::less && code <= Code::not_equal; }

@@ -17,6 +17,9 @@ Value fold_movement(Builder& builder, Code code, const Shape& shape, Value sourc
   if (inner->code == Code::broadcast && function.shape(inner->operands[0]).empty()) {
     return builder.broadcast(inner->operands[0], shape);
   }
+  if (code == Code::slice && inner->code == code && inner->axis() == attributes[0] && function[source].recomputable) {
+    return builder.move(code, inner->operands[0], shape, {attributes[0], inner->attributes[1] + attributes[1]});
+  }
   bool absorbs = inner->code == code && (code == Code::reshape || code == Code::broadcast);
   return absorbs ? builder.move(code, inner->operands[0], shape) : Value{};
 }

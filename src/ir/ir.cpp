@@ -58,6 +58,17 @@ Op* find_grid(const Function& function) {
   return nullptr;
 }
 
+Access::Access(const Op& op)
+    : memory(op.operands[0]),
+      offsets(op.operands[1]),
+      mask(op.operands[2]),
+      writes(effect_of(op.code) == Effect::writes),
+      data(writes ? op.operands[3] : op.result()) {
+  if (op.code == Code::atomic || op.code == Code::update) atomic = static_cast<Atomic>(op.attributes.back());
+}
+
+bool is_access(Code code) { return (code >= Code::atomic && code <= Code::store) || code >= Code::read; }
+
 std::vector<Carried> carried_by(const Op& loop) {
   const Region& body = loop.regions[0];
   std::vector<Carried> carried;

@@ -75,6 +75,10 @@ struct ValueInfo {
   /// A scalar, or a tile computed from scalars and `iota` alone. It needs no distribution: each user works out just
   /// the elements it wants.
   bool recomputable = false;
+  /// For a recomputable tile: through how many slices one element is worked out.
+  int slice_paths = 0;
+  /// For offsets: those of a view, so no two are equal if their tensor is written.
+  bool distinct = false;
   /// Set by `infer_layouts` for every other tile.
   std::optional<Distribution> distribution = {};
 };
@@ -125,21 +129,16 @@ bool has_effect(const Op& op, Effect effect);
 /// The function's `grid`, if it declares one.
 Op* find_grid(const Function& function);
 
-/// The parts of a `load`, `store`, `read` or `write`.
+/// The parts of a `load`, `store` or `atomic`, or of a `read`, `write` or `update`.
 struct Access {
-  explicit Access(const Op& op)
-      : memory(op.operands[0]),
-        offsets(op.operands[1]),
-        mask(op.operands[2]),
-        writes(op.results.empty()),
-        data(writes ? op.operands[3] : op.result()) {}
+  explicit Access(const Op& op);
   Value memory, offsets, mask;
   bool writes;
+  /// What is written, or else what is read.
   Value data;
+  std::optional<Atomic> atomic;
 };
-inline bool is_access(Code code) {
-  return code == Code::load || code == Code::store || code == Code::read || code == Code::write;
-}
+bool is_access(Code code);
 
 /// The values that stand for one variable of a loop.
 struct Carried {

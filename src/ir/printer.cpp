@@ -36,7 +36,7 @@ class Printer {
   static std::string attributes(const Op& op) {
     std::vector<std::string> parts;
     for (int64_t attribute : op.attributes) parts.push_back(cat(attribute));
-    if (op.code == Code::reduce || op.code == Code::reduce_in_warp) parts[1] = cat(static_cast<Code>(op.attributes[1]));
+    if (op.code >= Code::reduce && op.code <= Code::scan_in_warp) parts[1] = cat(static_cast<Code>(op.attributes[1]));
     return parts.empty() ? "" : cat('[', joined(parts, ","), ']');
   }
 

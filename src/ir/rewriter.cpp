@@ -39,6 +39,7 @@ void Rewriter::rewrite(const Op& op) {
     rewrite_branch(op);
   } else if (effect_of(op.code) == Effect::none) {
     map(op.result(), builder.make(op.code, source.type(op.result()), mapped(op.operands), op.attributes));
+    if (source[op.result()].distinct) target[mapped(op.result())].distinct = true;
   } else {
     std::vector<Type> types;
     types.reserve(op.results.size());

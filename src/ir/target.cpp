@@ -12,7 +12,8 @@ Target Target::of_capability(int capability) {
   return {.name = cat("sm_", capability, capability == 90 ? "a" : ""),
           .capability = capability,
           .shared_bytes = shared_kib * 1024,
-          .packed_bf16 = capability >= 90};
+          .packed_bf16 = capability >= 90,
+          .vector_atomics = capability >= 90};
 }
 
 Target Target::named(std::string_view name) {

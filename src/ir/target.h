@@ -17,6 +17,8 @@ struct Target {
   int block_registers = 65536, thread_registers = 255;
   /// Whether it adds and multiplies pairs of bf16.
   bool packed_bf16 = false;
+  /// Whether it adds whole vectors of f32, f16 and bf16 to global memory atomically.
+  bool vector_atomics = false;
 
   static Target named(std::string_view name);
   static Target of_capability(int capability);

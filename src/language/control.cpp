@@ -102,6 +102,8 @@ Range range(const Operand& end) { return range(0, end); }
 Range::Iterator Range::begin() {
   Trace& trace = Trace::at(end_);
   Value first = index_value(trace, begin_, "a range's begin"), last = index_value(trace, end_, "a range's end");
+  // So that the last step cannot overflow.
+  last = trace.apply(Code::min, {last, trace.integer(INT64_MAX - step_)});
   index_.emplace(trace.wrap(trace.open_loop(first, last, step_)));
   return {this};
 }
@@ -113,7 +115,10 @@ void Range::close() {
 }
 
 Range::~Range() {
-  if (index_ && Trace::current() != nullptr) Trace::current()->abandon_loop();
+  if (!index_ || Trace::current() == nullptr) return;
+  Trace::current()->spoil_region(
+      "break or return inside this range: its body is traced once, and cannot leave early; "
+      "put the rest of the body under when()");
 }
 
 When when(const Operand& condition, const std::function<void()>& body) {

@@ -54,9 +54,6 @@ Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands)
   return trace.wrap(ir::is_comparison(code) ? result : converted(trace, result, dtype));
 }
 
-/// An operand that was computed here, but stands on the author's line.
-Operand on_line_of(const Operand& model, const Tile& tile) { return {tile, Trace::at(model).where()}; }
-
 /// The logical operators take plain tiles, or C++ would confuse them with its own. They get the last line seen.
 Operand truth_of(const Tile& x) {
   SourceLine where = Trace::current() != nullptr ? Trace::current()->where() : SourceLine();
@@ -69,21 +66,20 @@ Tile whole_number(Code code, const Operand& x) {
 }
 
 /// Whether the remainder `rest` of a division by `b` is not 0, and its sign differs from b's (or is the same).
-Tile is_inexact(const Operand& rest, const Operand& b, bool signs_differ) {
-  Tile differ = on_line_of(b, rest < 0) != on_line_of(b, b < 0);
-  return on_line_of(b, rest != 0) & on_line_of(b, on_line_of(b, differ) == signs_differ);
+Tile is_inexact(const Tile& rest, const Operand& b, bool signs_differ) {
+  return rest != 0 && ((rest < 0) != (b < 0)) == signs_differ;
 }
 
 Tile rounded_quotient(const Operand& a, const Operand& b, bool up) {
-  Trace& trace = Trace::at(a);
-  Operand quotient = on_line_of(a, a / b);
-  if (is_float(trace.term(quotient).dtype)) return up ? ceil(quotient) : floor(quotient);
-  Operand adjustment = on_line_of(a, is_inexact(on_line_of(a, a % b), b, !up));
-  return up ? quotient + adjustment : quotient - adjustment;
+  Trace::OnOneLine trace(a);
+  Tile quotient = a / b;
+  if (is_float(quotient.dtype())) return up ? ceil(quotient) : floor(quotient);
+  return up ? quotient + is_inexact(a % b, b, false) : quotient - is_inexact(a % b, b, true);
 }
 
 Tile& update(Tile& a, Tile (*operation)(const Operand&, const Operand&), const Operand& b) {
-  return a = operation(on_line_of(b, a), b);
+  Trace::OnOneLine trace(b);
+  return a = operation(a, b);
 }
 
 }  // namespace
@@ -137,15 +133,17 @@ Tile floor_div(const Operand& a, const Operand& b) { return rounded_quotient(a, 
 Tile ceil_div(const Operand& a, const Operand& b) { return rounded_quotient(a, b, true); }
 
 Tile floor_mod(const Operand& a, const Operand& b) {
-  Operand rest = on_line_of(a, a % b);
-  return where(on_line_of(a, is_inexact(rest, b, true)), rest + b, rest);
+  Trace::OnOneLine trace(a);
+  Tile rest = a % b;
+  return where(is_inexact(rest, b, true), rest + b, rest);
 }
 
 Tile minimum(const Operand& a, const Operand& b) { return elementwise(Code::min, Domain::any, {a, b}); }
 Tile maximum(const Operand& a, const Operand& b) { return elementwise(Code::max, Domain::any, {a, b}); }
 
 Tile clamp(const Operand& x, const Operand& low, const Operand& high) {
-  return minimum(on_line_of(x, maximum(x, low)), high);
+  Trace::OnOneLine trace(x);
+  return minimum(maximum(x, low), high);
 }
 
 Tile where(const Operand& condition, const Operand& then, const Operand& otherwise) {
@@ -160,14 +158,12 @@ Tile where(const Operand& condition, const Operand& then, const Operand& otherwi
 }
 
 Tile lerp(const Operand& a, const Operand& b, const Operand& t) {
-  Trace& trace = Trace::at(a);
-  DType dtype = result_type(trace, Code::add, Domain::reals, {trace.term(a), trace.term(b), trace.term(t)});
+  Trace::OnOneLine trace(a);
+  DType dtype = result_type(*trace, Code::add, Domain::reals, {trace->term(a), trace->term(b), trace->term(t)});
   auto widened = [&](const Operand& x) {
-    return on_line_of(x, trace.wrap(converted(trace, trace.term(x), is_half(dtype) ? f32 : dtype)));
+    return trace->wrap(converted(*trace, trace->term(x), is_half(dtype) ? f32 : dtype));
   };
-  Operand weight = widened(t), rest = on_line_of(t, Operand(1, trace.where()) - weight);
-  Operand low = on_line_of(a, rest * widened(a));
-  return (low + on_line_of(b, weight * widened(b))).to(dtype, trace.where());
+  return ((1 - widened(t)) * widened(a) + widened(t) * widened(b)).to(dtype);
 }
 
 Tile abs(const Operand& x) { return elementwise(Code::abs, Domain::numbers, {x}); }

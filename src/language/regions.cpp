@@ -10,10 +10,7 @@ namespace tegula::detail {
 using ir::Value;
 
 void Trace::check_open() const {
-  if (abandoned_loop_) {
-    fail_at(*abandoned_loop_, "break or return inside this range: its body is traced once, and cannot leave early; ",
-            "put the rest of the body under when()");
-  }
+  if (mistake_ != nullptr) fail_at(spoilt_region_, mistake_);
 }
 
 void Trace::check_visible(Value value) const {
@@ -36,7 +33,7 @@ void Trace::touch(int variable) {
 
 void Trace::open(ir::Values bounds, int64_t step) {
   last_then_.reset();
-  frames_.push_back({std::move(bounds), step, where(), static_cast<int>(variables_.size())});
+  frames_.push_back({std::move(bounds), step, where(), static_cast<int>(variables_.size()), ++regions_opened_});
   builder_.enter(frames_.back().region);
 }
 
@@ -95,8 +92,41 @@ void Trace::close_loop() {
   }
 }
 
-void Trace::abandon_loop() noexcept {
-  if (!abandoned_loop_ && !frames_.empty()) abandoned_loop_ = frames_.back().where;
+void Trace::spoil_region(const char* mistake) noexcept {
+  if (mistake_ != nullptr || frames_.empty()) return;
+  mistake_ = mistake;
+  spoilt_region_ = frames_.back().where;
+}
+
+void Trace::destroy(const Tile& tile) noexcept {
+  Trace* trace = current();
+  if (trace == nullptr || tile.trace_ != trace->serial_ || !trace->in_region()) return;
+  if (tile.variable_ >= trace->frames_.back().first_variable) return;
+  trace->spoil_region(
+      "a tile from before this range or when is destroyed inside it, as when a vector of tiles is replaced or grows; "
+      "only assignment to a tile is carried, so assign to the elements one by one");
+}
+
+Settled::Settled() {
+  if (const Trace* trace = Trace::current()) {
+    trace_ = trace->serial();
+    regions_before_ = trace->regions_opened();
+  }
+}
+
+Settled& Settled::operator=(const Settled& other) {
+  if (this != &other) note_replacement();
+  return *this;
+}
+
+Settled::~Settled() { note_replacement(); }
+
+void Settled::note_replacement() const noexcept {
+  Trace* trace = Trace::current();
+  if (trace == nullptr || trace->serial() != trace_ || !trace->in_region_after(regions_before_)) return;
+  trace->spoil_region(
+      "a tensor or window from before this range or when is replaced inside it, but only tiles are carried; "
+      "keep an index in a tile, and make the view from that");
 }
 
 Trace::Frame Trace::trace_arm(const std::function<void()>& body) {

@@ -1,5 +1,7 @@
 #include "tegula/tensor.h"
 
+#include <algorithm>
+
 #include "language/promotion.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -20,8 +22,17 @@ void check_window_shape(const Trace& trace, const Tensor& tensor, const Shape& s
   }
 }
 
-/// The tensor with its first element moved by `steps` times `index`. Its edges stay where they were.
-Tensor shifted(const Tensor& tensor, const Shape& shape, const std::vector<Operand>& index, const Shape& steps,
+/// An index or a length, cut off far outside any tensor, so that `step` times it cannot overflow. For most indices the
+/// ranges show that this changes nothing, and it costs nothing.
+Value bounded(Trace& trace, const Operand& operand, const char* role, int64_t step = 1) {
+  Value value = index_value(trace, operand, role);
+  int64_t limit = 2 * ir::wide_limit / step;
+  if (auto known = trace.function.constant(value)) return trace.integer(std::clamp(known->bits, -limit, limit));
+  return trace.apply(Code::max, {trace.apply(Code::min, {value, trace.integer(limit)}), trace.integer(-limit)});
+}
+
+/// The window whose first element is at `steps` times `index`.
+Window shifted(const Tensor& tensor, const Shape& shape, const std::vector<Operand>& index, const Shape& steps,
                SourceLine where) {
   Trace& trace = Trace::at(where);
   check_window_shape(trace, tensor, shape);
@@ -31,10 +42,10 @@ Tensor shifted(const Tensor& tensor, const Shape& shape, const std::vector<Opera
   TensorState state = trace.state(tensor);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     Value shift =
-        trace.apply(Code::multiply, {index_value(trace, index[axis], "an index"), trace.integer(steps[axis])});
+        trace.apply(Code::multiply, {bounded(trace, index[axis], "an index", steps[axis]), trace.integer(steps[axis])});
     state.view.axes[axis].origin = trace.apply(Code::add, {state.view.axes[axis].origin, shift});
   }
-  return Trace::wrap(state);
+  return trace.window(trace.emit(Code::view, {state.dtype, shape, ir::Space::view}, state.view.operands()));
 }
 
 }  // namespace
@@ -46,6 +57,11 @@ int Tensor::rank() const { return static_cast<int>(Trace::any_state(*this).sizes
 Tile Tensor::size(int axis, SourceLine where) const {
   Trace& trace = Trace::at(where);
   return trace.wrap(trace.state(*this).sizes[checked_axis(trace, axis, rank())]);
+}
+
+Tile Tensor::stride(int axis, SourceLine where) const {
+  Trace& trace = Trace::at(where);
+  return trace.wrap(trace.state(*this).view.axes[checked_axis(trace, axis, rank())].stride);
 }
 
 int64_t Tensor::constant_size(int axis, SourceLine where) const {
@@ -74,10 +90,10 @@ Tensor Tensor::narrow(int axis, const Operand& start, const Operand& length) con
   axis = checked_axis(trace, axis, rank());
   TensorState state = trace.state(*this);
   ir::View::Axis& narrowed = state.view.axes[axis];
-  Value size = index_value(trace, length, "a length");
+  Value size = bounded(trace, length, "a length");
   auto known = trace.function.constant(size);
   state.sizes[axis] = known && known->bits >= 0 ? size : trace.apply(Code::max, {size, trace.integer(0)});
-  narrowed.origin = trace.apply(Code::add, {narrowed.origin, index_value(trace, start, "a start")});
+  narrowed.origin = trace.apply(Code::add, {narrowed.origin, bounded(trace, start, "a start")});
   narrowed.low = trace.apply(Code::max, {narrowed.low, narrowed.origin});
   narrowed.high = trace.apply(Code::min, {narrowed.high, trace.apply(Code::add, {narrowed.origin, state.sizes[axis]})});
   return Trace::wrap(state);
@@ -106,11 +122,11 @@ Tensor Tensor::unsqueeze(int axis, SourceLine where) const {
 }
 
 Window Tensor::tile(const Shape& shape, const std::vector<Operand>& index, SourceLine where) const {
-  return {shifted(*this, shape, index, shape, where), shape};
+  return shifted(*this, shape, index, shape, where);
 }
 
 Window Tensor::window(const Shape& shape, const std::vector<Operand>& origin, SourceLine where) const {
-  return {shifted(*this, shape, origin, Shape(shape.size(), 1), where), shape};
+  return shifted(*this, shape, origin, Shape(shape.size(), 1), where);
 }
 
 Tiles Tensor::tiles(const Shape& shape, SourceLine where) const {
@@ -146,20 +162,12 @@ Window Tiles::operator()(const std::vector<Tile>& index, SourceLine where) const
   return tensor_.tile(shape_, operands, where);
 }
 
-Tile load(const Window& window, SourceLine where) {
-  Trace& trace = Trace::at(where);
-  return trace.wrap(trace.emit(Code::load_view, {window.dtype(), window.shape()}, {trace.view(window)}));
-}
+Window Tensor::at(const Operand& i) const { return at(std::vector{i}); }
+Window Tensor::at(const Operand& i, const Operand& j) const { return at(std::vector{i, j}); }
+Window Tensor::at(const Operand& i, const Operand& j, const Operand& k) const { return at(std::vector{i, j, k}); }
 
-void store(const Window& window, const Operand& value) {
-  Trace& trace = Trace::at(value);
-  detail::Term term = trace.term(value);
-  if (is_float(term.dtype) && !is_float(window.dtype())) {
-    fail_at(trace.where(), "storing ", term.dtype, " into a tensor of ", window.dtype(),
-            " would drop fractions; convert it with to()");
-  }
-  Value tile = broadcast(trace, converted(trace, term, window.dtype()), window.shape());
-  trace.append(Code::store_view, {trace.view(window), tile});
+Window Tensor::at(const Operand& i, const Operand& j, const Operand& k, const Operand& l) const {
+  return at(std::vector{i, j, k, l});
 }
 
 }  // namespace tegula

@@ -1,4 +1,4 @@
-// Making tiles, changing their shape, and reducing them.
+// Making tiles, and changing their shape.
 #include "tegula/tile.h"
 
 #include <algorithm>
@@ -33,28 +33,13 @@ Tile as_tile(const Operand& operand) {
   return trace.wrap(tile_value(trace, operand));
 }
 
-DType sum_type(DType dtype) { return is_half(dtype) ? f32 : is_float(dtype) ? dtype : is_unsigned(dtype) ? u64 : i64; }
-
-/// With no axis, reduces all of them and gives a scalar.
-Tile reduced(Code combiner, const Operand& tile, std::optional<int> axis) {
-  Trace& trace = Trace::at(tile);
-  Value value = tile_value(trace, tile);
-  if (combiner == Code::add) value = converted(trace, value, sum_type(trace.function.dtype(value)));
-  ir::Type type = trace.function.type(value);
-  if (axis) axis = checked_axis(trace, *axis, type.shape.size());
-  for (int each = static_cast<int>(type.shape.size()); each-- > 0;) {
-    if (axis && each != *axis) continue;
-    type.shape[each] = 1;
-    value = trace.emit(Code::reduce, type, {value, trace.constant(boolean, {1})}, {each, static_cast<int>(combiner)});
-  }
-  return trace.wrap(axis ? value : trace.emit(Code::reshape, {type.dtype}, {value}));
-}
-
 }  // namespace
 
 Tile::Tile() { Trace::declare(*this); }
 
 Tile::Tile(const Tile& other) : Tile() { Trace::assign(*this, other); }
+
+Tile::~Tile() { Trace::destroy(*this); }
 
 Tile& Tile::operator=(const Tile& other) & {
   if (this != &other) Trace::assign(*this, other);
@@ -205,12 +190,5 @@ std::vector<Tile> split(const Operand& tile, int parts, int axis) {
   }
   return slices;
 }
-
-Tile sum(const Operand& tile, int axis) { return reduced(Code::add, tile, axis); }
-Tile sum(const Operand& tile) { return reduced(Code::add, tile, std::nullopt); }
-Tile amax(const Operand& tile, int axis) { return reduced(Code::max, tile, axis); }
-Tile amax(const Operand& tile) { return reduced(Code::max, tile, std::nullopt); }
-Tile amin(const Operand& tile, int axis) { return reduced(Code::min, tile, axis); }
-Tile amin(const Operand& tile) { return reduced(Code::min, tile, std::nullopt); }
 
 }  // namespace tegula

@@ -34,7 +34,7 @@ Trace* Trace::current() { return active_trace; }
 Trace& Trace::at(SourceLine where) {
   if (active_trace == nullptr) fail_at(where, "tiles and tensors work only inside a kernel; call it through a Kernel");
   active_trace->check_open();
-  active_trace->builder_.where = where;
+  if (active_trace->line_holders_ == 0) active_trace->builder_.where = where;
   return *active_trace;
 }
 
@@ -118,8 +118,19 @@ Tensor Trace::wrap(TensorState state) {
   return tensor;
 }
 
-Value Trace::view(const Window& window) {
-  return emit(Code::view, {window.dtype(), window.shape(), ir::Space::view}, state(window.tensor_).view.operands());
+Window Trace::window(Value view) const {
+  Window window;
+  window.shape_ = function.shape(view);
+  window.dtype_ = function.dtype(view);
+  window.trace_ = serial_;
+  window.view_ = view.id;
+  return window;
+}
+
+Value Trace::view(const Window& window) const {
+  if (window.trace_ != serial_)
+    fail_at(where(), "this window belongs to another trace; a kernel keeps none between calls");
+  return {window.view_};
 }
 
 ir::Op& Trace::append(Code code, ir::Values operands, Shape attributes, const std::vector<ir::Type>& results) {

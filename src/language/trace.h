@@ -42,6 +42,19 @@ class Trace {
   /// The trace in progress, with `where` as the line of its next operations.
   static Trace& at(SourceLine where);
   static Trace& at(const Operand& operand) { return at(operand.where_); }
+  /// For a function that is written in the language itself: while this lives, everything is on the operand's line.
+  class OnOneLine {
+   public:
+    explicit OnOneLine(const Operand& operand) : trace_(at(operand)) { ++trace_.line_holders_; }
+    ~OnOneLine() { --trace_.line_holders_; }
+    OnOneLine(const OnOneLine&) = delete;
+    OnOneLine& operator=(const OnOneLine&) = delete;
+    Trace& operator*() const { return trace_; }
+    Trace* operator->() const { return &trace_; }
+
+   private:
+    Trace& trace_;
+  };
   static Trace* current();
   SourceLine where() const { return builder_.where; }
 
@@ -53,13 +66,15 @@ class Trace {
   ir::Value read(const Tile& tile);
   Tile wrap(ir::Value value);
   static void declare(Tile& tile);
+  static void destroy(const Tile& tile) noexcept;
   static void assign(Tile& tile, const Tile& from);
   static void capture(Operand& operand, const Tile& tile);
   Term term(const Operand& operand) const;
   const TensorState& state(const Tensor& tensor) const;
   static const TensorState& any_state(const Tensor& tensor) { return *tensor.state_; }
   static Tensor wrap(TensorState state);
-  ir::Value view(const Window& window);
+  Window window(ir::Value view) const;
+  ir::Value view(const Window& window) const;
 
   // Operations, recorded just as they come. Simplifying waits until their order is canonical.
   ir::Op& append(ir::Code code, ir::Values operands, Shape attributes = {}, const std::vector<ir::Type>& results = {});
@@ -74,8 +89,12 @@ class Trace {
   /// Returns the index.
   ir::Value open_loop(ir::Value begin, ir::Value end, int64_t step);
   void close_loop();
-  /// For a loop left by `break` or `return`, which a destructor notices and cannot report.
-  void abandon_loop() noexcept;
+  /// For a mistake that a destructor notices, and cannot throw. The next operation does, with the region's line.
+  void spoil_region(const char* mistake) noexcept;
+  uint32_t serial() const { return serial_; }
+  int regions_opened() const { return regions_opened_; }
+  /// Whether the current region began after this many had.
+  bool in_region_after(int count) const { return in_region() && frames_.back().number > count; }
   /// Returns a number that names the branch to `trace_otherwise`.
   int trace_then(ir::Value condition, const std::function<void()>& body);
   void trace_otherwise(int branch, const std::function<void()>& body);
@@ -94,6 +113,7 @@ class Trace {
     SourceLine where;
     /// Variables from this one on were declared inside.
     int first_variable;
+    int number = 0;
     ir::Region region = {};
     std::map<int, Touched> touched = {};
   };
@@ -115,10 +135,11 @@ class Trace {
   std::deque<Frame> frames_;
   /// For each value, the line of the closed region that it was made in.
   std::map<ir::Value, SourceLine> escaped_;
-  std::optional<SourceLine> abandoned_loop_;
+  const char* mistake_ = nullptr;
+  SourceLine spoilt_region_;
   /// The last `when`, for as long as an `otherwise` may follow.
   std::optional<Frame> last_then_;
-  int branch_count_ = 0;
+  int branch_count_ = 0, regions_opened_ = 0, line_holders_ = 0;
 };
 
 }  // namespace tegula::detail

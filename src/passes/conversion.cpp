@@ -56,28 +56,6 @@ SharedCost swizzled_cost(WarpAddresses addresses, Swizzle swizzle, int element_b
                      swizzle.bits() > 0 ? 1 << swizzle.base() : ir::vector_bytes / element_bytes);
 }
 
-Conversion through_shared(const Transfer& transfer) {
-  const Shape& shape = transfer.from.shape();
-  Conversion best{Method::shared, INT64_MAX};
-  for (const Shape& order : candidate_orders(transfer)) {
-    Shape strides = permuted(dense_strides(permuted(shape, order)), inverse_permutation(order));
-    auto address_of = [&](const Shape& at) {
-      return transfer.from.contains(at) ? dot_product(at, strides) : no_address;
-    };
-    WarpAddresses writes = warp_addresses(transfer.from, true, address_of);
-    WarpAddresses reads =
-        warp_addresses(transfer.to, false, [&](const Shape& at) { return address_of(transfer.source_of(at)); });
-    for (Swizzle swizzle : candidate_swizzles(product(shape), transfer.element_bytes)) {
-      SharedCost write = swizzled_cost(writes, swizzle, transfer.element_bytes);
-      SharedCost read = swizzled_cost(reads, swizzle, transfer.element_bytes);
-      int64_t cost = barrier_cost + write.cycles + read.cycles;
-      if (cost < best.cost) best = {Method::shared, cost, order, swizzle};
-      if (write.conflicts + read.conflicts == 0) break;
-    }
-  }
-  return best;
-}
-
 std::vector<Holder> all_threads(const Distribution& distribution) {
   std::vector<Holder> threads;
   for (int64_t warp = 0; warp < distribution.count(Level::warps); ++warp) {
@@ -112,6 +90,28 @@ std::optional<RegisterMoves> moves_within_warp(const Transfer& transfer) {
     }
   }
   return moves;
+}
+
+Conversion through_shared(const Transfer& transfer) {
+  const Shape& shape = transfer.from.shape();
+  Conversion best{Method::shared, INT64_MAX};
+  for (const Shape& order : candidate_orders(transfer)) {
+    Shape strides = permuted(dense_strides(permuted(shape, order)), inverse_permutation(order));
+    auto address_of = [&](const Shape& at) {
+      return transfer.from.contains(at) ? dot_product(at, strides) : no_address;
+    };
+    WarpAddresses writes = warp_addresses(transfer.from, true, address_of);
+    WarpAddresses reads =
+        warp_addresses(transfer.to, false, [&](const Shape& at) { return address_of(transfer.source_of(at)); });
+    for (Swizzle swizzle : candidate_swizzles(product(shape), transfer.element_bytes)) {
+      SharedCost write = swizzled_cost(writes, swizzle, transfer.element_bytes);
+      SharedCost read = swizzled_cost(reads, swizzle, transfer.element_bytes);
+      int64_t cost = barrier_cost + write.cycles + read.cycles;
+      if (cost < best.cost) best = {Method::shared, cost, order, swizzle};
+      if (write.conflicts + read.conflicts == 0) break;
+    }
+  }
+  return best;
 }
 
 Conversion cheapest_conversion(const Transfer& transfer) {

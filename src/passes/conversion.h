@@ -39,6 +39,7 @@ struct Conversion {
   Swizzle swizzle = {};
 };
 Conversion cheapest_conversion(const Transfer& transfer);
+Conversion through_shared(const Transfer& transfer);
 
 /// The least that a conversion through shared memory costs.
 inline constexpr int64_t barrier_cost = 16;

@@ -70,10 +70,12 @@ class BarrierInserter {
   bool conflict(const Pending& pending, const Op& op) const {
     Access first(*pending.op), second(op);
     if ((!first.writes && !second.writes) || !overlap(first.memory, second.memory)) return false;
+    bool commute = first.atomic && first.atomic == second.atomic && *first.atomic < Atomic::exchange;
+    if (commute && pending.op->results.empty() && op.results.empty()) return false;
     // Each element is touched by the same one thread both times.
     Distribution distribution = function_.distribution(first.data);
     return pending.earlier_trip || first.memory != second.memory || first.offsets != second.offsets ||
-           !function_[first.offsets].recomputable || distribution != function_.distribution(second.data) ||
+           !function_[first.offsets].distinct || distribution != function_.distribution(second.data) ||
            distribution.has_copies();
   }
 

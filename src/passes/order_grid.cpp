@@ -38,7 +38,7 @@ void order_grid(Function& function) {
   Op* grid = find_grid(function);
   Value offsets;
   walk(function.body, [&](const Op& op) {
-    if (op.code != Code::store) return;
+    if (effect_of(op.code) != Effect::writes) return;
     Value candidate = Access(op).offsets;
     if (!offsets || product(function.shape(candidate)) > product(function.shape(offsets))) offsets = candidate;
   });

@@ -47,9 +47,16 @@ void route_through_shared(Builder& builder, Op& op, const Conversion& conversion
 std::vector<ConversionNote> plan_conversions(Function& function) {
   std::vector<ConversionNote> notes;
   edit_in_place(function, [&](Builder& builder, Op& op) {
-    if (is_movement(op.code) && !function[op.operands[0]].recomputable) {
+    bool only_owners_know =
+        op.code == Code::atomic && !op.results.empty() && function.distribution(op.result()).has_copies();
+    if (only_owners_know) {
+      Value old = builder.append(op.code, op.operands, op.attributes, {function.type(op.result())}).result();
+      function[old].distribution = function.distribution(op.result());
+      op = {Code::convert, {old}, {}, op.where, op.results, {}, "to share an atomic operation's result"};
+    }
+    if (only_owners_know || (is_movement(op.code) && !function[op.operands[0]].recomputable)) {
       Transfer transfer = transfer_of(function, op);
-      Conversion conversion = cheapest_conversion(transfer);
+      Conversion conversion = only_owners_know ? through_shared(transfer) : cheapest_conversion(transfer);
       if (conversion.method != Method::rename) {
         std::string purpose = op.text.empty() ? cat("for the ", op.code) : op.text;
         notes.push_back({op.where, purpose, function.dtype(op.result()), transfer.from, transfer.to, conversion});

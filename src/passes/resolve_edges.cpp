@@ -17,7 +17,14 @@ constexpr int max_loop_rounds = 8;
 
 class EdgeResolver : public Rewriter {
  public:
-  explicit EdgeResolver(const Function& function) : Rewriter(function), presence_(function.value_count()) {
+  explicit EdgeResolver(const Function& function)
+      : Rewriter(function), presence_(function.value_count()), used_(function.value_count()) {
+    walk(function.body, [&](const Op& op) {
+      for (Value operand : op.operands) used_[operand.id] = true;
+      for (const Region& region : op.regions) {
+        for (Value yielded : region.yields) used_[yielded.id] = true;
+      }
+    });
     // A mask then lies outside a loop exactly if it does not depend on it.
     builder.hoists = true;
   }
@@ -28,6 +35,12 @@ class EdgeResolver : public Rewriter {
   void rewrite(const Op& op) override {
     switch (op.code) {
       case Code::view: return resolve_view(op);
+      case Code::scattered_view:
+        presence(op.result()) = presence(op.operands[1]);
+        return map(op.result(), mapped(op.operands[1]));
+      case Code::restrict: return resolve_restrict(op);
+      case Code::atomic_view: return resolve_atomic(op);
+      case Code::scan: return resolve_scan(op);
       case Code::load_view: return resolve_load(op);
       case Code::store_view: return resolve_store(op);
       case Code::fill: return resolve_fill(op);
@@ -76,6 +89,7 @@ class EdgeResolver : public Rewriter {
       offsets = builder.add(offsets, builder.along(builder.multiply(steps, axis.stride), i, shape));
     }
     map(op.result(), builder.broadcast(offsets, shape));
+    target[mapped(op.result())].distinct = true;
     presence(op.result()) = inside;
   }
 
@@ -94,6 +108,37 @@ class EdgeResolver : public Rewriter {
     Values operands = address_of(op.operands[0], intersection(op.operands));
     operands.push_back(mapped(op.operands[1]));
     builder.append(Code::store, operands);
+  }
+
+  void resolve_restrict(const Op& op) {
+    Value inside = mapped(op.operands[1]);
+    if (op.axis() != Edge::no_axis) inside = builder.reshape(inside, {target.shape(inside)[op.axis()]});
+    map(op.result(), mapped(op.operands[0]));
+    (presence(op.result()) = intersection(op.operands)).add(builder, op.axis(), inside);
+  }
+
+  void resolve_atomic(const Op& op) {
+    Presence present = intersection(op.operands);
+    Values operands = address_of(op.operands[0], present);
+    for (size_t i = 1; i < op.operands.size(); ++i) operands.push_back(mapped(op.operands[i]));
+    // Without a result, no thread waits for the answer.
+    std::vector<Type> types(used_[op.result().id] ? 1 : 0, source.type(op.result()));
+    const Op& atomic = builder.append(Code::atomic, operands, op.attributes, types);
+    if (!types.empty()) map(op.results, atomic.results);
+    presence(op.result()) = present;
+  }
+
+  void resolve_scan(const Op& op) {
+    const Type& type = source.type(op.result());
+    const Presence& present = presence(op.operands[0]);
+    auto combiner = static_cast<Code>(op.attributes[1]);
+    Value tile = mapped(op.operands[0]);
+    if (!present.zero_filled || combiner != Code::add) {
+      tile = builder.select(present.mask(builder, type.shape), tile,
+                            builder.constant(type.dtype, identity_of(combiner, type.dtype)));
+    }
+    map(op.result(), builder.make(Code::scan, type, {tile}, op.attributes));
+    presence(op.result()) = {present.edges};
   }
 
   void resolve_fill(const Op& op) {
@@ -226,6 +271,7 @@ class EdgeResolver : public Rewriter {
   }
 
   std::vector<Presence> presence_;
+  std::vector<bool> used_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ir/builder.h"
+#include "support/text.h"
 
 namespace tegula::passes {
 namespace {
@@ -50,32 +51,68 @@ Distribution gathered_results(const Distribution& source, int axis, int64_t coun
   return {with_extent(source.shape(), axis, count), digits};
 }
 
-void split(Builder& builder, Op& op) {
-  Function& function = builder.function;
-  auto add = [&](Code code, const Values& operands, const Distribution& distribution) -> Op& {
-    Op& added = builder.append(code, operands, code == Code::convert ? Shape{} : op.attributes,
-                               {{function.dtype(op.result()), distribution.shape()}});
-    function[added.result()].distribution = distribution;
-    return added;
-  };
-  Distribution source = function.distribution(op.operands[0]);
+Value add(Builder& builder, Code code, const Values& operands, const Shape& attributes,
+          const Distribution& distribution) {
+  Op& added = builder.append(code, operands, attributes, {{builder.function.dtype(operands[0]), distribution.shape()}});
+  if (code == Code::convert) added.text = "to combine the warps' partial results";
+  builder.function[added.result()].distribution = distribution;
+  return added.result();
+}
+
+void split_reduction(Builder& builder, Op& op) {
+  Distribution source = builder.function.distribution(op.operands[0]);
   int64_t warps = source.parts(Level::warps, op.axis());
-  Value result = add(Code::reduce_in_warp, op.operands, partial_results(source, op.axis())).result();
+  Value result = add(builder, Code::reduce_in_warp, op.operands, op.attributes, partial_results(source, op.axis()));
   if (warps > 1) {
-    Op& gathered = add(Code::convert, {result}, gathered_results(source, op.axis(), warps));
-    gathered.text = "to combine the warps' partial results";
-    result = add(Code::reduce_in_warp, {gathered.result(), builder.truth(true)}, source.collapsed(op.axis())).result();
+    Value gathered = add(builder, Code::convert, {result}, {}, gathered_results(source, op.axis(), warps));
+    result =
+        add(builder, Code::reduce_in_warp, {gathered, builder.truth(true)}, op.attributes, source.collapsed(op.axis()));
   }
-  op.code = Code::convert;
-  op.operands = {result};
-  op.attributes = {};
+  op = {Code::convert, {result}, {}, op.where, op.results};
+}
+
+Distribution reshaped(const Distribution& distribution, const Shape& shape) {
+  std::optional<Distribution> result = distribution.reshaped(shape);
+  if (!result) internal_error("an axis splits between two of its digits");
+  return *result;
+}
+
+/// The axis is cut into segments that each lie within a warp. Each gets the total of those before it.
+void split_scan(Builder& builder, Op& op) {
+  Distribution source = builder.function.distribution(op.result());
+  int axis = op.axis();
+  int64_t combiner = op.attributes[1], padded = source.padded_extent(axis), length = padded;
+  for (const Digit& digit : source.digits()[Level::warps]) {
+    if (digit.axis == axis) length = std::min(length, digit.stride);
+  }
+  if (length == padded) {
+    op.code = Code::scan_in_warp;
+    return op.attributes.push_back(0);
+  }
+  // Padding comes after every real element, so what it holds does not matter.
+  Distribution whole(with_extent(source.shape(), axis, padded), source.digits());
+  Shape cut_shape = with_extent(source.shape(), axis, padded / length);
+  cut_shape.insert(cut_shape.begin() + axis + 1, length);
+  Distribution cut = reshaped(whole, cut_shape), each = cut.collapsed(axis + 1);
+  Distribution gathered = reshaped(gathered_results(source, axis, padded / length), each.shape());
+
+  Value segments = add(builder, Code::reshape, {add(builder, Code::slice, op.operands, {axis, 0}, whole)}, {}, cut);
+  Value totals = add(builder, Code::reduce_in_warp, {segments, builder.truth(true)}, {axis + 1, combiner}, each);
+  Value before = add(builder, Code::scan_in_warp, {add(builder, Code::convert, {totals}, {}, gathered)},
+                     {axis, combiner, 1}, gathered);
+  Value carries = add(builder, Code::broadcast, {add(builder, Code::convert, {before}, {}, each)}, {}, cut);
+  Value within = add(builder, Code::scan_in_warp, {segments}, {axis + 1, combiner, 0}, cut);
+  Value result =
+      add(builder, Code::reshape, {add(builder, static_cast<Code>(combiner), {carries, within}, {}, cut)}, {}, whole);
+  op = {Code::slice, {result}, {axis, 0}, op.where, op.results};
 }
 
 }  // namespace
 
 void split_reductions(Function& function) {
   edit_in_place(function, [&](Builder& builder, Op& op) {
-    if (op.code == Code::reduce) split(builder, op);
+    if (op.code == Code::reduce) split_reduction(builder, op);
+    if (op.code == Code::scan) split_scan(builder, op);
     builder.keep(op);
   });
 }

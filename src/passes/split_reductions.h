@@ -1,5 +1,5 @@
-// A warp reduces what it holds by itself. Where the axis spans several warps, their partial results form a small
-// tile, which an ordinary conversion brings to every warp for a second round.
+// A warp reduces or scans what it holds by itself. Where the axis spans several warps, their partial results form a
+// small tile, which an ordinary conversion brings to every warp for a second round.
 #pragma once
 
 #include "ir/ir.h"

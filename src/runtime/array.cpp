@@ -71,6 +71,12 @@ Array Array::empty(const Shape& shape, DType dtype, Device device) {
           device};
 }
 
+Array Array::pinned(const Shape& shape, DType dtype, Device gpu) {
+  check_shape(shape);
+  auto storage = std::make_shared<Storage>(product(shape) * size_of(dtype), Device::cpu(), gpu);
+  return {storage, dtype, shape, dense_strides(shape), Device::cpu()};
+}
+
 Array Array::zeros(const Shape& shape, DType dtype, Device device) {
   Array array = empty(shape, dtype, device);
   if (device != Device::meta())

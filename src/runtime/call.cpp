@@ -21,6 +21,7 @@ const Array& array_of(const Argument& argument) { return *static_cast<const Arra
 
 std::string describe_argument(const Argument& argument) {
   if (argument.kind == Argument::Kind::array) return to_string(array_of(argument));
+  if (argument.kind == Argument::Kind::nothing) return "none";
   if (argument.kind == Argument::Kind::object) return "{...}";
   return to_string(ir::read_number(argument.object, argument.number_type), argument.number_type);
 }
@@ -69,9 +70,14 @@ const char* mismatch(const Parameter& parameter, const Argument& argument) {
   bool is_number = argument.kind == Argument::Kind::number;
   switch (parameter.kind) {
     case Parameter::Kind::tensor: return argument.kind == Argument::Kind::array ? nullptr : "an Array";
+    case Parameter::Kind::optional_tensor:
+      return argument.kind == Argument::Kind::array || argument.kind == Argument::Kind::nothing
+                 ? nullptr
+                 : "an Array or std::nullopt";
     case Parameter::Kind::scalar: return is_number ? nullptr : "a number";
     case Parameter::Kind::object:
-      return !is_number && *argument.type == *parameter.type ? nullptr : "a value of exactly the parameter's type";
+      return argument.type != nullptr && *argument.type == *parameter.type ? nullptr
+                                                                           : "a value of exactly the parameter's type";
     default: break;
   }
   if (!is_number || is_float(argument.number_type)) return "an integer";

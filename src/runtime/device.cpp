@@ -9,6 +9,12 @@ namespace tegula {
 
 Device Device::best() { return cuda::has_gpu() ? cuda() : cpu(); }
 
+int Device::gpu_count() {
+  int count = 0;
+  if (cuda::has_gpu()) cuda::check(cuda::Driver::get().device_count(&count), "counting GPUs");
+  return count;
+}
+
 Device Device::named(std::string_view name) {
   for (Device device : {cpu(), sim(), cuda(), meta()}) {
     if (name == to_string(device)) return device;

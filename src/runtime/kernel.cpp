@@ -38,7 +38,7 @@ Kernel::Kernel(detail::AnyFunction function, detail::Invoker invoke, std::vector
     : cache_(std::make_shared<detail::KernelCache>(
           runtime::Source{function, invoke, std::move(parameters), name, where})) {}
 
-void Kernel::call(Stream stream, std::span<const detail::Argument> arguments) const {
+void Kernel::call(const Stream& stream, std::span<const detail::Argument> arguments) const {
   if (const detail::Trace* trace = detail::Trace::current()) {
     fail_at(trace->where(), "a kernel cannot launch the kernel ", cache_->source.name, "; call its function directly");
   }

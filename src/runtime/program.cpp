@@ -9,6 +9,7 @@
 #include "runtime/disk_cache.h"
 #include "runtime/observers.h"
 #include "runtime/overlap.h"
+#include "runtime/streams.h"
 #include "support/text.h"
 
 namespace tegula::runtime {
@@ -23,11 +24,16 @@ ir::Function trace(const Source& source, const Call& call) {
   detail::Trace trace(source.name, call.signature, shapes);
   detail::Trace::at(source.where);
   std::deque<Tensor> tensors;
+  std::deque<std::optional<Tensor>> optional_tensors;
   std::deque<Tile> scalars;
   std::vector<const void*> values;
   for (int i = 0; i < std::ssize(source.parameters); ++i) {
     switch (source.parameters[i].kind) {
       case Parameter::Kind::tensor: values.push_back(&tensors.emplace_back(trace.tensor_argument(i))); break;
+      case Parameter::Kind::optional_tensor:
+        values.push_back(&optional_tensors.emplace_back());
+        if (call.given[i].object != nullptr) optional_tensors.back() = trace.tensor_argument(i);
+        break;
       case Parameter::Kind::scalar: values.push_back(&scalars.emplace_back(trace.scalar_argument(i))); break;
       case Parameter::Kind::integer: values.push_back(&call.arguments.values[i].number.bits); break;
       case Parameter::Kind::object: values.push_back(call.given[i].object); break;
@@ -106,7 +112,7 @@ void Program::compile() const {
   is_compiled_ = true;
 }
 
-void Program::launch(const Call& call, Stream stream) const {
+void Program::launch(const Call& call, const Stream& stream) const {
   thread_local std::vector<uint64_t> thread_words;
   thread_local std::vector<void*> thread_pointers;
   std::vector<uint64_t>& words = thread_words;
@@ -127,9 +133,10 @@ void Program::launch(const Call& call, Stream stream) const {
   }
 }
 
-void Program::run(const Call& call, Stream stream) const {
+void Program::run(const Call& call, const Stream& stream) const {
   if (call.arguments.blocks == 0 || device_.kind() == Device::Kind::meta) return;
   if (device_.kind() == Device::Kind::cpu) return cpu::interpret(prepared_.traced, call.arguments);
+  detail::check_stream(stream, device_);
   if (!is_compiled_) compile();
   if (device_.kind() == Device::Kind::cuda) return launch(call, stream);
   SimulationObserver::notify(*threads_, simulator::simulate(*threads_, call.arguments));

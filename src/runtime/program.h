@@ -19,7 +19,7 @@ class Program {
   bool serves(const Call& call) const;
   /// Refuses a call that misses a requirement, or whose written arguments overlap. Fills in its grid.
   void check(Call& call) const;
-  void run(const Call& call, Stream stream) const;
+  void run(const Call& call, const Stream& stream) const;
 
   const Source& source() const { return source_; }
   const ir::Function& masked() const { return prepared_.masked; }
@@ -29,7 +29,7 @@ class Program {
  private:
   void check_overlap(const Call& call, size_t written) const;
   void compile() const;
-  void launch(const Call& call, Stream stream) const;
+  void launch(const Call& call, const Stream& stream) const;
 
   const Source& source_;
   Device device_;

@@ -22,10 +22,18 @@ char* unused_addresses(int64_t bytes) {
 
 }  // namespace
 
-Storage::Storage(int64_t bytes, Device device) : bytes_(bytes), device_(device) {
+Storage::Storage(int64_t bytes, Device device, Device pinned_for)
+    : bytes_(bytes), device_(device), pinned_for_(pinned_for) {
   int64_t whole = round_up(std::max<int64_t>(bytes, 1), allocation_alignment);
   if (device.kind() == Device::Kind::meta) {
     begin_ = unused_addresses(whole);
+  } else if (pinned_for.kind() == Device::Kind::cuda) {
+    constexpr unsigned for_every_context = 1;
+    cuda::ManagingGpu scope(cuda::Gpu::get(pinned_for.ordinal()));
+    void* memory = nullptr;
+    cuda::check(cuda::Driver::get().allocate_pinned(&memory, whole, for_every_context),
+                cat("pinning ", bytes, " bytes").c_str());
+    begin_ = static_cast<char*>(memory);
   } else if (device.kind() == Device::Kind::cuda) {
     cuda::ManagingGpu scope(cuda::Gpu::get(device.ordinal()));
     void* memory = nullptr;
@@ -45,6 +53,9 @@ Storage::~Storage() {
   if (device_.kind() == Device::Kind::cuda) {
     cuda::ManagingGpu scope(cuda::Gpu::get(device_.ordinal()));
     cuda::Driver::get().free(begin_);
+  } else if (pinned_for_.kind() == Device::Kind::cuda) {
+    cuda::ManagingGpu scope(cuda::Gpu::get(pinned_for_.ordinal()));
+    cuda::Driver::get().free_pinned(begin_);
   } else {
     std::free(begin_);
   }

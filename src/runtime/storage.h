@@ -10,7 +10,7 @@ namespace tegula::detail {
 class Storage {
  public:
   /// Allocates. Host memory is aligned as a GPU's is, so the simulator sees the same sectors.
-  Storage(int64_t bytes, Device device);
+  Storage(int64_t bytes, Device device, Device pinned_for = Device::cpu());
   /// Borrows.
   Storage(char* begin, int64_t bytes, Device device) : begin_(begin), bytes_(bytes), device_(device), owns_(false) {}
   ~Storage();
@@ -37,7 +37,7 @@ class Storage {
 
   char* begin_ = nullptr;
   int64_t bytes_;
-  Device device_;
+  Device device_, pinned_for_ = Device::cpu();
   bool owns_ = true;
   std::unique_ptr<uint8_t, Free> initialised_;
 };

@@ -176,6 +176,17 @@ Lanes round_pair(DType dtype, const Lanes& low, const Lanes& high) {
   return result;
 }
 
+uint64_t updated(ir::Atomic kind, DType dtype, uint64_t old, uint64_t value, uint64_t expected) {
+  switch (kind) {
+    case ir::Atomic::add:
+      return is_half(dtype) ? paired_bits(Code::add, dtype, old, value)
+                            : compute_lane(Code::add, dtype, dtype, old, value);
+    case ir::Atomic::min: return compute_lane(Code::min, dtype, dtype, old, value);
+    case ir::Atomic::max: return compute_lane(Code::max, dtype, dtype, old, value);
+    default: return kind == ir::Atomic::exchange || old == expected ? value : old;
+  }
+}
+
 int64_t signed_value(uint64_t bits, DType dtype) {
   return dtype == i32 ? from_bits<int32_t>(bits) : from_bits<int64_t>(bits);
 }

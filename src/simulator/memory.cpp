@@ -14,7 +14,9 @@ using namespace ir;
 
 constexpr int bank_count = 32, word_bytes = 4;
 
-const char* verb(const Event& event) { return event.op->code == Code::write ? "writes" : "reads"; }
+const char* verb(const Event& event) {
+  return event.op->code == Code::update ? "updates" : event.op->code == Code::write ? "writes" : "reads";
+}
 
 int64_t count_distinct(std::vector<int64_t>& values) {
   std::sort(values.begin(), values.end());
@@ -99,12 +101,14 @@ void Memory::check_address(const Event& event, const Place& place, int64_t offse
   }
 }
 
-/// For one element. `written` is its new value, or null for a read.
+/// For one element. `written` is its new value, or null for a read or an update.
 void Memory::check_history(const Event& event, const Place& place, int64_t offset, const char* written) {
   const char* address = place.data + offset * place.element_bytes;
   bool changes = written != nullptr && std::memcmp(address, written, place.element_bytes) != 0, is_initialised = true;
   auto visit = [&](History& history, int64_t cell) {
-    std::optional<Event> other = written != nullptr ? history.write(cell, event, changes) : history.read(cell, event);
+    std::optional<Event> other = event.op->code == Code::update ? history.update(cell, event)
+                                 : written != nullptr           ? history.write(cell, event, changes)
+                                                                : history.read(cell, event);
     if (!other) return;
     fail(describe(event, place, offset), " in a race with ", other->op->where, ", where thread ", other->thread,
          " of block ", other->block, ' ', verb(*other),
@@ -133,6 +137,18 @@ void Memory::check_reads() const {
   if (!uninitialised_read_.empty()) fail(uninitialised_read_);
 }
 
+void Memory::update(const Request& request, int lane, char* element, const char* operand) const {
+  const Op& op = *request.event.op;
+  DType dtype = function_.dtype(Access(op).data);
+  uint64_t old = 0, value = 0;
+  std::memcpy(&old, element, size_of(dtype));
+  std::memcpy(&value, operand, size_of(dtype));
+  value = updated(static_cast<Atomic>(op.attributes.back()), dtype, old, value,
+                  request.expected != nullptr ? (*request.expected)[lane] : 0);
+  std::memcpy(element, &value, size_of(dtype));
+  if (request.old != nullptr) (*request.old)[lane] = old;
+}
+
 void Memory::serve(const Request& request) {
   Access access(*request.event.op);
   Place place = place_of(access.memory);
@@ -147,11 +163,12 @@ void Memory::serve(const Request& request) {
       int64_t offset = request.offsets[lane];
       check_address(event, place, offset, bytes);
       auto* held = reinterpret_cast<char*>(words.data());
-      for (int64_t i = 0; i < bytes / place.element_bytes; ++i) {
-        check_history(event, place, offset + i, access.writes ? held + i * place.element_bytes : nullptr);
-      }
       char* address = place.data + offset * place.element_bytes;
-      std::memcpy(access.writes ? address : held, access.writes ? held : address, bytes);
+      for (int byte = 0; byte < bytes; byte += place.element_bytes) {
+        check_history(event, place, offset++, access.writes && !access.atomic ? held + byte : nullptr);
+        if (access.atomic) update(request, lane, address + byte, held + byte);
+      }
+      if (!access.atomic) std::memcpy(access.writes ? address : held, access.writes ? held : address, bytes);
     }
     for (int word = 0; !access.writes && 8 * word < bytes; ++word) request.data[word][lane] = words[word];
   }

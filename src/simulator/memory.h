@@ -7,7 +7,7 @@
 
 namespace tegula::simulator {
 
-/// One warp's `read` or `write`.
+/// One warp's `read`, `write` or `update`.
 struct Request {
   /// For the warp's first lane.
   Event event;
@@ -16,6 +16,9 @@ struct Request {
   std::array<int64_t, warp_size> offsets;
   /// Each lane's first eight bytes and, for a wider access, the rest in the next.
   Lanes* data;
+  /// For an `update` that has them.
+  const Lanes* expected = nullptr;
+  Lanes* old = nullptr;
 };
 
 class Memory {
@@ -43,6 +46,7 @@ class Memory {
 
   Place place_of(ir::Value memory);
   void count(const Request& request, const Place& place, int bytes);
+  void update(const Request& request, int lane, char* element, const char* operand) const;
   void check_address(const Event& event, const Place& place, int64_t offset, int bytes) const;
   void check_history(const Event& event, const Place& place, int64_t offset, const char* written);
   static std::string describe(const Event& event, const Place& place, int64_t offset);

@@ -8,17 +8,29 @@ History::Cell& History::cell(int64_t place) {
   return (*page)[floor_mod(place, page_cells)];
 }
 
+std::optional<Event> History::Crowd::racing_with(const Event& event) const {
+  for (const Event& earlier : events) {
+    if (!earlier.happens_before(event)) return earlier;
+  }
+  return std::nullopt;
+}
+
 std::optional<Event> History::read(int64_t place, const Event& event) {
   Cell& past = cell(place);
-  if (!past.write.happens_before(event)) return past.write;
-  past.reads[past.reads[0].happens_before(event) ? 0 : 1] = event;
-  return std::nullopt;
+  past.reads.add(event);
+  return past.write.happens_before(event) ? past.updates.racing_with(event) : past.write;
+}
+
+std::optional<Event> History::update(int64_t place, const Event& event) {
+  Cell& past = cell(place);
+  past.updates.add(event);
+  return past.write.happens_before(event) ? past.reads.racing_with(event) : past.write;
 }
 
 std::optional<Event> History::write(int64_t place, const Event& event, bool changes_value) {
   Cell& past = cell(place);
-  for (const Event& read : past.reads) {
-    if (!read.happens_before(event)) return read;
+  for (const Crowd* crowd : {&past.reads, &past.updates}) {
+    if (std::optional<Event> other = crowd->racing_with(event)) return other;
   }
   if (past.write.happens_before(event)) {
     past.write = event;

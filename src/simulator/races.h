@@ -29,13 +29,20 @@ class History {
   std::optional<Event> read(int64_t place, const Event& event);
   /// A write that changes nothing does not race with the write that it repeats.
   std::optional<Event> write(int64_t place, const Event& event, bool changes_value);
+  /// Atomic updates do not race with each other.
+  std::optional<Event> update(int64_t place, const Event& event);
   bool was_written(int64_t place) { return cell(place).write.op != nullptr; }
 
  private:
+  /// Accesses that may run together. Two that are not ordered are enough: no thread can follow both without a barrier.
+  struct Crowd {
+    std::array<Event, 2> events;
+    void add(const Event& event) { events[events[0].happens_before(event) ? 0 : 1] = event; }
+    std::optional<Event> racing_with(const Event& event) const;
+  };
   struct Cell {
     Event write;
-    /// Two reads that are not ordered are enough: no thread's write can follow both without a barrier.
-    std::array<Event, 2> reads;
+    Crowd reads, updates;
   };
   static constexpr int64_t page_cells = 256;
   using Page = std::array<Cell, page_cells>;

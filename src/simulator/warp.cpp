@@ -125,6 +125,8 @@ void Warp::access(const Op& op, LaneMask lanes) {
     request.offsets[lane] = signed_value((*registers(parts.offsets))[lane], function_.dtype(parts.offsets));
     if (has_lane(request.lanes, lane)) request.offsets[lane] += op.attributes[0];
   }
+  if (op.operands.size() > 4) request.expected = registers(op.operands[4]);
+  if (parts.atomic && !op.results.empty()) (request.old = registers(op.result()))->fill(0);
   launch_.memory.serve(request);
 }
 
@@ -172,6 +174,7 @@ void Warp::execute(const Op& op, LaneMask lanes) {
       *registers(result) = round_pair(function_.dtype(result), *registers(op.operands[0]), *registers(op.operands[1]));
       return;
     case Code::shuffle: return shuffle(op, lanes);
+    case Code::update:
     case Code::read:
     case Code::write: return access(op, lanes);
     case Code::loop: return enter_loop(op, lanes);

@@ -71,6 +71,43 @@ TEST_P(Edges, BoundNarrowedAndIndexedViews) {
   }
 }
 
+TEST_P(Edges, HoldForIndicesThatWouldOverflow) {
+  Kernel part([](Tensor x, Tensor y, const Tile& tile, const Tile& length) {
+    store(whole(y), load(x.narrow(0, 2, length).tile({8}, {tile})).fill(-1));
+  });
+  Array out = filled(9, {8});
+  part(counting({8}), out, int64_t{0}, INT64_MAX);
+  EXPECT_EQ(values_of(out), (Doubles{2, 3, 4, 5, 6, 7, -1, -1}));
+  part(counting({8}), out, int64_t{1} << 61, INT64_MAX);
+  EXPECT_EQ(values_of(out), Doubles(8, -1));
+}
+
+TEST_P(Edges, DoNotMultiplyThroughRepeatedSlices) {
+  Kernel smoothed([](Tensor x, Tensor y) {
+    Tile h = load(x.tile({64}, {0}));
+    for (int n = 64; n > 24; n -= 2) h = h.slice(0, 0, n - 2) - h.slice(0, 1, n - 1) + h.slice(0, 2, n);
+    store(y.tile({24}, {0}), h);
+  });
+  Array out = filled(9, {3});
+  smoothed(filled(1, {42}), out);
+  EXPECT_EQ(values_of(out), (Doubles{1, 1, 9}));
+}
+
+TEST_P(Edges, DoNotMultiplyThroughAButterfly) {
+  Kernel hadamard([](Tensor x, Tensor y) {
+    Tile h = load(x.tile({1024}, {0}));
+    for (int step = 0; step < 10; ++step) {
+      auto [p, q] = split<2>(h.reshape({512, 2}), 1);
+      h = join({p + q, p - q}, 0).reshape({1024});
+    }
+    store(y.tile({1024}, {0}), h);
+  });
+  Array out = filled(9, {2});
+  hadamard(filled(1, {1024}), out);
+  EXPECT_EQ(values_of(out), (Doubles{1024, 0}));
+  EXPECT_LT(hadamard.explain(meta({1024}), meta({2})).cuda().size(), 1'000'000U);
+}
+
 TEST_P(Edges, ThatMoveWithALoopNeedFill) {
   Kernel total([](Tensor x, Tensor y, bool fills) {
     auto X = x.tiles({64});

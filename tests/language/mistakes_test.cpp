@@ -81,10 +81,20 @@ void lets_a_tile_escape(Tensor x) {
   store(whole(x), last);
 }
 
-void lets_a_tensor_escape(Tensor x) {
-  for (Tile i : range(4)) x = x.narrow(0, i, 1);
+void replaces_a_tensor(Tensor x) {
   culprit = line_at(1);
-  store(x.tile({1, 1}, {0, 0}), 1);
+  for (Tile i : range(4)) x = x.narrow(0, i, 1);
+}
+
+void replaces_a_vector(Tensor x) {
+  std::vector<Tile> halves = split(load(whole(x)), 2, 0);
+  culprit = line_at(1);
+  for (Tile i : range(4)) halves = split(join({halves[1], halves[0]}, 0) + i, 2, 0);
+}
+
+void moves_a_pointer_to_another_argument(Tensor x, Tensor y) {
+  Pointer pointer = x.data();
+  when(x.size(0) > 1, [&] { pointer = y.data(); });
 }
 
 void changes_a_carried_type(Tensor x) {
@@ -101,13 +111,26 @@ void loops_to_an_absent_bound(Tensor x) {
 TEST(Mistakes, InControl) {
   for (auto [kernel, cause] : {std::pair<void (*)(Tensor), const char*>{breaks, "break or return"},
                                {lets_a_tile_escape, "escapes"},
-                               {lets_a_tensor_escape, "escapes"},
+                               {replaces_a_tensor, "only tiles are carried"},
+                               {replaces_a_vector, "one by one"},
                                {changes_a_carried_type, "was f16[4,6]"},
                                {loops_to_an_absent_bound, "fill"}}) {
     auto call = [function = kernel] { Kernel{function}(meta({4, 6})); };
     EXPECT_TRUE(refuses(call, {cause}));
     EXPECT_TRUE(refuses(call, {culprit}));
   }
+}
+
+TEST(Mistakes, WithAddresses) {
+  REFUSED(x.data() + 0.5, "offsets must be integers");
+  REFUSED(load(x.data() + arange(4), {.mask = arange(4)}), "mask must be bool");
+  REFUSED(x.at(arange(4)), "takes 2 indices, not 1");
+  REFUSED(x.at(arange(4), arange(3)), "do not broadcast");
+  REFUSED(random_uniform(0.5, arange(3)), "must be an integer");
+  EXPECT_TRUE(
+      refuses([] { Kernel{moves_a_pointer_to_another_argument}(meta({2}), meta({2})); }, {"is replaced inside"}));
+  EXPECT_TRUE(
+      refuses([] { Kernel([](Tensor x) { atomic_add(x.at(0), 1); })(meta({2}, i8)); }, {"32 or 64 bits, not i8"}));
 }
 
 TEST(Mistakes, OutsideAKernel) {

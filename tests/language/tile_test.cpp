@@ -75,6 +75,23 @@ TEST_P(Tiling, SumsOfHalfFloatsDoNotStall) {
   EXPECT_EQ(transformed(filled(1, {4096}, bf16), {}, 32, [](const Tile& t) { return sum(t); }), Doubles{4096});
 }
 
+TEST_P(Tiling, ScansAlongEitherAxis) {
+  Array x = array({3, 1, 4, 1, 5, 2}, {2, 3});
+  EXPECT_EQ(transformed(x, {2, 3}, 0, [](const Tile& t) { return cumsum(t, 1); }), (Doubles{3, 4, 8, 1, 6, 8}));
+  EXPECT_EQ(transformed(x, {2, 3}, 0, [](const Tile& t) { return cummax(t, 0); }), (Doubles{3, 1, 4, 3, 5, 4}));
+  EXPECT_EQ(transformed(x, {2, 3}, 0, [](const Tile& t) { return cummin(t, -1); }), (Doubles{3, 1, 1, 1, 1, 1}));
+  for (int threads : {32, 96, 1024}) {
+    EXPECT_EQ(transformed(filled(1, {5000}), {5000}, threads, [](const Tile& t) { return cumsum(t, 0); }),
+              values_of(counting({5000}, f32, 1)));
+  }
+}
+
+TEST_P(Tiling, FindsTheFirstExtremeOrNaN) {
+  Array x = array({3, 7, 7, 3, 1, NAN, 9, NAN}, {2, 4});
+  EXPECT_EQ(transformed(x, {2, 1}, 0, [](const Tile& t) { return argmax(t, 1); }), (Doubles{1, 1}));
+  EXPECT_EQ(transformed(x, {2, 1}, 0, [](const Tile& t) { return argmin(t, 1); }), (Doubles{0, 1}));
+}
+
 TEST_P(Tiling, TakesAnyExtents) {
   Array x = random({96, 176}, i32);
   EXPECT_EQ(transformed(x, {176, 96}, 0, [](const Tile& t) { return transpose(t); }), values_of(x.permute({1, 0})));

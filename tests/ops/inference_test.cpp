@@ -51,6 +51,12 @@ INSTANTIATE_TEST_SUITE_P(
                     Expected{"trilinear_16", [] { trilinear(1 << 20, 16); }, {4, 16, 16}, {}},
                     Expected{"trilinear_2", [] { trilinear(1 << 23, 2); }, {4, 16, 8}, {shared}},
                     Expected{"trilinear_3", [] { trilinear(1 << 22, 3); }, {4, 16, 16}, {shared, shuffle}},
+                    Expected{"rms_norm",
+                             [] {
+                               ops::rms_norm(meta({32768, 5120}, bf16), {meta({5120}, bf16)});
+                             },
+                             {16, 16, 16},
+                             {shared}},
                     Expected{"softmax",
                              [] {
                                ops::softmax(meta({32768, 4096}, bf16));

@@ -117,6 +117,37 @@ TEST_P(Ops, SoftmaxSurvivesExtremes) {
   }
 }
 
+TEST_P(Ops, NormsTakeAnyLengthWithOrWithoutWeights) {
+  for (DType dtype : {bf16, f32, f64}) {
+    for (const Shape& shape : std::vector<Shape>{{300, 3}, {2, 3, 1000}, {2, 5120}, {2, 20011}}) {
+      Array x = random(shape, dtype);
+      ops::NormOptions both{random({shape.back()}, dtype), random({shape.back()}, f32), 0.01};
+      EXPECT_TRUE(matches(ops::rms_norm(x), reference::norm(x, {}, false)));
+      EXPECT_TRUE(matches(ops::layer_norm(x, both), reference::norm(x, both, true)));
+    }
+  }
+}
+
+TEST_P(Ops, LayerNormKeepsItsDigitsFarFromZero) {
+  for (int64_t length : {4096, 32768}) {
+    Doubles far(length, 257), expected(length, 1 / std::sqrt(1 + 1e-5));
+    for (int64_t i = 0; i < length; i += 2) {
+      far[i] -= 2;
+      expected[i] *= -1;
+    }
+    EXPECT_TRUE(matches(ops::layer_norm(array(far)), expected));
+  }
+}
+
+TEST_P(Ops, CumsumTakesAnyLength) {
+  for (DType dtype : {bf16, f32, f64, i32, i64}) {
+    for (const Shape& shape : std::vector<Shape>{{300, 3}, {2, 3, 100}, {2, 4096}, {2, 5001}, {2, 20011}, {3, 0}}) {
+      Array x = random(shape, dtype);
+      EXPECT_TRUE(matches(ops::cumsum(x), reference::cumsum(x)));
+    }
+  }
+}
+
 TEST(OpsInput, IsRefusedByCause) {
   EXPECT_TRUE(refuses([] { ops::add(meta({3, 4}), meta({5})); }, {"f32[3,4] and f32[5]", "broadcast"}));
   EXPECT_TRUE(refuses([] { ops::add(meta({3}), meta({3}, f16)); }, {"element type"}));
@@ -128,6 +159,8 @@ TEST(OpsInput, IsRefusedByCause) {
   EXPECT_TRUE(refuses([] { ops::trilinear(meta({3, 8, 2}), meta({3, 3}, f64)); }, {"points is f64"}));
   EXPECT_TRUE(refuses([] { ops::trilinear(meta({3, 8, 2}, i32), meta({3, 3}, i32)); }, {"floats"}));
   EXPECT_TRUE(refuses([] { ops::softmax(meta({3}, i64)); }, {"floats"}));
+  EXPECT_TRUE(refuses([] { ops::rms_norm(meta({3, 4}), {.weight = meta({3})}); }, {"weight must have shape (4)"}));
+  EXPECT_TRUE(refuses([] { ops::cumsum(meta({3}, boolean)); }, {"must hold numbers"}));
   EXPECT_TRUE(refuses([] { ops::softmax(meta({})); }, {"one axis"}));
 }
 

@@ -20,7 +20,10 @@ class Generator {
   Tile tile(const Shape& shape, int depth) {
     if (depth == 0) return below(8) == 0 ? indices(shape) : loaded(shape);
     int axis = below(rank);
-    switch (below(11)) {
+    switch (below(13)) {
+      case 11:
+        return small(below(2) == 0 ? cumsum(tile(shape, depth - 1), axis) : cummax(tile(shape, depth - 1), axis));
+      case 12: return gathered(shape, axis, depth);
       case 0: return binary(tile(shape, depth - 1), shape, depth);
       case 1: return permuted_from(shape, depth);
       case 2: return sliced_from(shape, axis, depth);
@@ -68,6 +71,16 @@ class Generator {
     std::vector<Operand> origin;
     for (int axis = 0; axis < rank; ++axis) origin.emplace_back(below(4) == 0 ? i_ * 5 - 2 : i_ * (8 * below(2)));
     return load(x_.permute(order).window(shape, origin));
+  }
+
+  Tile gathered(const Shape& shape, int axis, int depth) {
+    std::vector<Operand> at;
+    for (int each = 0; each < rank; ++each) {
+      Shape line = with({1, 1, 1}, each, shape[each]);
+      at.emplace_back(each == axis ? tile(below(2) == 0 ? line : shape, depth - 1).to(i32) * 3 - 1
+                                   : arange(shape[each]).reshape(line));
+    }
+    return load(x_.at(at));
   }
 
   std::vector<int> any_order() {

@@ -75,6 +75,19 @@ def test_softmax(run, device, shape):
     assert_close(run("softmax", x, device=device), weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
+def test_norms(run, device):
+    x, weight, bias = uniform(5, 1001), uniform(1001), uniform(1001)
+    wide = x.astype(np.float64)
+    assert_close(run("rms_norm", x, device=device), wide / np.sqrt((wide**2).mean(1, keepdims=True) + 1e-5), np.float32)
+    normal = (wide - wide.mean(1, keepdims=True)) / np.sqrt(wide.var(1, keepdims=True) + 1e-5)
+    assert_close(run("layer_norm", x, weight, bias, device=device), normal * weight + bias, np.float32)
+
+
+def test_cumsum(run, device):
+    x = RNG.integers(-100, 100, (3, 10007))
+    np.testing.assert_array_equal(run("cumsum", x, device=device), x.cumsum(1))
+
+
 @pytest.mark.parametrize("code", ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"])
 @pytest.mark.parametrize("byte_order", "<>")
 def test_reads_every_type_in_either_byte_order(run, code, byte_order):

@@ -19,8 +19,9 @@ using Family = Families::Family;
 /// Stores and reductions work on registers, so a recomputable tile that reaches one is given some.
 void materialise_operands(Function& function) {
   edit_in_place(function, [&](Builder& builder, Op& op) {
-    if (op.code == Code::store || op.code == Code::reduce) {
-      Value& tile = op.operands[op.code == Code::store ? 3 : 0];
+    bool writes = effect_of(op.code) == Effect::writes;
+    if (writes || op.code == Code::reduce || op.code == Code::scan) {
+      Value& tile = op.operands[writes ? 3 : 0];
       if (function[tile].recomputable && !function.shape(tile).empty()) {
         tile = builder.append(Code::convert, {tile}, {}, {function.type(tile)}).result();
       }

@@ -73,7 +73,8 @@ void stage(Builder& builder, Op& op, const Distribution& own) {
 void stage_accesses(Function& function) {
   std::vector<Contiguity> contiguity = analyse_contiguity(function);
   edit_in_place(function, [&](Builder& builder, Op& op) {
-    if (is_access(op.code)) {
+    if (op.code == Code::load || op.code == Code::store ||
+        (op.code == Code::atomic && op.results.empty() && op.operands.size() == 4)) {
       Access access(op);
       if (function[access.offsets].recomputable && function[access.mask].recomputable) {
         AccessPattern pattern = AccessPattern::of(function, op, contiguity);

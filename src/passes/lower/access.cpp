@@ -1,10 +1,11 @@
-// Loads and stores. Each register's offset and mask are simplified on their own; those that then differ by
+// Loads, stores and atomics. Each register's offset and mask are simplified on their own; those that then differ by
 // consecutive constants form a vector.
 #include <algorithm>
 
 #include "ir/facts.h"
 #include "passes/lower/lowering.h"
 #include "passes/vectors.h"
+#include "support/numbers.h"
 
 namespace tegula::passes {
 namespace {
@@ -18,6 +19,7 @@ class AccessLowering {
   AccessLowering(Lowering& lowering, const Op& op)
       : lowering_(lowering),
         builder_(lowering.builder),
+        op_(op),
         access_(op),
         number_(lowering.access_numbers.at(&op)),
         memory_(lowering.scalar(access_.memory)),
@@ -28,7 +30,7 @@ class AccessLowering {
     Distribution distribution = lowering_.source.distribution(access_.data);
     std::vector<int> element_of_register = collect_elements(distribution);
     std::vector<Vector> cut_by_edge;
-    for (const Vector& vector : group_into_vectors(addresses(), max_vector_width(lowering_.target, memory_))) {
+    for (const Vector& vector : group_into_vectors(addresses(), max_width())) {
       Value mask = elements_[vector[0]].mask;
       if (std::all_of(vector.begin(), vector.end(), [&](int i) { return elements_[i].mask == mask; })) {
         deliver(vector, issue(vector, mask));
@@ -37,19 +39,25 @@ class AccessLowering {
       }
     }
     if (!cut_by_edge.empty()) issue_whole_or_singly(cut_by_edge);
-    if (access_.writes) return;
+    if (op_.results.empty()) return;
     Values registers;
     for (int i : element_of_register) {
       registers.push_back(i < 0 ? builder_.constant(dtype_, {}) : builder_.cast(elements_[i].data, dtype_));
     }
-    lowering_.set(access_.data, registers);
+    lowering_.set(op_.result(), registers);
   }
 
  private:
   struct Element {
-    Value offset, mask, data;
+    Value offset, mask, data, expected;
   };
   using Vector = std::vector<int>;
+
+  int max_width() const {
+    bool has_vectors = !access_.atomic || (access_.atomic == Atomic::add && op_.results.empty() &&
+                                           lowering_.chip.vector_atomics && (dtype_ == f32 || is_half(dtype_)));
+    return has_vectors ? max_vector_width(lowering_.target, memory_) : 1;
+  }
 
   /// Returns each register's place in `elements_`, or -1 if it is never accessed.
   std::vector<int> collect_elements(const Distribution& distribution) {
@@ -58,6 +66,8 @@ class AccessLowering {
     Values data = access_.writes ? lowering_.elements(access_.data, distribution) : Values(offsets.size());
     Value owns =
         access_.writes ? builder_.apply(Code::equal, lowering_.copy_number(distribution), 0) : builder_.truth(true);
+    Values expected =
+        op_.operands.size() > 4 ? lowering_.elements(op_.operands[4], distribution) : Values(offsets.size());
     std::map<std::pair<Value, Value>, int> known;
     std::vector<int> places;
     for (int index = 0; index < distribution.registers(); ++index) {
@@ -70,8 +80,10 @@ class AccessLowering {
         places.push_back(-1);
         continue;
       }
+      // Two atomic updates of one place both count.
+      if (access_.atomic) known.clear();
       auto [entry, is_new] = known.try_emplace({offsets[index], mask}, std::ssize(elements_));
-      if (is_new) elements_.push_back({offsets[index], mask, {}});
+      if (is_new) elements_.push_back({offsets[index], mask, {}, expected[index]});
       if (access_.writes) elements_[entry->second].data = builder_.cast(data[index], stored_dtype_);
       places.push_back(entry->second);
     }
@@ -98,8 +110,13 @@ class AccessLowering {
     }
     Values parts;
     for (int i : vector) parts.push_back(elements_[i].data);
-    builder_.append(Code::write, {memory_, sum.base, predicate, builder_.pack(parts)}, {sum.offset, number_});
-    return {};
+    Values operands{memory_, sum.base, predicate, builder_.pack(parts)};
+    Shape attributes{sum.offset, number_};
+    if (Value expected = elements_[vector[0]].expected) operands.push_back(expected);
+    if (access_.atomic) attributes.push_back(op_.attributes[0]);
+    const Op& issued = builder_.append(access_.atomic ? Code::update : Code::write, operands, attributes,
+                                       std::vector(op_.results.size(), Type{dtype_}));
+    return issued.results.empty() ? Value{} : issued.result();
   }
 
   void deliver(const Vector& vector, Value loaded) {
@@ -130,6 +147,7 @@ class AccessLowering {
 
   Lowering& lowering_;
   Builder& builder_;
+  const Op& op_;
   Access access_;
   int number_;
   Value memory_;

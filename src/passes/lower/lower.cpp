@@ -40,6 +40,8 @@ class Walk : Lowering {
     if (is_elementwise(op.code)) return lower_elementwise(op);
     if (is_movement(op.code)) return lower_movement(*this, op);
     switch (op.code) {
+      case Code::scan_in_warp: return lower_scan(*this, op);
+      case Code::atomic:
       case Code::load:
       case Code::store: return lower_access(*this, op);
       case Code::reduce_in_warp: return lower_reduction(*this, op);

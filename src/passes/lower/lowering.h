@@ -44,6 +44,7 @@ class Lowering {
 void lower_access(Lowering& lowering, const ir::Op& op);
 void lower_movement(Lowering& lowering, const ir::Op& op);
 void lower_reduction(Lowering& lowering, const ir::Op& op);
+void lower_scan(Lowering& lowering, const ir::Op& op);
 
 /// The conjunction of `masks`. Of several bounds on one index, only the tightest is tested.
 ir::Value all_true(ir::Builder& builder, const ir::Values& masks);

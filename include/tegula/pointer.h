@@ -1,0 +1,45 @@
+// The offsets level: tiles of addresses, with masks that the author writes.
+#pragma once
+
+#include "tegula/tensor.h"
+
+namespace tegula {
+
+/// A tile of addresses in one argument: `x.data() + offsets`, counted in elements. Nothing keeps them inside it on a
+/// GPU; the devices cpu and sim report those that leave it.
+class Pointer {
+ public:
+  Pointer(const Pointer& other) = default;
+  /// Inside `range` or `when`, a pointer must stay with its argument.
+  Pointer& operator=(const Pointer& other) &;
+
+  DType dtype() const { return tensor_.dtype(); }
+  Pointer operator+(const Operand& offsets) const;
+  Pointer operator-(const Operand& offsets) const;
+  Pointer& operator+=(const Operand& offsets) { return *this = *this + offsets; }
+  Pointer& operator-=(const Operand& offsets) { return *this = *this - offsets; }
+
+  /// The addresses where `mask` holds, for an atomic operation. The others are absent.
+  Window where(const Operand& mask) const;
+
+ private:
+  friend class Tensor;
+  Pointer(Tensor tensor, const Tile& offsets) : tensor_(std::move(tensor)), offsets_(offsets) {}
+  Tensor tensor_;
+  Tile offsets_;
+};
+
+struct LoadOptions {
+  Operand mask = true;
+  /// What the elements that are not loaded hold. They are present.
+  Operand other = false;
+};
+
+struct StoreOptions {
+  Operand mask = true;
+};
+
+Tile load(const Pointer& pointer, const LoadOptions& options = {}, SourceLine where = SourceLine());
+void store(const Pointer& pointer, const Operand& value, const StoreOptions& options = {});
+
+}  // namespace tegula

@@ -1,0 +1,92 @@
+// rms_norm and layer_norm: the second is the first, of the row less its mean.
+#include "rows.h"
+
+namespace tegula::ops {
+namespace {
+
+using MaybeTensor = std::optional<Tensor>;
+
+/// Scales and shifts the `k`th chunk of a normalised row.
+Tile affine(Tile part, const MaybeTensor& weight, const MaybeTensor& bias, const Operand& k) {
+  if (weight) part *= load(weight->tile({part.size(-1)}, {k}));
+  if (bias) part += load(bias->tile({part.size(-1)}, {k}));
+  return part;
+}
+
+void require_fit(const Tensor& x, const MaybeTensor& weight, const MaybeTensor& bias) {
+  if (weight) require(weight->size(0) == x.size(-1));
+  if (bias) require(bias->size(0) == x.size(-1));
+}
+
+void norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTensor& bias, Tile eps, bool centres,
+                 const Shape& tile) {
+  require_fit(x, weight, bias);
+  auto [from, to] = tile_of_rows(x, out, tile);
+  Tile row = load(from).to(working_type(x.dtype()));
+  if (centres) row -= sum(row, -1) / x.size(-1);
+  store(to, affine(row * rsqrt(sum(row * row, -1) / x.size(-1) + eps), weight, bias, 0));
+}
+
+/// The first pass merges each chunk's mean and squared deviations into the row's, which cancels no digits.
+void streaming_norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTensor& bias, Tile eps,
+                           bool centres, int64_t chunk) {
+  require_fit(x, weight, bias);
+  auto [from, to] = one_row(x, out);
+  auto X = from.tiles({chunk}), Out = to.tiles({chunk});
+  DType type = working_type(x.dtype());
+  Tile mean = zeros({}, type), squares = mean;
+  for (Tile k : range(X.count(0))) {
+    Tile part = load(X(k)).to(type);
+    if (centres) {
+      Tile seen = (k * chunk).to(type), count = minimum(x.size(-1) - k * chunk, chunk).to(type);
+      Tile part_mean = sum(part) / count, gap = part_mean - mean, share = count / (seen + count);
+      squares += gap * gap * seen * share;
+      mean += gap * share;
+      part -= part_mean;
+    }
+    squares += sum(part * part);
+  }
+  Tile scale = rsqrt(squares / x.size(-1) + eps.to(type));
+  for (Tile k : range(X.count(0))) store(Out(k), affine((load(X(k)).to(type) - mean) * scale, weight, bias, k));
+}
+
+void normalise(const char* operation, bool centres, const Array& x, const Array& out, const NormOptions& options,
+               const Stream& stream) {
+  static const Kernel in_one_tile(norm_kernel, "norm"), streaming(streaming_norm_kernel, "streaming_norm");
+  check_float(operation, "x", x);
+  Rows rows(operation, x, out);
+  for (auto [name, array] : {std::pair{"weight", &options.weight}, {"bias", &options.bias}}) {
+    if (!*array) continue;
+    check_float(operation, name, **array);
+    if ((*array)->rank() == 1 && (*array)->size(0) == x.size(-1)) continue;
+    refuse(operation,
+           name + (" must have shape " + to_string(Shape{x.size(-1)})) + " to match x, but is " + to_string(**array));
+  }
+  if (rows.tile.empty())
+    return streaming.on(stream)(rows.x(), rows.out(), options.weight, options.bias, options.eps, centres, rows.chunk);
+  in_one_tile.on(stream)(rows.x(), rows.out(), options.weight, options.bias, options.eps, centres, rows.tile);
+}
+
+}  // namespace
+
+void rms_norm(const Array& x, const NormOptions& options, const Array& out, const Stream& stream) {
+  normalise("rms_norm", false, x, out, options, stream);
+}
+
+void layer_norm(const Array& x, const NormOptions& options, const Array& out, const Stream& stream) {
+  normalise("layer_norm", true, x, out, options, stream);
+}
+
+Array rms_norm(const Array& x, const NormOptions& options, const Stream& stream) {
+  Array out = Array::empty(x.shape(), x.dtype(), x.device());
+  rms_norm(x, options, out, stream);
+  return out;
+}
+
+Array layer_norm(const Array& x, const NormOptions& options, const Stream& stream) {
+  Array out = Array::empty(x.shape(), x.dtype(), x.device());
+  layer_norm(x, options, out, stream);
+  return out;
+}
+
+}  // namespace tegula::ops

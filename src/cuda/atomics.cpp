@@ -1,0 +1,82 @@
+#include "cuda/atomics.h"
+
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula::cuda {
+namespace {
+
+using ir::Atomic;
+
+std::string ptx_type(Atomic kind, DType dtype) {
+  int bits = 8 * size_of(dtype);
+  if (kind == Atomic::exchange || kind == Atomic::compare_exchange) return cat('b', bits);
+  if (is_float(dtype)) return cat(is_half(dtype) ? "noftz." : "", dtype);
+  return cat(is_signed(dtype) && kind != Atomic::add ? 's' : 'u', bits);
+}
+
+/// One instruction on one element.
+std::string native_body(Atomic kind, DType dtype, bool returns) {
+  static constexpr std::array opcodes{"add", "min", "max", "exch", "cas"};
+  std::string opcode = cat(".global.", opcodes[static_cast<size_t>(kind)], '.', ptx_type(kind, dtype));
+  std::string letter = cat(constraint({dtype})), value = cat('"', letter, "\"(v)");
+  if (!returns && kind < Atomic::exchange)
+    return cat("asm volatile(\"red", opcode, " [%0], %1;\" :: \"l\"(p), ", value, " : \"memory\");");
+  bool compares = kind == Atomic::compare_exchange;
+  return cat(type_name({dtype}), " old;\n  asm volatile(\"atom", opcode, " %0, [%1], %2", compares ? ", %3" : "",
+             ";\" : \"=", letter, "\"(old) : \"l\"(p), ", compares ? cat('"', letter, "\"(expected), ") : "", value,
+             " : \"memory\");", returns ? "\n  return old;" : "");
+}
+
+/// For what the chip has no instruction: `next` is worked out from `old` and `v` until a swap takes.
+std::string retrying_body(const std::string& swap, DType dtype, const std::string& next, bool returns) {
+  std::string type = type_name({dtype});
+  return cat(type, " old, seen = *(volatile ", type, "*)p;\n  do {\n    old = seen;\n    seen = ", swap, "(p, ", next,
+             ", old);\n  } while (", to_bits("seen", dtype), " != ", to_bits("old", dtype), ");",
+             returns ? "\n  return old;" : "");
+}
+
+std::string vector_body(const ir::Type& type) {
+  int words = bytes_of(type) / 4;
+  std::vector<std::string> placeholders, bindings;
+  for (int i = 0; i < words; ++i) {
+    std::string word = words > 1 ? cat("v.", "xyzw"[i]) : "v";
+    placeholders.push_back(cat('%', i + 1));
+    bindings.push_back(type.dtype == f32 ? cat("\"f\"(", from_bits(word, f32), ')') : cat("\"r\"(", word, ')'));
+  }
+  return cat("asm volatile(\"red.global.add", is_half(type.dtype) ? ".noftz" : "", words > 1 ? cat(".v", words) : "",
+             '.', type.dtype, is_half(type.dtype) ? "x2" : "", " [%0], ",
+             words > 1 ? cat('{', joined(placeholders, ", "), '}') : "%1", ";\"\n      :: \"l\"(p), ",
+             joined(bindings, ", "), " : \"memory\");");
+}
+
+std::string body_of(Helpers& helpers, Atomic kind, const ir::Type& type, bool returns) {
+  DType dtype = type.dtype;
+  if (!type.shape.empty()) return vector_body(type);
+  bool is_extreme = is_float(dtype) && (kind == Atomic::min || kind == Atomic::max);
+  if (!is_extreme && !(dtype == bf16 && kind == Atomic::add)) return native_body(kind, dtype, returns);
+  std::string swap = atomic_helper(helpers, Atomic::compare_exchange, type, true);
+  if (is_extreme) {
+    return retrying_body(swap, dtype,
+                         cat("old != old || v != v ? old + v : ", kind == Atomic::min ? "fmin" : "fmax", "(old, v)"),
+                         returns);
+  }
+  std::string sum = cat(helpers.instruction("cvt.rn.bf16.f32", type, {{f32}}),
+                        "(__uint_as_float(u32(old) << 16) + __uint_as_float(u32(v) << 16))");
+  return cat("#if __CUDA_ARCH__ >= 900\n  ", native_body(kind, dtype, returns), "\n  #else\n  ",
+             retrying_body(swap, dtype, sum, returns), "\n  #endif");
+}
+
+}  // namespace
+
+std::string atomic_helper(Helpers& helpers, Atomic kind, const ir::Type& type, bool returns) {
+  static constexpr std::array names{"add", "min", "max", "exchange", "compare_exchange"};
+  std::string name = cat(returns ? "fetch_" : "atomic_", names[static_cast<size_t>(kind)], '_', type.dtype,
+                         type.shape.empty() ? "" : cat('x', type.shape[0]));
+  std::string value_type = type_name(type), body = body_of(helpers, kind, type, returns);
+  return helpers.define(
+      name, cat(returns ? value_type : "void", ' ', name, "(void* p, ", value_type, " v",
+                kind == Atomic::compare_exchange ? cat(", ", value_type, " expected") : "", ") {\n  ", body, "\n}"));
+}
+
+}  // namespace tegula::cuda
