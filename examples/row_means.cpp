@@ -21,6 +21,8 @@ int main() try {
   Array means = Array::empty({10}, f32, Device::sim());
   Kernel kernel(row_means, "row_means");
   Traffic traffic = count_traffic([&] { kernel(x, means, -1.0F, 4); });
+  Tuner tuned(kernel, std::vector{1, 4, 16});  // candidates for `rows`
+  tuned(x, means, -1.0F);
   std::cout << traffic.loads.sectors << " sectors for " << traffic.loads.bytes << " bytes\n";
   return means.to_vector<float>() == std::vector<float>(10, 2) ? 0 : 1;
 } catch (const Error& error) {

@@ -90,6 +90,7 @@ Invoker invoker(std::index_sequence<I...> /*indices*/) {
 }
 
 class KernelCache;
+class TunerState;
 
 }  // namespace detail
 
@@ -139,6 +140,7 @@ class Kernel {
   }
 
  private:
+  friend class detail::TunerState;
   Kernel(detail::AnyFunction function, detail::Invoker invoke, std::vector<detail::Parameter> parameters,
          const std::string& name, SourceLine where);
   void call(const Stream& stream, std::span<const detail::Argument> arguments) const;

@@ -16,4 +16,5 @@
 #include "tegula/stream.h"
 #include "tegula/tensor.h"
 #include "tegula/tile.h"
+#include "tegula/tuner.h"
 #include "tegula/types.h"

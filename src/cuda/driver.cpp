@@ -49,6 +49,7 @@ Driver load_driver() {
   library.bind(driver.destroy_stream, "cuStreamDestroy_v2");
   library.bind(driver.synchronize_stream, "cuStreamSynchronize");
   library.bind(driver.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
+  library.bind(driver.capture_status, "cuStreamIsCapturing");
   library.bind(driver.begin_capture, "cuStreamBeginCapture_v2");
   library.bind(driver.end_capture, "cuStreamEndCapture");
   library.bind(driver.instantiate_graph, "cuGraphInstantiateWithFlags");

@@ -40,6 +40,7 @@ struct Driver {
   int (*synchronize_stream)(Handle);
   int (*wait_for_event)(Handle, Handle, unsigned);
   int (*exchange_capture_mode)(int*);
+  int (*capture_status)(Handle, int*);
   int (*begin_capture)(Handle, int);
   int (*end_capture)(Handle, Handle*);
   int (*instantiate_graph)(Handle*, Handle, uint64_t);

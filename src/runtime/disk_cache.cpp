@@ -1,11 +1,10 @@
-// An entry is a checksum line, then the key, the cubin, the PTX and the log, each after a line with its length.
+// An entry is a checksum line, then the key and the fields, each after a line with its length.
 // It holds its whole key, so a collision of file names is only a miss.
 #include "runtime/disk_cache.h"
 
 #include <array>
 #include <charconv>
 #include <filesystem>
-#include <optional>
 
 #include "cuda/library.h"
 #include "support/files.h"
@@ -41,31 +40,7 @@ std::string take_field(std::string_view& rest) {
   return field;
 }
 
-std::optional<cuda::Binary> read_entry(const fs::path& path, const std::string& key) {
-  try {
-    std::string bytes = InputFile(path).read(SIZE_MAX);
-    std::string_view rest = bytes, checksum = take_line(rest);
-    if (checksum != digest(rest) || take_field(rest) != key) return std::nullopt;
-    return cuda::Binary{take_field(rest), take_field(rest), take_field(rest)};
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-void write_entry(const fs::path& path, const std::string& key, const cuda::Binary& binary) {
-  std::error_code ignored;
-  // The entries get executed, so only their owner may write them.
-  if (fs::create_directories(path.parent_path(), ignored))
-    fs::permissions(path.parent_path(), fs::perms::owner_all, ignored);
-  std::string body;
-  for (const std::string* field : {&key, &binary.cubin, &binary.ptx, &binary.log})
-    body += cat(field->size(), '\n', *field);
-  try {
-    replace_file(path, {digest(body), "\n", body});
-  } catch (const Error&) {
-    return;  // The next run compiles again.
-  }
-}
+fs::path path_of(const std::string& key) { return fs::path(cache_folder()) / format_folder / digest(key); }
 
 }  // namespace
 
@@ -76,14 +51,41 @@ std::string cache_folder() {
   return home.empty() ? "" : home + "/.cache/tegula";
 }
 
+std::vector<std::string> read_cached(const std::string& key, size_t count) {
+  if (cache_folder().empty()) return {};
+  try {
+    std::string bytes = InputFile(path_of(key)).read(SIZE_MAX);
+    std::string_view rest = bytes, checksum = take_line(rest);
+    if (checksum != digest(rest) || take_field(rest) != key) return {};
+    std::vector<std::string> fields(count);
+    for (std::string& field : fields) field = take_field(rest);
+    return fields;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+void write_cached(const std::string& key, const std::vector<std::string>& fields) {
+  if (cache_folder().empty()) return;
+  fs::path path = path_of(key);
+  std::error_code ignored;
+  // The entries get executed, so only their owner may write them.
+  if (fs::create_directories(path.parent_path(), ignored))
+    fs::permissions(path.parent_path(), fs::perms::owner_all, ignored);
+  std::string body = cat(key.size(), '\n', key);
+  for (const std::string& field : fields) body += cat(field.size(), '\n', field);
+  try {
+    replace_file(path, {digest(body), "\n", body});
+  } catch (const Error&) {
+    return;  // The next run does the work again.
+  }
+}
+
 cuda::Binary compile_cached(const std::string& source, const ir::Target& target) {
-  std::string folder = cache_folder();
-  if (folder.empty()) return cuda::compile(source, target);
   std::string key = cat(cuda::compiler_identity(target), '\n', source);
-  fs::path path = fs::path(folder) / format_folder / digest(key);
-  if (std::optional<cuda::Binary> cached = read_entry(path, key)) return *cached;
+  if (std::vector<std::string> cached = read_cached(key, 3); !cached.empty()) return {cached[0], cached[1], cached[2]};
   cuda::Binary binary = cuda::compile(source, target);
-  write_entry(path, key, binary);
+  write_cached(key, {binary.cubin, binary.ptx, binary.log});
   return binary;
 }
 

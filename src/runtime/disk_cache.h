@@ -1,6 +1,8 @@
-// Compiled binaries, kept between runs. The cache is disposable: an entry that is missing, damaged or of another
-// version is compiled again, and a folder that cannot be written is done without.
+// Compiled binaries and tuning results, kept between runs. The cache is disposable: an entry that is missing, damaged
+// or of another version is compiled again, and a folder that cannot be written is done without.
 #pragma once
+
+#include <vector>
 
 #include "cuda/nvrtc.h"
 
@@ -8,6 +10,10 @@ namespace tegula::runtime {
 
 /// TEGULA_CACHE_DIR, else `tegula` in XDG_CACHE_HOME or ~/.cache. Empty if none of them is set.
 std::string cache_folder();
+
+/// The `count` fields that were written under `key`, or none.
+std::vector<std::string> read_cached(const std::string& key, size_t count);
+void write_cached(const std::string& key, const std::vector<std::string>& fields);
 
 /// Keyed by the source, the target, the options and NVRTC's version.
 cuda::Binary compile_cached(const std::string& source, const ir::Target& target);

@@ -19,10 +19,12 @@ class Observer {
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
 
+  static bool is_watching() { return current() != nullptr; }
+
   /// Returns whether anyone was watching.
   static bool notify(Arguments... arguments) {
-    if (current() != nullptr) current()->handler_(arguments...);
-    return current() != nullptr;
+    if (is_watching()) current()->handler_(arguments...);
+    return is_watching();
   }
 
  private:

@@ -101,7 +101,7 @@ ir::Target Program::target() const {
 
 void Program::compile() const {
   std::lock_guard lock(compiling_);
-  if (is_compiled_) return;
+  if (is_compiled_ || device_ == Device::cpu()) return;
   ir::Target chip = target();
   const ir::Function& threads = threads_.emplace(passes::compile(prepared_.masked, chip).threads);
   parameters_ = parameters_of(threads);

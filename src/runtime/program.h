@@ -19,16 +19,19 @@ class Program {
   bool serves(const Call& call) const;
   /// Refuses a call that misses a requirement, or whose written arguments overlap. Fills in its grid.
   void check(Call& call) const;
+  /// `run` does this if it is still to do.
+  void compile() const;
   void run(const Call& call, const Stream& stream) const;
 
   const Source& source() const { return source_; }
+  /// The arguments that it stores into. Of identical ones, only the first.
+  const std::vector<size_t>& written() const { return written_; }
   const ir::Function& masked() const { return prepared_.masked; }
   /// The device's chip, or the one that the simulator stands in for.
   ir::Target target() const;
 
  private:
   void check_overlap(const Call& call, size_t written) const;
-  void compile() const;
   void launch(const Call& call, const Stream& stream) const;
 
   const Source& source_;

@@ -1,6 +1,4 @@
 // What only a GPU can show: streams, graphs, forks, and sizes of several GiB.
-#include "cuda/gpu.h"
-
 #include <numeric>
 
 #include <sys/wait.h>
@@ -19,23 +17,13 @@ void set_all(Tensor x, const Tile& value) {
 }
 
 TEST_P(Gpu, AFirstCallCanBeCapturedOnTheCallersStream) {
-  const cuda::Driver& driver = cuda::Driver::get();
   Array x = filled(0, {4}), y = filled(0, {4});
   Kernel plus_one([](Tensor from, Tensor to) { store(whole(to), load(whole(from)) + 1); });
-  cuda::Handle stream = nullptr, graph = nullptr, instance = nullptr;
-  ASSERT_EQ(driver.create_stream(&stream, 1), 0);
-  ASSERT_EQ(driver.begin_capture(stream, 0), 0);
-  plus_one.on(Stream::wrap(stream))(x, y);
-  ASSERT_EQ(driver.end_capture(stream, &graph), 0);
-  ASSERT_EQ(driver.instantiate_graph(&instance, graph, 0), 0);
+  Graph graph(device(), [&](const Stream& stream) { plus_one.on(Stream::wrap(stream.handle()))(x, y); });
   Kernel{set_all}(x, 5);
   EXPECT_EQ(values_of(y), Doubles(4, 0));
-  ASSERT_EQ(driver.launch_graph(instance, stream), 0);
-  ASSERT_EQ(driver.synchronize_stream(stream), 0);
+  graph.launch();
   EXPECT_EQ(values_of(y), Doubles(4, 6));
-  driver.destroy_graph_instance(instance);
-  driver.destroy_graph(graph);
-  driver.destroy_stream(stream);
 }
 
 [[noreturn]] void ask_then_fork_and_add() {

@@ -94,7 +94,7 @@ TEST_P(Calls, KeepTinyWeightsExact) {
 }
 
 TEST_P(Calls, RefuseAnOutputThatOverlapsAnInput) {
-  for (int64_t side : {2, 256}) {
+  for (int64_t side : {2, 2048}) {
     Array a = counting({side, side});
     EXPECT_TRUE(refuses([&] { ops::add(a, a.permute({1, 0}), a); }, {"overlaps argument 2"}));
     EXPECT_EQ(values_of(a), values_of(counting({side, side})));

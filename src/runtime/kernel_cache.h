@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runtime/program.h"
+
+namespace tegula::detail {
+
+/// The programs made from one function, the most recently used first.
+class KernelCache {
+ public:
+  explicit KernelCache(runtime::Source source) : source(std::move(source)) {}
+
+  /// Binds and checks `arguments` in `call`, and finds or traces the program for it.
+  const runtime::Program& prepare(runtime::Call& call, std::span<const Argument> arguments);
+
+  const runtime::Source source;
+
+ private:
+  const runtime::Program& program_for(const runtime::Call& call);
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<runtime::Program>> programs_;
+};
+
+}  // namespace tegula::detail
