@@ -15,6 +15,7 @@
 #include "tegula/report.h"
 #include "tegula/stream.h"
 #include "tegula/tensor.h"
+#include "tegula/threads.h"
 #include "tegula/tile.h"
 #include "tegula/tuner.h"
 #include "tegula/types.h"

@@ -67,6 +67,11 @@ class Tensor {
   Window at(const Operand& i, const Operand& j, const Operand& k) const;
   Window at(const Operand& i, const Operand& j, const Operand& k, const Operand& l) const;
 
+  /// One element, as in CUDA: `y(j, i) = x(i, j)`. An index outside is a mistake that only cpu and sim report.
+  Element operator()(const Operand& i) const;
+  Element operator()(const Operand& i, const Operand& j) const;
+  Element operator()(const Operand& i, const Operand& j, const Operand& k) const;
+
   /// The address of the first element, for the offsets level in tegula/pointer.h.
   Pointer data(SourceLine where = SourceLine()) const;
 
@@ -91,6 +96,23 @@ class Window {
   DType dtype_ = boolean;
   uint32_t trace_ = 0;
   int view_ = -1;
+};
+
+/// What `x(i, j)` gives. Used as a value it loads, and assigned to it stores. It cannot be kept: write `Tile v = x(i)`.
+class Element {
+ public:
+  Element(const Element&) = delete;
+  operator Tile() &&;
+  void operator=(const Operand& value) &&;
+  void operator=(Element&& other) && noexcept(false) { std::move(*this) = Operand(std::move(other)); }
+  void operator+=(const Operand& value) &&;
+
+ private:
+  friend class Operand;
+  friend class Tensor;
+  Element(const Tensor& tensor, const std::vector<Operand>& indices);
+  SourceLine where_;
+  Window window_;
 };
 
 /// A tensor cut into tiles. The last along each axis may overhang the edge.

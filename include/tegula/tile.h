@@ -12,6 +12,7 @@
 
 namespace tegula {
 
+class Element;
 class Operand;
 namespace detail {
 class Trace;
@@ -69,6 +70,7 @@ class Tile {
 class Operand {
  public:
   Operand(const Tile& tile, SourceLine where = SourceLine());
+  Operand(Element&& element);
   template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
   Operand(T number, SourceLine where = SourceLine()) : where_(where), dtype_(dtype_of<T>()) {
     if constexpr (std::is_floating_point_v<T>) {

@@ -61,6 +61,9 @@ class Interpreter {
     if (is_parameter(op.code)) return set_scalar(op.result(), parameter_value(op, arguments_));
     switch (op.code) {
       case Code::constant: return set_scalar(op.result(), {op.attributes[0]});
+      case Code::expect:
+        if (integer(op.operands[0]) == 0) fail_at(op.where, op.text);
+        return;
       case Code::require: return;
       case Code::store_view: return store(op);
       case Code::loop: return run_loop(op);
@@ -211,6 +214,14 @@ class Interpreter {
 };
 
 }  // namespace
+
+bool can_interpret(const Function& traced) {
+  bool names_threads = false;
+  walk(traced.body, [&](const Op& op) {
+    names_threads = names_threads || op.code == Code::threads || op.code == Code::shared_buffer;
+  });
+  return !names_threads;
+}
 
 void interpret(const Function& traced, const Arguments& arguments) {
   Interpreter(traced, arguments).run(traced.body.ops);

@@ -6,6 +6,8 @@
 
 namespace tegula::cpu {
 
+/// It knows nothing of threads or shared memory.
+bool can_interpret(const ir::Function& traced);
 void interpret(const ir::Function& traced, const ir::Arguments& arguments);
 
 }  // namespace tegula::cpu

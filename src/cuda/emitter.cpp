@@ -70,7 +70,7 @@ class Emitter {
 
   void emit_ops(const Region& region) {
     for (const Op* op : region.ops) {
-      if (is_parameter(op->code)) continue;
+      if (is_parameter(op->code) || op->code == Code::expect) continue;
       if (op->code == Code::constant) {
         names_[op->result().id] = literal({op->attributes[0]}, function_.dtype(op->result()));
         continue;

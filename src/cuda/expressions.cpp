@@ -49,6 +49,7 @@ class Expression {
       case Code::pack: return pack();
       case Code::extract: return extract();
       case Code::round_pair: return cat(instruction(cat("cvt.rn.", type_.dtype, "x2.f32")), '(', b_, ", ", a_, ')');
+      case Code::ballot: return cat("__ballot_sync(0xffffffff, ", a_, ')');
       case Code::shuffle: return shuffle();
       default: break;
     }

@@ -17,8 +17,10 @@ Effect effect_of(Code code) {
     case Code::write: return Effect::writes;
     case Code::grid:
     case Code::require:
+    case Code::expect:
     case Code::shared_buffer:
     case Code::barrier: return Effect::pinned;
+    case Code::threads:
     case Code::loop:
     case Code::branch: return Effect::nested;
     default: return Effect::none;
@@ -96,14 +98,17 @@ std::string to_string(Code code) {
                                     "require",
                                     "loop",
                                     "branch",
+                                    "threads",
+                                    "expect",
                                     "shared_buffer",
                                     "barrier",
                                     "thread_index",
+                                    "shuffle",
+                                    "ballot",
                                     "block_index",
                                     "pack",
                                     "extract",
                                     "round_pair",
-                                    "shuffle",
                                     "read",
                                     "write",
                                     "update"};

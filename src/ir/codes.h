@@ -86,19 +86,22 @@ enum class Code : uint8_t {
   grid,            // (extents) [threads or 0, then the axes from fastest to slowest] -> indices
   require,         // (condition), checked on the host
 
-  // Control and shared memory.
+  // Control, shared memory, and what threads do together.
   loop,           // (begin, end, initial values) [step] {index, carried values -> next values} -> last values
   branch,         // (condition) {-> values} {-> values} -> values
-  shared_buffer,  // [byte offset]
+  threads,        // {}: each thread runs it for itself, and its tiles are that thread's own
+  expect,         // (condition): the checking devices report it if it is false
+  shared_buffer,  // [byte offset, 1 if it is the author's and so lives throughout]
   barrier,
-
-  // Threads. Here a value of shape (n) is n elements packed in one thread's registers.
   thread_index,
+  shuffle,  // (value, lane) [1 if the source is this thread's lane XOR `lane`, 0 if it is `lane`]
+  ballot,   // (condition) -> a bit for each lane
+
+  // Only in the thread IR. Here a value of shape (n) is n elements packed in one thread's registers.
   block_index,
   pack,        // (parts)
   extract,     // (pack) [first element]
   round_pair,  // (f32, f32) -> two 16-bit floats
-  shuffle,     // (value, lane) [1 if the source is this thread's lane XOR `lane`, 0 if it is `lane`]
   read,        // (memory, offset, predicate) [added to the offset, which tile access it is part of] -> a pack, or zeros
   write,       // (memory, offset, predicate, value) [the same]
   update,      // (memory, offset, predicate, value, expected) [the same, then Atomic] -> the old value, if it is wanted
@@ -110,8 +113,10 @@ constexpr bool is_elementwise(Code code) { return code >= Code::negate && code <
 constexpr bool is_comparison(Code code) { return code >= Code::less && code <= Code::not_equal; }
 constexpr bool is_movement(Code code) { return code >= Code::broadcast && code <= Code::convert; }
 constexpr bool is_parameter(Code code) { return code >= Code::memory && code <= Code::grid_reciprocal; }
-constexpr bool is_thread_only(Code code) { return code >= Code::thread_index; }
-constexpr bool is_tile_only(Code code) { return code == Code::iota || (code >= Code::broadcast && code <= Code::grid); }
+constexpr bool is_thread_only(Code code) { return code >= Code::block_index; }
+constexpr bool is_tile_only(Code code) {
+  return code == Code::iota || code == Code::threads || (code >= Code::broadcast && code <= Code::grid);
+}
 
 /// What an operation does besides giving results.
 enum class Effect : uint8_t {

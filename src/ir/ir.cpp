@@ -51,6 +51,14 @@ bool has_effect(const Op& op, Effect effect) {
   return effect_of(op.code) == effect;
 }
 
+std::set<const Op*> thread_level_ops(const Function& function) {
+  std::set<const Op*> ops;
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::threads) walk(op.regions[0], [&](const Op& inner) { ops.insert(&inner); });
+  });
+  return ops;
+}
+
 Op* find_grid(const Function& function) {
   for (Op* op : function.body.ops) {
     if (op->code == Code::grid) return op;

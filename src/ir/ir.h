@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -60,7 +61,7 @@ struct Op {
   SourceLine where;
   Values results = {};
   std::vector<Region> regions = {};
-  /// The message of a `require`, or why the compiler added a conversion.
+  /// The message of a `require` or an `expect`, or why the compiler added a conversion.
   std::string text = {};
 
   Value result() const { return results[0]; }
@@ -126,6 +127,8 @@ class Function {
 void walk(const Region& region, const std::function<void(Op&)>& visit);
 /// Whether `op`, or anything inside it, has this effect.
 bool has_effect(const Op& op, Effect effect);
+/// The operations inside `threads` regions.
+std::set<const Op*> thread_level_ops(const Function& function);
 /// The function's `grid`, if it declares one.
 Op* find_grid(const Function& function);
 

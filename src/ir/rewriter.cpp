@@ -37,6 +37,12 @@ void Rewriter::rewrite(const Op& op) {
     rewrite_loop(op);
   } else if (op.code == Code::branch) {
     rewrite_branch(op);
+  } else if (op.code == Code::threads) {
+    Region body;
+    builder.enter(body);
+    rewrite_ops(op.regions[0]);
+    builder.leave();
+    builder.append(Code::threads, {}).regions = {body};
   } else if (effect_of(op.code) == Effect::none) {
     map(op.result(), builder.make(op.code, source.type(op.result()), mapped(op.operands), op.attributes));
     if (source[op.result()].distinct) target[mapped(op.result())].distinct = true;

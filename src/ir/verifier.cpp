@@ -130,7 +130,7 @@ class Verifier {
     if (is_elementwise(op.code)) check_elementwise(op);
     if (is_movement(op.code)) check_movement(op);
     if (is_access(op.code)) check_access(Access(op));
-    if (effect_of(op.code) == Effect::nested) check_nested(op);
+    if (op.code == Code::loop || op.code == Code::branch) check_nested(op);
     if (op.code == Code::reduce || op.code == Code::reduce_in_warp) check_matches(op.operands[1], op.operands[0]);
   }
 

@@ -40,9 +40,30 @@ Tile restricted(Trace& trace, const Tile& tile, const Tile& condition) {
   return trace.wrap(trace.emit(Code::restrict, {i64, shape}, {trace.read(tile), trace.read(condition)}, {axis}));
 }
 
+void check_index_count(const Trace& trace, const Tensor& tensor, size_t count) {
+  if (static_cast<int>(count) == tensor.rank()) return;
+  fail_at(trace.where(), "a tensor of rank ", tensor.rank(), " takes ", tensor.rank(), " indices, not ", count);
+}
+
 Window window_at(Trace& trace, const Tensor& tensor, const Tile& offsets) {
   ir::Type type{tensor.dtype(), offsets.shape(), ir::Space::view};
   return trace.window(trace.emit(Code::scattered_view, type, {trace.state(tensor).view.memory, trace.read(offsets)}));
+}
+
+/// It costs no mask: the device is told that the indices are inside, and the checking devices hold it to that.
+Window one_element(const Tensor& tensor, const std::vector<Operand>& indices) {
+  Trace::OnOneLine trace(indices[0]);
+  check_index_count(*trace, tensor, indices.size());
+  const ir::View& view = trace->state(tensor).view;
+  Tile offset = trace->wrap(view.offset), inside = trace->wrap(view.valid);
+  for (size_t i = 0; i < indices.size(); ++i) {
+    const ir::View::Axis& axis = view.axes[i];
+    Tile position = trace->wrap(axis.origin) + trace->wrap(index_value(*trace, indices[i], "an index"));
+    inside = inside && trace->wrap(axis.low) <= position && position < trace->wrap(axis.high);
+    offset += position * trace->wrap(axis.stride);
+  }
+  trace->append(Code::expect, {trace->read(inside)}).text = "an index is out of bounds";
+  return window_at(*trace, tensor, offset);
 }
 
 Tile update(Atomic kind, const Window& window, const std::vector<Operand>& operands) {
@@ -52,6 +73,9 @@ Tile update(Atomic kind, const Window& window, const std::vector<Operand>& opera
     fail_at(trace.where(), "this atomic operation takes elements of 32 or 64 bits, not ", dtype);
   }
   ir::Values values{trace.view(window)};
+  if (trace.function.type(trace.function[values[0]].definition->operands[0]).space == ir::Space::shared) {
+    fail_at(trace.where(), "atomic operations work on a kernel's arguments, not on shared memory");
+  }
   for (const Operand& operand : operands) values.push_back(value_for(trace, window, operand));
   return trace.wrap(trace.emit(Code::atomic_view, {dtype, window.shape()}, values, {static_cast<int>(kind)}));
 }
@@ -79,9 +103,7 @@ Tile atomic_compare_exchange(const Window& window, const Operand& expected, cons
 
 Window Tensor::at(const std::vector<Operand>& indices, SourceLine where) const {
   Trace::OnOneLine trace(indices.empty() ? Operand(0, where) : indices[0]);
-  if (std::ssize(indices) != rank()) {
-    fail_at(trace->where(), "a tensor of rank ", rank(), " takes ", rank(), " indices, not ", indices.size());
-  }
+  check_index_count(*trace, *this, indices.size());
   const ir::View& view = trace->state(*this).view;
   Tile offsets = restricted(*trace, trace->wrap(view.offset), trace->wrap(view.valid));
   for (size_t i = 0; i < indices.size(); ++i) {
@@ -92,6 +114,22 @@ Window Tensor::at(const std::vector<Operand>& indices, SourceLine where) const {
   }
   return window_at(*trace, *this, offsets);
 }
+
+Element::Element(const Tensor& tensor, const std::vector<Operand>& indices)
+    : where_(Trace::at(indices[0]).where()), window_(one_element(tensor, indices)) {}
+
+Element::operator Tile() && { return load(window_, where_); }
+Operand::Operand(Element&& element) : Operand(load(element.window_, element.where_), element.where_) {}
+void Element::operator=(const Operand& value) && { store(window_, value); }
+
+void Element::operator+=(const Operand& value) && {
+  Trace::OnOneLine trace(value);
+  store(window_, load(window_) + value);
+}
+
+Element Tensor::operator()(const Operand& i) const { return {*this, {i}}; }
+Element Tensor::operator()(const Operand& i, const Operand& j) const { return {*this, {i, j}}; }
+Element Tensor::operator()(const Operand& i, const Operand& j, const Operand& k) const { return {*this, {i, j, k}}; }
 
 Pointer Tensor::data(SourceLine where) const {
   Trace::OnOneLine trace({0, where});

@@ -92,6 +92,28 @@ void Trace::close_loop() {
   }
 }
 
+void Trace::open_threads() {
+  if (in_threads()) fail_at(where(), "threads() cannot be inside threads()");
+  const ir::Op* grid = find_grid(function);
+  if (grid == nullptr || grid->attributes[0] == 0) {
+    fail_at(where(), "threads() needs to know the block's size; give it to grid, as in grid(X, {.threads = 256})");
+  }
+  function.body.warps = static_cast<int>(grid->attributes[0] / warp_size);
+  open({}, 0);
+  first_thread_value_ = function.value_count();
+}
+
+void Trace::close_threads() {
+  Frame frame = close();
+  first_thread_value_ = -1;
+  for (const auto& [variable, touched] : frame.touched) {
+    if (touched.last == touched.before) continue;
+    fail_at(frame.where, "a tile from before threads() is assigned inside it, where each thread has its own values; ",
+            "pass results out through shared() or a tensor");
+  }
+  builder_.append(ir::Code::threads, {}).regions = {frame.region};
+}
+
 void Trace::spoil_region(const char* mistake) noexcept {
   if (mistake_ != nullptr || frames_.empty()) return;
   mistake_ = mistake;

@@ -85,6 +85,11 @@ Value Trace::read(const Tile& tile) {
     fail_at(where(), "this tile belongs to another trace; a kernel keeps no tile between calls");
   }
   if (tile.variable_ < 0 || !variables_[tile.variable_]) fail_at(where(), "this tile was never given a value");
+  const ir::Value held = variables_[tile.variable_];
+  if (held.id < first_thread_value_ && !function.shape(held).empty()) {
+    fail_at(where(),
+            "this tile is spread over the whole block, so one thread cannot use it; store it to shared() first");
+  }
   touch(tile.variable_);
   check_visible(variables_[tile.variable_]);
   return variables_[tile.variable_];
@@ -116,6 +121,15 @@ Tensor Trace::wrap(TensorState state) {
   Tensor tensor;
   tensor.state_ = std::make_shared<TensorState>(std::move(state));
   return tensor;
+}
+
+Tensor Trace::tensor_of(const Window& window) const {
+  const ir::Op* op = function.defined_by(view(window), Code::view);
+  if (op == nullptr)
+    fail_at(where(), "this takes a window from tile(), window() or tiles(), not from at() or a pointer");
+  TensorState state{serial_, window.dtype(), ir::View::from_operands(op->operands), {}};
+  for (const ir::View::Axis& axis : state.view.axes) state.sizes.push_back(axis.high);
+  return wrap(state);
 }
 
 Window Trace::window(Value view) const {

@@ -73,6 +73,8 @@ class Trace {
   const TensorState& state(const Tensor& tensor) const;
   static const TensorState& any_state(const Tensor& tensor) { return *tensor.state_; }
   static Tensor wrap(TensorState state);
+  /// The tensor that starts at the window's first element.
+  Tensor tensor_of(const Window& window) const;
   Window window(ir::Value view) const;
   ir::Value view(const Window& window) const;
 
@@ -89,6 +91,9 @@ class Trace {
   /// Returns the index.
   ir::Value open_loop(ir::Value begin, ir::Value end, int64_t step);
   void close_loop();
+  void open_threads();
+  void close_threads();
+  bool in_threads() const { return first_thread_value_ >= 0; }
   /// For a mistake that a destructor notices, and cannot throw. The next operation does, with the region's line.
   void spoil_region(const char* mistake) noexcept;
   uint32_t serial() const { return serial_; }
@@ -135,6 +140,8 @@ class Trace {
   std::deque<Frame> frames_;
   /// For each value, the line of the closed region that it was made in.
   std::map<ir::Value, SourceLine> escaped_;
+  /// Inside `threads`: values from this one on are one thread's own.
+  int first_thread_value_ = -1;
   const char* mistake_ = nullptr;
   SourceLine spoilt_region_;
   /// The last `when`, for as long as an `otherwise` may follow.

@@ -68,6 +68,8 @@ void Distribution::check() const {
 
 Distribution Distribution::everywhere(const Shape& shape, int warps) {
   Digits digits;
+  for (int axis = static_cast<int>(shape.size()); axis-- > 0;)
+    digits[Level::registers].push_back({shape[axis], axis, 1});
   digits[Level::lanes] = {{warp_size}};
   digits[Level::warps] = {{warps}};
   return {shape, digits};

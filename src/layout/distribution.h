@@ -60,7 +60,7 @@ using Digits = PerLevel<std::vector<Digit>>;
 class Distribution {
  public:
   Distribution(Shape shape, const Digits& digits);
-  /// A tile of one element, in every thread.
+  /// The whole tile in every thread.
   static Distribution everywhere(const Shape& shape, int warps);
 
   const Shape& shape() const { return shape_; }

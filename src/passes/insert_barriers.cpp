@@ -12,8 +12,8 @@ using namespace ir;
 /// An access since the last barrier.
 struct Pending {
   const Op* op;
-  /// From an earlier trip round a loop, when its offsets may have been different.
-  bool earlier_trip = false;
+  /// Its offsets do not say which thread touched what: they are an earlier trip's, or each thread's own.
+  bool is_opaque = false;
   bool operator==(const Pending&) const = default;
 };
 using PendingList = std::vector<Pending>;
@@ -38,22 +38,37 @@ class BarrierInserter {
         pending = run(op.regions[1], pending);
         merge_into(pending, after_then);
       }
-      if (!is_access(op.code)) continue;
-      if (std::any_of(pending.begin(), pending.end(), [&](const Pending& other) { return conflict(other, op); })) {
+      PendingList accesses = accesses_of(op);
+      auto conflicts = [&](const Pending& next) {
+        return std::any_of(pending.begin(), pending.end(),
+                           [&](const Pending& earlier) { return conflict(earlier, next); });
+      };
+      if (std::any_of(accesses.begin(), accesses.end(), conflicts)) {
         region.ops.insert(region.ops.begin() + static_cast<int>(i++),
                           &function_.own({Code::barrier, {}, {}, op.where}));
         pending.clear();
       }
-      pending.push_back({&op});
+      merge_into(pending, accesses);
     }
     return pending;
   }
 
  private:
+  /// A `threads` region counts as one step: the barriers inside it are the author's.
+  static PendingList accesses_of(const Op& op) {
+    PendingList accesses;
+    if (is_access(op.code)) accesses.push_back({&op});
+    if (op.code != Code::threads) return accesses;
+    walk(op.regions[0], [&](const Op& inner) {
+      if (is_access(inner.code)) accesses.push_back({&inner, true});
+    });
+    return accesses;
+  }
+
   /// The body follows what came before it, or itself, or does not run at all.
   PendingList through_loop(Region& body, PendingList before) {
     PendingList after = run(body, before);
-    for (Pending& pending : after) pending.earlier_trip = true;
+    for (Pending& pending : after) pending.is_opaque = true;
     merge_into(before, after);
     run(body, before);
     return before;
@@ -67,14 +82,14 @@ class BarrierInserter {
            second->attributes[0] < first->attributes[0] + buffer_bytes(function_, *first);
   }
 
-  bool conflict(const Pending& pending, const Op& op) const {
-    Access first(*pending.op), second(op);
+  bool conflict(const Pending& pending, const Pending& next) const {
+    Access first(*pending.op), second(*next.op);
     if ((!first.writes && !second.writes) || !overlap(first.memory, second.memory)) return false;
     bool commute = first.atomic && first.atomic == second.atomic && *first.atomic < Atomic::exchange;
-    if (commute && pending.op->results.empty() && op.results.empty()) return false;
+    if (commute && pending.op->results.empty() && next.op->results.empty()) return false;
     // Each element is touched by the same one thread both times.
     Distribution distribution = function_.distribution(first.data);
-    return pending.earlier_trip || first.memory != second.memory || first.offsets != second.offsets ||
+    return pending.is_opaque || next.is_opaque || first.memory != second.memory || first.offsets != second.offsets ||
            !function_[first.offsets].distinct || distribution != function_.distribution(second.data) ||
            distribution.has_copies();
   }

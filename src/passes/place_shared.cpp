@@ -28,6 +28,10 @@ std::vector<Buffer> find_buffers(const Function& function) {
       if (buffer.op->result() == Access(op).memory) buffer.last = time++;
     }
   });
+  // The author may use a buffer across the trips of a loop.
+  for (Buffer& buffer : buffers) {
+    if (buffer.op->attributes[1] != 0) std::tie(buffer.first, buffer.last) = std::pair(0, time);
+  }
   return buffers;
 }
 
@@ -62,7 +66,7 @@ void place_shared(Function& function, const Target& target) {
   int64_t tight = pack(buffers, 0), roomy = pack(buffers, 1);
   function.shared_bytes = roomy <= std::min(tight + tight / 4 + 1024, target.shared_bytes) ? roomy : pack(buffers, 0);
   if (function.shared_bytes > target.shared_bytes) {
-    fail_at(buffers[0].op->where, "moving this tile between threads takes ", function.shared_bytes,
+    fail_at(buffers[0].op->where, "the kernel's largest shared buffer is here; in all it takes ", function.shared_bytes,
             " bytes of shared memory, and ", target.name, " has ", target.shared_bytes, "; use smaller tiles");
   }
   for (const Buffer& buffer : buffers) buffer.op->attributes[0] = buffer.offset;

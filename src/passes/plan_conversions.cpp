@@ -32,7 +32,7 @@ void route_through_shared(Builder& builder, Op& op, const Conversion& conversion
   int64_t elements = product(type.shape);
   // A swizzle permutes within aligned groups, so the buffer holds whole groups.
   int64_t room = round_up(elements, int64_t{1} << (conversion.swizzle.base() + conversion.swizzle.bits()));
-  Value buffer = builder.append(Code::shared_buffer, {}, {0}, {{type.dtype, {room}, Space::shared}}).result();
+  Value buffer = builder.append(Code::shared_buffer, {}, {0, 0}, {{type.dtype, {room}, Space::shared}}).result();
   Value packed = builder.reshape(builder.iota(elements), permuted(type.shape, conversion.order));
   Value written = builder.move(Code::permute, packed, type.shape, inverse_permutation(conversion.order));
   builder.append(Code::store, {buffer, swizzled(builder, written, conversion.swizzle), builder.truth(true), tile});
@@ -46,9 +46,10 @@ void route_through_shared(Builder& builder, Op& op, const Conversion& conversion
 
 std::vector<ConversionNote> plan_conversions(Function& function) {
   std::vector<ConversionNote> notes;
+  std::set<const Op*> per_thread = thread_level_ops(function);
   edit_in_place(function, [&](Builder& builder, Op& op) {
-    bool only_owners_know =
-        op.code == Code::atomic && !op.results.empty() && function.distribution(op.result()).has_copies();
+    bool only_owners_know = op.code == Code::atomic && !per_thread.contains(&op) && !op.results.empty() &&
+                            function.distribution(op.result()).has_copies();
     if (only_owners_know) {
       Value old = builder.append(op.code, op.operands, op.attributes, {function.type(op.result())}).result();
       function[old].distribution = function.distribution(op.result());

@@ -50,6 +50,9 @@ class EdgeResolver : public Rewriter {
       case Code::branch: return resolve_branch(op);
       default: Rewriter::rewrite(op);
     }
+    if (op.code == Code::shuffle || op.code == Code::ballot || op.code == Code::expect) {
+      for (Value operand : op.operands) check_present(op, operand, op.code == Code::expect ? "an index" : "this value");
+    }
     if (is_elementwise(op.code)) presence(op.result()) = elementwise_presence(op);
     if (is_movement(op.code)) {
       Value from = op.operands[0];

@@ -49,7 +49,8 @@ Program::Program(const Source& source, const Call& call)
     : source_(source),
       device_(call.device),
       prepared_(passes::prepare(trace(source, call))),
-      plan_(prepared_.simplified) {
+      plan_(prepared_.simplified),
+      is_interpreted_(device_ == Device::cpu() && cpu::can_interpret(prepared_.traced)) {
   for (size_t i = 0; i < source.parameters.size(); ++i) {
     const Parameter& parameter = source.parameters[i];
     integers_.push_back(call.arguments.values[i].number.bits);
@@ -101,7 +102,7 @@ ir::Target Program::target() const {
 
 void Program::compile() const {
   std::lock_guard lock(compiling_);
-  if (is_compiled_ || device_ == Device::cpu()) return;
+  if (is_compiled_ || is_interpreted_) return;
   ir::Target chip = target();
   const ir::Function& threads = threads_.emplace(passes::compile(prepared_.masked, chip).threads);
   parameters_ = parameters_of(threads);
@@ -135,7 +136,7 @@ void Program::launch(const Call& call, const Stream& stream) const {
 
 void Program::run(const Call& call, const Stream& stream) const {
   if (call.arguments.blocks == 0 || device_.kind() == Device::Kind::meta) return;
-  if (device_.kind() == Device::Kind::cpu) return cpu::interpret(prepared_.traced, call.arguments);
+  if (is_interpreted_) return cpu::interpret(prepared_.traced, call.arguments);
   detail::check_stream(stream, device_);
   if (!is_compiled_) compile();
   if (device_.kind() == Device::Kind::cuda) return launch(call, stream);

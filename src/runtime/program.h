@@ -41,6 +41,8 @@ class Program {
   std::vector<std::shared_ptr<const void>> objects_;
   passes::Prepared prepared_;
   LaunchPlan plan_;
+  /// Otherwise the device cpu hands it to the simulator.
+  bool is_interpreted_;
   std::vector<size_t> written_;
 
   mutable std::mutex compiling_;

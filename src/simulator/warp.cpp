@@ -31,7 +31,7 @@ Launch::Launch(const Function& function, const Arguments& arguments, bool dry)
       arguments(arguments),
       memory(function, arguments, dry),
       slots(function.value_count()),
-      max_trips(dry ? sampled_trips : INT64_MAX) {
+      dry(dry) {
   auto allot = [&](const Values& values) {
     for (Value value : values)
       slots[value.id] = std::exchange(slot_count, slot_count + (bytes_of(function.type(value)) > 8 ? 2 : 1));
@@ -97,7 +97,7 @@ void Warp::next_trip(const Op& op, LaneMask lanes, int64_t trips) {
         signed_value((*registers(counter))[lane], dtype) < signed_value((*registers(op.operands[1]))[lane], dtype);
     if (!goes_on) lanes &= ~(LaneMask{1} << lane);
   }
-  if (lanes == 0 || trips == launch_.max_trips) return;
+  if (lanes == 0 || (launch_.dry && trips == sampled_trips)) return;
   for (const Carried& variable : carried_by(op)) assign(variable.argument, variable.result, lanes);
   frames_.push_back({&op, op.regions.data(), lanes, 0, trips});
 }
@@ -130,9 +130,16 @@ void Warp::access(const Op& op, LaneMask lanes) {
   launch_.memory.serve(request);
 }
 
-void Warp::shuffle(const Op& op, LaneMask lanes) {
+void Warp::expect(const Op& op, LaneMask lanes) {
+  LaneMask failing = lanes & ~where_true(op.operands[0], lanes);
+  if (failing == 0 || launch_.dry) return;
+  fail_at(op.where, op.text, ", in thread ", first_thread_ + std::countr_zero(failing), " of block ", launch_.block);
+}
+
+void Warp::exchange(const Op& op, LaneMask lanes) {
   if (lanes != all_lanes)
-    fail_at(op.where, "only some threads of warp ", first_thread_ / warp_size, " reach this shuffle");
+    fail_at(op.where, "only some threads of warp ", first_thread_ / warp_size, " reach this ", op.code);
+  if (op.code == Code::ballot) return registers(op.result())->fill(where_true(op.operands[0], lanes));
   for (int lane = 0; lane < warp_size; ++lane) {
     uint64_t source = (*registers(op.operands[1]))[lane] ^ (op.attributes[0] != 0 ? lane : 0);
     (*registers(op.result()))[lane] = (*registers(op.operands[0]))[source % warp_size];
@@ -173,7 +180,9 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::round_pair:
       *registers(result) = round_pair(function_.dtype(result), *registers(op.operands[0]), *registers(op.operands[1]));
       return;
-    case Code::shuffle: return shuffle(op, lanes);
+    case Code::expect: return expect(op, lanes);
+    case Code::ballot:
+    case Code::shuffle: return exchange(op, lanes);
     case Code::update:
     case Code::read:
     case Code::write: return access(op, lanes);

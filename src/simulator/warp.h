@@ -15,8 +15,8 @@ struct Launch {
   /// Each value's first register. One of 16 bytes takes two.
   std::vector<int> slots;
   int slot_count = 0;
-  /// The most trips that a loop makes.
-  int64_t max_trips;
+  /// Only counting: loops are cut short, and nothing is checked.
+  bool dry;
   int64_t block = 0;
   int epoch = 0;
 };
@@ -47,7 +47,9 @@ class Warp {
   void next_trip(const ir::Op& op, LaneMask lanes, int64_t trips);
   void leave_region();
   void access(const ir::Op& op, LaneMask lanes);
-  void shuffle(const ir::Op& op, LaneMask lanes);
+  void expect(const ir::Op& op, LaneMask lanes);
+  /// A shuffle or a ballot.
+  void exchange(const ir::Op& op, LaneMask lanes);
   void copy_bytes(ir::Value target, int64_t to, ir::Value source, int64_t from, int count);
 
   Launch& launch_;

@@ -112,7 +112,6 @@ TEST_F(Building, TheVerifierFindsAValueOutsideItsRegion) {
     return Values{};
   });
   verify(function, Stage::threads);
-  EXPECT_THROW(verify(function, Stage::masked), std::logic_error);
   builder.add(inner, inner);
   EXPECT_THROW(verify(function, Stage::threads), std::logic_error);
 }

@@ -20,7 +20,7 @@ using Family = Families::Family;
 void materialise_operands(Function& function) {
   edit_in_place(function, [&](Builder& builder, Op& op) {
     bool writes = effect_of(op.code) == Effect::writes;
-    if (writes || op.code == Code::reduce || op.code == Code::scan) {
+    if (writes || op.code == Code::reduce || op.code == Code::scan || op.code == Code::shuffle) {
       Value& tile = op.operands[writes ? 3 : 0];
       if (function[tile].recomputable && !function.shape(tile).empty()) {
         tile = builder.append(Code::convert, {tile}, {}, {function.type(tile)}).result();
@@ -42,6 +42,13 @@ class Inference {
     int& warps = function_.body.warps;
     warps = grid != nullptr ? static_cast<int>(grid->attributes[0] / warp_size) : 0;
     if (warps == 0) warps = order.empty() ? 1 : suitable_warps(pattern(*order[0]), order[0]->span_limits);
+    for (const Op* op : thread_level_ops(function_)) {
+      for (Value result : op->results) {
+        if (!Families::has_family(function_, result)) continue;
+        Distribution own = Distribution::everywhere(function_.shape(result), warps);
+        for (Value member : families_.of(result).members) function_[member].distribution = own;
+      }
+    }
     for (Family* family : order) {
       if (!distribution(*family)) spread_from(*family, coalesced(pattern(*family), {warps, family->span_limits}));
     }

@@ -72,11 +72,13 @@ void stage(Builder& builder, Op& op, const Distribution& own) {
 
 void stage_accesses(Function& function) {
   std::vector<Contiguity> contiguity = analyse_contiguity(function);
+  std::set<const Op*> per_thread = thread_level_ops(function);
   edit_in_place(function, [&](Builder& builder, Op& op) {
     if (op.code == Code::load || op.code == Code::store ||
         (op.code == Code::atomic && op.results.empty() && op.operands.size() == 4)) {
       Access access(op);
-      if (function[access.offsets].recomputable && function[access.mask].recomputable) {
+      if (!per_thread.contains(&op) && function.type(access.memory).space == Space::global &&
+          function[access.offsets].recomputable && function[access.mask].recomputable) {
         AccessPattern pattern = AccessPattern::of(function, op, contiguity);
         auto own = better_distribution(pattern, function.distribution(access.data), access.writes);
         if (own) stage(builder, op, *own);

@@ -64,8 +64,9 @@ class AccessLowering {
     Values offsets = lowering_.elements(access_.offsets, distribution),
            masks = lowering_.elements(access_.mask, distribution);
     Values data = access_.writes ? lowering_.elements(access_.data, distribution) : Values(offsets.size());
-    Value owns =
-        access_.writes ? builder_.apply(Code::equal, lowering_.copy_number(distribution), 0) : builder_.truth(true);
+    Value owns = access_.writes && !lowering_.per_thread
+                     ? builder_.apply(Code::equal, lowering_.copy_number(distribution), 0)
+                     : builder_.truth(true);
     Values expected =
         op_.operands.size() > 4 ? lowering_.elements(op_.operands[4], distribution) : Values(offsets.size());
     std::map<std::pair<Value, Value>, int> known;

@@ -46,6 +46,14 @@ class Walk : Lowering {
       case Code::store: return lower_access(*this, op);
       case Code::reduce_in_warp: return lower_reduction(*this, op);
       case Code::grid: return lower_grid(op);
+      case Code::threads:
+        per_thread = true;
+        lower_ops(op.regions[0]);
+        per_thread = false;
+        return;
+      case Code::expect: builder.append(op.code, {scalar(op.operands[0])}).text = op.text; return;
+      case Code::shuffle:
+      case Code::ballot: return lower_elementwise(op);
       case Code::loop: return lower_loop(op);
       case Code::branch: return lower_branch(op);
       case Code::barrier: builder.append(op.code, {}); return;
@@ -65,7 +73,7 @@ class Walk : Lowering {
     for (int index = 0; index < distribution.registers(); ++index) {
       Values scalars;
       for (const Values& operand : operands) scalars.push_back(operand[index]);
-      results.push_back(builder.make(op.code, {dtype}, scalars));
+      results.push_back(builder.make(op.code, {dtype}, scalars, op.attributes));
     }
     set(op.result(), results);
   }

@@ -31,6 +31,8 @@ class Lowering {
   const ir::Target& chip;
   ir::Function target;
   ir::Builder builder;
+  /// Inside `threads`, where a thread owns all that it holds.
+  bool per_thread = false;
   /// The source's loads and stores, numbered in the order of `ir::walk`.
   std::map<const ir::Op*, int> access_numbers;
 
