@@ -41,14 +41,14 @@ Speed measure(const Case& each) {
 
   arrays.back() = random_array(each.shapes.back(), each.dtype, 0);
   auto naive = load_cuda(
-      cat(R"(extern "C" __global__ void entry(const T* a, const T* b, T* out, long long rows, long long cols) {
+      cat(R"(extern "C" __global__ void entry(const T* a, const T* b, const T* c, T* out, long long rows, long long cols) {
     long long n = blockIdx.x * (long long)blockDim.x + threadIdx.x;
     if (n >= )",
           each.naive_threads, ") return;\n", each.naive, "\n}"),
       each.dtype, naive_block);
-  std::array pointers{arrays[0].data(), arrays[1].data(), arrays.back().data()};
+  std::array pointers{arrays[0].data(), arrays[1].data(), arrays.end()[-2].data(), arrays.back().data()};
   int64_t rows = arrays.back().size(0), cols = arrays.back().size(-1);
-  std::array<void*, 5> parameters{pointers.data(), &pointers[1], &pointers[2], &rows, &cols};
+  std::array<void*, 6> parameters{pointers.data(), &pointers[1], &pointers[2], &pointers[3], &rows, &cols};
   auto run_naive = [&] { naive->launch(ceil_div(each.naive_threads, naive_block), parameters.data(), nullptr); };
   run_naive();
   check_result(each, arrays, "the naive kernel");

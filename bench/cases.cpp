@@ -113,16 +113,16 @@ Case norm(DType dtype, int64_t rows, int64_t cols) {
     for (long long i = 0; centres && i < cols; ++i) mean += a[n * cols + i] / cols;
     for (long long i = 0; i < cols; ++i) squares += (a[n * cols + i] - mean) * (a[n * cols + i] - mean);
     for (long long i = 0; i < cols; ++i) {
-      out[n * cols + i] = (a[n * cols + i] - mean) * rsqrtf(squares / cols + 1e-5f) * b[i] + (centres ? float(b[i]) : 0);
+      out[n * cols + i] = (a[n * cols + i] - mean) * rsqrtf(squares / cols + 1e-5f) * b[i] + (centres ? float(c[i]) : 0);
     })");
   static auto options = [](const Arrays& x) {
-    return ops::NormOptions{x[1], Centres ? std::optional(x[1]) : std::nullopt};
+    return ops::NormOptions{x[1], Centres ? std::optional(x[2]) : std::nullopt};
   };
   return {cat(Centres ? "layer_norm " : "rms_norm ", describe(dtype, {rows, cols})),
           dtype,
-          {{rows, cols}, {cols}, {rows, cols}},
+          {{rows, cols}, {cols}, {cols}, {rows, cols}},
           [](const Arrays& x) {
-            Centres ? ops::layer_norm(x[0], options(x), x[2]) : ops::rms_norm(x[0], options(x), x[2]);
+            Centres ? ops::layer_norm(x[0], options(x), x[3]) : ops::rms_norm(x[0], options(x), x[3]);
           },
           some_rows,
           [](const Arrays& x) { return reference::norm(x[0], options(x), Centres); },

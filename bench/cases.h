@@ -20,7 +20,7 @@ struct Case {
   Arrays (*sample)(const Arrays& arrays, double position);
   /// The result for such a part, computed in f64 on the host.
   std::vector<double> (*reference)(const Arrays& inputs);
-  /// The body of a CUDA kernel with the arrays `a`, `b` and `out`, the result's extents `rows` and `cols`, and the
+  /// The body of a CUDA kernel with the arrays `a`, `b`, `c` and `out`, the result's extents `rows` and `cols`, and the
   /// thread's number `n`. It runs on `naive_threads` threads.
   std::string naive;
   int64_t naive_threads;

@@ -3,8 +3,8 @@
 namespace tegula::ops {
 namespace {
 
-void cumsum_kernel(Tensor x, Tensor out, const Shape& tile) {
-  auto [from, to] = tile_of_rows(x, out, tile);
+void cumsum_kernel(Tensor x, Tensor out, const RowTiling& tiling) {
+  auto [from, to, origin] = tile_of_rows(x, out, tiling);
   store(to, cumsum(load(from), -1));
 }
 
@@ -24,9 +24,9 @@ void streaming_cumsum_kernel(Tensor x, Tensor out, int64_t chunk) {
 void cumsum(const Array& x, const Array& out, const Stream& stream) {
   static const Kernel in_one_tile(cumsum_kernel, "cumsum"), streaming(streaming_cumsum_kernel, "streaming_cumsum");
   if (x.dtype() == boolean) refuse("cumsum", "x must hold numbers, but is " + to_string(x));
-  Rows rows("cumsum", x, out);
-  if (rows.tile.empty()) return streaming.on(stream)(rows.x(), rows.out(), rows.chunk);
-  in_one_tile.on(stream)(rows.x(), rows.out(), rows.tile);
+  Rows rows("cumsum", x, out, false);
+  if (rows.streams()) return streaming.on(stream)(rows.x(), rows.out(), rows.chunk);
+  in_one_tile.on(stream)(rows.x(), rows.out(), rows.tiling);
 }
 
 Array cumsum(const Array& x, const Stream& stream) {

@@ -6,10 +6,10 @@ namespace {
 
 using MaybeTensor = std::optional<Tensor>;
 
-/// Scales and shifts the `k`th chunk of a normalised row.
-Tile affine(Tile part, const MaybeTensor& weight, const MaybeTensor& bias, const Operand& k) {
-  if (weight) part *= load(weight->tile({part.size(-1)}, {k}));
-  if (bias) part += load(bias->tile({part.size(-1)}, {k}));
+/// Scales and shifts the part of a normalised row that starts at `origin`.
+Tile affine(Tile part, const MaybeTensor& weight, const MaybeTensor& bias, const Tile& origin) {
+  if (weight) part *= load(weight->window({part.size(-1)}, {origin}));
+  if (bias) part += load(bias->window({part.size(-1)}, {origin}));
   return part;
 }
 
@@ -19,12 +19,12 @@ void require_fit(const Tensor& x, const MaybeTensor& weight, const MaybeTensor& 
 }
 
 void norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTensor& bias, Tile eps, bool centres,
-                 const Shape& tile) {
+                 const RowTiling& tiling) {
   require_fit(x, weight, bias);
-  auto [from, to] = tile_of_rows(x, out, tile);
+  auto [from, to, origin] = tile_of_rows(x, out, tiling);
   Tile row = load(from).to(working_type(x.dtype()));
   if (centres) row -= sum(row, -1) / x.size(-1);
-  store(to, affine(row * rsqrt(sum(row * row, -1) / x.size(-1) + eps), weight, bias, 0));
+  store(to, affine(row * rsqrt(sum(row * row, -1) / x.size(-1) + eps), weight, bias, origin));
 }
 
 /// The first pass merges each chunk's mean and squared deviations into the row's, which cancels no digits.
@@ -47,14 +47,14 @@ void streaming_norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, cons
     squares += sum(part * part);
   }
   Tile scale = rsqrt(squares / x.size(-1) + eps.to(type));
-  for (Tile k : range(X.count(0))) store(Out(k), affine((load(X(k)).to(type) - mean) * scale, weight, bias, k));
+  for (Tile k : range(X.count(0))) store(Out(k), affine((load(X(k)).to(type) - mean) * scale, weight, bias, k * chunk));
 }
 
 void normalise(const char* operation, bool centres, const Array& x, const Array& out, const NormOptions& options,
                const Stream& stream) {
   static const Kernel in_one_tile(norm_kernel, "norm"), streaming(streaming_norm_kernel, "streaming_norm");
   check_float(operation, "x", x);
-  Rows rows(operation, x, out);
+  Rows rows(operation, x, out, true);
   for (auto [name, array] : {std::pair{"weight", &options.weight}, {"bias", &options.bias}}) {
     if (!*array) continue;
     check_float(operation, name, **array);
@@ -62,9 +62,9 @@ void normalise(const char* operation, bool centres, const Array& x, const Array&
     refuse(operation,
            name + (" must have shape " + to_string(Shape{x.size(-1)})) + " to match x, but is " + to_string(**array));
   }
-  if (rows.tile.empty())
+  if (rows.streams())
     return streaming.on(stream)(rows.x(), rows.out(), options.weight, options.bias, options.eps, centres, rows.chunk);
-  in_one_tile.on(stream)(rows.x(), rows.out(), options.weight, options.bias, options.eps, centres, rows.tile);
+  in_one_tile.on(stream)(rows.x(), rows.out(), options.weight, options.bias, options.eps, centres, rows.tiling);
 }
 
 }  // namespace

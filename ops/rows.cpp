@@ -3,25 +3,41 @@
 namespace tegula::ops {
 namespace {
 
+constexpr int64_t row_granule = 1024, vector_bytes = 16, cluster_blocks = 8;
+
 void require_same_shape(const Tensor& x, const Tensor& out) {
   for (int axis = 0; axis < x.rank(); ++axis) require(out.size(axis) == x.size(axis));
 }
 
 }  // namespace
 
-Rows::Rows(const char* operation, const Array& x, const Array& out) {
+Rows::Rows(const char* operation, const Array& x, const Array& out, bool reduces) {
   if (x.rank() < 1) refuse(operation, "x needs at least one axis, but is " + to_string(x));
   check_output(operation, out, x.dtype(), x.shape());
   views = with_fewest_axes({&x, &out}, 1);
   int64_t length = x.size(-1), longest = is_float(x.dtype()) && x.dtype() != f64 ? 16384 : 8192;
   chunk = longest / 2;
+  if (reduces && longest == 16384 && x.device().capability() >= 90) longest *= cluster_blocks;
+  int64_t vector = vector_bytes / size_of(x.dtype());
+  tiling.realigns = length > 2 * row_granule && length % vector != 0 && x.strides().back() == 1;
+  if (tiling.realigns) length += vector - 1;
   if (length > longest) return;
-  tile.resize(views[0].rank(), 1);
-  tile.back() = length > 1024 ? ceil_div(length, 1024) * 1024 : covering(length, 1024);
-  tile = grown(std::move(tile), views[0].shape(), 2048);
+  Shape& tile = tiling.tile;
+  tile.resize(tiling.realigns ? 1 : views[0].rank(), 1);
+  tile.back() = length > row_granule ? ceil_div(length, row_granule) * row_granule : covering(length, row_granule);
+  if (!tiling.realigns) tile = grown(std::move(tile), views[0].shape(), 2048);
 }
 
-std::pair<Window, Window> tile_of_rows(const Tensor& x, const Tensor& out, const Shape& tile) {
+RowWindows tile_of_rows(const Tensor& x, const Tensor& out, const RowTiling& tiling) {
+  const Shape& tile = tiling.tile;
+  // All but the last vectors then need no mask.
+  if (tile.back() > row_granule) require(x.size(-1) > tile.back() - row_granule - vector_bytes);
+  if (tiling.realigns) {
+    require(x.size(-1) <= tile.back() + 1 - vector_bytes / size_of(x.dtype()));
+    auto [from, to] = one_row(x, out);
+    Tile origin = -from.misalignment();
+    return {from.window(tile, {origin}), to.window(tile, {origin}), origin};
+  }
   require_same_shape(x, out);
   require(x.size(-1) <= tile.back());
   Tiles X = x.tiles(tile);
@@ -29,7 +45,7 @@ std::pair<Window, Window> tile_of_rows(const Tensor& x, const Tensor& out, const
   for (int axis = 0; axis + 1 < x.rank(); ++axis) counts.push_back(X.count(axis));
   std::vector<Tile> at = grid(counts);
   at.push_back(zeros({}, i64));
-  return {X(at), out.tiles(tile)(at)};
+  return {X(at), out.tiles(tile)(at), at.back()};
 }
 
 std::pair<Tensor, Tensor> one_row(Tensor x, Tensor out) {

@@ -1,25 +1,39 @@
-// What the operations along the last axis share. Each has one kernel for rows that fit in a tile, and one that
-// streams through a longer row in chunks.
+// What the operations along the last axis have in common. A tile holds whole rows where that fits, in a cluster if need
+// be; otherwise a block streams through one row in chunks.
 #pragma once
 
 #include "common.h"
 
 namespace tegula::ops {
 
-struct Rows {
-  /// Checks that `x` has an axis, and that `out` is like it.
-  Rows(const char* operation, const Array& x, const Array& out);
-  const Array& x() const { return views[0]; }
-  const Array& out() const { return views[1]; }
-
-  std::vector<Array> views;
+struct RowTiling {
   /// Whole rows, or nothing if one is too long.
   Shape tile;
+  /// Whether the tile is one row, in a window that starts at the 16-byte boundary before it.
+  bool realigns = false;
+  bool operator==(const RowTiling&) const = default;
+};
+
+struct Rows {
+  /// Checks that `x` has an axis, and that `out` is like it. A kernel that only `reduces` can hold longer rows.
+  Rows(const char* operation, const Array& x, const Array& out, bool reduces);
+  const Array& x() const { return views[0]; }
+  const Array& out() const { return views[1]; }
+  bool streams() const { return tiling.tile.empty(); }
+
+  std::vector<Array> views;
+  RowTiling tiling;
   int64_t chunk;
 };
 
+struct RowWindows {
+  Window from, to;
+  /// Of the windows along the last axis.
+  Tile origin;
+};
+
 /// In a kernel: declares a grid over tiles of whole rows, and returns this block's windows.
-std::pair<Window, Window> tile_of_rows(const Tensor& x, const Tensor& out, const Shape& tile);
+RowWindows tile_of_rows(const Tensor& x, const Tensor& out, const RowTiling& tiling);
 /// In a kernel: declares a grid over rows, and returns this block's row of each.
 std::pair<Tensor, Tensor> one_row(Tensor x, Tensor out);
 

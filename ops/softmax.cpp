@@ -5,8 +5,8 @@
 namespace tegula::ops {
 namespace {
 
-void softmax_kernel(Tensor x, Tensor out, const Shape& tile) {
-  auto [from, to] = tile_of_rows(x, out, tile);
+void softmax_kernel(Tensor x, Tensor out, const RowTiling& tiling) {
+  auto [from, to, origin] = tile_of_rows(x, out, tiling);
   Tile row = load(from).to(working_type(x.dtype()));
   Tile weights = exp(row - amax(row, -1));
   store(to, weights / sum(weights, -1));
@@ -33,9 +33,9 @@ void streaming_softmax_kernel(Tensor x, Tensor out, int64_t chunk) {
 void softmax(const Array& x, const Array& out, const Stream& stream) {
   static const Kernel in_one_tile(softmax_kernel, "softmax"), streaming(streaming_softmax_kernel, "streaming_softmax");
   check_float("softmax", "x", x);
-  Rows rows("softmax", x, out);
-  if (rows.tile.empty()) return streaming.on(stream)(rows.x(), rows.out(), rows.chunk);
-  in_one_tile.on(stream)(rows.x(), rows.out(), rows.tile);
+  Rows rows("softmax", x, out, true);
+  if (rows.streams()) return streaming.on(stream)(rows.x(), rows.out(), rows.chunk);
+  in_one_tile.on(stream)(rows.x(), rows.out(), rows.tiling);
 }
 
 Array softmax(const Array& x, const Stream& stream) {

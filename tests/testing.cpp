@@ -70,12 +70,6 @@ int count_of(const std::string& text, const std::string& part) {
   return count;
 }
 
-Window whole(const Tensor& tensor) {
-  Shape shape;
-  for (int axis = 0; axis < tensor.rank(); ++axis) shape.push_back(tensor.constant_size(axis));
-  return tensor.tile(shape, std::vector<Operand>(shape.size(), 0));
-}
-
 TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "tegula-test-XXXXXX") {
   ensure(mkdtemp(path_.data()) != nullptr, "cannot make a temporary folder");
 }

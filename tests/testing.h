@@ -61,9 +61,6 @@ testing::AssertionResult refuses(const std::function<void()>& work, const std::v
 testing::AssertionResult contains(const std::string& text, const std::string& part);
 int count_of(const std::string& text, const std::string& part);
 
-/// The whole of a tensor as one tile.
-Window whole(const Tensor& tensor);
-
 /// A new, empty folder that goes away again.
 class TemporaryFolder {
  public:

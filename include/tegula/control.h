@@ -12,6 +12,9 @@ namespace tegula {
 struct GridOptions {
   /// Threads in a block: a multiple of 32, up to 1024. The compiler chooses if this is 0.
   int threads = 0;
+  /// Blocks in a cluster, over which each index's tiles are spread: up to 8, from sm_90 on. If both are 0, the compiler
+  /// uses a cluster for a tile of over 16384 elements, unless the kernel slices or permutes tiles.
+  int blocks = 0;
 };
 
 namespace detail {
@@ -75,6 +78,10 @@ class Range {
 /// A loop on the device over i64 indices from `begin` up to `end`. Its body is traced once.
 Range range(const Operand& begin, const Operand& end, int64_t step = 1);
 Range range(const Operand& end);
+
+/// A while loop on the device. `condition` gives a bool scalar; it is traced twice, and `body` once.
+void loop_while(const std::function<Tile()>& condition, const std::function<void()>& body,
+                SourceLine where = SourceLine());
 
 /// What `when` returns.
 class When {

@@ -26,6 +26,9 @@ class Device {
 
   Kind kind() const { return kind_; }
   int ordinal() const { return ordinal_; }
+  /// For choosing tiles: 90 for sm_90, and the number of multiprocessors. The other devices answer as an H100 would.
+  int capability() const;
+  int multiprocessors() const;
   /// Waits for all work on the device.
   void synchronize() const;
   bool operator==(const Device&) const = default;

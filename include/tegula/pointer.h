@@ -22,6 +22,10 @@ class Pointer {
   /// The addresses where `mask` holds, for an atomic operation. The others are absent.
   Window where(const Operand& mask) const;
 
+  /// The tensor whose first element is at this one address. Only its own extents keep its accesses inside the argument.
+  Tensor view(const std::vector<Operand>& sizes, const std::vector<Operand>& strides,
+              SourceLine where = SourceLine()) const;
+
  private:
   friend class Tensor;
   Pointer(Tensor tensor, const Tile& offsets) : tensor_(std::move(tensor)), offsets_(offsets) {}

@@ -4,6 +4,7 @@
 #include "tegula/array.h"
 #include "tegula/atomics.h"
 #include "tegula/control.h"
+#include "tegula/debug.h"
 #include "tegula/device.h"
 #include "tegula/elementwise.h"
 #include "tegula/error.h"

@@ -45,6 +45,10 @@ class Tensor {
   /// The size as a plain number. The kernel is compiled anew for each value.
   int64_t constant_size(int axis, SourceLine where = SourceLine()) const;
 
+  /// How many elements the first one lies past a 16-byte boundary, as an i64 scalar. For a row that starts anywhere,
+  /// `window({n}, {-misalignment()})` is an aligned window, which moves in vectors.
+  Tile misalignment(SourceLine where = SourceLine()) const;
+
   /// Drops the first axis.
   Tensor operator[](const Operand& index) const;
   Tensor narrow(int axis, const Operand& start, const Operand& length) const;
@@ -145,6 +149,9 @@ template <size_t Rank>
 TilesOfRank<Rank> Tensor::tiles(const int64_t (&shape)[Rank], SourceLine where) const {
   return tiles(Shape(shape, shape + Rank), where);
 }
+
+/// All of a tensor as one tile. It reads each extent with `constant_size`.
+Window whole(const Tensor& tensor, SourceLine where = SourceLine());
 
 Tile load(const Window& window, SourceLine where = SourceLine());
 /// Broadcasts `value` to the window and converts it to the tensor's type. Floats go into integers only by `to`.

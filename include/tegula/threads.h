@@ -61,8 +61,25 @@ Threads threads(SourceLine where = SourceLine());
 /// A row-major array in the block's shared memory, not yet written. Tiles can be loaded from it and stored to it too.
 Tensor shared(const Shape& shape, DType dtype, SourceLine where = SourceLine());
 
+/// A row-major array in constant memory, which is fastest when a warp's threads all read one element. `values` are C++
+/// numbers.
+Tensor constant_array(const std::vector<Operand>& values, const Shape& shape, DType dtype,
+                      SourceLine where = SourceLine());
+
+/// The same tile, held as `TiledCopy(threads, values)` would share it out. The tiles around it follow where they can.
+Tile pin(const Operand& tile, const Layout& threads, const Layout& values);
+
+/// Runs a PTX instruction for each element: `ptx("popc.b32 %0, %1;", i32, {bits})`. %0 is the result. Operands
+/// broadcast, and have at least 16 bits. Only a GPU can run it; the other devices refuse it.
+Tile ptx(const std::string& instruction, DType result, const std::vector<Operand>& operands = {},
+         SourceLine where = SourceLine());
+
 // Only inside `threads`. Every thread of the block must reach a barrier, and every lane of a warp the others.
 
+/// A row-major array of this thread's own, not yet written. Unlike a tile, it takes run-time indices.
+Tensor local_array(const Shape& shape, DType dtype, SourceLine where = SourceLine());
+/// Threads in which `condition` holds skip the rest of `threads`. It cannot stand inside a `range` or `when` there.
+void exit_if(const Operand& condition);
 void barrier(SourceLine where = SourceLine());
 /// `value` as another lane of this warp holds it. Lanes count modulo 32.
 Tile shuffle(const Operand& value, const Operand& lane);
@@ -92,6 +109,10 @@ class TiledCopy {
  private:
   Layout threads_, values_;
 };
+
+/// The tile at `index` as a tensor of its own, with constant sizes.
+Tensor local_tile(const Tensor& tensor, const Shape& shape, const std::vector<Operand>& index,
+                  SourceLine where = SourceLine());
 
 /// One element for this thread in each repeat of `threads` over the window.
 Window local_partition(const Window& window, const Layout& threads, const Operand& thread);

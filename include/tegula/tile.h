@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bit>
+#include <functional>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -126,6 +127,15 @@ Tile amin(const Operand& tile);
 /// The i64 index of the first largest or smallest element, or of the first NaN. Over no elements it is the extent.
 Tile argmax(const Operand& tile, int axis);
 Tile argmin(const Operand& tile, int axis);
+
+/// Reduces with your own function, which must be associative and commutative, and is traced several times. Absent
+/// elements count as `identity`, so the whole result is present. The axis stays, at extent 1.
+Tile reduce(const Operand& tile, int axis, const Operand& identity,
+            const std::function<Tile(const Tile&, const Tile&)>& combine);
+/// The same for several tiles of one shape together, such as a count, a mean and a variance.
+using Combiner = std::function<std::vector<Tile>(const std::vector<Tile>&, const std::vector<Tile>&)>;
+std::vector<Tile> reduce(const std::vector<Tile>& tiles, int axis, const std::vector<Operand>& identities,
+                         const Combiner& combine, SourceLine where = SourceLine());
 
 // Scans give each element the reduction of itself and those before it. They skip absent elements, which stay absent.
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "cpu/tile_data.h"
+#include "ir/print_format.h"
 #include "ir/view.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -54,6 +55,7 @@ class Interpreter {
       assign({body.arguments.begin() + 1, body.arguments.end()}, op.results);
       run(body.ops);
       assign(op.results, body.yields);
+      if (Value stop = stop_condition(op); stop && integer(stop) != 0) break;
     }
   }
 
@@ -64,6 +66,8 @@ class Interpreter {
       case Code::expect:
         if (integer(op.operands[0]) == 0) fail_at(op.where, op.text);
         return;
+      case Code::print: return print(op);
+      case Code::last_trip:
       case Code::require: return;
       case Code::store_view: return store(op);
       case Code::loop: return run_loop(op);
@@ -198,6 +202,16 @@ class Interpreter {
     }
   }
 
+  void print(const Op& op) const {
+    Flags present = tile(op.operands.back()).presence();
+    for (size_t i = 0; i < present.size(); ++i) {
+      std::vector<Number> numbers;
+      for (Value operand : std::span(op.operands).subspan(1))
+        numbers.push_back(tile(operand).elements[tile(operand).shape.empty() ? 0 : i]);
+      if (present[i] != 0) print_line(function_, op, numbers);
+    }
+  }
+
   TileData filled(const Op& op, const Shape& shape) const {
     TileData result(shape);
     const TileData& data = tile(op.operands[0]);
@@ -218,7 +232,7 @@ class Interpreter {
 bool can_interpret(const Function& traced) {
   bool names_threads = false;
   walk(traced.body, [&](const Op& op) {
-    names_threads = names_threads || op.code == Code::threads || op.code == Code::shared_buffer;
+    names_threads = names_threads || op.code == Code::threads || is_buffer(op.code) || op.code == Code::assembly;
   });
   return !names_threads;
 }

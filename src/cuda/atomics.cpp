@@ -16,9 +16,12 @@ std::string ptx_type(Atomic kind, DType dtype) {
 }
 
 /// One instruction on one element.
-std::string native_body(Atomic kind, DType dtype, bool returns) {
+std::string native_body(const AtomicForm& form) {
+  const auto& [kind, type, returns, is_global] = form;
+  DType dtype = type.dtype;
   static constexpr std::array opcodes{"add", "min", "max", "exch", "cas"};
-  std::string opcode = cat(".global.", opcodes[static_cast<size_t>(kind)], '.', ptx_type(kind, dtype));
+  std::string opcode =
+      cat(is_global ? ".global." : ".", opcodes[static_cast<size_t>(kind)], '.', ptx_type(kind, dtype));
   std::string letter = cat(constraint({dtype})), value = cat('"', letter, "\"(v)");
   if (!returns && kind < Atomic::exchange)
     return cat("asm volatile(\"red", opcode, " [%0], %1;\" :: \"l\"(p), ", value, " : \"memory\");");
@@ -50,12 +53,13 @@ std::string vector_body(const ir::Type& type) {
              joined(bindings, ", "), " : \"memory\");");
 }
 
-std::string body_of(Helpers& helpers, Atomic kind, const ir::Type& type, bool returns) {
+std::string body_of(Helpers& helpers, const AtomicForm& form) {
+  const auto& [kind, type, returns, is_global] = form;
   DType dtype = type.dtype;
   if (!type.shape.empty()) return vector_body(type);
   bool is_extreme = is_float(dtype) && (kind == Atomic::min || kind == Atomic::max);
-  if (!is_extreme && !(dtype == bf16 && kind == Atomic::add)) return native_body(kind, dtype, returns);
-  std::string swap = atomic_helper(helpers, Atomic::compare_exchange, type, true);
+  if (!is_extreme && !(dtype == bf16 && kind == Atomic::add)) return native_body(form);
+  std::string swap = atomic_helper(helpers, {Atomic::compare_exchange, type, true, is_global});
   if (is_extreme) {
     return retrying_body(swap, dtype,
                          cat("old != old || v != v ? old + v : ", kind == Atomic::min ? "fmin" : "fmax", "(old, v)"),
@@ -63,17 +67,18 @@ std::string body_of(Helpers& helpers, Atomic kind, const ir::Type& type, bool re
   }
   std::string sum = cat(helpers.instruction("cvt.rn.bf16.f32", type, {{f32}}),
                         "(__uint_as_float(u32(old) << 16) + __uint_as_float(u32(v) << 16))");
-  return cat("#if __CUDA_ARCH__ >= 900\n  ", native_body(kind, dtype, returns), "\n  #else\n  ",
+  return cat("#if __CUDA_ARCH__ >= 900\n  ", native_body(form), "\n  #else\n  ",
              retrying_body(swap, dtype, sum, returns), "\n  #endif");
 }
 
 }  // namespace
 
-std::string atomic_helper(Helpers& helpers, Atomic kind, const ir::Type& type, bool returns) {
+std::string atomic_helper(Helpers& helpers, const AtomicForm& form) {
+  const auto& [kind, type, returns, is_global] = form;
   static constexpr std::array names{"add", "min", "max", "exchange", "compare_exchange"};
   std::string name = cat(returns ? "fetch_" : "atomic_", names[static_cast<size_t>(kind)], '_', type.dtype,
-                         type.shape.empty() ? "" : cat('x', type.shape[0]));
-  std::string value_type = type_name(type), body = body_of(helpers, kind, type, returns);
+                         type.shape.empty() ? "" : cat('x', type.shape[0]), is_global ? "" : "_shared");
+  std::string value_type = type_name(type), body = body_of(helpers, form);
   return helpers.define(
       name, cat(returns ? value_type : "void", ' ', name, "(void* p, ", value_type, " v",
                 kind == Atomic::compare_exchange ? cat(", ", value_type, " expected") : "", ") {\n  ", body, "\n}"));

@@ -4,7 +4,13 @@
 
 namespace tegula::cuda {
 
-/// The name of a helper `(pointer, value)`, or `(pointer, value, expected)`, that gives the old value if `returns`.
-std::string atomic_helper(Helpers& helpers, ir::Atomic kind, const ir::Type& type, bool returns);
+struct AtomicForm {
+  ir::Atomic kind;
+  ir::Type type;
+  bool returns, is_global;
+};
+
+/// The name of a helper `(pointer, value)`, or `(pointer, value, expected)`, that gives the old value if it `returns`.
+std::string atomic_helper(Helpers& helpers, const AtomicForm& form);
 
 }  // namespace tegula::cuda

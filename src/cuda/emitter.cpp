@@ -4,8 +4,7 @@
 #include <cctype>
 #include <set>
 
-#include "cuda/atomics.h"
-#include "cuda/expressions.h"
+#include "cuda/operations.h"
 #include "ir/parameters.h"
 #include "support/text.h"
 
@@ -18,7 +17,7 @@ using namespace ir;
 int most_bytes_loaded(const Function& function, const Region& region) {
   int here = 0, inside = 0;
   for (const Op* op : region.ops) {
-    if (op->code == Code::read && function.type(op->operands[0]).space == Space::global)
+    if (is_access(op->code) && !Access(*op).writes && function.type(op->operands[0]).space == Space::global)
       here += bytes_of(function.type(op->result()));
     for (const Region& inner : op->regions) inside = std::max(inside, most_bytes_loaded(function, inner));
   }
@@ -42,15 +41,18 @@ class Emitter {
     if (function_.signature.wide) parameters.emplace_back("i64 first_block");
     if (function_.shared_bytes > 0) line("extern __shared__ __align__(16) u8 shared[];");
     emit_ops(function_.body);
-    return cat(helpers_.text(), "\nextern \"C\" __global__ void __launch_bounds__(", launch_bounds(function_), ") ",
-               entry_name(function_), "(\n    ", joined(parameters, ",\n    "), ") {\n", body_, "}\n");
+    std::string cluster = function_.blocks > 1 ? cat("__cluster_dims__(", function_.blocks, ", 1, 1) ") : "";
+    return cat(helpers_.text(), constants_, "\nextern \"C\" __global__ void __launch_bounds__(",
+               launch_bounds(function_), ") ", cluster, entry_name(function_), "(\n    ", joined(parameters, ",\n    "),
+               ") {\n", body_, "}\n");
   }
 
  private:
   std::string declare_parameter(const Op& op) {
     int64_t argument = op.attributes[0];
     std::string& name = names_[op.result().id] = cat("arg", argument);
-    if (op.code == Code::size || op.code == Code::stride) name += cat('_', op.code, op.attributes[1]);
+    if (op.code == Code::size || op.code == Code::stride || op.code == Code::extent)
+      name += cat('_', op.code, op.attributes[1]);
     if (op.code == Code::grid_reciprocal)
       name = cat("grid", argument, op.attributes[1] == 0 ? "_multiplier" : "_shift");
     std::string type = type_name({function_.dtype(op.result())});
@@ -70,7 +72,8 @@ class Emitter {
 
   void emit_ops(const Region& region) {
     for (const Op* op : region.ops) {
-      if (is_parameter(op->code) || op->code == Code::expect) continue;
+      if (is_parameter(op->code) || op->code == Code::last_trip || (op->code == Code::expect && op->attributes[0] == 0))
+        continue;
       if (op->code == Code::constant) {
         names_[op->result().id] = literal({op->attributes[0]}, function_.dtype(op->result()));
         continue;
@@ -84,58 +87,35 @@ class Emitter {
     switch (op.code) {
       case Code::thread_index: return define(op.result(), "threadIdx.x");
       case Code::block_index:
-        return define(op.result(), function_.signature.wide ? "first_block + blockIdx.x" : "blockIdx.x");
-      case Code::barrier: return line("__syncthreads();");
-      case Code::shared_buffer: return emit_buffer(op);
-      case Code::update:
-      case Code::read:
-      case Code::write: return emit_access(op);
+        return define(op.result(), cat(function_.signature.wide ? "first_block + " : "", "blockIdx.x",
+                                       function_.blocks > 1 ? cat(" / ", function_.blocks) : ""));
+      case Code::block_rank: return define(op.result(), cat("blockIdx.x % ", function_.blocks));
+      case Code::shared_buffer:
+      case Code::local_buffer:
+      case Code::constant_buffer: return emit_buffer(op);
       case Code::loop: return emit_loop(op);
       case Code::branch: return emit_branch(op);
       default: break;
     }
     std::vector<std::string> operands;
     for (Value operand : op.operands) operands.push_back(name(operand));
-    define(op.result(), expression(function_, op, operands, helpers_));
+    Spelling spelling{function_, op, operands, helpers_};
+    std::string text = is_access(op.code)                   ? access(spelling, read_only_.contains(op.operands[0]))
+                       : effect_of(op.code) == Effect::none ? expression(spelling)
+                                                            : statement(spelling);
+    op.results.empty() ? line(text + ';') : define(op.result(), text);
   }
 
   void emit_buffer(const Op& op) {
-    std::string pointer = type_name({function_.dtype(op.result())}) + '*';
-    line(cat(pointer, ' ', new_name(op.result()), " = (", pointer, ")(shared + ", op.attributes[0], ");"));
-  }
-
-  void emit_access(const Op& op) {
-    Access access(op);
-    const Type& type = function_.type(access.data);
-    std::string address = cat(name(access.memory), " + ", name(access.offsets),
-                              op.attributes[0] != 0 ? cat(" + ", op.attributes[0]) : "");
-    if (access.atomic) {
-      std::string call = cat(atomic_helper(helpers_, *access.atomic, type, !op.results.empty()), '(', address, ", ",
-                             name(access.data), op.operands.size() > 4 ? ", " + name(op.operands[4]) : "", ')');
-      if (op.results.empty()) return line(cat("if (", name(access.mask), ") ", call, ';'));
-      return define(op.result(), cat(name(access.mask), " ? ", call, " : 0"));
-    }
-    if (function_.type(access.memory).space == Space::shared) {
-      std::string place = cat("*(", type_name(type), "*)(", address, ')');
-      bool is_masked = function_.facts(access.mask).min == 0;
-      if (access.writes)
-        return line(cat(is_masked ? cat("if (", name(access.mask), ") ") : "", place, " = ", name(access.data), ';'));
-      return define(access.data,
-                    is_masked ? cat(name(access.mask), " ? ", place, " : ", type_name(type), "{}") : place);
-    }
-    // The helpers move raw bits, and a 64-bit scalar as two words.
-    int bytes = bytes_of(type);
-    bool is_scalar = type.shape.empty(), is_split = is_scalar && bytes == 8;
-    if (access.writes) {
-      std::string bits = is_scalar ? to_bits(name(access.data), type.dtype) : name(access.data);
-      if (is_split) bits = cat("uint2{u32(", bits, "), u32(", bits, " >> 32)}");
-      return line(cat(helpers_.global_store(bytes), '(', address, ", ", name(access.mask), ", ", bits, ");"));
-    }
-    std::string bits = cat(helpers_.global_load(bytes, read_only_.contains(access.memory)), '(', address, ", ",
-                           name(access.mask), ')');
-    if (is_split)
-      bits = cat(helpers_.define("joined", "u64 joined(uint2 v) { return v.x | u64(v.y) << 32; }"), '(', bits, ')');
-    define(access.data, is_scalar ? from_bits(bits, type.dtype) : bits);
+    const Type& type = function_.type(op.result());
+    std::string element = type_name({type.dtype == boolean ? u8 : type.dtype}), array = new_name(op.result());
+    if (op.code == Code::shared_buffer)
+      return line(cat(element, "* ", array, " = (", element, "*)(shared + ", op.attributes[0], ");"));
+    std::string declaration = cat(element, ' ', array, '[', type.shape[0], ']');
+    if (op.code == Code::local_buffer) return line(declaration + ';');
+    std::vector<std::string> elements;
+    for (int64_t bits : op.attributes) elements.push_back(literal({bits}, type.dtype));
+    constants_ += cat("\n__constant__ ", declaration, " = {", joined(elements, ", "), "};\n");
   }
 
   /// The region's operations, then its yields into `variables`.
@@ -158,6 +138,7 @@ class Emitter {
     for (const Carried& variable : carried) define(variable.argument, name(variable.result));
     --depth_;
     emit_block(op.regions[0], op.results);
+    if (Value stop = stop_condition(op)) line(cat("  if (", name(stop), ") break;"));
     line("}");
   }
 
@@ -176,7 +157,7 @@ class Emitter {
   std::vector<std::string> names_;
   std::set<Value> read_only_;
   Helpers helpers_;
-  std::string body_, last_place_;
+  std::string constants_, body_, last_place_;
   size_t depth_ = 1;
   int name_count_ = 0;
 };

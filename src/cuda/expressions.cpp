@@ -1,7 +1,8 @@
-#include "cuda/expressions.h"
+
 
 #include <map>
 
+#include "cuda/operations.h"
 #include "ir/facts.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -206,9 +207,8 @@ class Expression {
 
 }  // namespace
 
-std::string expression(const Function& function, const Op& op, const std::vector<std::string>& operands,
-                       Helpers& helpers) {
-  return Expression(function, op, operands, helpers).text();
+std::string expression(const Spelling& spelling) {
+  return Expression(spelling.function, spelling.op, spelling.operands, spelling.helpers).text();
 }
 
 }  // namespace tegula::cuda

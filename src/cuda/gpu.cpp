@@ -10,7 +10,7 @@ namespace tegula::cuda {
 namespace {
 
 // From cuda.h.
-constexpr int attribute_capability_major = 75, attribute_capability_minor = 76;
+constexpr int attribute_multiprocessors = 16, attribute_capability_major = 75, attribute_capability_minor = 76;
 constexpr int function_max_dynamic_shared_bytes = 8;
 
 Gpu open_gpu(int ordinal) {
@@ -24,6 +24,7 @@ Gpu open_gpu(int ordinal) {
   check(driver.device_attribute(&major, attribute_capability_major, device), "reading the GPU's capability");
   check(driver.device_attribute(&minor, attribute_capability_minor, device), "reading the GPU's capability");
   Gpu gpu{nullptr, name.data(), ir::Target::of_capability(10 * major + minor)};
+  check(driver.device_attribute(&gpu.target.multiprocessors, attribute_multiprocessors, device), "sizing the GPU");
   check(driver.retain_primary_context(&gpu.context, device), "making the GPU's context");
   return gpu;
 }

@@ -93,6 +93,10 @@ std::string from_bits(const std::string& bits, DType dtype) {
              '(', bits, ')');
 }
 
+std::string volatile_ptx(const std::string& instruction, const std::vector<std::string>& inputs) {
+  return cat("asm volatile(\"", instruction, ";\" :: ", joined(inputs, ", "), " : \"memory\")");
+}
+
 std::string Helpers::define(const std::string& name, const std::string& definition) {
   if (names_.insert(name).second) definitions_ += cat("\nstatic __device__ __forceinline__ ", definition, '\n');
   return name;

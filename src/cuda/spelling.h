@@ -22,6 +22,9 @@ std::string literal(ir::Number value, DType dtype);
 std::string to_bits(const std::string& value, DType dtype);
 std::string from_bits(const std::string& bits, DType dtype);
 
+/// A statement for an instruction that orders memory. `inputs` are its bindings, such as `"r"(v3)`.
+std::string volatile_ptx(const std::string& instruction, const std::vector<std::string>& inputs = {});
+
 /// The small functions around PTX instructions that a kernel has asked for. Each returns the function's name.
 class Helpers {
  public:

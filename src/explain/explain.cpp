@@ -1,4 +1,5 @@
 #include "explain/explanation.h"
+#include "runtime/chips.h"
 #include "runtime/observers.h"
 #include "support/numbers.h"
 
@@ -16,7 +17,7 @@ std::vector<AccessSummary> summarise_accesses(const passes::Compiled& compiled, 
     Access access(op);
     const Op* memory = tiles.defined_by(access.memory, Code::memory);
     accesses.push_back({op.where, op.code, memory != nullptr ? static_cast<int>(memory->attributes[0]) : -1,
-                        tiles.dtype(access.data), tiles.distribution(access.data)});
+                        tiles.type(access.memory).space, tiles.dtype(access.data), tiles.distribution(access.data)});
   });
   walk(threads.body, [&](const Op& op) {
     if (!is_access(op.code)) return;
@@ -37,10 +38,11 @@ double AccessSummary::sector_efficiency() const {
 }
 
 std::vector<Report> explain(const std::function<void()>& work, const std::string& target) {
-  std::optional<Target> chosen = target.empty() ? std::nullopt : std::optional(Target::named(target));
+  std::optional<runtime::AssumedTarget> assumed;
+  if (!target.empty()) assumed.emplace(Target::named(target));
   std::vector<Report> reports;
   runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& call) {
-    Target chip = chosen ? *chosen : program.target();
+    Target chip = runtime::target_of(call.device);
     auto explanation = std::make_shared<detail::Explanation>(detail::Explanation{
         call.describe(program.source()), chip, call.arguments.blocks, passes::compile(program.masked(), chip)});
     const passes::Compiled& compiled = explanation->compiled;
@@ -56,6 +58,7 @@ Traffic count_traffic(const std::function<void()>& work) {
   runtime::SimulationObserver observer([&](const Function& threads, const simulator::Counts& counts) {
     for (const auto& [op, count] : counts) {
       Access access(*op);
+      if (threads.type(access.memory).space > Space::shared) continue;
       if (threads.type(access.memory).space == Space::shared) {
         traffic.shared_requests += count.requests;
         traffic.bank_conflicts += count.bank_conflicts;

@@ -12,8 +12,9 @@ struct AccessSummary {
   SourceLine where;
   /// `load`, `store` or `atomic`.
   ir::Code code;
-  /// The argument's number from 0, or -1 for shared memory.
+  /// The argument's number from 0, or -1 for a buffer.
   int argument;
+  ir::Space space;
   DType dtype;
   Distribution distribution;
   /// Of its widest instruction.

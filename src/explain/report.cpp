@@ -29,22 +29,23 @@ std::string resources_text(const Explanation& explanation) {
     cuda::Resources used = resources_of(binary_of(explanation));
     registers = cat(used.registers, " registers a thread, ", used.spilled_bytes, " bytes spilled");
   }
-  return cat("  ", explanation.blocks, " blocks of ", threads.threads(), " threads; ", registers, "; ",
-             threads.shared_bytes, " bytes of shared memory; ", threads.signature.wide ? 64 : 32, "-bit offsets\n");
+  return cat("  ", explanation.blocks, threads.blocks > 1 ? cat(" clusters of ", threads.blocks) : "", " blocks of ",
+             threads.threads(), " threads; ", registers, "; ", threads.shared_bytes, " bytes of shared memory; ",
+             threads.signature.wide ? 64 : 32, "-bit offsets\n");
 }
 
 std::string access_name(const AccessSummary& access) {
-  return cat(access.code, access.argument < 0 ? " shared" : cat(" argument ", access.argument + 1));
+  return cat(access.code, access.argument < 0 ? cat(' ', access.space) : cat(" argument ", access.argument + 1));
 }
 
 std::string accesses_text(const Explanation& explanation) {
   Table table{{"line", "access", "tile", "vector", "sector efficiency", "bank conflicts"}};
   for (const AccessSummary& access : explanation.accesses) {
-    bool is_shared = access.argument<0, ran = access.counts.requests> 0;
+    bool ran = access.counts.requests > 0;
     table.push_back({cat(access.where), access_name(access), describe(access.dtype, access.distribution.shape()),
                      cat(access.vector_bytes, " bytes"),
-                     is_shared || !ran ? "-" : fixed(100 * access.sector_efficiency(), 0) + '%',
-                     is_shared && ran ? cat(access.counts.bank_conflicts) : "-"});
+                     access.argument < 0 || !ran ? "-" : fixed(100 * access.sector_efficiency(), 0) + '%',
+                     access.space == ir::Space::shared && ran ? cat(access.counts.bank_conflicts) : "-"});
   }
   return "\nAccesses, counted over a sample of blocks\n" + format_table(table, "  ");
 }

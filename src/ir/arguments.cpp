@@ -11,6 +11,7 @@ Number parameter_value(const Op& parameter, const Arguments& arguments) {
   }
   const ArgumentValue& argument = arguments.values[which[0]];
   if (parameter.code == Code::memory) return {reinterpret_cast<int64_t>(argument.data)};
+  if (parameter.code == Code::extent) return {which[1] == 0 ? argument.begin : argument.end};
   if (parameter.code == Code::scalar) return argument.number;
   return {(parameter.code == Code::size ? argument.sizes : argument.strides)[which[1]]};
 }

@@ -1,6 +1,7 @@
 #include "ir/codes.h"
 
-#include <array>
+#include <algorithm>
+#include <string_view>
 
 namespace tegula::ir {
 
@@ -8,16 +9,25 @@ Effect effect_of(Code code) {
   switch (code) {
     case Code::load_view:
     case Code::load:
+    case Code::read_shifted:
     case Code::read: return Effect::reads;
     case Code::atomic_view:
     case Code::atomic:
     case Code::update:
     case Code::store_view:
     case Code::store:
+    case Code::write_peer:
     case Code::write: return Effect::writes;
     case Code::grid:
     case Code::require:
     case Code::expect:
+    case Code::last_trip:
+    case Code::print:
+    case Code::assembly:
+    case Code::cluster_arrive:
+    case Code::cluster_wait:
+    case Code::local_buffer:
+    case Code::constant_buffer:
     case Code::shared_buffer:
     case Code::barrier: return Effect::pinned;
     case Code::threads:
@@ -28,92 +38,22 @@ Effect effect_of(Code code) {
 }
 
 std::string to_string(Code code) {
-  static constexpr std::array names{"constant",
-                                    "iota",
-                                    "memory",
-                                    "size",
-                                    "stride",
-                                    "scalar",
-                                    "grid_reciprocal",
-                                    "negate",
-                                    "abs",
-                                    "bit_not",
-                                    "exp",
-                                    "exp2",
-                                    "log",
-                                    "log2",
-                                    "sqrt",
-                                    "rsqrt",
-                                    "sin",
-                                    "cos",
-                                    "tanh",
-                                    "erf",
-                                    "floor",
-                                    "ceil",
-                                    "round",
-                                    "fast_exp2",
-                                    "fast_reciprocal",
-                                    "cast",
-                                    "bitcast",
-                                    "add",
-                                    "subtract",
-                                    "multiply",
-                                    "divide",
-                                    "fast_divide",
-                                    "remainder",
-                                    "pow",
-                                    "min",
-                                    "max",
-                                    "bit_and",
-                                    "bit_or",
-                                    "bit_xor",
-                                    "shift_left",
-                                    "shift_right",
-                                    "less",
-                                    "less_equal",
-                                    "equal",
-                                    "not_equal",
-                                    "select",
-                                    "broadcast",
-                                    "reshape",
-                                    "permute",
-                                    "slice",
-                                    "convert",
-                                    "view",
-                                    "scattered_view",
-                                    "restrict",
-                                    "atomic_view",
-                                    "load_view",
-                                    "store_view",
-                                    "fill",
-                                    "join",
-                                    "reduce",
-                                    "reduce_in_warp",
-                                    "scan",
-                                    "scan_in_warp",
-                                    "atomic",
-                                    "load",
-                                    "store",
-                                    "grid",
-                                    "require",
-                                    "loop",
-                                    "branch",
-                                    "threads",
-                                    "expect",
-                                    "shared_buffer",
-                                    "barrier",
-                                    "thread_index",
-                                    "shuffle",
-                                    "ballot",
-                                    "block_index",
-                                    "pack",
-                                    "extract",
-                                    "round_pair",
-                                    "read",
-                                    "write",
-                                    "update"};
-  static_assert(names.size() == static_cast<size_t>(Code::update) + 1);
-  return names[static_cast<size_t>(code)];
+  static constexpr std::string_view names =
+      "constant iota memory size stride scalar extent grid_reciprocal "
+      "negate abs bit_not exp exp2 log log2 sqrt rsqrt sin cos tanh erf floor ceil round fast_exp2 fast_reciprocal "
+      "cast bitcast add subtract multiply divide fast_divide remainder pow min max bit_and bit_or bit_xor "
+      "shift_left shift_right less less_equal equal not_equal select "
+      "broadcast reshape permute slice convert "
+      "view scattered_view restrict atomic_view load_view store_view fill join "
+      "reduce reduce_in_warp scan scan_in_warp atomic load store grid require "
+      "loop branch threads last_trip expect print assembly shared_buffer local_buffer constant_buffer "
+      "barrier thread_index shuffle ballot "
+      "block_index block_rank cluster_arrive cluster_wait pack extract round_pair "
+      "read read_shifted write write_peer update ";
+  static_assert(std::count(names.begin(), names.end(), ' ') == static_cast<int>(Code::update) + 1);
+  size_t start = 0;
+  for (int skipped = 0; skipped < static_cast<int>(code); ++skipped) start = names.find(' ', start) + 1;
+  return std::string(names.substr(start, names.find(' ', start) - start));
 }
 
 }  // namespace tegula::ir

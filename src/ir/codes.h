@@ -14,8 +14,8 @@ enum class Code : uint8_t {
   size,             // [argument, axis]
   stride,           // [argument, axis]
   scalar,           // [argument]
-  grid_reciprocal,  // [axis, 0 for the multiplier or 1 for the shift]: n / extent = n * multiplier >> shift, for n <
-                    // 2^31
+  extent,           // [argument, 0 for the offset of its lowest element or 1 for one past its highest]
+  grid_reciprocal,  // [axis, 0 for the multiplier or 1 for the shift]: for n < 2^31, n * multiplier >> shift
 
   // Elementwise. An operand has the result's shape, or rank 0.
   negate,
@@ -63,7 +63,7 @@ enum class Code : uint8_t {
   reshape,
   permute,  // [the operand's axis for each axis]
   slice,    // [axis, start]; elements outside the operand are undefined
-  convert,  // the same tile in another distribution
+  convert,  // [the digits that the author pinned, if any]: the same tile in another distribution
 
   // Only in traces, where elements can be absent. `resolve_edges` turns these into masks.
   view,            // (memory, offset, valid, then origin, low, high, stride for each axis): see view.h
@@ -83,28 +83,47 @@ enum class Code : uint8_t {
   atomic,          // (memory, offsets, mask, tile, expected) [Atomic] -> the old elements, if they are wanted
   load,            // (memory, offsets, mask): zero where the mask is false
   store,           // (memory, offsets, mask, tile)
-  grid,            // (extents) [threads or 0, then the axes from fastest to slowest] -> indices
+  grid,            // (extents) [threads or 0, blocks or 0, then the axes from fastest to slowest] -> indices
   require,         // (condition), checked on the host
 
   // Control, shared memory, and what threads do together.
-  loop,           // (begin, end, initial values) [step] {index, carried values -> next values} -> last values
-  branch,         // (condition) {-> values} {-> values} -> values
-  threads,        // {}: each thread runs it for itself, and its tiles are that thread's own
-  expect,         // (condition): the checking devices report it if it is false
-  shared_buffer,  // [byte offset, 1 if it is the author's and so lives throughout]
+  loop,             // (begin, end, initial values) [step] {index, carried values -> next values} -> last values
+  branch,           // (condition) {-> values} {-> values} -> values
+  threads,          // {}: each thread runs it for itself, and its tiles are that thread's own
+  last_trip,        // (condition), in a loop's body: if it holds, the loop ends after this trip
+  expect,           // (condition) [1 if a GPU checks it too]: the checking devices report it if it is false
+  print,            // (mask, numbers): a line for each element, from the format in `text`
+  assembly,         // (operands): the PTX in `text`, for each element
+  shared_buffer,    // [byte offset, Sharing]
+  local_buffer,     // an array for each thread
+  constant_buffer,  // [each element's bits]
   barrier,
   thread_index,
   shuffle,  // (value, lane) [1 if the source is this thread's lane XOR `lane`, 0 if it is `lane`]
   ballot,   // (condition) -> a bit for each lane
 
   // Only in the thread IR. Here a value of shape (n) is n elements packed in one thread's registers.
-  block_index,
+  block_index,     // in a cluster, that cluster's
+  block_rank,      // within its cluster
+  cluster_arrive,  // [1 if it publishes what this thread has done]
+  cluster_wait,
   pack,        // (parts)
   extract,     // (pack) [first element]
   round_pair,  // (f32, f32) -> two 16-bit floats
   read,        // (memory, offset, predicate) [added to the offset, which tile access it is part of] -> a pack, or zeros
-  write,       // (memory, offset, predicate, value) [the same]
-  update,      // (memory, offset, predicate, value, expected) [the same, then Atomic] -> the old value, if it is wanted
+  read_shifted,  // the same at any alignment, from the two aligned vectors that cover it
+  write,         // (memory, offset, predicate, value) [the same]
+  write_peer,    // the same [the same, then a block's rank], in that block's shared memory
+  update,  // (memory, offset, predicate, value, expected) [the same, then Atomic] -> the old value, if it is wanted
+};
+
+enum class Sharing : uint8_t {
+  /// It holds a tile on its way between threads.
+  passing,
+  /// The same, with the whole tile in each block of the cluster.
+  mirrored,
+  /// The author's, which lives throughout.
+  declared,
 };
 
 enum class Atomic : uint8_t { add, min, max, exchange, compare_exchange };
@@ -113,6 +132,7 @@ constexpr bool is_elementwise(Code code) { return code >= Code::negate && code <
 constexpr bool is_comparison(Code code) { return code >= Code::less && code <= Code::not_equal; }
 constexpr bool is_movement(Code code) { return code >= Code::broadcast && code <= Code::convert; }
 constexpr bool is_parameter(Code code) { return code >= Code::memory && code <= Code::grid_reciprocal; }
+constexpr bool is_buffer(Code code) { return code >= Code::shared_buffer && code <= Code::constant_buffer; }
 constexpr bool is_thread_only(Code code) { return code >= Code::block_index; }
 constexpr bool is_tile_only(Code code) {
   return code == Code::iota || code == Code::threads || (code >= Code::broadcast && code <= Code::grid);

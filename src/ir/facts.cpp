@@ -101,6 +101,7 @@ Facts parameter_facts(const Function& function, const Op& op) {
   const AxisTraits& axis = function.signature.arguments[op.attributes[0]].axes[op.attributes[1]];
   int64_t limit = (function.signature.wide ? wide_limit : narrow_limit) - 1;
   if (op.code == Code::size) return {0, limit, -int64_t{axis.size_divisor}};
+  if (op.code == Code::extent) return {-limit, limit};
   if (axis.stride == StrideKind::zero) return facts_of_constant(0);
   if (axis.stride == StrideKind::unit) return facts_of_constant(1);
   return {-limit, limit, -int64_t{axis.stride_divisor}};
@@ -121,9 +122,11 @@ Facts derive(const Function& function, const Op& op, size_t result) {
     case Code::constant: return facts_of_constant(op.attributes[0]);
     case Code::iota: return {0, type.shape[0] - 1};
     case Code::size:
+    case Code::extent:
     case Code::stride: return parameter_facts(function, op);
     case Code::grid_reciprocal: return {0, op.attributes[1] == 0 ? highest(u32) : 62};
     case Code::grid: return facts_of_index(function, facts_of_constant(0), op.operands[result], 1);
+    case Code::block_rank: return {0, function.blocks - 1};
     case Code::thread_index: return {0, function.threads() - 1};
     case Code::block_index: return {0, function.signature.wide ? INT64_MAX - 1 : max_launch_blocks - 1};
     default: return facts_of_type(type.dtype);

@@ -84,9 +84,18 @@ class IntegerRules {
   Value sum(Code code) {
     int64_t offset = wrapping(code, x_.offset, y_.offset);
     if (known_) return code == Code::add && x_.offset == 0 && offset != 0 ? Value{} : plus(x_.base, offset);
+    if (Value rounded = code == Code::add ? rounded_down() : Value{}) return rounded;
     if (code == Code::subtract && x_.base == y_.base) return builder_.constant(function_.dtype(a_), wrapped(offset));
     if (!x_.base || (x_.offset == 0 && y_.offset == 0)) return {};
     return plus(builder_.apply(code, {x_.base, y_.base}), offset);
+  }
+
+  /// a + -(a & mask) is a & ~mask, whose low bits are known.
+  Value rounded_down() {
+    const Op* negation = function_.defined_by(b_, Code::negate);
+    const Op* low = negation != nullptr ? function_.defined_by(negation->operands[0], Code::bit_and) : nullptr;
+    std::optional<Number> mask = low != nullptr ? function_.constant(low->operands[1]) : std::nullopt;
+    return mask && low->operands[0] == a_ ? builder_.apply(Code::bit_and, a_, ~mask->bits) : Value{};
   }
 
   Number wrapped(int64_t value) const { return convert({value}, i64, function_.dtype(a_)); }

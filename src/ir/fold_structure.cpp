@@ -70,6 +70,7 @@ Value fold_pack(Builder& builder, const Type& type, const Values& parts) {
 }  // namespace
 
 Value fold_structure(Builder& builder, Code code, const Type& type, const Values& operands, const Shape& attributes) {
+  if (code == Code::convert && !attributes.empty()) return {};
   if (is_movement(code)) return fold_movement(builder, code, type.shape, operands[0], attributes);
   switch (code) {
     case Code::iota: return type.shape[0] == 1 ? builder.broadcast(builder.integer(0), type.shape) : Value{};

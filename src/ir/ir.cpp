@@ -9,6 +9,7 @@ Function Function::empty_copy() const {
   Function copy(name, signature);
   copy.guards = guards;
   copy.body.warps = body.warps;
+  copy.blocks = blocks;
   copy.shared_bytes = shared_bytes;
   return copy;
 }
@@ -27,7 +28,7 @@ Distribution Function::distribution(Value value) const {
   const ValueInfo& info = (*this)[value];
   if (info.distribution) return *info.distribution;
   ensure(info.type.shape.empty(), "a tile has no distribution");
-  return Distribution::everywhere({}, body.warps);
+  return Distribution::everywhere({}, body.warps, blocks);
 }
 
 Value Function::new_value(const Type& type) {
@@ -64,6 +65,13 @@ Op* find_grid(const Function& function) {
     if (op->code == Code::grid) return op;
   }
   return nullptr;
+}
+
+Value stop_condition(const Op& loop) {
+  for (const Op* op : loop.regions[0].ops) {
+    if (op->code == Code::last_trip) return op->operands[0];
+  }
+  return {};
 }
 
 Access::Access(const Op& op)

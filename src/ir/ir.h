@@ -25,8 +25,8 @@ struct Value {
 };
 using Values = std::vector<Value>;
 
-/// Where a value lives. Values in `global` and `shared` are the memories that accesses name.
-enum class Space : uint8_t { registers, view, global, shared };
+/// Where a value lives. Values from `global` on are the memories that accesses name.
+enum class Space : uint8_t { registers, view, global, shared, local, constant };
 
 struct Type {
   DType dtype;
@@ -61,7 +61,7 @@ struct Op {
   SourceLine where;
   Values results = {};
   std::vector<Region> regions = {};
-  /// The message of a `require` or an `expect`, or why the compiler added a conversion.
+  /// A message, a format or PTX; or why the compiler added a conversion.
   std::string text = {};
 
   Value result() const { return results[0]; }
@@ -116,6 +116,8 @@ class Function {
   Signature signature;
   std::vector<SizeGuard> guards;
   Region body;
+  /// In a cluster, over all of which its tiles are spread.
+  int blocks = 1;
   int64_t shared_bytes = 0;
 
  private:
@@ -131,8 +133,12 @@ bool has_effect(const Op& op, Effect effect);
 std::set<const Op*> thread_level_ops(const Function& function);
 /// The function's `grid`, if it declares one.
 Op* find_grid(const Function& function);
+/// The parts of a `grid`'s attributes.
+inline constexpr int grid_threads = 0, grid_blocks = 1, grid_order = 2;
+/// What ends a loop early, if anything does.
+Value stop_condition(const Op& loop);
 
-/// The parts of a `load`, `store` or `atomic`, or of a `read`, `write` or `update`.
+/// The parts of a `load`, `store` or `atomic`, or of the instructions that they become.
 struct Access {
   explicit Access(const Op& op);
   Value memory, offsets, mask;

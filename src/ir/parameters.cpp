@@ -26,4 +26,10 @@ bool writes_argument(const Function& function, int64_t argument) {
   return writes;
 }
 
+int max_vector_width(const Function& function, Value memory) {
+  const Op* argument = function.defined_by(memory, Code::memory);
+  int bytes = argument != nullptr ? function.signature.arguments[argument->attributes[0]].alignment : vector_bytes;
+  return std::max(bytes / size_of(function.dtype(memory)), 1);
+}
+
 }  // namespace tegula::ir

@@ -13,6 +13,7 @@ class Printer {
   std::string print() {
     text_ = cat("kernel ", function_.name);
     if (function_.body.warps > 0) text_ += cat(", ", function_.threads(), " threads");
+    if (function_.blocks > 1) text_ += cat(", clusters of ", function_.blocks);
     if (function_.shared_bytes > 0) text_ += cat(", ", function_.shared_bytes, " shared bytes");
     text_ += '\n';
     print_region(function_.body, "  ");
@@ -75,9 +76,13 @@ class Printer {
 
 std::string to_string(const Function& function, bool with_lines) { return Printer(function, with_lines).print(); }
 
+std::string to_string(Space space) {
+  static constexpr std::array names{"registers", "view", "global", "shared", "local", "constant"};
+  return names[static_cast<size_t>(space)];
+}
+
 std::string to_string(const Type& type) {
-  static constexpr std::array spaces{"", "view ", "global ", "shared "};
-  return spaces[static_cast<size_t>(type.space)] +
+  return (type.space == Space::registers ? "" : cat(type.space, ' ')) +
          (type.shape.empty() ? cat(type.dtype) : describe(type.dtype, type.shape));
 }
 

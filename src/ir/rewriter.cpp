@@ -47,13 +47,17 @@ void Rewriter::rewrite(const Op& op) {
     map(op.result(), builder.make(op.code, source.type(op.result()), mapped(op.operands), op.attributes));
     if (source[op.result()].distinct) target[mapped(op.result())].distinct = true;
   } else {
-    std::vector<Type> types;
-    types.reserve(op.results.size());
-    for (Value result : op.results) types.push_back(source.type(result));
-    Op& copy = builder.append(op.code, mapped(op.operands), op.attributes, types);
-    copy.text = op.text;
-    map(op.results, copy.results);
+    copy(op, mapped(op.operands));
   }
+}
+
+void Rewriter::copy(const Op& op, const Values& operands) {
+  std::vector<Type> types;
+  types.reserve(op.results.size());
+  for (Value result : op.results) types.push_back(source.type(result));
+  Op& copied = builder.append(op.code, operands, op.attributes, types);
+  copied.text = op.text;
+  map(op.results, copied.results);
 }
 
 void Rewriter::rewrite_loop(const Op& op) {

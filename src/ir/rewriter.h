@@ -15,6 +15,8 @@ class Rewriter {
  protected:
   /// By default, copies `op` through the simplifying builder.
   virtual void rewrite(const Op& op);
+  /// Appends `op`, which has no regions, with these operands.
+  void copy(const Op& op, const Values& operands);
   /// Rewrites the operations of `region` into the builder's current region.
   void rewrite_ops(const Region& region);
 

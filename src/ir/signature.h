@@ -17,6 +17,7 @@ inline constexpr int64_t narrow_limit = int64_t{1} << 30;
 inline constexpr int64_t wide_limit = int64_t{1} << 56;
 /// The most blocks that one CUDA launch takes along x.
 inline constexpr int64_t max_launch_blocks = INT32_MAX;
+inline constexpr int max_cluster_blocks = 8;
 
 enum class StrideKind : uint8_t {
   any,

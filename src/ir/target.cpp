@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "ir/signature.h"
 #include "support/text.h"
 
 namespace tegula::ir {
@@ -12,6 +13,7 @@ Target Target::of_capability(int capability) {
   return {.name = cat("sm_", capability, capability == 90 ? "a" : ""),
           .capability = capability,
           .shared_bytes = shared_kib * 1024,
+          .cluster_blocks = capability >= 90 ? max_cluster_blocks : 1,
           .packed_bf16 = capability >= 90,
           .vector_atomics = capability >= 90};
 }

@@ -14,7 +14,11 @@ struct Target {
   int capability = 0;
   /// The most that one block can have.
   int64_t shared_bytes = 0;
+  /// An H100's, unless a GPU says otherwise.
+  int multiprocessors = 132;
   int block_registers = 65536, thread_registers = 255;
+  /// The most blocks in a cluster.
+  int cluster_blocks = 1;
   /// Whether it adds and multiplies pairs of bf16.
   bool packed_bf16 = false;
   /// Whether it adds whole vectors of f32, f16 and bf16 to global memory atomically.

@@ -47,6 +47,7 @@ class Verifier {
     if (stage_ != Stage::distributed || info.recomputable || info.type.space != Space::registers) return;
     check(info.distribution && info.distribution->shape() == info.type.shape, "a tile lacks a fitting distribution");
     check(function_.distribution(value).count(Level::warps) == function_.body.warps, "a tile is on other warps");
+    check(function_.distribution(value).count(Level::blocks) == function_.blocks, "a tile is on other blocks");
   }
 
   void check_uses(const Values& values) const {
@@ -103,7 +104,7 @@ class Verifier {
 
   void check_access(const Access& access) const {
     Space space = function_.type(access.memory).space;
-    check(space == Space::global || space == Space::shared, "an access names no memory");
+    check(space >= Space::global, "an access names no memory");
     check(is_signed(function_.dtype(access.offsets)) && function_.dtype(access.mask) == boolean, "wrong address types");
     check(size_of(function_.dtype(access.data)) == size_of(function_.dtype(access.memory)), "wrong element size");
     check_matches(access.offsets, access.data);

@@ -16,7 +16,12 @@ using ir::Atomic;
 using ir::Code;
 using ir::Value;
 
+ir::Space space_of(const Trace& trace, const Window& window) {
+  return trace.function.type(trace.function[trace.view(window)].definition->operands[0]).space;
+}
+
 Value value_for(Trace& trace, const Window& window, const Operand& operand) {
+  if (space_of(trace, window) == ir::Space::constant) fail_at(trace.where(), "a constant array cannot be written");
   detail::Term term = trace.term(operand);
   if (is_float(term.dtype) && !is_float(window.dtype())) {
     fail_at(trace.where(), "storing ", term.dtype, " into a tensor of ", window.dtype(),
@@ -62,7 +67,7 @@ Window one_element(const Tensor& tensor, const std::vector<Operand>& indices) {
     inside = inside && trace->wrap(axis.low) <= position && position < trace->wrap(axis.high);
     offset += position * trace->wrap(axis.stride);
   }
-  trace->append(Code::expect, {trace->read(inside)}).text = "an index is out of bounds";
+  trace->append(Code::expect, {trace->read(inside)}, {0}).text = "an index is out of bounds";
   return window_at(*trace, tensor, offset);
 }
 
@@ -73,9 +78,8 @@ Tile update(Atomic kind, const Window& window, const std::vector<Operand>& opera
     fail_at(trace.where(), "this atomic operation takes elements of 32 or 64 bits, not ", dtype);
   }
   ir::Values values{trace.view(window)};
-  if (trace.function.type(trace.function[values[0]].definition->operands[0]).space == ir::Space::shared) {
-    fail_at(trace.where(), "atomic operations work on a kernel's arguments, not on shared memory");
-  }
+  if (space_of(trace, window) == ir::Space::local)
+    fail_at(trace.where(), "a thread's own array needs no atomic operation");
   for (const Operand& operand : operands) values.push_back(value_for(trace, window, operand));
   return trace.wrap(trace.emit(Code::atomic_view, {dtype, window.shape()}, values, {static_cast<int>(kind)}));
 }
@@ -154,6 +158,23 @@ Pointer Pointer::operator+(const Operand& offsets) const {
 Pointer Pointer::operator-(const Operand& offsets) const {
   Trace::OnOneLine trace(offsets);
   return {tensor_, offsets_ - integer_tile(*trace, offsets, "offsets")};
+}
+
+Tensor Pointer::view(const std::vector<Operand>& sizes, const std::vector<Operand>& strides, SourceLine where) const {
+  Trace::OnOneLine trace({0, where});
+  if (sizes.size() != strides.size() || sizes.size() > ir::max_rank) {
+    fail_at(where, "a view takes a stride for each of up to ", ir::max_rank, " sizes, not ", strides.size(), " for ",
+            sizes.size());
+  }
+  detail::TensorState state = trace->state(tensor_);
+  state.view = {
+      state.view.memory, index_value(*trace, offsets_, "a view's address"), trace->constant(boolean, {1}), {}};
+  state.sizes.clear();
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    Value zero = trace->integer(0), size = state.sizes.emplace_back(index_value(*trace, sizes[axis], "a size"));
+    state.view.axes.push_back({zero, zero, size, index_value(*trace, strides[axis], "a stride")});
+  }
+  return Trace::wrap(state);
 }
 
 Window Pointer::where(const Operand& mask) const {

@@ -35,15 +35,6 @@ void check_for_launch(const Trace& trace, const ir::Values& values, const char* 
   }
 }
 
-Value condition_value(Trace& trace, const Operand& condition, const char* function) {
-  detail::Term term = trace.term(condition);
-  if (term.dtype != boolean || !term.shape.empty()) {
-    fail_at(trace.where(), function, " takes a bool scalar, not ", describe(term.dtype, term.shape),
-            "; to choose by element, use where()");
-  }
-  return converted(trace, term, boolean);
-}
-
 }  // namespace
 
 std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, GridOptions options, SourceLine where) {
@@ -54,14 +45,20 @@ std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, Grid
   if (options.threads < 0 || options.threads > max_threads || options.threads % warp_size != 0) {
     fail_at(where, "a block's threads must be a multiple of 32 up to ", max_threads, ", not ", options.threads);
   }
+  if (options.blocks < 0 || options.blocks > ir::max_cluster_blocks) {
+    fail_at(where, "a cluster has up to ", ir::max_cluster_blocks, " blocks, not ", options.blocks);
+  }
   ir::Values values;
-  Shape attributes{options.threads};
+  Shape attributes{options.threads, options.blocks};
   for (const Operand& extent : extents) {
-    attributes.insert(attributes.begin() + 1, std::ssize(values));
+    attributes.insert(attributes.begin() + ir::grid_order, std::ssize(values));
     values.push_back(index_value(trace, extent, "a grid's extent"));
   }
   check_for_launch(trace, values, "grid");
   for (const ir::Op* op : trace.function.body.ops) {
+    if (op->code == Code::shared_buffer && options.blocks > 1)
+      fail_at(op->where, "shared() belongs to one block, and this kernel runs in clusters");
+    if (op->code == Code::print) fail_at(where, "grid must come before the print at ", op->where);
     if (has_effect(*op, ir::Effect::writes)) fail_at(where, "grid must come before the store at ", op->where);
   }
   std::vector<Tile> index;
@@ -119,6 +116,20 @@ Range::~Range() {
   Trace::current()->spoil_region(
       "break or return inside this range: its body is traced once, and cannot leave early; "
       "put the rest of the body under when()");
+}
+
+void loop_while(const std::function<Tile()>& condition, const std::function<void()>& body, SourceLine where) {
+  auto holds = [&] {
+    Operand result(condition(), where);
+    return condition_value(Trace::at(where), result, "loop_while");
+  };
+  Trace& trace = Trace::at(where);
+  trace.trace_then(holds(), [&] {
+    trace.open_loop(trace.integer(0), trace.integer(INT64_MAX - 1), 1);
+    body();
+    trace.append(Code::last_trip, {trace.apply(Code::bit_not, {holds()})});
+    trace.close_loop();
+  });
 }
 
 When when(const Operand& condition, const std::function<void()>& body) {

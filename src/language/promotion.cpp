@@ -124,4 +124,13 @@ void check_tile_shape(const Trace& trace, const Shape& shape) {
   }
 }
 
+ir::Value condition_value(Trace& trace, const Operand& condition, const char* function) {
+  Term term = trace.term(condition);
+  if (term.dtype != boolean || !term.shape.empty()) {
+    fail_at(trace.where(), function, " takes a bool scalar, not ", describe(term.dtype, term.shape),
+            "; to choose by element, use where()");
+  }
+  return converted(trace, term, boolean);
+}
+
 }  // namespace tegula::detail

@@ -23,6 +23,9 @@ ir::Value tile_value(Trace& trace, const Operand& operand);
 /// An integer scalar, as i64. `role` names it in the error.
 ir::Value index_value(Trace& trace, const Operand& operand, const char* role);
 
+/// A bool scalar. `function` names its user in the error.
+ir::Value condition_value(Trace& trace, const Operand& condition, const char* function);
+
 /// Counts a negative axis from the end.
 int checked_axis(const Trace& trace, int axis, size_t rank);
 Shape checked_permutation(const Trace& trace, const std::vector<int>& axes, size_t rank);

@@ -1,6 +1,9 @@
 // Reductions and scans.
+#include <algorithm>
+
 #include "language/promotion.h"
 #include "support/numbers.h"
+#include "support/text.h"
 #include "tegula/elementwise.h"
 
 namespace tegula {
@@ -48,6 +51,19 @@ Tile scanned(Code combiner, const Operand& tile, int axis) {
       converted(trace, trace.emit(Code::scan, type, {converted(trace, value, type.dtype)}, attributes), result));
 }
 
+/// An element that is absent in any of the tiles becomes the identity in all of them.
+std::vector<Tile> with_identities(const std::vector<Tile>& tiles, const std::vector<Operand>& identities,
+                                  SourceLine line) {
+  Trace::OnOneLine trace({0, line});
+  Tile present = full(tiles[0].shape(), true, boolean);
+  for (const Tile& tile : tiles) present = present || tile == 0;
+  std::vector<Tile> filled;
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    filled.push_back(where(present.fill(false), tiles[i].fill(false), full({}, identities[i], tiles[i].dtype())));
+  }
+  return filled;
+}
+
 }  // namespace
 
 Tile sum(const Operand& tile, int axis) { return reduced(Code::add, tile, axis); }
@@ -58,6 +74,43 @@ Tile amin(const Operand& tile, int axis) { return reduced(Code::min, tile, axis)
 Tile amin(const Operand& tile) { return reduced(Code::min, tile, std::nullopt); }
 Tile argmax(const Operand& tile, int axis) { return index_of_extreme(Code::max, tile, axis); }
 Tile argmin(const Operand& tile, int axis) { return index_of_extreme(Code::min, tile, axis); }
+
+Tile reduce(const Operand& tile, int axis, const Operand& identity,
+            const std::function<Tile(const Tile&, const Tile&)>& combine) {
+  Trace& trace = Trace::at(tile);
+  auto combine_lists = [&](const std::vector<Tile>& a, const std::vector<Tile>& b) {
+    return std::vector{combine(a[0], b[0])};
+  };
+  return reduce(std::vector{trace.wrap(tile_value(trace, tile))}, axis, {identity}, combine_lists, trace.where())[0];
+}
+
+// Halves are combined until one element is left. Layout inference turns the steps into registers, shuffles and shared
+// memory.
+std::vector<Tile> reduce(const std::vector<Tile>& tiles, int axis, const std::vector<Operand>& identities,
+                         const Combiner& combine, SourceLine where) {
+  if (tiles.empty() || identities.size() != tiles.size())
+    fail_at(where, "reduce takes one identity for each of one or more tiles");
+  std::vector<Tile> level = with_identities(tiles, identities, where);
+  auto part = [&](int64_t begin, int64_t end) {
+    std::vector<Tile> slices;
+    slices.reserve(level.size());
+    for (const Tile& tile : level) slices.push_back(tile.slice(axis, begin, end, where));
+    return slices;
+  };
+  auto combined = [&](const std::vector<Tile>& a, const std::vector<Tile>& b) {
+    std::vector<Tile> result = combine(a, b);
+    auto has_shape = [&](const Tile& tile) { return tile.shape(where) == a[0].shape(where); };
+    if (result.size() == a.size() && std::all_of(result.begin(), result.end(), has_shape)) return result;
+    fail_at(where, "reduce's function must give as many tiles as it takes on one side, of the same shape");
+  };
+  std::vector<std::vector<Tile>> odd_ones;
+  for (int64_t extent = level[0].size(axis, where); extent > 1; extent /= 2) {
+    if (extent % 2 != 0) odd_ones.push_back(part(extent - 1, extent));
+    level = combined(part(0, extent / 2), part(extent / 2, extent / 2 * 2));
+  }
+  for (const std::vector<Tile>& odd : odd_ones) level = combined(level, odd);
+  return level;
+}
 
 Tile cumsum(const Operand& tile, int axis) { return scanned(Code::add, tile, axis); }
 Tile cummax(const Operand& tile, int axis) { return scanned(Code::max, tile, axis); }

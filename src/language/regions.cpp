@@ -92,15 +92,32 @@ void Trace::close_loop() {
   }
 }
 
+int Trace::fix_block(const char* user) {
+  const ir::Op* grid = find_grid(function);
+  if (grid == nullptr || grid->attributes[ir::grid_threads] == 0) {
+    fail_at(where(), user, " needs to know the block's size; give it to grid, as in grid(X, {.threads = 256})");
+  }
+  if (grid->attributes[ir::grid_blocks] > 1)
+    fail_at(where(), user, " belongs to one block, and this kernel runs in clusters");
+  function.body.warps = static_cast<int>(grid->attributes[ir::grid_threads] / warp_size);
+  return function.threads();
+}
+
+void Trace::go_on_if(Value condition) {
+  if (!in_threads() || frames_.back().number != threads_region_) {
+    fail_at(where(), "exit_if works only directly inside threads(), not under a range or when");
+  }
+
+  last_then_.reset();
+  exits_.emplace_back(condition, frames_.back().region.ops.size());
+}
+
 void Trace::open_threads() {
   if (in_threads()) fail_at(where(), "threads() cannot be inside threads()");
-  const ir::Op* grid = find_grid(function);
-  if (grid == nullptr || grid->attributes[0] == 0) {
-    fail_at(where(), "threads() needs to know the block's size; give it to grid, as in grid(X, {.threads = 256})");
-  }
-  function.body.warps = static_cast<int>(grid->attributes[0] / warp_size);
+  fix_block("threads()");
   open({}, 0);
   first_thread_value_ = function.value_count();
+  threads_region_ = regions_opened_;
 }
 
 void Trace::close_threads() {
@@ -110,6 +127,12 @@ void Trace::close_threads() {
     if (touched.last == touched.before) continue;
     fail_at(frame.where, "a tile from before threads() is assigned inside it, where each thread has its own values; ",
             "pass results out through shared() or a tensor");
+  }
+  for (std::vector<ir::Op*>& ops = frame.region.ops; !exits_.empty(); exits_.pop_back()) {
+    auto [condition, count] = exits_.back();
+    ir::Region rest{{}, {ops.begin() + static_cast<int>(count), ops.end()}, {}};
+    ops.resize(count);
+    ops.push_back(&function.own({ir::Code::branch, {condition}, {}, frame.where, {}, {rest, {}}}));
   }
   builder_.append(ir::Code::threads, {}).regions = {frame.region};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/parameters.h"
 #include "language/promotion.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -67,6 +68,16 @@ Tile Tensor::stride(int axis, SourceLine where) const {
 int64_t Tensor::constant_size(int axis, SourceLine where) const {
   Trace& trace = Trace::at(where);
   return trace.constant_size(trace.read(size(axis, where)));
+}
+
+Tile Tensor::misalignment(SourceLine where) const {
+  Trace& trace = Trace::at(where);
+  const ir::View& view = trace.state(*this).view;
+  Value offset = view.offset;
+  for (const ir::View::Axis& axis : view.axes)
+    offset = trace.apply(Code::add, {offset, trace.apply(Code::multiply, {axis.origin, axis.stride})});
+  return trace.wrap(
+      trace.apply(Code::bit_and, {offset, trace.integer(max_vector_width(trace.function, view.memory) - 1)}));
 }
 
 Tensor Tensor::operator[](const Operand& index) const {
@@ -168,6 +179,12 @@ Window Tensor::at(const Operand& i, const Operand& j, const Operand& k) const { 
 
 Window Tensor::at(const Operand& i, const Operand& j, const Operand& k, const Operand& l) const {
   return at(std::vector{i, j, k, l});
+}
+
+Window whole(const Tensor& tensor, SourceLine where) {
+  Shape shape;
+  for (int axis = 0; axis < tensor.rank(); ++axis) shape.push_back(tensor.constant_size(axis, where));
+  return tensor.window(shape, std::vector(shape.size(), Operand(0, where)), where);
 }
 
 }  // namespace tegula

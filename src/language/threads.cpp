@@ -16,6 +16,18 @@ Trace& in_threads(Trace& trace, const char* function) {
   return trace;
 }
 
+Tensor dense_buffer(Trace& trace, Code code, const ir::Type& type, const Shape& attributes) {
+  check_tile_shape(trace, type.shape);
+  ir::Value memory = trace.emit(code, {type.dtype, {product(type.shape)}, type.space}, {}, attributes);
+  ir::Value zero = trace.integer(0);
+  detail::TensorState state{trace.serial(), type.dtype, {memory, zero, trace.constant(boolean, {1}), {}}, {}};
+  for (int64_t stride : dense_strides(type.shape)) {
+    ir::Value size = state.sizes.emplace_back(trace.integer(type.shape[state.sizes.size()]));
+    state.view.axes.push_back({zero, zero, size, trace.integer(stride)});
+  }
+  return Trace::wrap(state);
+}
+
 }  // namespace
 
 Threads threads(SourceLine where) { return Threads(where); }
@@ -59,15 +71,53 @@ std::vector<Tile> Thread::coordinates(const Shape& shape, SourceLine where) cons
 
 Tensor shared(const Shape& shape, DType dtype, SourceLine where) {
   Trace& trace = Trace::at(where);
+  const ir::Op* grid = find_grid(trace.function);
+  if (grid != nullptr && grid->attributes[ir::grid_blocks] > 1) trace.fix_block("shared()");
+  return dense_buffer(trace, Code::shared_buffer, {dtype, shape, ir::Space::shared},
+                      {0, static_cast<int>(ir::Sharing::declared)});
+}
+
+Tensor local_array(const Shape& shape, DType dtype, SourceLine where) {
+  return dense_buffer(in_threads(Trace::at(where), "local_array"), Code::local_buffer, {dtype, shape, ir::Space::local},
+                      {});
+}
+
+Tensor constant_array(const std::vector<Operand>& values, const Shape& shape, DType dtype, SourceLine where) {
+  constexpr int64_t constant_bytes = 65536;
+  Trace& trace = Trace::at(where);
   check_tile_shape(trace, shape);
-  ir::Value memory = trace.emit(Code::shared_buffer, {dtype, {product(shape)}, ir::Space::shared}, {}, {0, 1});
-  ir::Value zero = trace.integer(0);
-  detail::TensorState state{trace.serial(), dtype, {memory, zero, trace.constant(boolean, {1}), {}}, {}};
-  for (int64_t stride : dense_strides(shape)) {
-    ir::Value size = state.sizes.emplace_back(trace.integer(shape[state.sizes.size()]));
-    state.view.axes.push_back({zero, zero, size, trace.integer(stride)});
+  if (std::ssize(values) != product(shape))
+    fail_at(where, "an array of shape ", shape, " takes ", product(shape), " values, not ", values.size());
+  if (product(shape) * size_of(dtype) > constant_bytes)
+    fail_at(where, "constant memory holds ", constant_bytes, " bytes; pass a larger table as an argument");
+  Shape bits;
+  for (const Operand& value : values) {
+    detail::Term term = trace.term(value);
+    if (term.value) fail_at(where, "a constant array takes C++ numbers, not tiles");
+    bits.push_back(trace.function.constant(converted(trace, term, dtype)).value_or(ir::Number{}).bits);
   }
-  return Trace::wrap(state);
+  return dense_buffer(trace, Code::constant_buffer, {dtype, shape, ir::Space::constant}, bits);
+}
+
+Tile ptx(const std::string& instruction, DType result, const std::vector<Operand>& operands, SourceLine where) {
+  Trace& trace = Trace::at(where);
+  std::vector<detail::Term> terms;
+  bool has_bytes = size_of(result) == 1;
+  for (const Operand& operand : operands)
+    has_bytes = size_of(terms.emplace_back(trace.term(operand)).dtype) == 1 || has_bytes;
+  if (has_bytes) fail_at(where, "PTX's registers have at least 16 bits; convert with to()");
+  ir::Type type{result, terms.empty() ? Shape{} : common_shape(trace, terms)};
+  ir::Values values;
+  for (const detail::Term& term : terms)
+    values.push_back(broadcast(trace, converted(trace, term, term.dtype), type.shape));
+  ir::Op& op = trace.append(Code::assembly, values, {}, {type});
+  op.text = instruction;
+  return trace.wrap(op.result());
+}
+
+void exit_if(const Operand& condition) {
+  Trace& trace = Trace::at(condition);
+  trace.go_on_if(trace.apply(Code::bit_not, {condition_value(trace, condition, "exit_if")}));
 }
 
 void barrier(SourceLine where) { in_threads(Trace::at(where), "barrier").append(Code::barrier, {}); }

@@ -93,6 +93,10 @@ class Trace {
   void close_loop();
   void open_threads();
   void close_threads();
+  /// The rest of the `threads` region runs only where `condition` holds.
+  void go_on_if(ir::Value condition);
+  /// For what needs a block of a known size, and no cluster. Returns its threads.
+  int fix_block(const char* user);
   bool in_threads() const { return first_thread_value_ >= 0; }
   /// For a mistake that a destructor notices, and cannot throw. The next operation does, with the region's line.
   void spoil_region(const char* mistake) noexcept;
@@ -141,7 +145,9 @@ class Trace {
   /// For each value, the line of the closed region that it was made in.
   std::map<ir::Value, SourceLine> escaped_;
   /// Inside `threads`: values from this one on are one thread's own.
-  int first_thread_value_ = -1;
+  int first_thread_value_ = -1, threads_region_ = 0;
+  /// For each `go_on_if`: its condition, and how many operations came before it.
+  std::vector<std::pair<ir::Value, size_t>> exits_;
   const char* mistake_ = nullptr;
   SourceLine spoilt_region_;
   /// The last `when`, for as long as an `otherwise` may follow.

@@ -66,12 +66,29 @@ void Distribution::check() const {
   for (size_t axis = 0; axis < shape_.size(); ++axis) ensure(covered[axis] >= shape_[axis], "digits cover the tile");
 }
 
-Distribution Distribution::everywhere(const Shape& shape, int warps) {
+Distribution Distribution::everywhere(const Shape& shape, int warps, int blocks) {
   Digits digits;
   for (int axis = static_cast<int>(shape.size()); axis-- > 0;)
     digits[Level::registers].push_back({shape[axis], axis, 1});
   digits[Level::lanes] = {{warp_size}};
   digits[Level::warps] = {{warps}};
+  digits[Level::blocks] = {{blocks}};
+  return {shape, digits};
+}
+
+Shape Distribution::encoded() const {
+  Shape numbers;
+  for (Level level : all_levels) {
+    for (const Digit& digit : digits_[level])
+      numbers.insert(numbers.end(), {static_cast<int>(level), digit.extent, digit.axis, digit.stride});
+  }
+  return numbers;
+}
+
+Distribution Distribution::decoded(const Shape& shape, const Shape& numbers) {
+  Digits digits;
+  for (size_t i = 0; i < numbers.size(); i += 4)
+    digits.values[numbers[i]].push_back({numbers[i + 1], static_cast<int>(numbers[i + 2]), numbers[i + 3]});
   return {shape, digits};
 }
 

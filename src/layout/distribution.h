@@ -30,6 +30,9 @@ enum class Level : uint8_t { registers, lanes, warps, blocks };
 inline constexpr std::array all_levels{Level::registers, Level::lanes, Level::warps, Level::blocks};
 inline constexpr std::array thread_levels{Level::lanes, Level::warps, Level::blocks};
 
+/// Those that only shared memory connects.
+inline constexpr std::array levels_above_lanes{Level::warps, Level::blocks};
+
 struct Digit {
   static constexpr int no_axis = -1;
   int64_t extent;
@@ -61,7 +64,10 @@ class Distribution {
  public:
   Distribution(Shape shape, const Digits& digits);
   /// The whole tile in every thread.
-  static Distribution everywhere(const Shape& shape, int warps);
+  static Distribution everywhere(const Shape& shape, int warps, int blocks = 1);
+  /// The digits as numbers, for an operation's attributes, and back.
+  Shape encoded() const;
+  static Distribution decoded(const Shape& shape, const Shape& numbers);
 
   const Shape& shape() const { return shape_; }
   const Digits& digits() const { return digits_; }

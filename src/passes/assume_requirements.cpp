@@ -31,6 +31,7 @@ class Assumer : public Rewriter {
     if (const Op* both = function.defined_by(condition, Code::bit_and)) {
       for (Value part : both->operands) learn(function, part, known);
     }
+    learn_bound(function, condition);
     const Op* equality = function.defined_by(condition, Code::equal);
     const Op* size = equality != nullptr ? function.defined_by(equality->operands[0], Code::size) : nullptr;
     if (size == nullptr) return;
@@ -43,17 +44,39 @@ class Assumer : public Rewriter {
     }
   }
 
+  void learn_bound(const Function& function, Value condition) {
+    const Op* negation = function.defined_by(condition, Code::bit_not);
+    const Op* less = function.defined_by(negation != nullptr ? negation->operands[0] : condition, Code::less);
+    for (int side = 0; less != nullptr && side < 2; ++side) {
+      const Op* size = function.defined_by(less->operands[side], Code::size);
+      std::optional<Number> bound = function.constant(less->operands[1 - side]);
+      if (size == nullptr || !bound) continue;
+      bool is_strict = negation == nullptr, is_upper = (side == 0) == is_strict;
+      bounds_.push_back({slot(*size), is_upper, bound->bits + (!is_strict ? 0 : is_upper ? -1 : 1)});
+    }
+  }
+
   Value parameter(Code code, int slot) { return builder.make(code, {i64}, {}, {slot / max_rank, slot % max_rank}); }
 
   Value size(int slot) {
     int leader = equal_sizes_.find(slot);
-    return known_sizes_.contains(leader) ? builder.integer(known_sizes_[leader]) : parameter(Code::size, leader);
+    if (known_sizes_.contains(leader)) return builder.integer(known_sizes_[leader]);
+    // A clamp that changes nothing gives the value its range, in every later pass.
+    Value value = parameter(Code::size, leader);
+    int64_t step = traits(leader).size_divisor;
+    for (const auto& [member, is_upper, limit] : bounds_) {
+      if (equal_sizes_.find(member) != leader) continue;
+      value = builder.apply(is_upper ? Code::min : Code::max, value,
+                            (is_upper ? floor_div(limit, step) : ceil_div(limit, step)) * step);
+    }
+    return value;
   }
 
   Value stride(int slot) {
     if (traits(slot).stride == StrideKind::packed) {
       Value packed = builder.multiply(size(slot + 1), stride(slot + 1));
-      if (target.constant(packed)) return packed;
+      // Tensors whose rows are equally long then share their offsets.
+      if (target.constant(packed) || traits(slot + 1).stride == StrideKind::unit) return packed;
     }
     return parameter(Code::stride, slot);
   }
@@ -69,6 +92,12 @@ class Assumer : public Rewriter {
     }
   }
 
+  struct Bound {
+    int slot;
+    bool is_upper;
+    int64_t limit;
+  };
+  std::vector<Bound> bounds_;
   UnionFind equal_sizes_;
   std::map<int, int64_t> known_sizes_;
 };

@@ -58,8 +58,9 @@ SharedCost swizzled_cost(WarpAddresses addresses, Swizzle swizzle, int element_b
 
 std::vector<Holder> all_threads(const Distribution& distribution) {
   std::vector<Holder> threads;
-  for (int64_t warp = 0; warp < distribution.count(Level::warps); ++warp) {
-    for (int lane = 0; lane < warp_size; ++lane) threads.push_back({{0, lane, warp}});
+  int64_t warps = distribution.count(Level::warps);
+  for (int64_t warp = 0; warp < warps * distribution.count(Level::blocks); ++warp) {
+    for (int lane = 0; lane < warp_size; ++lane) threads.push_back({{0, lane, warp % warps, warp / warps}});
   }
   return threads;
 }
@@ -83,7 +84,8 @@ std::optional<RegisterMoves> moves_within_warp(const Transfer& transfer) {
       ++wanter[Level::registers];
       if (!transfer.to.contains(at) || !transfer.from.contains(at = transfer.source_of(at))) continue;
       Holder holder = transfer.from.holder(at, wanter);
-      if (holder[Level::warps] != wanter[Level::warps]) return std::nullopt;
+      if (holder[Level::warps] != wanter[Level::warps] || holder[Level::blocks] != wanter[Level::blocks])
+        return std::nullopt;
       auto source = static_cast<int>(holder[Level::registers]);
       if (std::find(sources.begin(), sources.end(), source) == sources.end()) sources.push_back(source);
       moves.needs_shuffles = moves.needs_shuffles || holder[Level::lanes] != wanter[Level::lanes] || sources.size() > 1;

@@ -14,7 +14,9 @@ using namespace ir;
 constexpr int max_truncation_depth = 8;
 
 /// The low bits of these results depend only on the low bits of their operands.
-bool is_modular(Code code) { return code == Code::add || code == Code::subtract || code == Code::multiply; }
+bool is_modular(Code code) {
+  return code == Code::add || code == Code::subtract || code == Code::multiply || code == Code::bit_and;
+}
 
 class Narrower : public Rewriter {
  public:
@@ -73,7 +75,7 @@ class Narrower : public Rewriter {
     Access access(op);
     Values operands = as_before(op.operands);
     // An offset that is used lies inside its memory, however large its terms.
-    if (!source.signature.wide || source.type(access.memory).space == Space::shared) {
+    if (!source.signature.wide || source.type(access.memory).space != Space::global) {
       operands[1] = truncated(access.offsets, max_truncation_depth);
     }
     std::vector<Type> types(op.results.size(), source.type(access.data));
@@ -104,7 +106,7 @@ class Narrower : public Rewriter {
     if (effect_of(op.code) == Effect::none) return rewrite_pure(op);
     if (is_access(op.code)) return rewrite_access(op);
     if (op.code == Code::loop) return rewrite_loop(op);
-    if (op.code != Code::branch) return Rewriter::rewrite(op);
+    if (op.code != Code::branch) return copy(op, as_before(op.operands));
     map(op.results, builder.branch(mapped(op.operands[0]), [&](bool taken) {
       const Region& arm = op.regions[taken ? 0 : 1];
       rewrite_ops(arm);

@@ -48,7 +48,7 @@ void order_grid(Function& function) {
     int64_t slope = slopes_along(function, index)[offsets.id].value_or(0);
     steps.push_back(slope == 0 || slope == INT64_MIN ? INT64_MAX : std::abs(slope));
   }
-  std::stable_sort(grid->attributes.begin() + 1, grid->attributes.end(),
+  std::stable_sort(grid->attributes.begin() + grid_order, grid->attributes.end(),
                    [&](int64_t a, int64_t b) { return steps[a] < steps[b]; });
 }
 

@@ -30,7 +30,8 @@ std::vector<Buffer> find_buffers(const Function& function) {
   });
   // The author may use a buffer across the trips of a loop.
   for (Buffer& buffer : buffers) {
-    if (buffer.op->attributes[1] != 0) std::tie(buffer.first, buffer.last) = std::pair(0, time);
+    if (static_cast<Sharing>(buffer.op->attributes[1]) == Sharing::declared)
+      std::tie(buffer.first, buffer.last) = std::pair(0, time);
   }
   return buffers;
 }

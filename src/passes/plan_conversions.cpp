@@ -32,11 +32,16 @@ void route_through_shared(Builder& builder, Op& op, const Conversion& conversion
   int64_t elements = product(type.shape);
   // A swizzle permutes within aligned groups, so the buffer holds whole groups.
   int64_t room = round_up(elements, int64_t{1} << (conversion.swizzle.base() + conversion.swizzle.bits()));
-  Value buffer = builder.append(Code::shared_buffer, {}, {0, 0}, {{type.dtype, {room}, Space::shared}}).result();
+  Sharing sharing = builder.function.blocks > 1 ? Sharing::mirrored : Sharing::passing;
+  Value buffer =
+      builder.append(Code::shared_buffer, {}, {0, static_cast<int>(sharing)}, {{type.dtype, {room}, Space::shared}})
+          .result();
   Value packed = builder.reshape(builder.iota(elements), permuted(type.shape, conversion.order));
   Value written = builder.move(Code::permute, packed, type.shape, inverse_permutation(conversion.order));
   builder.append(Code::store, {buffer, swizzled(builder, written, conversion.swizzle), builder.truth(true), tile});
-  Value read = builder.move(op.code, written, builder.function.shape(op.result()), op.attributes);
+  Value read = op.code == Code::convert
+                   ? written
+                   : builder.move(op.code, written, builder.function.shape(op.result()), op.attributes);
   op.operands = {buffer, swizzled(builder, read, conversion.swizzle), has_source(builder, op)};
   op.code = Code::load;
   op.attributes = {};

@@ -23,7 +23,7 @@ Edge reshaped(Builder& builder, const Edge& edge, const Shape& from, const Shape
 
 Edge moved(Builder& builder, Edge edge, const Op& op, const Shape& from, const Shape& to) {
   if (edge.axis == Edge::no_axis) {
-    if (!builder.function.shape(edge.inside).empty())
+    if (!builder.function.shape(edge.inside).empty() && op.code != Code::convert)
       edge.inside = builder.move(op.code, edge.inside, to, op.attributes);
   } else if (op.code == Code::reshape) {
     edge = reshaped(builder, edge, from, to);

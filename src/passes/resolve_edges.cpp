@@ -46,14 +46,15 @@ class EdgeResolver : public Rewriter {
       case Code::fill: return resolve_fill(op);
       case Code::join: return resolve_join(op);
       case Code::reduce: return resolve_reduce(op);
+      case Code::print: return resolve_print(op);
       case Code::loop: return resolve_loop(op);
       case Code::branch: return resolve_branch(op);
       default: Rewriter::rewrite(op);
     }
-    if (op.code == Code::shuffle || op.code == Code::ballot || op.code == Code::expect) {
+    if (op.code == Code::shuffle || op.code == Code::ballot || op.code == Code::expect || op.code == Code::last_trip) {
       for (Value operand : op.operands) check_present(op, operand, op.code == Code::expect ? "an index" : "this value");
     }
-    if (is_elementwise(op.code)) presence(op.result()) = elementwise_presence(op);
+    if (is_elementwise(op.code) || op.code == Code::assembly) presence(op.result()) = elementwise_presence(op);
     if (is_movement(op.code)) {
       Value from = op.operands[0];
       presence(op.result()) = moved(builder, presence(from), op, source.shape(from), source.shape(op.result()));
@@ -111,6 +112,12 @@ class EdgeResolver : public Rewriter {
     Values operands = address_of(op.operands[0], intersection(op.operands));
     operands.push_back(mapped(op.operands[1]));
     builder.append(Code::store, operands);
+  }
+
+  void resolve_print(const Op& op) {
+    Values operands = mapped(op.operands);
+    operands[0] = intersection(op.operands).mask(builder, source.shape(op.operands.back()));
+    builder.append(Code::print, operands).text = op.text;
   }
 
   void resolve_restrict(const Op& op) {

@@ -22,12 +22,13 @@ Shape with_extent(Shape shape, int axis, int64_t extent) {
 /// One element along the axis for each warp that held a part of it.
 Distribution partial_results(const Distribution& source, int axis) {
   Digits digits = source.collapsed(axis).digits();
-  digits[Level::warps] = source.digits()[Level::warps];
   int64_t count = 1;
-  for (Digit& digit : digits[Level::warps]) {
-    if (digit.axis != axis) continue;
-    digit.stride = count;
-    count *= digit.extent;
+  for (Level level : levels_above_lanes) {
+    for (Digit& digit : digits[level] = source.digits()[level]) {
+      if (digit.axis != axis) continue;
+      digit.stride = count;
+      count *= digit.extent;
+    }
   }
   return {with_extent(source.shape(), axis, count), digits};
 }
@@ -61,7 +62,7 @@ Value add(Builder& builder, Code code, const Values& operands, const Shape& attr
 
 void split_reduction(Builder& builder, Op& op) {
   Distribution source = builder.function.distribution(op.operands[0]);
-  int64_t warps = source.parts(Level::warps, op.axis());
+  int64_t warps = source.parts(Level::warps, op.axis()) * source.parts(Level::blocks, op.axis());
   Value result = add(builder, Code::reduce_in_warp, op.operands, op.attributes, partial_results(source, op.axis()));
   if (warps > 1) {
     Value gathered = add(builder, Code::convert, {result}, {}, gathered_results(source, op.axis(), warps));
@@ -82,8 +83,10 @@ void split_scan(Builder& builder, Op& op) {
   Distribution source = builder.function.distribution(op.result());
   int axis = op.axis();
   int64_t combiner = op.attributes[1], padded = source.padded_extent(axis), length = padded;
-  for (const Digit& digit : source.digits()[Level::warps]) {
-    if (digit.axis == axis) length = std::min(length, digit.stride);
+  for (Level level : levels_above_lanes) {
+    for (const Digit& digit : source.digits()[level]) {
+      if (digit.axis == axis) length = std::min(length, digit.stride);
+    }
   }
   if (length == padded) {
     op.code = Code::scan_in_warp;

@@ -27,10 +27,4 @@ std::vector<std::vector<int>> group_into_vectors(const std::vector<ElementAddres
   return vectors;
 }
 
-int max_vector_width(const ir::Function& function, ir::Value memory) {
-  const ir::Op* argument = function.defined_by(memory, ir::Code::memory);
-  int bytes = argument != nullptr ? function.signature.arguments[argument->attributes[0]].alignment : ir::vector_bytes;
-  return std::max(bytes / size_of(function.dtype(memory)), 1);
-}
-
 }  // namespace tegula::passes

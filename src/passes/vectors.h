@@ -17,7 +17,4 @@ struct ElementAddress {
 /// The indices into `addresses` for each access: adjacent elements, aligned, and as many as `max_width` allows.
 std::vector<std::vector<int>> group_into_vectors(const std::vector<ElementAddress>& addresses, int max_width);
 
-/// The most elements that one access to this memory can take, given how its start is aligned.
-int max_vector_width(const ir::Function& function, ir::Value memory);
-
 }  // namespace tegula::passes

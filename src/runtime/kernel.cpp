@@ -25,7 +25,7 @@ const runtime::Program& detail::KernelCache::prepare(runtime::Call& call, std::s
   call.bind(source, arguments);
   const runtime::Program& program = program_for(call);
   program.check(call);
-  if (call.arguments.blocks <= ir::max_launch_blocks || call.signature.wide) return program;
+  if (call.arguments.blocks <= ir::max_launch_blocks / ir::max_cluster_blocks || call.signature.wide) return program;
   call.signature.wide = true;
   return program_for(call);
 }

@@ -6,6 +6,7 @@
 #include "cuda/emitter.h"
 #include "ir/parameters.h"
 #include "language/trace.h"
+#include "runtime/chips.h"
 #include "runtime/disk_cache.h"
 #include "runtime/observers.h"
 #include "runtime/overlap.h"
@@ -96,14 +97,10 @@ void Program::check(Call& call) const {
   for (size_t written : written_) check_overlap(call, written);
 }
 
-ir::Target Program::target() const {
-  return device_.kind() == Device::Kind::cuda ? cuda::Gpu::get(device_.ordinal()).target : ir::Target::hopper();
-}
-
 void Program::compile() const {
   std::lock_guard lock(compiling_);
   if (is_compiled_ || is_interpreted_) return;
-  ir::Target chip = target();
+  ir::Target chip = target_of(device_);
   const ir::Function& threads = threads_.emplace(passes::compile(prepared_.masked, chip).threads);
   parameters_ = parameters_of(threads);
   if (device_.kind() == Device::Kind::cuda) {
@@ -128,9 +125,10 @@ void Program::launch(const Call& call, const Stream& stream) const {
   }
   uint64_t& first_block = words.emplace_back(0);
   for (uint64_t& word : words) pointers.push_back(&word);
-  for (int64_t left = call.arguments.blocks; left > 0; left -= ir::max_launch_blocks) {
+  int64_t most = ir::max_launch_blocks / threads_->blocks;
+  for (int64_t left = call.arguments.blocks; left > 0; left -= most) {
     first_block = call.arguments.blocks - left;
-    module_->launch(std::min(left, ir::max_launch_blocks), pointers.data(), stream.handle());
+    module_->launch(std::min(left, most) * threads_->blocks, pointers.data(), stream.handle());
   }
 }
 

@@ -27,8 +27,6 @@ class Program {
   /// The arguments that it stores into. Of identical ones, only the first.
   const std::vector<size_t>& written() const { return written_; }
   const ir::Function& masked() const { return prepared_.masked; }
-  /// The device's chip, or the one that the simulator stands in for.
-  ir::Target target() const;
 
  private:
   void check_overlap(const Call& call, size_t written) const;

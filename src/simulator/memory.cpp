@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ir/parameters.h"
+#include "ir/printer.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -12,166 +13,120 @@ namespace {
 
 using namespace ir;
 
-constexpr int bank_count = 32, word_bytes = 4;
-
 const char* verb(const Event& event) {
-  return event.op->code == Code::update ? "updates" : event.op->code == Code::write ? "writes" : "reads";
-}
-
-int64_t count_distinct(std::vector<int64_t>& values) {
-  std::sort(values.begin(), values.end());
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-  return std::ssize(values);
-}
-
-/// Shared memory serves 128 bytes a pass, one word from each bank, so the lanes of a wide access take turns.
-int64_t count_bank_conflicts(const std::array<int64_t, warp_size>& addresses, LaneMask lanes, int bytes) {
-  int64_t conflicts = 0;
-  int turn = std::min(warp_size, bank_count * word_bytes / bytes);
-  for (int first = 0; first < warp_size; first += turn) {
-    std::array<std::vector<int64_t>, bank_count> words_by_bank;
-    for (int lane = first; lane < first + turn; ++lane) {
-      for (int byte = 0; has_lane(lanes, lane) && byte < bytes; byte += word_bytes) {
-        int64_t word = (addresses[lane] + byte) / word_bytes;
-        words_by_bank[floor_mod(word, bank_count)].push_back(word);
-      }
-    }
-    int64_t passes = 1;
-    for (std::vector<int64_t>& words : words_by_bank) passes = std::max(passes, count_distinct(words));
-    conflicts += passes - 1;
-  }
-  return conflicts;
+  return event.op->code == Code::update ? "updates" : effect_of(event.op->code) == Effect::writes ? "writes" : "reads";
 }
 
 }  // namespace
 
-Memory::Memory(const Function& function, const Arguments& arguments, bool dry)
-    : function_(function), arguments_(arguments), dry_(dry), shared_(ceil_div(function.shared_bytes, vector_bytes)) {
+Memory::Memory(const Function& function, const Arguments& arguments)
+    : function_(function), arguments_(arguments), shared_(function.blocks, std::vector<char>(function.shared_bytes)) {
   for (int argument = 0; argument < std::ssize(arguments.values); ++argument) {
     if (writes_argument(function, argument)) global_histories_[argument];
   }
   walk(function.body, [&](const Op& op) {
-    if (op.code == Code::shared_buffer)
-      shared_granule_ = std::min(shared_granule_, size_of(function.dtype(op.result())));
+    if (!is_buffer(op.code)) return;
+    const Type& type = function.type(op.result());
+    int bytes = size_of(type.dtype);
+    if (op.code == Code::shared_buffer) return void(shared_granule_ = std::min(shared_granule_, bytes));
+    Buffer& buffer = buffers_[op.result()];
+    buffer.bytes.resize(type.shape[0] * bytes * (op.code == Code::local_buffer ? function.threads() : 1));
+    for (size_t i = 0; i < op.attributes.size(); ++i)
+      write_number(&buffer.bytes[i * bytes], type.dtype, {op.attributes[i]});
   });
 }
 
-void Memory::start_block() { shared_history_ = {}; }
+void Memory::start_cluster() {
+  shared_histories_ = std::vector<History>(function_.blocks);
+  for (auto& [value, buffer] : buffers_)
+    buffer.initialised.assign(buffer.bytes.size(), function_.type(value).space == Space::constant ? 1 : 0);
+}
 
-Memory::Place Memory::place_of(Value memory) {
+Place Memory::place_of(Value memory, int rank, int thread) {
   const Op& op = *function_[memory].definition;
   const Type& type = function_.type(memory);
-  if (op.code == Code::shared_buffer) {
-    return {-1, shared_[0].data() + op.attributes[0], size_of(type.dtype), 0, product(type.shape)};
+  int bytes = size_of(type.dtype);
+  if (type.space == Space::global) {
+    const ArgumentValue& argument = arguments_.values[op.attributes[0]];
+    return {type.space,   static_cast<int>(op.attributes[0]),       argument.data,       bytes, argument.begin,
+            argument.end, reinterpret_cast<int64_t>(argument.data), argument.initialised};
   }
-  const ArgumentValue& argument = arguments_.values[op.attributes[0]];
-  return {static_cast<int>(op.attributes[0]), argument.data, argument.element_bytes, argument.begin, argument.end};
+  if (type.space == Space::shared)
+    return {type.space, rank, &shared_[rank][op.attributes[0]], bytes, 0, type.shape[0], op.attributes[0]};
+  Buffer& buffer = buffers_.at(memory);
+  int64_t start = type.space == Space::local ? thread * type.shape[0] * bytes : 0;
+  return {type.space, rank, &buffer.bytes[start], bytes, 0, type.shape[0], 0, &buffer.initialised[start]};
 }
 
-std::string Memory::describe(const Event& event, const Place& place, int64_t offset) {
-  return cat(event.op->where, ": thread ", event.thread, " of block ", event.block, ' ', verb(event), " element ",
-             offset, " of ", place.argument < 0 ? "a shared buffer" : cat("argument ", place.argument + 1));
+std::string Memory::describe_thread(const Event& event) const {
+  return cat("thread ", event.thread, " of block ", event.cluster * function_.blocks + event.rank);
 }
 
-void Memory::count(const Request& request, const Place& place, int bytes) {
-  std::array<int64_t, warp_size> addresses{};
-  std::vector<int64_t> starts, sectors;
-  auto base =
-      reinterpret_cast<uint64_t>(place.data) - (place.argument < 0 ? reinterpret_cast<uint64_t>(shared_.data()) : 0);
-  for (int lane = 0; lane < warp_size; ++lane) {
-    if (!has_lane(request.lanes, lane)) continue;
-    addresses[lane] = static_cast<int64_t>(base + static_cast<uint64_t>(request.offsets[lane]) * place.element_bytes);
-    starts.push_back(addresses[lane]);
-    sectors.push_back(addresses[lane] / sector_bytes);
-  }
-  AccessCounts& total = counts[request.event.op];
-  ++total.requests;
-  total.bytes += count_distinct(starts) * bytes;
-  if (place.argument >= 0) total.sectors += count_distinct(sectors);
-  if (place.argument < 0) total.bank_conflicts += count_bank_conflicts(addresses, request.lanes, bytes);
+std::string Memory::describe(const Event& event, const Place& place, int64_t offset) const {
+  return cat(event.op->where, ": ", describe_thread(event), ' ', verb(event), " element ", offset, " of ",
+             place.space == Space::global ? cat("argument ", place.number + 1) : cat("a ", place.space, " buffer"));
 }
 
-void Memory::check_address(const Event& event, const Place& place, int64_t offset, int bytes) const {
-  if (offset < place.begin || offset > place.end - bytes / place.element_bytes) {
-    fail(describe(event, place, offset), ", out of bounds: its elements lie from ", place.begin, " up to ", place.end);
-  }
-  const char* address = place.data + offset * place.element_bytes;
-  if ((place.argument < 0 ? address - shared_[0].data() : reinterpret_cast<intptr_t>(address)) % bytes != 0) {
-    fail(describe(event, place, offset), ", misaligned for an access of ", bytes, " bytes");
-  }
+void Memory::check_bounds(const Event& event, const Place& place, int64_t offset, int64_t count) const {
+  if (offset >= place.begin && offset <= place.end - count) return;
+  fail(describe(event, place, offset), ", out of bounds: its elements lie from ", place.begin, " up to ", place.end);
 }
 
-/// For one element. `written` is its new value, or null for a read or an update.
-void Memory::check_history(const Event& event, const Place& place, int64_t offset, const char* written) {
-  const char* address = place.data + offset * place.element_bytes;
-  bool changes = written != nullptr && std::memcmp(address, written, place.element_bytes) != 0, is_initialised = true;
+void Memory::check_alignment(const Event& event, const Place& place, int64_t offset, int bytes) const {
+  if ((place.address + offset * place.element_bytes) % bytes == 0) return;
+  fail(describe(event, place, offset), ", misaligned for an access of ", bytes, " bytes");
+}
+
+void Memory::check_history(const Moment& now, const Place& place, int64_t offset, const char* written) {
+  int64_t position = offset * place.element_bytes;
+  bool changes = written != nullptr && std::memcmp(place.data + position, written, place.element_bytes) != 0;
+  bool is_initialised = true;
   auto visit = [&](History& history, int64_t cell) {
-    std::optional<Event> other = event.op->code == Code::update ? history.update(cell, event)
-                                 : written != nullptr           ? history.write(cell, event, changes)
-                                                                : history.read(cell, event);
-    if (!other) return;
-    fail(describe(event, place, offset), " in a race with ", other->op->where, ", where thread ", other->thread,
-         " of block ", other->block, ' ', verb(*other),
-         other->block == event.block ? " it with no barrier in between" : " it; blocks run in any order");
+    const Event* other = now.event.op->code == Code::update ? history.update(cell, now)
+                         : written != nullptr               ? history.write(cell, now, changes)
+                                                            : history.read(cell, now);
+    if (other == nullptr) return;
+    fail(describe(now.event, place, offset), " in a race with ", other->op->where, ", where ", describe_thread(*other),
+         ' ', verb(*other),
+         other->cluster == now.event.cluster ? " it with no barrier in between" : " it; blocks run in any order");
   };
-  if (place.argument < 0) {
-    for (int byte = 0; byte < place.element_bytes; byte += shared_granule_) {
-      int64_t cell = (address + byte - shared_[0].data()) / shared_granule_;
-      visit(shared_history_, cell);
-      is_initialised = is_initialised && shared_history_.was_written(cell);
-    }
-  } else {
-    if (auto history = global_histories_.find(place.argument); history != global_histories_.end())
-      visit(history->second, offset);
-    if (uint8_t* flags = arguments_.values[place.argument].initialised) {
-      flags += offset * place.element_bytes;
-      if (written != nullptr) std::fill_n(flags, place.element_bytes, 1);
-      is_initialised = std::find(flags, flags + place.element_bytes, 0) == flags + place.element_bytes;
-    }
+  for (int byte = 0; place.space == Space::shared && byte < place.element_bytes; byte += shared_granule_) {
+    int64_t cell = (place.address + position + byte) / shared_granule_;
+    visit(shared_histories_[place.number], cell);
+    is_initialised = is_initialised && shared_histories_[place.number].last_write(cell).op != nullptr;
+  }
+  if (place.space == Space::global && global_histories_.contains(place.number))
+    visit(global_histories_[place.number], offset);
+  if (place.initialised != nullptr) {
+    uint8_t* flags = place.initialised + position;
+    if (written != nullptr) std::fill_n(flags, place.element_bytes, 1);
+    is_initialised = std::find(flags, flags + place.element_bytes, 0) == flags + place.element_bytes;
   }
   if (!is_initialised && uninitialised_read_.empty())
-    uninitialised_read_ = describe(event, place, offset) + ", which is uninitialised";
+    uninitialised_read_ = describe(now.event, place, offset) + ", which is uninitialised";
 }
 
 void Memory::check_reads() const {
   if (!uninitialised_read_.empty()) fail(uninitialised_read_);
 }
 
-void Memory::update(const Request& request, int lane, char* element, const char* operand) const {
-  const Op& op = *request.event.op;
-  DType dtype = function_.dtype(Access(op).data);
-  uint64_t old = 0, value = 0;
-  std::memcpy(&old, element, size_of(dtype));
-  std::memcpy(&value, operand, size_of(dtype));
-  value = updated(static_cast<Atomic>(op.attributes.back()), dtype, old, value,
-                  request.expected != nullptr ? (*request.expected)[lane] : 0);
-  std::memcpy(element, &value, size_of(dtype));
-  if (request.old != nullptr) (*request.old)[lane] = old;
+void Memory::read(const Moment& now, const Place& place, int64_t offset, int count, void* to) {
+  check_bounds(now.event, place, offset, count);
+  for (int i = 0; i < count; ++i) check_history(now, place, offset + i, nullptr);
+  std::memcpy(to, place.data + offset * place.element_bytes, size_t{1} * count * place.element_bytes);
 }
 
-void Memory::serve(const Request& request) {
-  Access access(*request.event.op);
-  Place place = place_of(access.memory);
-  int bytes = static_cast<int>(product(function_.shape(access.data))) * place.element_bytes;
-  if (request.lanes != 0) count(request, place, bytes);
-  for (int lane = 0; lane < warp_size; ++lane) {
-    std::array<uint64_t, 2> words{};
-    if (access.writes) words = {request.data[0][lane], bytes > 8 ? request.data[1][lane] : 0};
-    if (has_lane(request.lanes, lane) && !dry_) {
-      Event event = request.event;
-      event.thread += lane;
-      int64_t offset = request.offsets[lane];
-      check_address(event, place, offset, bytes);
-      auto* held = reinterpret_cast<char*>(words.data());
-      char* address = place.data + offset * place.element_bytes;
-      for (int byte = 0; byte < bytes; byte += place.element_bytes) {
-        check_history(event, place, offset++, access.writes && !access.atomic ? held + byte : nullptr);
-        if (access.atomic) update(request, lane, address + byte, held + byte);
-      }
-      if (!access.atomic) std::memcpy(access.writes ? address : held, access.writes ? held : address, bytes);
-    }
-    for (int word = 0; !access.writes && 8 * word < bytes; ++word) request.data[word][lane] = words[word];
-  }
+void Memory::write(const Moment& now, const Place& place, int64_t offset, int count, const void* from) {
+  check_bounds(now.event, place, offset, count);
+  for (int64_t i = 0; i < count; ++i)
+    check_history(now, place, offset + i, static_cast<const char*>(from) + i * place.element_bytes);
+  std::memcpy(place.data + offset * place.element_bytes, from, size_t{1} * count * place.element_bytes);
+}
+
+char* Memory::update(const Moment& now, const Place& place, int64_t offset) {
+  check_bounds(now.event, place, offset, 1);
+  check_history(now, place, offset, nullptr);
+  return place.data + offset * place.element_bytes;
 }
 
 }  // namespace tegula::simulator

@@ -1,66 +1,68 @@
-// Global and shared memory, with the checks and the counters on each access.
+// Every kind of memory, with the checks on each access.
 #pragma once
 
-#include "simulator/arithmetic.h"
 #include "simulator/races.h"
 #include "simulator/simulator.h"
 
 namespace tegula::simulator {
 
-/// One warp's `read`, `write` or `update`.
-struct Request {
-  /// For the warp's first lane.
-  Event event;
-  LaneMask lanes;
-  /// In elements.
-  std::array<int64_t, warp_size> offsets;
-  /// Each lane's first eight bytes and, for a wider access, the rest in the next.
-  Lanes* data;
-  /// For an `update` that has them.
-  const Lanes* expected = nullptr;
-  Lanes* old = nullptr;
+/// What a `memory` or a buffer stands for, in one block and thread.
+struct Place {
+  ir::Space space;
+  /// The argument's number, or the block's rank.
+  int number;
+  char* data;
+  int element_bytes;
+  /// The offsets that may be used.
+  int64_t begin, end;
+  /// In its own space, and in bytes.
+  int64_t address;
+  /// A flag for each byte that says it was written, where that is tracked so.
+  uint8_t* initialised = nullptr;
 };
 
 class Memory {
  public:
-  /// With `dry`, accesses are only counted.
-  Memory(const ir::Function& function, const ir::Arguments& arguments, bool dry);
-  void start_block();
-  void serve(const Request& request);
-  /// Reports a read of what was never written. It waits for the next barrier, as a write that races with the read
-  /// may still come, and says more.
+  Memory(const ir::Function& function, const ir::Arguments& arguments);
+  void start_cluster();
+  Place place_of(ir::Value memory, int rank, int thread);
+
+  /// Each checks and moves `count` elements from `offset` on.
+  void read(const Moment& now, const Place& place, int64_t offset, int count, void* to);
+  void write(const Moment& now, const Place& place, int64_t offset, int count, const void* from);
+  /// Checks an atomic update of one element, and returns where it lies.
+  char* update(const Moment& now, const Place& place, int64_t offset);
+  void check_bounds(const Event& event, const Place& place, int64_t offset, int64_t count) const;
+  void check_alignment(const Event& event, const Place& place, int64_t offset, int bytes) const;
+  /// Reports a read of what was never written. It waits until the other warps have had their turn, as a write that
+  /// races with the read may still come, and says more.
   void check_reads() const;
 
-  Counts counts;
+  /// "thread 3 of block 7"
+  std::string describe_thread(const Event& event) const;
 
  private:
-  /// What a `memory` or a `shared_buffer` stands for.
-  struct Place {
-    /// The argument's number, or -1 for shared memory.
-    int argument;
-    char* data;
-    int element_bytes;
-    /// The offsets that may be used.
-    int64_t begin, end;
+  struct Buffer {
+    std::vector<char> bytes;
+    std::vector<uint8_t> initialised;
   };
 
-  Place place_of(ir::Value memory);
-  void count(const Request& request, const Place& place, int bytes);
-  void update(const Request& request, int lane, char* element, const char* operand) const;
-  void check_address(const Event& event, const Place& place, int64_t offset, int bytes) const;
-  void check_history(const Event& event, const Place& place, int64_t offset, const char* written);
-  static std::string describe(const Event& event, const Place& place, int64_t offset);
+  /// For one element. `written` is its new value, or null for a read or an update.
+  void check_history(const Moment& now, const Place& place, int64_t offset, const char* written);
+  std::string describe(const Event& event, const Place& place, int64_t offset) const;
 
   const ir::Function& function_;
   const ir::Arguments& arguments_;
-  bool dry_;
   std::string uninitialised_read_;
-  std::vector<std::array<char, ir::vector_bytes>> shared_;
+  /// One for each block of the cluster.
+  std::vector<std::vector<char>> shared_;
+  std::vector<History> shared_histories_;
   /// Shared memory's history has a cell for each element of the smallest type in it.
   int shared_granule_ = ir::vector_bytes;
-  History shared_history_;
   /// Only for the arguments that are written.
   std::map<int, History> global_histories_;
+  /// Constant and per-thread arrays.
+  std::map<ir::Value, Buffer> buffers_;
 };
 
 }  // namespace tegula::simulator

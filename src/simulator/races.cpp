@@ -3,41 +3,51 @@
 namespace tegula::simulator {
 
 History::Cell& History::cell(int64_t place) {
-  std::unique_ptr<Page>& page = pages_[floor_div(place, page_cells)];
-  if (!page) page = std::make_unique<Page>();
-  return (*page)[floor_mod(place, page_cells)];
+  int64_t number = floor_div(place, page_cells);
+  if (recent_page_ == nullptr || number != recent_number_) {
+    std::unique_ptr<Page>& page = pages_[recent_number_ = number];
+    if (!page) page = std::make_unique<Page>();
+    recent_page_ = page.get();
+  }
+  return (*recent_page_)[floor_mod(place, page_cells)];
 }
 
-std::optional<Event> History::Crowd::racing_with(const Event& event) const {
+// One event of an earlier cluster races with everything. Two threads of one agent stand for all of its threads.
+void History::Crowd::add(const Moment& now) {
+  if (!events.empty() && events[0].cluster != now.event.cluster) return events.resize(1);
+  std::erase_if(events, [&](const Event& earlier) { return now.follows(earlier); });
+  auto is_alike = [&](const Event& other) { return other.agent == now.event.agent; };
+  if (std::count_if(events.begin(), events.end(), is_alike) < 2) events.push_back(now.event);
+}
+
+const Event* History::Crowd::racing_with(const Moment& now) const {
   for (const Event& earlier : events) {
-    if (!earlier.happens_before(event)) return earlier;
+    if (!now.follows(earlier)) return &earlier;
   }
-  return std::nullopt;
+  return nullptr;
 }
 
-std::optional<Event> History::read(int64_t place, const Event& event) {
+const Event* History::read(int64_t place, const Moment& now) {
   Cell& past = cell(place);
-  past.reads.add(event);
-  return past.write.happens_before(event) ? past.updates.racing_with(event) : past.write;
+  past.reads.add(now);
+  return now.follows(past.write) ? past.updates.racing_with(now) : &past.write;
 }
 
-std::optional<Event> History::update(int64_t place, const Event& event) {
+const Event* History::update(int64_t place, const Moment& now) {
   Cell& past = cell(place);
-  past.updates.add(event);
-  return past.write.happens_before(event) ? past.reads.racing_with(event) : past.write;
+  past.updates.add(now);
+  return now.follows(past.write) ? past.reads.racing_with(now) : &past.write;
 }
 
-std::optional<Event> History::write(int64_t place, const Event& event, bool changes_value) {
+const Event* History::write(int64_t place, const Moment& now, bool changes_value) {
   Cell& past = cell(place);
-  for (const Crowd* crowd : {&past.reads, &past.updates}) {
-    if (std::optional<Event> other = crowd->racing_with(event)) return other;
+  for (Crowd* crowd : {&past.reads, &past.updates}) {
+    if (const Event* other = crowd->racing_with(now)) return other;
+    crowd->events.clear();
   }
-  if (past.write.happens_before(event)) {
-    past.write = event;
-  } else if (changes_value) {
-    return past.write;
-  }
-  return std::nullopt;
+  if (!now.follows(past.write)) return changes_value ? &past.write : nullptr;
+  past.write = now.event;
+  return nullptr;
 }
 
 }  // namespace tegula::simulator

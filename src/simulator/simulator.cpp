@@ -10,33 +10,36 @@ namespace {
 
 constexpr int64_t sampled_blocks = 5;
 
-std::string describe_stop(const ir::Op* barrier) {
-  return barrier != nullptr ? cat("waits at ", barrier->where) : "has finished";
+std::string describe_stop(const Warp& warp) {
+  return cat("warp ", warp.number(),
+             warp.position() != nullptr ? cat(" waits at ", warp.position()->where) : " has finished");
 }
 
-void run_block(Launch& launch, std::vector<Warp>& warps) {
-  launch.memory.start_block();
+void run_cluster(Launch& launch, std::vector<Warp>& warps) {
+  launch.memory.start_cluster();
+  launch.cluster_gate = {};
+  launch.barriers.clear();
   for (Warp& warp : warps) warp.start();
-  for (launch.epoch = 0;; ++launch.epoch) {
-    const ir::Op* barrier = warps[0].run();
-    for (size_t i = 1; i < warps.size(); ++i) {
-      const ir::Op* other = warps[i].run();
-      if (other == barrier) continue;
-      fail_at((barrier != nullptr ? barrier : other)->where, "deadlock in block ", launch.block, ": warp 0 ",
-              describe_stop(barrier), ", but warp ", i, ' ', describe_stop(other));
-    }
-    launch.memory.check_reads();
-    if (barrier == nullptr) return;
+  for (bool moved = true; moved; launch.memory.check_reads()) {
+    moved = false;
+    for (Warp& warp : warps) moved = warp.run() || moved;
   }
+  auto stuck = std::find_if(warps.begin(), warps.end(), [](const Warp& warp) { return warp.position() != nullptr; });
+  if (stuck == warps.end()) return;
+  auto other =
+      std::find_if(warps.begin(), warps.end(), [&](const Warp& warp) { return warp.position() != stuck->position(); });
+  fail_at(stuck->position()->where, "deadlock in block ", stuck->block(), ": ", describe_stop(*stuck),
+          other != warps.end() ? ", but " + describe_stop(*other) : ", as all do");
 }
 
 Counts run(const ir::Function& threads, const ir::Arguments& arguments, int64_t step, bool dry) {
   Launch launch(threads, arguments, dry);
   std::vector<Warp> warps;
-  warps.reserve(threads.body.warps);
-  for (int number = 0; number < threads.body.warps; ++number) warps.emplace_back(launch, number);
-  for (launch.block = 0; launch.block < arguments.blocks; launch.block += step) run_block(launch, warps);
-  return std::move(launch.memory.counts);
+  for (int rank = 0; rank < threads.blocks; ++rank) {
+    for (int number = 0; number < threads.body.warps; ++number) warps.emplace_back(launch, rank, number);
+  }
+  for (launch.cluster = 0; launch.cluster < arguments.blocks; launch.cluster += step) run_cluster(launch, warps);
+  return std::move(launch.counts);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/print_format.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -27,11 +28,7 @@ uint64_t bits_of(Number number, DType dtype) {
 }  // namespace
 
 Launch::Launch(const Function& function, const Arguments& arguments, bool dry)
-    : function(function),
-      arguments(arguments),
-      memory(function, arguments, dry),
-      slots(function.value_count()),
-      dry(dry) {
+    : function(function), arguments(arguments), memory(function, arguments), slots(function.value_count()), dry(dry) {
   auto allot = [&](const Values& values) {
     for (Value value : values)
       slots[value.id] = std::exchange(slot_count, slot_count + (bytes_of(function.type(value)) > 8 ? 2 : 1));
@@ -42,10 +39,32 @@ Launch::Launch(const Function& function, const Arguments& arguments, bool dry)
   });
 }
 
-Warp::Warp(Launch& launch, int number)
-    : launch_(launch), function_(launch.function), first_thread_(number * warp_size), registers_(launch.slot_count) {}
+Warp::Warp(Launch& launch, int rank, int number)
+    : launch_(launch),
+      function_(launch.function),
+      rank_(rank),
+      first_thread_(number * warp_size),
+      agent_(rank * launch.function.body.warps + number),
+      registers_(launch.slot_count) {}
 
-void Warp::start() { frames_ = {{nullptr, &function_.body, all_lanes}}; }
+void Warp::start() {
+  frames_ = {{nullptr, &function_.body, all_lanes}};
+  clock_ = {};
+  now_ = 1;
+}
+
+const Op* Warp::position() const { return frames_.empty() ? nullptr : frames_.back().region->ops[frames_.back().next]; }
+
+Moment Warp::moment(const Op& op, int lane) const {
+  return {{&op, launch_.cluster, static_cast<int16_t>(rank_), static_cast<int16_t>(first_thread_ + lane), agent_, now_},
+          &clock_};
+}
+
+void Warp::require_all_lanes(const Op& op, LaneMask lanes) const {
+  if (lanes == all_lanes) return;
+  fail_at(op.where, "divergent ", op.code, ": only some threads of warp ", number(), " of block ", block(),
+          " reach it");
+}
 
 int Warp::bytes(Value value) const { return bytes_of(function_.type(value)); }
 
@@ -63,24 +82,21 @@ void Warp::assign(Value target, Value source, LaneMask lanes) {
   }
 }
 
-const Op* Warp::run() {
-  while (!frames_.empty()) {
+bool Warp::run() {
+  bool moved = false;
+  for (gives_way_ = false; !frames_.empty() && !gives_way_; moved = true) {
     Frame& frame = frames_.back();
     if (frame.lanes == 0 || frame.next == frame.region->ops.size()) {
       leave_region();
       continue;
     }
-    const Op& op = *frame.region->ops[frame.next++];
-    if (op.code != Code::barrier) {
-      execute(op, frame.lanes);
-    } else if (frame.lanes == all_lanes) {
-      return &op;
-    } else {
-      fail_at(op.where, "divergent barrier: only some threads of warp ", first_thread_ / warp_size, " of block ",
-              launch_.block, " reach it");
-    }
+    const Op& op = *frame.region->ops[frame.next];
+    bool had_arrived = awaited_.has_value();
+    if (!passes(op, frame.lanes)) return moved || had_arrived != awaited_.has_value();
+    ++frame.next;
+    execute(op, frame.lanes);
   }
-  return nullptr;
+  return moved;
 }
 
 void Warp::enter_loop(const Op& op, LaneMask lanes) {
@@ -114,31 +130,33 @@ void Warp::leave_region() {
   Lanes step{};
   step.fill(op.attributes[0]);
   *registers(counter) = compute(Code::add, dtype, dtype, false, *registers(counter), step);
+  if (Value stop = stop_condition(op)) {
+    frame.lanes &= ~where_true(stop, frame.lanes);
+    // It may be waiting for another warp.
+    gives_way_ = true;
+  }
   next_trip(op, frame.lanes, frame.trips + 1);
 }
 
-void Warp::access(const Op& op, LaneMask lanes) {
-  Access parts(op);
-  Request request{
-      {&op, launch_.block, first_thread_, launch_.epoch}, where_true(parts.mask, lanes), {}, registers(parts.data)};
+void Warp::print(const Op& op, LaneMask lanes) {
+  LaneMask printing = launch_.dry ? 0 : where_true(op.operands[0], lanes);
   for (int lane = 0; lane < warp_size; ++lane) {
-    request.offsets[lane] = signed_value((*registers(parts.offsets))[lane], function_.dtype(parts.offsets));
-    if (has_lane(request.lanes, lane)) request.offsets[lane] += op.attributes[0];
+    if (!has_lane(printing, lane)) continue;
+    std::vector<Number> numbers;
+    for (size_t i = 1; i < op.operands.size(); ++i)
+      numbers.push_back({static_cast<int64_t>((*registers(op.operands[i]))[lane])});
+    print_line(function_, op, numbers);
   }
-  if (op.operands.size() > 4) request.expected = registers(op.operands[4]);
-  if (parts.atomic && !op.results.empty()) (request.old = registers(op.result()))->fill(0);
-  launch_.memory.serve(request);
 }
 
 void Warp::expect(const Op& op, LaneMask lanes) {
   LaneMask failing = lanes & ~where_true(op.operands[0], lanes);
   if (failing == 0 || launch_.dry) return;
-  fail_at(op.where, op.text, ", in thread ", first_thread_ + std::countr_zero(failing), " of block ", launch_.block);
+  fail_at(op.where, op.text, ", in thread ", first_thread_ + std::countr_zero(failing), " of block ", block());
 }
 
 void Warp::exchange(const Op& op, LaneMask lanes) {
-  if (lanes != all_lanes)
-    fail_at(op.where, "only some threads of warp ", first_thread_ / warp_size, " reach this ", op.code);
+  require_all_lanes(op, lanes);
   if (op.code == Code::ballot) return registers(op.result())->fill(where_true(op.operands[0], lanes));
   for (int lane = 0; lane < warp_size; ++lane) {
     uint64_t source = (*registers(op.operands[1]))[lane] ^ (op.attributes[0] != 0 ? lane : 0);
@@ -159,15 +177,27 @@ void Warp::execute(const Op& op, LaneMask lanes) {
   Value result = op.results.empty() ? Value{} : op.result();
   switch (op.code) {
     case Code::memory:
+    case Code::last_trip:
+    case Code::barrier:
+    case Code::cluster_arrive:
+    case Code::cluster_wait:
+    case Code::local_buffer:
+    case Code::constant_buffer:
     case Code::shared_buffer: return;
     case Code::constant: return registers(result)->fill(bits_of({op.attributes[0]}, function_.dtype(result)));
     case Code::size:
     case Code::stride:
     case Code::scalar:
+    case Code::extent:
     case Code::grid_reciprocal:
       return registers(result)->fill(bits_of(parameter_value(op, launch_.arguments), function_.dtype(result)));
     case Code::thread_index: return std::iota(registers(result)->begin(), registers(result)->end(), first_thread_);
-    case Code::block_index: return registers(result)->fill(launch_.block);
+    case Code::block_index: return registers(result)->fill(launch_.cluster);
+    case Code::block_rank: return registers(result)->fill(rank_);
+    case Code::print: return print(op, lanes);
+    case Code::assembly:
+      if (!launch_.dry) fail_at(op.where, "only a GPU runs inline PTX, and this is '", op.text, '\'');
+      return registers(result)->fill(0);
     case Code::select:
       assign(result, op.operands[2], all_lanes);
       return assign(result, op.operands[1], where_true(op.operands[0], all_lanes));
@@ -185,6 +215,8 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::shuffle: return exchange(op, lanes);
     case Code::update:
     case Code::read:
+    case Code::read_shifted:
+    case Code::write_peer:
     case Code::write: return access(op, lanes);
     case Code::loop: return enter_loop(op, lanes);
     case Code::branch: {

@@ -1,6 +1,7 @@
 // 32 threads that run each instruction together. Under a branch or a loop, the lanes that are not in it are masked off.
 #pragma once
 
+#include "simulator/arithmetic.h"
 #include "simulator/memory.h"
 
 namespace tegula::simulator {
@@ -17,16 +18,25 @@ struct Launch {
   int slot_count = 0;
   /// Only counting: loops are cut short, and nothing is checked.
   bool dry;
-  int64_t block = 0;
-  int epoch = 0;
+  Counts counts;
+
+  // Of the cluster that is running. Without clusters, that is one block.
+  int64_t cluster = 0;
+  Gate cluster_gate;
+  /// By the block's rank and the instruction, so that warps at different barriers never meet.
+  std::map<std::pair<int, const ir::Op*>, Gate> barriers;
 };
 
 class Warp {
  public:
-  Warp(Launch& launch, int number);
+  Warp(Launch& launch, int rank, int number);
   void start();
-  /// Runs until a barrier, which it returns, or to the end of the kernel.
-  const ir::Op* run();
+  /// Runs until it must wait, or has finished. Returns whether it got anywhere.
+  bool run();
+  /// The instruction at which it waits, or null once it has finished.
+  const ir::Op* position() const;
+  int number() const { return first_thread_ / warp_size; }
+  int64_t block() const { return launch_.cluster * function_.blocks + rank_; }
 
  private:
   struct Frame {
@@ -46,7 +56,20 @@ class Warp {
   void enter_loop(const ir::Op& op, LaneMask lanes);
   void next_trip(const ir::Op& op, LaneMask lanes, int64_t trips);
   void leave_region();
+  Moment moment(const ir::Op& op, int lane) const;
+  void require_all_lanes(const ir::Op& op, LaneMask lanes) const;
+
+  // In warp_sync.cpp.
+  /// Does `op` if it is about waiting. Returns false if it must be tried again.
+  bool passes(const ir::Op& op, LaneMask lanes);
+  void join_lanes();
+  void arrive(Gate& gate, int warps, bool publishes);
+  bool is_let_through(const Gate& gate);
+
+  // In warp_memory.cpp.
   void access(const ir::Op& op, LaneMask lanes);
+  void access_in_lane(const ir::Op& op, int lane, const Place& place, int64_t offset);
+  void print(const ir::Op& op, LaneMask lanes);
   void expect(const ir::Op& op, LaneMask lanes);
   /// A shuffle or a ballot.
   void exchange(const ir::Op& op, LaneMask lanes);
@@ -54,7 +77,13 @@ class Warp {
 
   Launch& launch_;
   const ir::Function& function_;
-  int first_thread_;
+  int rank_, first_thread_, agent_;
+  Clock clock_;
+  /// The time of its next accesses.
+  int now_ = 1;
+  /// After it has arrived at a gate: the opening that it waits for.
+  std::optional<int> awaited_;
+  bool gives_way_ = false;
   std::vector<Lanes> registers_;
   std::vector<Frame> frames_;
 };

@@ -109,5 +109,37 @@ TEST_P(Control, AStoreWaitsForTheLoadsItOverwrites) {
   EXPECT_EQ(values_of(x), expected);
 }
 
+TEST_P(Control, AWhileLoopRunsUntilItsConditionFails) {
+  Array steps = filled(-1, {3}, i32), per_thread = filled(-1, {32}, i32);
+  Kernel([](Tensor x, Tensor y, Tensor z) {
+    auto [i] = grid({3}, {.threads = 32});
+    auto collatz = [](Tile n) {
+      Tile count = zeros({}, i32);
+      loop_while([&] { return n != 1; },
+                 [&] {
+                   n = where(n % 2 == 0, n / 2, 3 * n + 1);
+                   count += 1;
+                 });
+      return count;
+    };
+    y(i) = collatz(x(i));
+    when(i == 0, [&] {
+      for (Thread t : threads()) z(t.index()) = collatz(t.index() + 1);
+    });
+  })(array({1, 6, 27}, {3}, i32), steps, per_thread);
+  EXPECT_EQ(values_of(steps), (Doubles{0, 8, 111}));
+  EXPECT_EQ(values_of(per_thread.narrow(0, 0, 7)), (Doubles{0, 1, 7, 2, 5, 8, 16}));
+}
+
+TEST_P(Control, AWhileLoopCarriesTiles) {
+  Array x = array({3, 100, 17});
+  Kernel([](Tensor x) {
+    Tile values = load(x.tile({64}, {0}));
+    loop_while([&] { return amax(values) > 20; }, [&] { values /= 2; });
+    store(x.tile({64}, {0}), values);
+  })(x);
+  EXPECT_EQ(values_of(x), (Doubles{0.375, 12.5, 2.125}));
+}
+
 }  // namespace
 }  // namespace tegula

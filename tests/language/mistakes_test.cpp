@@ -54,7 +54,7 @@ TEST(Mistakes, InWhatTheLaunchSettles) {
 }
 
 TEST(Mistakes, PastABudget) {
-  REFUSED(store(x.tile({512, 512}, {0, 0}), 1), "registers", "smaller tiles");
+  REFUSED(store(x.tile({1024, 1024}, {0, 0}), 1), "registers", "smaller tiles");
   Kernel big([](Tensor x, Tensor y) { store(whole(y), transpose(load(whole(x)))); });
   EXPECT_TRUE(refuses(
       [&] {

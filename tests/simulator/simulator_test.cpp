@@ -13,7 +13,7 @@ using namespace ir;
 /// Compiles what `work` calls, lets `damage` change the thread IR, and simulates that.
 void simulate_damaged(const std::function<void()>& work, const std::function<void(Function&)>& damage) {
   runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& call) {
-    Function threads = passes::compile(program.masked(), program.target()).threads;
+    Function threads = passes::compile(program.masked(), Target::hopper()).threads;
     damage(threads);
     simulator::simulate(threads, call.arguments);
   });

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "ir/parameters.h"
 #include "passes/access_cost.h"
-#include "passes/vectors.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {

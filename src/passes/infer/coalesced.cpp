@@ -1,6 +1,7 @@
 #include "passes/infer/coalesced.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/numbers.h"
 
@@ -63,13 +64,14 @@ class Allotment {
 
 Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& options) {
   int64_t elements = product(pattern.shape);
-  if (elements == 1) return Distribution::everywhere(pattern.shape, options.warps);
+  if (elements == 1) return Distribution::everywhere(pattern.shape, options.warps, options.blocks);
   int64_t width = pattern.vector_width();
   Allotment allotment(pattern, options.span_limits);
   allotment.add(Level::registers, allotment.fastest_axis(), width);
   allotment.spread(Level::lanes, warp_size,
                    options.one_line_wide ? line_bytes / (width * pattern.element_bytes) : warp_size);
   allotment.spread(Level::warps, options.warps, options.warps);
+  allotment.spread(Level::blocks, options.blocks, options.blocks);
   return allotment.finish();
 }
 
@@ -84,6 +86,26 @@ int suitable_warps(const AccessPattern& pattern, const Shape& span_limits) {
     if (keeps_busy && (registers >= enough_elements || warps <= small_block)) return warps;
   }
   return 1;
+}
+
+ClusterShape suitable_cluster(const AccessPattern& pattern, int least_blocks, int most_blocks, int warps) {
+  if (const char* e = getenv("XC")) return {e[0] - '0', atoi(e + 2)};
+  // Several blocks must fit on a multiprocessor, so that some load while the others wait at their barriers.
+  constexpr int64_t best_elements = 40, usual_warps = 8;
+  ClusterShape best{};
+  double least_cost = INFINITY;
+  for (int each_warps : warps > 0 ? std::vector{warps} : std::vector{4, 8, 16, 32}) {
+    for (int blocks = least_blocks; blocks <= most_blocks; ++blocks) {
+      double registers = coalesced(pattern, {.warps = each_warps, .blocks = blocks}).registers();
+      double cost = registers * each_warps * blocks *
+                    (1 + std::abs(std::log2(registers / best_elements)) / 4 +
+                     std::abs(std::log2(1.0 * each_warps / usual_warps)) / 4);
+      if (cost >= least_cost) continue;
+      best = {blocks, each_warps};
+      least_cost = cost;
+    }
+  }
+  return best;
 }
 
 }  // namespace tegula::passes

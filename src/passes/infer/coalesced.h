@@ -13,11 +13,18 @@ struct CoalescingOptions {
   Shape span_limits = {};
   /// Whether a warp takes at most 128 bytes along the fastest axis, and turns to the next axis for more.
   bool one_line_wide = false;
+  int blocks = 1;
 };
 
 Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& options);
 
 /// Enough warps to keep many loads in flight, and few enough that each thread has several.
 int suitable_warps(const AccessPattern& pattern, const Shape& span_limits);
+
+struct ClusterShape {
+  int blocks, warps;
+};
+/// For a tile that outgrows a block. `warps` is the author's, or 0.
+ClusterShape suitable_cluster(const AccessPattern& pattern, int least_blocks, int most_blocks, int warps);
 
 }  // namespace tegula::passes

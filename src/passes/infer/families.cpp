@@ -64,7 +64,8 @@ void Families::unite_within(const Op& op) {
       unite({op.results[i], op.regions[0].yields[i], op.regions[1].yields[i]});
   } else if (op.code == Code::reduce) {
     unite(op.operands);
-  } else if (is_elementwise(op.code) || is_access(op.code) || op.code == Code::scan || op.code == Code::shuffle) {
+  } else if (is_elementwise(op.code) || is_access(op.code) || op.code == Code::scan || op.code == Code::shuffle ||
+             op.code == Code::print || op.code == Code::assembly) {
     Values all = op.operands;
     all.insert(all.end(), op.results.begin(), op.results.end());
     unite(all);

@@ -16,15 +16,26 @@ namespace {
 using namespace ir;
 using Family = Families::Family;
 
-/// Stores and reductions work on registers, so a recomputable tile that reaches one is given some.
-void materialise_operands(Function& function) {
+/// The most elements that are worth keeping in one block, when they could be spread over a cluster.
+constexpr int64_t block_elements = 16384;
+
+bool is_pin(const Op& op) { return op.code == Code::convert && !op.attributes.empty(); }
+
+/// Stores and reductions work on registers, so a recomputable tile that reaches one is given some. A pinned tile gets a
+/// family of its own, so that two pins never meet.
+void separate_families(Function& function) {
   edit_in_place(function, [&](Builder& builder, Op& op) {
     bool writes = effect_of(op.code) == Effect::writes;
-    if (writes || op.code == Code::reduce || op.code == Code::scan || op.code == Code::shuffle) {
-      Value& tile = op.operands[writes ? 3 : 0];
+    if (writes || op.code == Code::reduce || op.code == Code::scan || op.code == Code::shuffle ||
+        op.code == Code::print) {
+      Value& tile = op.code == Code::print ? op.operands.back() : op.operands[writes ? 3 : 0];
       if (function[tile].recomputable && !function.shape(tile).empty()) {
         tile = builder.append(Code::convert, {tile}, {}, {function.type(tile)}).result();
       }
+    }
+    if (is_pin(op)) {
+      op.operands = builder.append(op.code, op.operands, op.attributes, {function.type(op.result())}).results;
+      op.attributes = {};
     }
     builder.keep(op);
   });
@@ -32,29 +43,69 @@ void materialise_operands(Function& function) {
 
 class Inference {
  public:
-  explicit Inference(Function& function)
-      : function_(function), contiguity_(analyse_contiguity(function)), families_(function) {}
+  Inference(Function& function, const Target& target)
+      : function_(function), target_(target), contiguity_(analyse_contiguity(function)), families_(function) {}
 
   void run() {
     std::vector<Family*> order = families_.all();
     std::stable_sort(order.begin(), order.end(), [&](Family* a, Family* b) { return weight(*a) > weight(*b); });
-    const Op* grid = find_grid(function_);
-    int& warps = function_.body.warps;
-    warps = grid != nullptr ? static_cast<int>(grid->attributes[0] / warp_size) : 0;
-    if (warps == 0) warps = order.empty() ? 1 : suitable_warps(pattern(*order[0]), order[0]->span_limits);
+    choose_block(order.empty() ? nullptr : order[0]);
     for (const Op* op : thread_level_ops(function_)) {
       for (Value result : op->results) {
-        if (!Families::has_family(function_, result)) continue;
-        Distribution own = Distribution::everywhere(function_.shape(result), warps);
-        for (Value member : families_.of(result).members) function_[member].distribution = own;
+        if (Families::has_family(function_, result))
+          assign(families_.of(result), Distribution::everywhere(function_.shape(result), function_.body.warps));
       }
     }
+    std::vector<Family*> pinned;
+    walk(function_.body, [&](const Op& op) {
+      if (!is_pin(op)) return;
+      assign(*pinned.emplace_back(&families_.of(op.result())),
+             Distribution::decoded(function_.shape(op.result()), op.attributes));
+    });
+    for (Family* family : pinned) spread_from(*family);
     for (Family* family : order) {
-      if (!distribution(*family)) spread_from(*family, coalesced(pattern(*family), {warps, family->span_limits}));
+      if (distribution(*family)) continue;
+      assign(*family,
+             coalesced(pattern(*family), {function_.body.warps, family->span_limits, false, function_.blocks}));
+      spread_from(*family);
     }
   }
 
  private:
+  /// A cluster pays for a large tile if nothing is rearranged, since then little passes between its blocks.
+  bool suits_cluster(const Family& largest) const {
+    bool moves_or_shares = false;
+    walk(function_.body, [&](const Op& op) {
+      bool rearranges = (op.code == Code::permute || op.code == Code::slice) && !function_[op.result()].recomputable;
+      moves_or_shares = moves_or_shares || rearranges || is_buffer(op.code);
+    });
+    return !moves_or_shares && product(shape(largest)) > block_elements;
+  }
+
+  void choose_block(const Family* largest) {
+    const Op* grid = find_grid(function_);
+    int warps = grid != nullptr ? static_cast<int>(grid->attributes[grid_threads] / warp_size) : 0;
+    int blocks = grid != nullptr ? static_cast<int>(grid->attributes[grid_blocks]) : 0;
+    if (blocks > target_.cluster_blocks) {
+      fail_at(grid->where, "this grid asks for clusters of ", blocks, " blocks, and ", target_.name, " has at most ",
+              target_.cluster_blocks);
+    }
+    bool chooses_cluster =
+        blocks == 0 && warps == 0 && target_.cluster_blocks > 1 && largest != nullptr && suits_cluster(*largest);
+    if (largest != nullptr && (chooses_cluster || blocks > 1)) {
+      ClusterShape cluster =
+          suitable_cluster(pattern(*largest), std::max(blocks, 2), blocks > 0 ? blocks : target_.cluster_blocks, warps);
+      function_.blocks = cluster.blocks;
+      warps = cluster.warps;
+    }
+    if (warps == 0) warps = largest == nullptr ? 1 : suitable_warps(pattern(*largest), largest->span_limits);
+    function_.body.warps = warps;
+  }
+
+  void assign(const Family& family, const Distribution& chosen) {
+    for (Value member : family.members) function_[member].distribution = chosen;
+  }
+
   const Shape& shape(const Family& family) const { return function_.shape(family.members[0]); }
   const std::optional<Distribution>& distribution(const Family& family) const {
     return function_[family.members[0]].distribution;
@@ -83,16 +134,16 @@ class Inference {
     return best;
   }
 
-  void spread_from(Family& seed, const Distribution& chosen) {
+  void spread_from(Family& seed) {
     // A free operation is no bargain if it piles a larger tile onto a few threads.
-    int most_registers = std::max(chosen.registers(), 16);
-    std::deque<Family*> reached;
+    int most_registers = std::max(distribution(seed)->registers(), 16);
+    std::deque<Family*> reached{&seed};
     auto reach = [&](Family& family, const std::optional<Distribution>& found) {
       if (!found || distribution(family) || found->registers() > most_registers) return;
-      for (Value member : family.members) function_[member].distribution = found;
+      assign(family, *found);
       reached.push_back(&family);
     };
-    for (reach(seed, chosen); !reached.empty(); reached.pop_front()) {
+    for (; !reached.empty(); reached.pop_front()) {
       for (const Op* link : reached.front()->links) {
         Family &operand = families_.of(link->operands[0]), &result = families_.of(link->result());
         if (const auto& known = distribution(operand)) reach(result, free_result(function_, *link, *known));
@@ -102,6 +153,7 @@ class Inference {
   }
 
   Function& function_;
+  const Target& target_;
   std::vector<Contiguity> contiguity_;
   Families families_;
 };
@@ -124,8 +176,8 @@ void check_register_budget(const Function& function, const Target& target) {
 }  // namespace
 
 void infer_layouts(Function& function, const Target& target) {
-  materialise_operands(function);
-  Inference(function).run();
+  separate_families(function);
+  Inference(function, target).run();
   check_register_budget(function, target);
 }
 

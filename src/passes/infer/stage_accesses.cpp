@@ -1,5 +1,6 @@
 #include "passes/infer/stage_accesses.h"
 
+#include <algorithm>
 #include "ir/builder.h"
 #include "passes/conversion.h"
 #include "passes/infer/coalesced.h"
@@ -71,13 +72,20 @@ void stage(Builder& builder, Op& op, const Distribution& own) {
 }  // namespace
 
 void stage_accesses(Function& function) {
+  // In a cluster, each block would need room for the whole tile.
+  if (function.blocks > 1) return;
+  std::vector<Distribution> pinned;
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::convert && !op.attributes.empty()) pinned.push_back(function.distribution(op.result()));
+  });
   std::vector<Contiguity> contiguity = analyse_contiguity(function);
   std::set<const Op*> per_thread = thread_level_ops(function);
   edit_in_place(function, [&](Builder& builder, Op& op) {
     if (op.code == Code::load || op.code == Code::store ||
         (op.code == Code::atomic && op.results.empty() && op.operands.size() == 4)) {
       Access access(op);
-      if (!per_thread.contains(&op) && function.type(access.memory).space == Space::global &&
+      bool is_pinned = std::find(pinned.begin(), pinned.end(), function.distribution(access.data)) != pinned.end();
+      if (!is_pinned && !per_thread.contains(&op) && function.type(access.memory).space == Space::global &&
           function[access.offsets].recomputable && function[access.mask].recomputable) {
         AccessPattern pattern = AccessPattern::of(function, op, contiguity);
         auto own = better_distribution(pattern, function.distribution(access.data), access.writes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/facts.h"
+#include "ir/parameters.h"
 #include "passes/lower/lowering.h"
 #include "passes/vectors.h"
 #include "support/numbers.h"
@@ -29,16 +30,21 @@ class AccessLowering {
   void run() {
     Distribution distribution = lowering_.source.distribution(access_.data);
     std::vector<int> element_of_register = collect_elements(distribution);
-    std::vector<Vector> cut_by_edge;
-    for (const Vector& vector : group_into_vectors(addresses(), max_width())) {
-      Value mask = elements_[vector[0]].mask;
-      if (std::all_of(vector.begin(), vector.end(), [&](int i) { return elements_[i].mask == mask; })) {
-        deliver(vector, issue(vector, mask));
+    std::vector<Doubtful> doubtful;
+    for (const auto& [vector, is_shifted] : find_vectors()) {
+      Values masks;
+      for (int i : vector) masks.push_back(elements_[i].mask);
+      bool is_uncut = std::count(masks.begin(), masks.end(), masks[0]) == std::ssize(masks);
+      if (is_shifted) add_room_to_shift(vector, masks);
+      Value is_whole = is_uncut && !is_shifted ? masks[0] : all_true(builder_, masks);
+      Value loaded = issue(vector, is_whole, is_shifted);
+      if (is_uncut && !is_shifted) {
+        deliver(vector, loaded);
       } else {
-        cut_by_edge.push_back(vector);
+        doubtful.push_back({vector, is_whole, loaded});
       }
     }
-    if (!cut_by_edge.empty()) issue_whole_or_singly(cut_by_edge);
+    if (!doubtful.empty()) finish_singly(doubtful);
     if (op_.results.empty()) return;
     Values registers;
     for (int i : element_of_register) {
@@ -52,11 +58,53 @@ class AccessLowering {
     Value offset, mask, data, expected;
   };
   using Vector = std::vector<int>;
+  /// A vector that an edge may cut. It has been issued for the threads in which none does.
+  struct Doubtful {
+    Vector vector;
+    Value is_whole, loaded;
+  };
+
+  Space space() const { return lowering_.source.type(access_.memory).space; }
 
   int max_width() const {
-    bool has_vectors = !access_.atomic || (access_.atomic == Atomic::add && op_.results.empty() &&
-                                           lowering_.chip.vector_atomics && (dtype_ == f32 || is_half(dtype_)));
+    bool adds_vectors = access_.atomic == Atomic::add && op_.results.empty() && space() == Space::global &&
+                        lowering_.chip.vector_atomics && (dtype_ == f32 || is_half(dtype_));
+    bool has_vectors = access_.atomic ? adds_vectors : space() <= Space::shared;
     return has_vectors ? max_vector_width(lowering_.target, memory_) : 1;
+  }
+
+  /// Each with whether it is misaligned. Small elements that nothing writes are worth two loads and a shift.
+  std::vector<std::pair<Vector, bool>> find_vectors() const {
+    std::vector<ElementAddress> places = addresses();
+    const Op* argument = lowering_.source.defined_by(access_.memory, Code::memory);
+    int full_width = vector_bytes / size_of(dtype_);
+    std::vector<std::pair<Vector, bool>> vectors;
+
+    if (argument != nullptr && full_width >= 4 && !writes_argument(lowering_.source, argument->attributes[0])) {
+      std::vector<ElementAddress> as_if_aligned = places;
+      for (ElementAddress& place : as_if_aligned) place.alignment = full_width;
+      for (const Vector& vector : group_into_vectors(as_if_aligned, full_width)) {
+        if (std::ssize(vector) < full_width || places[vector[0]].base < 0 ||
+            4 * std::min<int64_t>(places[vector[0]].alignment, max_width()) > full_width)
+          continue;
+        vectors.emplace_back(vector, true);
+        // So that they join no other vector.
+        for (int i : vector) places[i].base = -2 - i;
+      }
+    }
+    for (const Vector& vector : group_into_vectors(places, max_width())) {
+      if (places[vector[0]].base >= -1) vectors.emplace_back(vector, false);
+    }
+    return vectors;
+  }
+
+  /// The aligned vectors around a misaligned one must lie within the argument.
+  void add_room_to_shift(const Vector& vector, Values& masks) {
+    int64_t argument = lowering_.target[memory_].definition->attributes[0], width = std::ssize(vector);
+    Value offset = elements_[vector[0]].offset;
+    auto extent = [&](int side) { return builder_.make(Code::extent, {i64}, {}, {argument, side}); };
+    masks.push_back(builder_.apply(Code::less_equal, {extent(0), builder_.apply(Code::add, offset, 1 - width)}));
+    masks.push_back(builder_.apply(Code::less, {builder_.apply(Code::add, offset, 2 * width - 2), extent(1)}));
   }
 
   /// Returns each register's place in `elements_`, or -1 if it is never accessed.
@@ -64,19 +112,13 @@ class AccessLowering {
     Values offsets = lowering_.elements(access_.offsets, distribution),
            masks = lowering_.elements(access_.mask, distribution);
     Values data = access_.writes ? lowering_.elements(access_.data, distribution) : Values(offsets.size());
-    Value owns = access_.writes && !lowering_.per_thread
-                     ? builder_.apply(Code::equal, lowering_.copy_number(distribution), 0)
-                     : builder_.truth(true);
+    Value owns = access_.writes ? lowering_.owns(distribution) : builder_.truth(true);
     Values expected =
         op_.operands.size() > 4 ? lowering_.elements(op_.operands[4], distribution) : Values(offsets.size());
     std::map<std::pair<Value, Value>, int> known;
     std::vector<int> places;
     for (int index = 0; index < distribution.registers(); ++index) {
-      Value mask = builder_.both(masks[index], owns);
-      Values at = lowering_.coordinates(distribution, index);
-      for (size_t axis = 0; axis < at.size(); ++axis) {
-        mask = builder_.both(mask, builder_.apply(Code::less, at[axis], distribution.shape()[axis]));
-      }
+      Value mask = lowering_.without_padding(builder_.both(masks[index], owns), distribution, index);
       if (lowering_.target.facts(mask).max == 0) {
         places.push_back(-1);
         continue;
@@ -101,18 +143,27 @@ class AccessLowering {
   }
 
   /// One instruction. Returns what it loads.
-  Value issue(const Vector& vector, Value predicate) {
+  Value issue(const Vector& vector, Value predicate, bool is_shifted = false) {
     Value offset = elements_[vector[0]].offset;
     Sum sum = split_offset(lowering_.target, offset);
     if (!sum.base || sum.offset > max_constant_offset || sum.offset < -max_constant_offset) sum = {offset};
     if (!access_.writes) {
       Type type{stored_dtype_, vector.size() == 1 ? Shape{} : Shape{std::ssize(vector)}};
-      return builder_.append(Code::read, {memory_, sum.base, predicate}, {sum.offset, number_}, {type}).result();
+      return builder_
+          .append(is_shifted ? Code::read_shifted : Code::read, {memory_, sum.base, predicate}, {sum.offset, number_},
+                  {type})
+          .result();
     }
     Values parts;
     for (int i : vector) parts.push_back(elements_[i].data);
     Values operands{memory_, sum.base, predicate, builder_.pack(parts)};
     Shape attributes{sum.offset, number_};
+    const Op* buffer = lowering_.source.defined_by(access_.memory, Code::shared_buffer);
+    if (buffer != nullptr && static_cast<Sharing>(buffer->attributes[1]) == Sharing::mirrored) {
+      for (int rank = 0; rank < lowering_.source.blocks; ++rank)
+        builder_.append(Code::write_peer, operands, {sum.offset, number_, rank});
+      return {};
+    }
     if (Value expected = elements_[vector[0]].expected) operands.push_back(expected);
     if (access_.atomic) attributes.push_back(op_.attributes[0]);
     const Op& issued = builder_.append(access_.atomic ? Code::update : Code::write, operands, attributes,
@@ -125,25 +176,23 @@ class AccessLowering {
     for (int i = 0; i < std::ssize(vector); ++i) elements_[vector[i]].data = builder_.extract(loaded, i);
   }
 
-  Value issue_singly(const Vector& vector) {
+  Value issue_singly(const Doubtful& doubtful) {
+    Value is_cut = builder_.apply(Code::bit_not, {doubtful.is_whole});
     Values parts;
-    for (int i : vector) parts.push_back(issue({i}, elements_[i].mask));
-    return access_.writes ? Value{} : builder_.pack(parts);
+    for (int i : doubtful.vector) parts.push_back(issue({i}, builder_.both(is_cut, elements_[i].mask)));
+    return access_.writes ? Value{} : builder_.select(is_cut, builder_.pack(parts), doubtful.loaded);
   }
 
-  /// A thread that meets no edge takes its vectors whole, for one test.
-  void issue_whole_or_singly(const std::vector<Vector>& vectors) {
+  /// A thread that meets no edge skips all this, for one test.
+  void finish_singly(const std::vector<Doubtful>& vectors) {
     Values masks;
-    for (const Vector& vector : vectors) {
-      for (int i : vector) masks.push_back(elements_[i].mask);
-    }
-    Values loaded = builder_.branch(all_true(builder_, masks), [&](bool is_interior) {
+    for (const Doubtful& each : vectors) masks.push_back(each.is_whole);
+    Values loaded = builder_.branch(builder_.apply(Code::bit_not, {all_true(builder_, masks)}), [&](bool meets_edge) {
       Values packs;
-      for (const Vector& vector : vectors)
-        packs.push_back(is_interior ? issue(vector, builder_.truth(true)) : issue_singly(vector));
+      for (const Doubtful& each : vectors) packs.push_back(meets_edge ? issue_singly(each) : each.loaded);
       return access_.writes ? Values{} : packs;
     });
-    for (size_t i = 0; i < loaded.size(); ++i) deliver(vectors[i], loaded[i]);
+    for (size_t i = 0; i < loaded.size(); ++i) deliver(vectors[i].vector, loaded[i]);
   }
 
   Lowering& lowering_;

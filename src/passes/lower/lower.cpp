@@ -18,11 +18,31 @@ class Walk : Lowering {
 
   Function run() {
     lower_ops(source.body);
+    if (source.blocks > 1) await_cluster();
     remove_dead_code(target);
     return std::move(target);
   }
 
  private:
+  /// A block's shared memory exists only once it has started.
+  void await_cluster() {
+    std::vector<Op*>& ops = target.body.ops;
+    auto first_meeting = std::find_if(ops.begin(), ops.end(), [](Op* outer) {
+      bool meets = false;
+      walk({{}, {outer}, {}},
+           [&](const Op& op) { meets = meets || op.code == Code::write_peer || op.code == Code::cluster_arrive; });
+      return meets;
+    });
+    if (first_meeting == ops.end()) return;
+    ops.insert(first_meeting, &target.own({Code::cluster_wait, {}, {}, (*first_meeting)->where}));
+    ops.insert(ops.begin(), &target.own({Code::cluster_arrive, {}, {0}, ops[0]->where}));
+  }
+
+  void lower_barrier() {
+    if (source.blocks > 1) builder.append(Code::cluster_arrive, {}, {1});
+    builder.append(source.blocks > 1 ? Code::cluster_wait : Code::barrier, {});
+  }
+
   void lower_ops(const Region& region) {
     SourceLine outer = builder.where;
     for (const Op* op : region.ops) {
@@ -51,12 +71,17 @@ class Walk : Lowering {
         lower_ops(op.regions[0]);
         per_thread = false;
         return;
-      case Code::expect: builder.append(op.code, {scalar(op.operands[0])}).text = op.text; return;
+      case Code::expect:
+      case Code::print:
+      case Code::assembly: return lower_effect(*this, op);
+      case Code::last_trip: builder.append(op.code, {scalar(op.operands[0])}); return;
       case Code::shuffle:
       case Code::ballot: return lower_elementwise(op);
       case Code::loop: return lower_loop(op);
       case Code::branch: return lower_branch(op);
-      case Code::barrier: builder.append(op.code, {}); return;
+      case Code::barrier: return lower_barrier();
+      case Code::local_buffer:
+      case Code::constant_buffer:
       case Code::shared_buffer:
         return set(op.result(), builder.append(op.code, {}, op.attributes, {source.type(op.result())}).results);
       default: return set(op.result(), {builder.make(op.code, source.type(op.result()), {}, op.attributes)});
@@ -81,7 +106,7 @@ class Walk : Lowering {
   /// Blocks are numbered in one dimension, so CUDA's small limits on y and z never apply.
   void lower_grid(const Op& op) {
     Value rest = builder.make(Code::block_index, {i64}, {});
-    for (size_t i = 1; i < op.attributes.size(); ++i) {
+    for (size_t i = grid_order; i < op.attributes.size(); ++i) {
       Value extent = scalar(op.operands[op.attributes[i]]), declared = op.results[op.attributes[i]];
       // No block runs unless every extent is positive, and the last index is in range by itself.
       tighten(extent, 1, INT64_MAX);

@@ -32,28 +32,43 @@ Value Lowering::digit_of(Value number, int64_t weight, int64_t extent) {
   return builder.apply(Code::remainder, builder.apply(Code::divide, number, weight), extent);
 }
 
+std::vector<std::pair<Digit, Value>> Lowering::own_digits(const Distribution& distribution) {
+  std::vector<std::pair<Digit, Value>> found;
+  auto read = [&](const std::vector<Digit>& digits, Value number) {
+    int64_t weight = 1;
+    for (const Digit& digit : digits) {
+      found.emplace_back(digit, digit_of(number, weight, digit.extent));
+      weight *= digit.extent;
+    }
+  };
+  read(thread_digits(distribution), thread_index());
+  if (source.blocks > 1) read(distribution.digits()[Level::blocks], builder.make(Code::block_rank, {i64}, {}));
+  return found;
+}
+
 Values Lowering::coordinates(const Distribution& distribution, int index) {
   Values at;
   for (int64_t offset : distribution.coordinates({{index}})) at.push_back(builder.integer(offset));
-  int64_t weight = 1;
-  for (const Digit& digit : thread_digits(distribution)) {
-    if (!digit.copies()) {
-      Value steps = digit_of(thread_index(), weight, digit.extent);
+  for (const auto& [digit, steps] : own_digits(distribution)) {
+    if (!digit.copies())
       at[digit.axis] = builder.add(at[digit.axis], builder.apply(Code::multiply, steps, digit.stride));
-    }
-    weight *= digit.extent;
   }
   return at;
 }
 
-Value Lowering::copy_number(const Distribution& distribution) {
-  Value sum = builder.integer(0);
-  int64_t weight = 1;
-  for (const Digit& digit : thread_digits(distribution)) {
-    if (digit.copies()) sum = builder.add(sum, digit_of(thread_index(), weight, digit.extent));
-    weight *= digit.extent;
+Value Lowering::owns(const Distribution& distribution) {
+  Value copy = builder.integer(0);
+  for (const auto& [digit, steps] : own_digits(distribution)) {
+    if (digit.copies() && !per_thread) copy = builder.add(copy, steps);
   }
-  return sum;
+  return builder.apply(Code::equal, copy, 0);
+}
+
+Value Lowering::without_padding(Value mask, const Distribution& distribution, int index) {
+  Values at = coordinates(distribution, index);
+  for (size_t axis = 0; axis < at.size(); ++axis)
+    mask = builder.both(mask, builder.apply(Code::less, at[axis], distribution.shape()[axis]));
+  return mask;
 }
 
 Values Lowering::source_coordinates(const Op& movement, const Values& coordinates) {

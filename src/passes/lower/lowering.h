@@ -20,8 +20,10 @@ class Lowering {
   ir::Value thread_index() { return builder.make(ir::Code::thread_index, {i64}, {}); }
   /// Of the element in one of this thread's registers.
   ir::Values coordinates(const Distribution& distribution, int index);
-  /// The sum of this thread's copy digits: 0 if it owns the elements that it holds.
-  ir::Value copy_number(const Distribution& distribution);
+  /// Whether this thread owns the elements that it holds.
+  ir::Value owns(const Distribution& distribution);
+  /// `mask`, or false if this register holds padding.
+  ir::Value without_padding(ir::Value mask, const Distribution& distribution, int index);
   /// (`number` / `weight`) % `extent`.
   ir::Value digit_of(ir::Value number, int64_t weight, int64_t extent);
   /// `ir::source_coordinates`, at run time.
@@ -37,6 +39,8 @@ class Lowering {
   std::map<const ir::Op*, int> access_numbers;
 
  private:
+  /// Each digit of the lanes, warps and blocks, with its value in this thread.
+  std::vector<std::pair<Digit, ir::Value>> own_digits(const Distribution& distribution);
   using Computed = std::map<std::pair<ir::Value, ir::Values>, ir::Value>;
   ir::Value compute(ir::Value tile, const ir::Values& coordinates, Computed& computed);
 
@@ -47,6 +51,8 @@ void lower_access(Lowering& lowering, const ir::Op& op);
 void lower_movement(Lowering& lowering, const ir::Op& op);
 void lower_reduction(Lowering& lowering, const ir::Op& op);
 void lower_scan(Lowering& lowering, const ir::Op& op);
+/// `expect`, `print` and `assembly`, which run as often as they are written.
+void lower_effect(Lowering& lowering, const ir::Op& op);
 
 /// The conjunction of `masks`. Of several bounds on one index, only the tightest is tested.
 ir::Value all_true(ir::Builder& builder, const ir::Values& masks);

@@ -18,11 +18,13 @@ Value all_true(Builder& builder, const Values& masks) {
     if (both != nullptr) pending.insert(pending.end(), both->operands.begin(), both->operands.end());
     if (both == nullptr) terms.insert(mask);
   }
-  // For each base and bound, the term base + c < bound with the largest c.
-  std::map<std::pair<Value, Value>, std::pair<int64_t, Value>> tightest;
+  // For each base and bound: of the terms base + c < bound, the one with the largest c; of their negations, the
+  // smallest.
+  std::map<std::tuple<Value, Value, bool>, std::pair<int64_t, Value>> tightest;
   Value all = builder.truth(true);
   for (Value term : terms) {
-    const Op* less = function.defined_by(term, Code::less);
+    const Op* negation = function.defined_by(term, Code::bit_not);
+    const Op* less = function.defined_by(negation != nullptr ? negation->operands[0] : term, Code::less);
     Sum index = less != nullptr && is_signed(function.dtype(less->operands[0]))
                     ? split_offset(function, less->operands[0])
                     : Sum{};
@@ -30,8 +32,9 @@ Value all_true(Builder& builder, const Values& masks) {
       all = builder.both(all, term);
       continue;
     }
-    auto& best = tightest.try_emplace({index.base, less->operands[1]}, index.offset, term).first->second;
-    best = std::max(best, {index.offset, term});
+    std::pair candidate(negation != nullptr ? ~index.offset : index.offset, term);
+    auto& best = tightest.try_emplace({index.base, less->operands[1], negation != nullptr}, candidate).first->second;
+    best = std::max(best, candidate);
   }
   for (const auto& [key, best] : tightest) all = builder.both(all, best.second);
   return all;

@@ -1,0 +1,23 @@
+// The CUDA C++ for one operation: an expression if it has a result, else a statement without its semicolon.
+#pragma once
+
+#include "cuda/spelling.h"
+
+namespace tegula::cuda {
+
+struct Spelling {
+  const ir::Function& function;
+  const ir::Op& op;
+  /// Their names.
+  const std::vector<std::string>& operands;
+  Helpers& helpers;
+};
+
+/// Of a pure operation.
+std::string expression(const Spelling& spelling);
+/// `read_only` if the kernel never writes that memory.
+std::string access(const Spelling& spelling, bool read_only);
+/// Barriers, checks, prints and the author's PTX.
+std::string statement(const Spelling& spelling);
+
+}  // namespace tegula::cuda

@@ -1,0 +1,51 @@
+#include "cuda/operations.h"
+#include "support/text.h"
+
+namespace tegula::cuda {
+namespace {
+
+using namespace ir;
+
+std::string quoted(const std::string& text) {
+  std::string literal = "\"";
+  for (char c : text) {
+    auto code = static_cast<unsigned char>(c);
+    bool is_plain = code >= ' ' && c != '"' && c != '\\' && c != '?';
+    literal += is_plain ? cat(c) : c == '\n' ? "\\n" : cat('\\', code / 64, code / 8 % 8, code % 8);
+  }
+  return literal + '"';
+}
+
+std::string assembly(const Spelling& spelling) {
+  const auto& [function, op, operands, helpers] = spelling;
+  std::vector<std::string> bindings;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Type& type = function.type(op.operands[i]);
+    bindings.push_back(cat('"', constraint(type), "\"(", type_name(type), '(', operands[i], "))"));
+  }
+  const Type& result = function.type(op.result());
+  return cat("[&] { ", type_name(result), " r; asm volatile(", quoted(op.text), " : \"=", constraint(result),
+             "\"(r) : ", joined(bindings, ", "), " : \"memory\"); return r; }()");
+}
+
+}  // namespace
+
+std::string statement(const Spelling& spelling) {
+  const auto& [function, op, operands, helpers] = spelling;
+  switch (op.code) {
+    case Code::barrier: return "__syncthreads()";
+    case Code::cluster_arrive:
+      return volatile_ptx(cat("barrier.cluster.arrive", op.attributes[0] != 0 ? "" : ".relaxed", ".aligned"));
+    case Code::cluster_wait: return volatile_ptx("barrier.cluster.wait.aligned");
+    case Code::assembly: return assembly(spelling);
+    case Code::print:
+      return cat("if (", operands[0], ") printf(", quoted(op.text), ", ",
+                 joined({operands.begin() + 1, operands.end()}, ", "), ')');
+    case Code::expect:
+      return cat("if (!", operands[0], ") __assertfail(", quoted(op.text), ", ", quoted(op.where.file), ", ",
+                 op.where.line, ", ", quoted(function.name), ", 1)");
+    default: internal_error(cat(op.code, " has no statement"));
+  }
+}
+
+}  // namespace tegula::cuda

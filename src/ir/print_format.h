@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tegula::ir {
+
+/// Writes a line of a `print` to the standard output, as a GPU's printf would. `numbers` are its operands but the mask.
+void print_line(const Function& function, const Op& print, const std::vector<Number>& numbers);
+
+}  // namespace tegula::ir

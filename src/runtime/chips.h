@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ir/target.h"
+#include "tegula/device.h"
+
+namespace tegula::runtime {
+
+/// The device's chip, or the one that the simulator stands in for.
+ir::Target target_of(Device device);
+
+/// While one lives, its thread takes every device for this chip.
+class AssumedTarget {
+ public:
+  explicit AssumedTarget(const ir::Target& target);
+  ~AssumedTarget();
+  AssumedTarget(const AssumedTarget&) = delete;
+  AssumedTarget& operator=(const AssumedTarget&) = delete;
+
+ private:
+  ir::Target target_;
+  const ir::Target* outer_;
+};
+
+}  // namespace tegula::runtime

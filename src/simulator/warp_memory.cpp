@@ -1,0 +1,63 @@
+// A warp's reads, writes and atomic updates.
+#include <cstring>
+
+#include "simulator/counters.h"
+#include "simulator/warp.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula::simulator {
+
+using namespace ir;
+
+void Warp::access_in_lane(const Op& op, int lane, const Place& place, int64_t offset) {
+  Access parts(op);
+  Memory& memory = launch_.memory;
+  Moment now = moment(op, lane);
+  int size = bytes(parts.data), count = size / place.element_bytes;
+  Lanes* held = registers(parts.data);
+  std::array<uint64_t, 2> words{held[0][lane], size > 8 ? held[1][lane] : 0};
+  memory.check_bounds(now.event, place, offset, count);
+  if (op.code == Code::read_shifted) {
+    int64_t lead = (place.address + offset * place.element_bytes) % size / place.element_bytes;
+    memory.check_bounds(now.event, place, offset - lead, lead == 0 ? count : 2 * count);
+  } else {
+    memory.check_alignment(now.event, place, offset, size);
+  }
+  if (!parts.writes) {
+    memory.read(now, place, offset, count, words.data());
+    for (int word = 0; 8 * word < size; ++word) held[word][lane] = words[word];
+  } else if (!parts.atomic) {
+    memory.write(now, place, offset, count, words.data());
+  }
+  for (int64_t i = 0; parts.atomic && i < count; ++i) {
+    char* element = memory.update(now, place, offset + i);
+    uint64_t old = 0, value = 0, expected = op.operands.size() > 4 ? (*registers(op.operands[4]))[lane] : 0;
+    std::memcpy(&old, element, place.element_bytes);
+    std::memcpy(&value, reinterpret_cast<char*>(words.data()) + i * place.element_bytes, place.element_bytes);
+    value = updated(*parts.atomic, function_.dtype(parts.data), old, value, expected);
+    std::memcpy(element, &value, place.element_bytes);
+    if (!op.results.empty()) (*registers(op.result()))[lane] = old;
+  }
+}
+
+void Warp::access(const Op& op, LaneMask lanes) {
+  Access parts(op);
+  lanes = where_true(parts.mask, lanes);
+  for (int word = 0; !op.results.empty() && 8 * word < bytes(op.result()); ++word) registers(op.result())[word].fill(0);
+  if (lanes == 0) return;
+  if (op.code == Code::write_peer && launch_.cluster_gate.openings == 0)
+    fail_at(op.where, "block ", block(), " writes to the shared memory of a block that may not have started");
+  int rank = op.code == Code::write_peer ? static_cast<int>(op.attributes[2]) : rank_;
+  LaneAddresses addresses{};
+  for (int lane = 0; lane < warp_size; ++lane) {
+    if (!has_lane(lanes, lane)) continue;
+    Place place = launch_.memory.place_of(parts.memory, rank, first_thread_ + lane);
+    int64_t offset = signed_value((*registers(parts.offsets))[lane], function_.dtype(parts.offsets)) + op.attributes[0];
+    addresses[lane] = static_cast<int64_t>(place.address + static_cast<uint64_t>(offset) * place.element_bytes);
+    if (!launch_.dry) access_in_lane(op, lane, place, offset);
+  }
+  launch_.counts[&op] += count_request(function_.type(parts.memory).space, addresses, lanes, bytes(parts.data));
+}
+
+}  // namespace tegula::simulator
