@@ -13,7 +13,7 @@ struct GridOptions {
   /// Threads in a block: a multiple of 32, up to 1024. The compiler chooses if this is 0.
   int threads = 0;
   /// Blocks in a cluster, over which each index's tiles are spread: up to 8, from sm_90 on. If both are 0, the compiler
-  /// uses a cluster for a tile of over 16384 elements, unless the kernel slices or permutes tiles.
+  /// may use one to reduce a large tile, unless the kernel slices or permutes tiles.
   int blocks = 0;
 };
 

@@ -34,7 +34,9 @@ class Helpers {
   std::string global_load(int bytes, bool read_only);
   /// `name(pointer, predicate, bits)`.
   std::string global_store(int bytes);
-  std::string define(const std::string& name, const std::string& definition);
+  /// The 32-bit address of a pointer into shared memory, as an expression.
+ std::string shared_address(const std::string& pointer);
+std::string define(const std::string& name, const std::string& definition);
 
   std::string text() const;
 

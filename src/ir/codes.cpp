@@ -20,7 +20,7 @@ Effect effect_of(Code code) {
     case Code::write: return Effect::writes;
     case Code::grid:
     case Code::require:
-    case Code::expect:
+    case Code::expect: case Code::mbarrier_init: case Code::mbarrier_arrive: case Code::mbarrier_wait:
     case Code::last_trip:
     case Code::print:
     case Code::assembly:
@@ -47,7 +47,7 @@ std::string to_string(Code code) {
       "view scattered_view restrict atomic_view load_view store_view fill join "
       "reduce reduce_in_warp scan scan_in_warp atomic load store grid require "
       "loop branch threads last_trip expect print assembly shared_buffer local_buffer constant_buffer "
-      "barrier thread_index shuffle ballot "
+      "barrier mbarrier_init mbarrier_arrive mbarrier_wait opaque thread_index shuffle ballot "
       "block_index block_rank cluster_arrive cluster_wait pack extract round_pair "
       "read read_shifted write write_peer update ";
   static_assert(std::count(names.begin(), names.end(), ' ') == static_cast<int>(Code::update) + 1);

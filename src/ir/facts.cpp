@@ -101,7 +101,11 @@ Facts parameter_facts(const Function& function, const Op& op) {
   const AxisTraits& axis = function.signature.arguments[op.attributes[0]].axes[op.attributes[1]];
   int64_t limit = (function.signature.wide ? wide_limit : narrow_limit) - 1;
   if (op.code == Code::size) return {0, limit, -int64_t{axis.size_divisor}};
-  if (op.code == Code::extent) return {-limit, limit};
+  if (op.code == Code::extent) {
+    auto row = function.least_lengths.find(op.attributes[0]);
+    if (row == function.least_lengths.end()) return {-limit, limit};
+    return op.attributes[1] == 0 ? facts_of_constant(0) : Facts{row->second, limit};
+  }
   if (axis.stride == StrideKind::zero) return facts_of_constant(0);
   if (axis.stride == StrideKind::unit) return facts_of_constant(1);
   return {-limit, limit, -int64_t{axis.stride_divisor}};

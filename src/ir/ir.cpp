@@ -9,7 +9,7 @@ Function Function::empty_copy() const {
   Function copy(name, signature);
   copy.guards = guards;
   copy.body.warps = body.warps;
-  copy.blocks = blocks;
+  copy.blocks = blocks; copy.resident_blocks = resident_blocks; copy.least_lengths = least_lengths;
   copy.shared_bytes = shared_bytes;
   return copy;
 }
@@ -65,6 +65,11 @@ Op* find_grid(const Function& function) {
     if (op->code == Code::grid) return op;
   }
   return nullptr;
+}
+
+std::optional<Sharing> sharing_of(const Function& function, Value memory) {
+  const Op* buffer = function.defined_by(memory, Code::shared_buffer);
+  return buffer != nullptr ? std::optional(static_cast<Sharing>(buffer->attributes[1])) : std::nullopt;
 }
 
 Value stop_condition(const Op& loop) {

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <vector>
+#include <map>
 
 #include "ir/codes.h"
 #include "ir/number.h"
@@ -115,9 +116,13 @@ class Function {
   std::string name;
   Signature signature;
   std::vector<SizeGuard> guards;
+/// For each argument that is one dense row: the fewest elements that the requirements allow it.
+ std::map<int64_t, int64_t> least_lengths;
   Region body;
   /// In a cluster, over all of which its tiles are spread.
   int blocks = 1;
+/// How many blocks must fit on a multiprocessor, which bounds a thread's registers. 0 leaves that to ptxas.
+ int resident_blocks = 0;
   int64_t shared_bytes = 0;
 
  private:
@@ -135,6 +140,8 @@ std::set<const Op*> thread_level_ops(const Function& function);
 Op* find_grid(const Function& function);
 /// The parts of a `grid`'s attributes.
 inline constexpr int grid_threads = 0, grid_blocks = 1, grid_order = 2;
+/// How a memory is shared, if it is a shared buffer.
+std::optional<Sharing> sharing_of(const Function& function, Value memory);
 /// What ends a loop early, if anything does.
 Value stop_condition(const Op& loop);
 

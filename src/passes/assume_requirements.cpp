@@ -20,6 +20,10 @@ class Assumer : public Rewriter {
       if (op->code == Code::require) learn(simplified, op->operands[0], known);
     }
     for (auto [member, size] : known) known_sizes_[equal_sizes_.find(member)] = size;
+    for (int argument = 0; argument < std::ssize(function.signature.arguments); ++argument) {
+      if (function.signature.arguments[argument].rank == 1 && traits(slot(argument, 0)).stride == StrideKind::unit)
+        target.least_lengths[argument] = target.facts(size(slot(argument, 0))).min;
+    }
   }
 
  private:

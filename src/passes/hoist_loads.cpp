@@ -34,7 +34,8 @@ void hoist_in(const Function& function, Region& region) {
   for (auto position = front; position != region.ops.end(); ++position) {
     Op& op = **position;
     for (Region& inner : op.regions) hoist_in(function, inner);
-    if (effect_of(op.code) == Effect::none) continue;
+    // Where registers are rationed, a load that passes a reduction costs more than it gains.
+    if (effect_of(op.code) == Effect::none && (op.code != Code::reduce || function.resident_blocks == 0)) continue;
     int bytes = op.code == Code::load
                     ? function.distribution(op.result()).registers() * size_of(function.dtype(op.result()))
                     : 0;

@@ -55,9 +55,9 @@ class BarrierInserter {
 
  private:
   /// A `threads` region counts as one step: the barriers inside it are the author's.
-  static PendingList accesses_of(const Op& op) {
+  PendingList accesses_of(const Op& op) const {
     PendingList accesses;
-    if (is_access(op.code)) accesses.push_back({&op});
+    if (is_access(op.code) && sharing_of(function_, op.operands[0]) != Sharing::sent) accesses.push_back({&op});
     if (op.code != Code::threads) return accesses;
     walk(op.regions[0], [&](const Op& inner) {
       if (is_access(inner.code)) accesses.push_back({&inner, true});

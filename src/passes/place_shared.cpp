@@ -30,7 +30,7 @@ std::vector<Buffer> find_buffers(const Function& function) {
   });
   // The author may use a buffer across the trips of a loop.
   for (Buffer& buffer : buffers) {
-    if (static_cast<Sharing>(buffer.op->attributes[1]) == Sharing::declared)
+    if (sharing_of(function, buffer.op->result()) >= Sharing::sent)
       std::tie(buffer.first, buffer.last) = std::pair(0, time);
   }
   return buffers;

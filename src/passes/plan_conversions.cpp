@@ -26,16 +26,34 @@ Value has_source(Builder& builder, const Op& op) {
                        shape);
 }
 
-void route_through_shared(Builder& builder, Op& op, const Conversion& conversion) {
+/// An mbarrier whose one phase ends when `bytes` have arrived. It is set up at the kernel's start.
+Value expect_bytes(Builder& start, int64_t bytes) {
+  Value mbarrier = start.append(Code::shared_buffer, {}, {0, static_cast<int>(Sharing::declared)}, {{u64, {1}, Space::shared}}).result();
+  Values operands{mbarrier, start.integer(0), start.apply(Code::equal, start.make(Code::thread_index, {i64}, {}), 0)};
+  start.append(Code::mbarrier_init, operands, {1});
+  start.append(Code::mbarrier_arrive, operands, {bytes});
+  return mbarrier;
+}
+
+Value add_like(Builder& builder, Code code, const Values& operands, DType dtype, Value model) {
+  Value value = builder.append(code, operands, {}, {{dtype, builder.function.shape(model)}}).result();
+  builder.function[value].distribution = builder.function[model].distribution;
+  return value;
+}
+
+/// A cluster's barrier waits for every store and empties L1. A tile that passes only once can do without one.
+void route_through_shared(Builder& builder, Builder& start, Op& op, const Conversion& conversion) {
   Value tile = op.operands[0];
   Type type = builder.function.type(tile);
+  Sharing sharing = builder.function.blocks == 1 ? Sharing::passing : builder.depth() == 0 ? Sharing::sent : Sharing::mirrored;
+  bool widens = sharing == Sharing::sent && size_of(type.dtype) < 4;
+  if (widens) tile = add_like(builder, Code::cast, {tile}, type.dtype = is_float(type.dtype) ? f32 : i32, tile);
   int64_t elements = product(type.shape);
   // A swizzle permutes within aligned groups, so the buffer holds whole groups.
   int64_t room = round_up(elements, int64_t{1} << (conversion.swizzle.base() + conversion.swizzle.bits()));
-  Sharing sharing = builder.function.blocks > 1 ? Sharing::mirrored : Sharing::passing;
-  Value buffer =
-      builder.append(Code::shared_buffer, {}, {0, static_cast<int>(sharing)}, {{type.dtype, {room}, Space::shared}})
-          .result();
+  start.where = op.where;
+  Values mbarrier = sharing == Sharing::sent ? Values{expect_bytes(start, elements * size_of(type.dtype))} : Values{};
+  Value buffer = builder.append(Code::shared_buffer, mbarrier, {0, static_cast<int>(sharing)}, {{type.dtype, {room}, Space::shared}}).result();
   Value packed = builder.reshape(builder.iota(elements), permuted(type.shape, conversion.order));
   Value written = builder.move(Code::permute, packed, type.shape, inverse_permutation(conversion.order));
   builder.append(Code::store, {buffer, swizzled(builder, written, conversion.swizzle), builder.truth(true), tile});
@@ -43,7 +61,9 @@ void route_through_shared(Builder& builder, Op& op, const Conversion& conversion
                    ? written
                    : builder.move(op.code, written, builder.function.shape(op.result()), op.attributes);
   op.operands = {buffer, swizzled(builder, read, conversion.swizzle), has_source(builder, op)};
-  op.code = Code::load;
+  if (!mbarrier.empty()) builder.append(Code::mbarrier_wait, {mbarrier[0], builder.integer(0), builder.integer(0)});
+  if (widens) op.operands = {add_like(builder, Code::load, op.operands, type.dtype, op.result())};
+  op.code = widens ? Code::cast : Code::load;
   op.attributes = {};
 }
 
@@ -52,7 +72,9 @@ void route_through_shared(Builder& builder, Op& op, const Conversion& conversion
 std::vector<ConversionNote> plan_conversions(Function& function) {
   std::vector<ConversionNote> notes;
   std::set<const Op*> per_thread = thread_level_ops(function);
-  edit_in_place(function, [&](Builder& builder, Op& op) {
+  Region prologue;
+ Builder start(function, prologue);
+edit_in_place(function, [&](Builder& builder, Op& op) {
     bool only_owners_know = op.code == Code::atomic && !per_thread.contains(&op) && !op.results.empty() &&
                             function.distribution(op.result()).has_copies();
     if (only_owners_know) {
@@ -67,11 +89,12 @@ std::vector<ConversionNote> plan_conversions(Function& function) {
         std::string purpose = op.text.empty() ? cat("for the ", op.code) : op.text;
         notes.push_back({op.where, purpose, function.dtype(op.result()), transfer.from, transfer.to, conversion});
       }
-      if (conversion.method == Method::shared) route_through_shared(builder, op, conversion);
+      if (conversion.method == Method::shared) route_through_shared(builder, start, op, conversion);
     }
     builder.keep(op);
   });
-  return notes;
+  function.body.ops.insert(function.body.ops.begin(), prologue.ops.begin(), prologue.ops.end());
+return notes;
 }
 
 }  // namespace tegula::passes

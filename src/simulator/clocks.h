@@ -61,4 +61,20 @@ struct Gate {
   Clock gathered, released;
 };
 
+/// A phase ends when its arrivals and its bytes have all come. The copies that bring the bytes are an agent, whose time
+/// is the phase.
+struct Mbarrier {
+  void settle() {
+    if (pending > 0 || bytes != 0) return;
+    pending = arrivals;
+    gathered.raise(agent, ++phases);
+    released = gathered;
+  }
+
+  int agent, arrivals, pending;
+  int phases = 0;
+  int64_t bytes = 0;
+  Clock gathered = {}, released = {};
+};
+
 }  // namespace tegula::simulator

@@ -25,6 +25,9 @@ struct Launch {
   Gate cluster_gate;
   /// By the block's rank and the instruction, so that warps at different barriers never meet.
   std::map<std::pair<int, const ir::Op*>, Gate> barriers;
+/// By the block's rank and the address.
+ std::map<std::pair<int, int64_t>, Mbarrier> mbarriers;
+ int agents = 0;
 };
 
 class Warp {
@@ -49,6 +52,7 @@ class Warp {
 
   Lanes* registers(ir::Value value) { return &registers_[launch_.slots[value.id]]; }
   int bytes(ir::Value value) const;
+ int64_t integer(ir::Value value, int lane) { return signed_value((*registers(value))[lane], function_.dtype(value)); }
   LaneMask where_true(ir::Value condition, LaneMask among);
   void assign(ir::Value target, ir::Value source, LaneMask lanes);
 
@@ -63,6 +67,11 @@ class Warp {
   /// Does `op` if it is about waiting. Returns false if it must be tried again.
   bool passes(const ir::Op& op, LaneMask lanes);
   void join_lanes();
+  /// Element `index` of a buffer, in the block with this rank.
+  Mbarrier& mbarrier(const ir::Op& user, ir::Value buffer, int64_t index, int rank);
+  void signal(const ir::Op& op, LaneMask lanes);
+  /// An access by a copy that reports `bytes` to `mbarrier`.
+  Moment delivery(const ir::Op& op, int lane, Mbarrier& mbarrier, int64_t bytes);
   void arrive(Gate& gate, int warps, bool publishes);
   bool is_let_through(const Gate& gate);
 

@@ -15,6 +15,7 @@ void Warp::access_in_lane(const Op& op, int lane, const Place& place, int64_t of
   Memory& memory = launch_.memory;
   Moment now = moment(op, lane);
   int size = bytes(parts.data), count = size / place.element_bytes;
+ if (op.code == Code::write_peer && op.operands.size() > 4) now = delivery(op, lane, mbarrier(op, op.operands[4], 0, place.number), size);
   Lanes* held = registers(parts.data);
   std::array<uint64_t, 2> words{held[0][lane], size > 8 ? held[1][lane] : 0};
   memory.check_bounds(now.event, place, offset, count);
@@ -53,7 +54,7 @@ void Warp::access(const Op& op, LaneMask lanes) {
   for (int lane = 0; lane < warp_size; ++lane) {
     if (!has_lane(lanes, lane)) continue;
     Place place = launch_.memory.place_of(parts.memory, rank, first_thread_ + lane);
-    int64_t offset = signed_value((*registers(parts.offsets))[lane], function_.dtype(parts.offsets)) + op.attributes[0];
+    int64_t offset = integer(parts.offsets, lane) + op.attributes[0];
     addresses[lane] = static_cast<int64_t>(place.address + static_cast<uint64_t>(offset) * place.element_bytes);
     if (!launch_.dry) access_in_lane(op, lane, place, offset);
   }

@@ -1,5 +1,6 @@
 // The instructions at which a warp waits, and what it learns from them.
 #include "simulator/warp.h"
+#include "support/text.h"
 
 namespace tegula::simulator {
 
@@ -20,6 +21,41 @@ bool Warp::is_let_through(const Gate& gate) {
   return true;
 }
 
+Mbarrier& Warp::mbarrier(const Op& user, Value buffer, int64_t index, int rank) {
+  Place place = launch_.memory.place_of(buffer, rank, 0);
+  launch_.memory.check_bounds(moment(user, 0).event, place, index, 1);
+  std::pair key(rank, place.address + index * place.element_bytes);
+  if (user.code == Code::mbarrier_init) {
+    auto arrivals = static_cast<int>(user.attributes[0]);
+    launch_.mbarriers.insert_or_assign(key, Mbarrier{launch_.agents++, arrivals, arrivals});
+  }
+  auto found = launch_.mbarriers.find(key);
+  if (found == launch_.mbarriers.end()) fail_at(user.where, "block ", block(), " uses an mbarrier that is not initialised");
+  return found->second;
+}
+
+void Warp::signal(const Op& op, LaneMask lanes) {
+  lanes = where_true(op.operands[2], lanes);
+  for (int lane = 0; lane < warp_size; ++lane) {
+    if (!has_lane(lanes, lane)) continue;
+    Mbarrier& target = mbarrier(op, op.operands[0], integer(op.operands[1], lane), rank_);
+    if (op.code == Code::mbarrier_init) continue;
+    if (--target.pending < 0) fail_at(op.where, "block ", block(), " arrives at an mbarrier too often");
+    target.bytes += op.attributes[0];
+    target.gathered.join(clock_);
+    target.settle();
+  }
+}
+
+Moment Warp::delivery(const Op& op, int lane, Mbarrier& mbarrier, int64_t bytes) {
+  Moment now = moment(op, lane);
+  now.event.agent = mbarrier.agent;
+  now.event.time = mbarrier.phases + 1;
+  mbarrier.bytes -= bytes;
+  mbarrier.settle();
+  return now;
+}
+
 bool Warp::passes(const Op& op, LaneMask lanes) {
   switch (op.code) {
     case Code::barrier: {
@@ -33,7 +69,14 @@ bool Warp::passes(const Op& op, LaneMask lanes) {
       arrive(launch_.cluster_gate, function_.body.warps * function_.blocks, op.attributes[0] != 0);
       return true;
     case Code::cluster_wait: return is_let_through(launch_.cluster_gate);
-    default: return true;
+    case Code::mbarrier_wait: {
+      int lane = std::countr_zero(lanes);
+      const Mbarrier& awaited = mbarrier(op, op.operands[0], integer(op.operands[1], lane), rank_);
+      if (awaited.phases % 2 == integer(op.operands[2], lane) && !launch_.dry) return false;
+      clock_.join(awaited.released);
+      return true;
+    }
+default: return true;
   }
 }
 

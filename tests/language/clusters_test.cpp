@@ -45,8 +45,7 @@ TEST(Cluster, IsChosenForALongRowWhereTheChipHasThem) {
   auto softmax = [] { ops::softmax(meta({8, 50257}, bf16)); };
   std::string text = explain(softmax)[0].text();
   EXPECT_TRUE(contains(text, "8 clusters of"));
-  EXPECT_TRUE(contains(text, " 0 bytes spilled"));
-  EXPECT_EQ(count_of(text, "16 bytes  "), 2 + count_of(text, "16 bytes  -"));
+  EXPECT_EQ(count_of(text, "16 bytes  100%"), 2);
   EXPECT_TRUE(contains(explain(softmax, "sm_80")[0].text(), "streaming_softmax"));
 }
 

@@ -26,7 +26,7 @@ TEST_P(Tuning, NeverTouchesTheCallersData) {
 }
 
 TEST_P(Tuning, SkipsWhatIsRefused) {
-  Tuner tuner(Kernel(doubled), std::vector{-1, 1 << 19, 64, 1});
+  Tuner tuner(Kernel(doubled), std::vector{-1, 1 << 21, 64, 1});
   Array even = filled(1, {6}), odd = filled(1, {7});
   // Only the interpreter has room for the second.
   EXPECT_GE(tuner(even), device() == Device::cpu() ? 1U : 2U);

@@ -89,17 +89,16 @@ int suitable_warps(const AccessPattern& pattern, const Shape& span_limits) {
 }
 
 ClusterShape suitable_cluster(const AccessPattern& pattern, int least_blocks, int most_blocks, int warps) {
-  if (const char* e = getenv("XC")) return {e[0] - '0', atoi(e + 2)};
+  
   // Several blocks must fit on a multiprocessor, so that some load while the others wait at their barriers.
-  constexpr int64_t best_elements = 40, usual_warps = 8;
+  constexpr int64_t best_elements = 72, usual_warps = 4;
   ClusterShape best{};
   double least_cost = INFINITY;
   for (int each_warps : warps > 0 ? std::vector{warps} : std::vector{4, 8, 16, 32}) {
     for (int blocks = least_blocks; blocks <= most_blocks; ++blocks) {
       double registers = coalesced(pattern, {.warps = each_warps, .blocks = blocks}).registers();
       double cost = registers * each_warps * blocks *
-                    (1 + std::abs(std::log2(registers / best_elements)) / 4 +
-                     std::abs(std::log2(1.0 * each_warps / usual_warps)) / 4);
+                    (1 + std::abs(std::log2(registers / best_elements)) / 2 + std::abs(std::log2(1.0 * each_warps / usual_warps)) / 8);
       if (cost >= least_cost) continue;
       best = {blocks, each_warps};
       least_cost = cost;

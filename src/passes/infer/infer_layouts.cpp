@@ -16,8 +16,8 @@ namespace {
 using namespace ir;
 using Family = Families::Family;
 
-/// The most elements that are worth keeping in one block, when they could be spread over a cluster.
-constexpr int64_t block_elements = 16384;
+/// A reduced tile of more elements than this has its registers rationed, and may be spread over a cluster.
+constexpr int64_t block_elements = 4096;
 
 bool is_pin(const Op& op) { return op.code == Code::convert && !op.attributes.empty(); }
 
@@ -79,7 +79,9 @@ class Inference {
       bool rearranges = (op.code == Code::permute || op.code == Code::slice) && !function_[op.result()].recomputable;
       moves_or_shares = moves_or_shares || rearranges || is_buffer(op.code);
     });
-    return !moves_or_shares && product(shape(largest)) > block_elements;
+    bool reduces = false;
+ walk(function_.body, [&](const Op& op) { reduces = reduces || op.code == Code::reduce; });
+ return reduces && !moves_or_shares && product(shape(largest)) > block_elements;
   }
 
   void choose_block(const Family* largest) {
@@ -91,11 +93,12 @@ class Inference {
               target_.cluster_blocks);
     }
     bool chooses_cluster =
-        blocks == 0 && warps == 0 && target_.cluster_blocks > 1 && largest != nullptr && suits_cluster(*largest);
+        blocks == 0 && warps == 0 && largest != nullptr && suits_cluster(*largest);
     if (largest != nullptr && (chooses_cluster || blocks > 1)) {
       ClusterShape cluster =
-          suitable_cluster(pattern(*largest), std::max(blocks, 2), blocks > 0 ? blocks : target_.cluster_blocks, warps);
+          suitable_cluster(pattern(*largest), std::max(blocks, 1), blocks > 0 ? blocks : target_.cluster_blocks, warps);
       function_.blocks = cluster.blocks;
+ function_.resident_blocks = 1;
       warps = cluster.warps;
     }
     if (warps == 0) warps = largest == nullptr ? 1 : suitable_warps(pattern(*largest), largest->span_limits);

@@ -72,8 +72,8 @@ void stage(Builder& builder, Op& op, const Distribution& own) {
 }  // namespace
 
 void stage_accesses(Function& function) {
-  // In a cluster, each block would need room for the whole tile.
-  if (function.blocks > 1) return;
+  // Such a tile is too large to pass through shared memory.
+  if (function.resident_blocks > 0) return;
   std::vector<Distribution> pinned;
   walk(function.body, [&](const Op& op) {
     if (op.code == Code::convert && !op.attributes.empty()) pinned.push_back(function.distribution(op.result()));

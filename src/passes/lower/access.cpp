@@ -31,20 +31,30 @@ class AccessLowering {
     Distribution distribution = lowering_.source.distribution(access_.data);
     std::vector<int> element_of_register = collect_elements(distribution);
     std::vector<Doubtful> doubtful;
+ std::vector<std::pair<Vector, Value>> uncut_stores;
     for (const auto& [vector, is_shifted] : find_vectors()) {
       Values masks;
       for (int i : vector) masks.push_back(elements_[i].mask);
       bool is_uncut = std::count(masks.begin(), masks.end(), masks[0]) == std::ssize(masks);
       if (is_shifted) add_room_to_shift(vector, masks);
       Value is_whole = is_uncut && !is_shifted ? masks[0] : all_true(builder_, masks);
-      Value loaded = issue(vector, is_whole, is_shifted);
+      if (op_.results.empty() && is_uncut) {
+        uncut_stores.emplace_back(vector, is_whole);
+        continue;
+      }
+Value loaded = issue(vector, is_whole, is_shifted);
       if (is_uncut && !is_shifted) {
         deliver(vector, loaded);
+      } else if (is_shifted) {
+        // On its own, so that it can move to where it is used.
+        finish_singly({{vector, is_whole, loaded}});
       } else {
         doubtful.push_back({vector, is_whole, loaded});
       }
     }
     if (!doubtful.empty()) finish_singly(doubtful);
+// After the branch, or ptxas sinks them past it and keeps their operands waiting.
+ for (const auto& [vector, mask] : uncut_stores) issue(vector, mask);
     if (op_.results.empty()) return;
     Values registers;
     for (int i : element_of_register) {
@@ -69,7 +79,8 @@ class AccessLowering {
   int max_width() const {
     bool adds_vectors = access_.atomic == Atomic::add && op_.results.empty() && space() == Space::global &&
                         lowering_.chip.vector_atomics && (dtype_ == f32 || is_half(dtype_));
-    bool has_vectors = access_.atomic ? adds_vectors : space() <= Space::shared;
+    if (access_.writes && sharing_of(lowering_.source, access_.memory) == Sharing::sent) return 1;
+bool has_vectors = access_.atomic ? adds_vectors : space() <= Space::shared;
     return has_vectors ? max_vector_width(lowering_.target, memory_) : 1;
   }
 
@@ -158,8 +169,9 @@ class AccessLowering {
     for (int i : vector) parts.push_back(elements_[i].data);
     Values operands{memory_, sum.base, predicate, builder_.pack(parts)};
     Shape attributes{sum.offset, number_};
-    const Op* buffer = lowering_.source.defined_by(access_.memory, Code::shared_buffer);
-    if (buffer != nullptr && static_cast<Sharing>(buffer->attributes[1]) == Sharing::mirrored) {
+    std::optional<Sharing> sharing = sharing_of(lowering_.source, access_.memory);
+    if (sharing == Sharing::sent) operands.push_back(lowering_.target[memory_].definition->operands[0]);
+    if (sharing == Sharing::sent || sharing == Sharing::mirrored) {
       for (int rank = 0; rank < lowering_.source.blocks; ++rank)
         builder_.append(Code::write_peer, operands, {sum.offset, number_, rank});
       return {};

@@ -35,7 +35,8 @@ class Walk : Lowering {
     });
     if (first_meeting == ops.end()) return;
     ops.insert(first_meeting, &target.own({Code::cluster_wait, {}, {}, (*first_meeting)->where}));
-    ops.insert(ops.begin(), &target.own({Code::cluster_arrive, {}, {0}, ops[0]->where}));
+    auto last_init = std::find_if(ops.rbegin(), ops.rend(), [](Op* op) { return op->code == Code::mbarrier_init; });
+ ops.insert(last_init.base(), &target.own({Code::cluster_arrive, {}, {0}, ops[0]->where}));
   }
 
   void lower_barrier() {
@@ -74,18 +75,25 @@ class Walk : Lowering {
       case Code::expect:
       case Code::print:
       case Code::assembly: return lower_effect(*this, op);
-      case Code::last_trip: builder.append(op.code, {scalar(op.operands[0])}); return;
-      case Code::shuffle:
+      case Code::opaque: return lower_opaque(op);
+case Code::shuffle:
       case Code::ballot: return lower_elementwise(op);
       case Code::loop: return lower_loop(op);
       case Code::branch: return lower_branch(op);
       case Code::barrier: return lower_barrier();
-      case Code::local_buffer:
-      case Code::constant_buffer:
-      case Code::shared_buffer:
-        return set(op.result(), builder.append(op.code, {}, op.attributes, {source.type(op.result())}).results);
-      default: return set(op.result(), {builder.make(op.code, source.type(op.result()), {}, op.attributes)});
+      default: break;
     }
+    Values operands;
+    for (Value operand : op.operands) operands.push_back(scalar(operand));
+    if (effect_of(op.code) == Effect::none) return set(op.result(), {builder.make(op.code, source.type(op.result()), operands, op.attributes)});
+    if (op.results.empty()) return void(builder.append(op.code, operands, op.attributes));
+    set(op.result(), builder.append(op.code, operands, op.attributes, {source.type(op.result())}).results);
+  }
+
+  void lower_opaque(const Op& op) {
+    Values words = flatten(op.operands, op.results);
+    for (Value& word : words) word = builder.intern(op.code, target.type(word), {word}, op.attributes);
+    unflatten(op.results, words.begin());
   }
 
   void lower_elementwise(const Op& op) {

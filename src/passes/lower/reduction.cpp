@@ -57,7 +57,14 @@ class ReductionLowering {
     return rows;
   }
 
-  Value tree(Values values) {
+  /// Short chains come first, since a chain of sums fuses with the products that it adds.
+  Value tree(const Values& leaves) {
+    constexpr size_t chain_length = 8;
+    Values values;
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      if (i % chain_length == 0) values.push_back(leaves[i]);
+      if (i % chain_length != 0) values.back() = builder_.apply(combiner_, {values.back(), leaves[i]});
+    }
     while (values.size() > 1) {
       Values halved;
       for (size_t i = 0; i + 1 < values.size(); i += 2)
