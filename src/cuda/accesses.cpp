@@ -24,17 +24,19 @@ std::string send(const Spelling& spelling, const std::string& address) {
     return cat("\"r\"(peer_address(", spelling.helpers.shared_address(pointer), ", ", spelling.op.attributes[2], "))");
   };
   const Type& type = function.type(op.operands[3]);
-  return volatile_ptx(cat("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b", 8 * bytes_of(type), " [%0], %1, [%2]"),
-                      {remote(address), cat('"', constraint(type), "\"(", operands[3], ')'), remote(operands[4])});
+  return volatile_ptx(
+      cat("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b", 8 * bytes_of(type), " [%0], %1, [%2]"),
+      {remote(address), cat('"', constraint(type), "\"(", operands[3], ')'), remote(operands[4])});
 }
 
 /// Loads a whole number of vectors apart share their address arithmetic.
 std::string shifted_load_helper(Helpers& helpers) {
-  helpers.global_load(vector_bytes, true);
+  // Not .nc, or ptxas lifts many of these above the stores, and spills.
+  helpers.global_load(vector_bytes, false);
   return helpers.define("load16_shifted", R"(uint4 load16_shifted(const void* p, int vectors_on, bool on) {
   u32 lead = u32(u64(p)) & 15;
-  uint4 a = load16_nc((const uint4*)(u64(p) & ~15ull) + vectors_on, on);
-  uint4 b = load16_nc((const uint4*)(u64(p) + 15 & ~15ull) + vectors_on, on);
+  uint4 a = load16((const uint4*)(u64(p) & ~15ull) + vectors_on, on);
+  uint4 b = load16((const uint4*)(u64(p) + 15 & ~15ull) + vectors_on, on);
   if (lead & 8) a = {a.z, a.w, b.x, b.y}, b.x = b.z, b.y = b.w;
   if (lead & 4) a = {a.y, a.z, a.w, b.x}, b.x = b.y;
   return {__funnelshift_r(a.x, a.y, 8 * lead), __funnelshift_r(a.y, a.z, 8 * lead),
@@ -55,7 +57,8 @@ std::string global_access(const Spelling& spelling, const std::string& address, 
   }
   if (op.code == Code::read_shifted) {
     int64_t offset = op.attributes[0], width = type.shape[0];
-    return cat(shifted_load_helper(helpers), '(', operands[0], " + ", operands[1], " + ", floor_mod(offset, width), ", ", floor_div(offset, width), ", ", operands[2], ')');
+    return cat(shifted_load_helper(helpers), '(', operands[0], " + ", operands[1], " + ", floor_mod(offset, width),
+               ", ", floor_div(offset, width), ", ", operands[2], ')');
   }
   std::string bits = cat(helpers.global_load(bytes, read_only), '(', address, ", ", operands[2], ')');
   if (is_split)
@@ -72,8 +75,9 @@ std::string access(const Spelling& spelling, bool read_only) {
   bool is_global = function.type(parts.memory).space == Space::global;
   std::string address = cat(operands[0], " + ", operands[1], op.attributes[0] != 0 ? cat(" + ", op.attributes[0]) : "");
   if (is_global && !parts.atomic) return global_access(spelling, address, read_only);
-  if (op.code == Code::write_peer && operands.size() > 4) return cat("if (", operands[2], ") ", send(spelling, address));
-if (op.code == Code::write_peer) address = cat(peer_helper(helpers), '(', address, ", ", op.attributes[2], ')');
+  if (op.code == Code::write_peer && operands.size() > 4)
+    return cat("if (", operands[2], ") ", send(spelling, address));
+  if (op.code == Code::write_peer) address = cat(peer_helper(helpers), '(', address, ", ", op.attributes[2], ')');
   std::string text = cat("*(", type_name(type), "*)(", address, ')', parts.writes ? " = " + operands[3] : "");
   if (parts.atomic) {
     text = cat(atomic_helper(helpers, {*parts.atomic, type, !op.results.empty(), is_global}), '(', address, ", ",

@@ -28,7 +28,7 @@ int most_bytes_loaded(const Function& function, const Region& region) {
 /// Asking for just one block on each multiprocessor stops that.
 std::string launch_bounds(const Function& function) {
   constexpr int bytes_that_fit = 80;
- if (function.resident_blocks > 0) return cat(function.threads(), ", ", function.resident_blocks);
+  if (function.resident_blocks > 0) return cat(function.threads(), ", ", function.resident_blocks);
   return cat(function.threads(), most_bytes_loaded(function, function.body) > bytes_that_fit ? ", 1" : "");
 }
 

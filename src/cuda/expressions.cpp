@@ -49,7 +49,7 @@ class Expression {
       case Code::bitcast: return from_bits(to_bits(a_, from_), type_.dtype);
       // ptxas sees through an empty asm, but cannot know that this is 0.
       case Code::opaque: return cat(a_, " ^ (gridDim.z - 1) * ", op_.attributes[0]);
-case Code::pack: return pack();
+      case Code::pack: return pack();
       case Code::extract: return extract();
       case Code::round_pair: return cat(instruction(cat("cvt.rn.", type_.dtype, "x2.f32")), '(', b_, ", ", a_, ')');
       case Code::ballot: return cat("__ballot_sync(0xffffffff, ", a_, ')');

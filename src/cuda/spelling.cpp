@@ -103,7 +103,8 @@ std::string Helpers::define(const std::string& name, const std::string& definiti
 }
 
 std::string Helpers::shared_address(const std::string& pointer) {
-  return cat(define("address", "u32 address(const void* p) { return u32(__cvta_generic_to_shared(p)); }"), '(', pointer, ')');
+  return cat(define("address", "u32 address(const void* p) { return u32(__cvta_generic_to_shared(p)); }"), '(', pointer,
+             ')');
 }
 
 std::string Helpers::instruction(const std::string& opcode, const ir::Type& result,

@@ -35,8 +35,8 @@ class Helpers {
   /// `name(pointer, predicate, bits)`.
   std::string global_store(int bytes);
   /// The 32-bit address of a pointer into shared memory, as an expression.
- std::string shared_address(const std::string& pointer);
-std::string define(const std::string& name, const std::string& definition);
+  std::string shared_address(const std::string& pointer);
+  std::string define(const std::string& name, const std::string& definition);
 
   std::string text() const;
 

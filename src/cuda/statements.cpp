@@ -32,11 +32,14 @@ std::string mbarrier(const Spelling& spelling) {
   const auto& [function, op, operands, helpers] = spelling;
   std::string address = cat("\"r\"(", helpers.shared_address(cat(operands[0], " + ", operands[1])), ')');
   if (op.code == Code::mbarrier_wait) {
-    return cat("asm volatile(\"{ .reg .pred p; RETRY: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra RETRY; }\" :: ",
-               address, ", \"r\"(int(", operands[2], ")) : \"memory\")");
+    return cat(
+        "asm volatile(\"{ .reg .pred p; RETRY: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra RETRY; "
+        "}\" :: ",
+        address, ", \"r\"(int(", operands[2], ")) : \"memory\")");
   }
   int64_t count = op.attributes[0];
-  std::string instruction = op.code == Code::mbarrier_init ? cat("mbarrier.init.shared::cta.b64 [%0], ", count, "; fence.mbarrier_init.release.cluster")
+  std::string instruction = op.code == Code::mbarrier_init ? cat("mbarrier.init.shared::cta.b64 [%0], ", count,
+                                                                 "; fence.mbarrier_init.release.cluster")
                             : count > 0 ? cat("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], ", count)
                                         : "mbarrier.arrive.shared::cta.b64 _, [%0]";
   return cat("if (", operands[2], ") ", volatile_ptx(instruction, {address}));
@@ -51,8 +54,10 @@ std::string statement(const Spelling& spelling) {
     case Code::cluster_arrive:
       return volatile_ptx(cat("barrier.cluster.arrive", op.attributes[0] != 0 ? "" : ".relaxed", ".aligned"));
     case Code::cluster_wait: return volatile_ptx("barrier.cluster.wait.aligned");
-    case Code::mbarrier_init: case Code::mbarrier_arrive: case Code::mbarrier_wait: return mbarrier(spelling);
-case Code::assembly: return assembly(spelling);
+    case Code::mbarrier_init:
+    case Code::mbarrier_arrive:
+    case Code::mbarrier_wait: return mbarrier(spelling);
+    case Code::assembly: return assembly(spelling);
     case Code::print:
       return cat("if (", operands[0], ") printf(", quoted(op.text), ", ",
                  joined({operands.begin() + 1, operands.end()}, ", "), ')');

@@ -20,7 +20,10 @@ Effect effect_of(Code code) {
     case Code::write: return Effect::writes;
     case Code::grid:
     case Code::require:
-    case Code::expect: case Code::mbarrier_init: case Code::mbarrier_arrive: case Code::mbarrier_wait:
+    case Code::expect:
+    case Code::mbarrier_init:
+    case Code::mbarrier_arrive:
+    case Code::mbarrier_wait:
     case Code::last_trip:
     case Code::print:
     case Code::assembly:

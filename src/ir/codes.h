@@ -94,7 +94,7 @@ enum class Code : uint8_t {
   expect,           // (condition) [1 if a GPU checks it too]: the checking devices report it if it is false
   print,            // (mask, numbers): a line for each element, from the format in `text`
   assembly,         // (operands): the PTX in `text`, for each element
-  shared_buffer,  // (the mbarrier of one that is sent) [byte offset, Sharing]
+  shared_buffer,    // (the mbarrier of one that is sent) [byte offset, Sharing]
   local_buffer,     // an array for each thread
   constant_buffer,  // [each element's bits]
   barrier,
@@ -117,7 +117,7 @@ enum class Code : uint8_t {
   read,        // (memory, offset, predicate) [added to the offset, which tile access it is part of] -> a pack, or zeros
   read_shifted,  // the same at any alignment, from the two aligned vectors that cover it
   write,         // (memory, offset, predicate, value) [the same]
-  write_peer,  // (the same, then an mbarrier, if any) [the same, then a block's rank], in that block's shared memory
+  write_peer,    // (the same, then an mbarrier, if any) [the same, then a block's rank], in that block's shared memory
   update,  // (memory, offset, predicate, value, expected) [the same, then Atomic] -> the old value, if it is wanted
 };
 
@@ -128,7 +128,7 @@ enum class Sharing : uint8_t {
   mirrored,
   /// Mirrored and written once, by stores that count on an mbarrier. It lives throughout.
   sent,
-/// The author's, or mbarriers. It lives throughout.
+  /// The author's, or mbarriers. It lives throughout.
   declared,
 };
 

@@ -9,7 +9,9 @@ Function Function::empty_copy() const {
   Function copy(name, signature);
   copy.guards = guards;
   copy.body.warps = body.warps;
-  copy.blocks = blocks; copy.resident_blocks = resident_blocks; copy.least_lengths = least_lengths;
+  copy.blocks = blocks;
+  copy.resident_blocks = resident_blocks;
+  copy.least_lengths = least_lengths;
   copy.shared_bytes = shared_bytes;
   return copy;
 }

@@ -3,11 +3,11 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
-#include <map>
 
 #include "ir/codes.h"
 #include "ir/number.h"
@@ -116,13 +116,13 @@ class Function {
   std::string name;
   Signature signature;
   std::vector<SizeGuard> guards;
-/// For each argument that is one dense row: the fewest elements that the requirements allow it.
- std::map<int64_t, int64_t> least_lengths;
+  /// For each argument that is one dense row: the fewest elements that the requirements allow it.
+  std::map<int64_t, int64_t> least_lengths;
   Region body;
   /// In a cluster, over all of which its tiles are spread.
   int blocks = 1;
-/// How many blocks must fit on a multiprocessor, which bounds a thread's registers. 0 leaves that to ptxas.
- int resident_blocks = 0;
+  /// How many blocks must fit on a multiprocessor, which bounds a thread's registers. 0 leaves that to ptxas.
+  int resident_blocks = 0;
   int64_t shared_bytes = 0;
 
  private:

@@ -14,8 +14,8 @@
 #include "passes/order_grid.h"
 #include "passes/place_shared.h"
 #include "passes/resolve_edges.h"
-#include "passes/split_reductions.h"
 #include "passes/spare_registers.h"
+#include "passes/split_reductions.h"
 
 namespace tegula::passes {
 
@@ -45,7 +45,7 @@ Compiled compile(const Function& masked, const ir::Target& target) {
   verify(tiles, Stage::distributed);
 
   hoist_loads(tiles);
- spare_registers(tiles, target);
+  spare_registers(tiles, target);
   split_reductions(tiles);
   std::vector<ConversionNote> conversions = plan_conversions(tiles);
   place_shared(tiles, target);
@@ -55,7 +55,7 @@ Compiled compile(const Function& masked, const ir::Target& target) {
   Function lowered = lower(tiles, target);
   verify(lowered, Stage::threads);
   Function threads = narrow_integers(lowered);
- finish_vector_by_vector(threads);
+  finish_vector_by_vector(threads);
   verify(threads, Stage::threads);
   return {std::move(tiles), std::move(threads), std::move(conversions)};
 }

@@ -28,7 +28,9 @@ Value has_source(Builder& builder, const Op& op) {
 
 /// An mbarrier whose one phase ends when `bytes` have arrived. It is set up at the kernel's start.
 Value expect_bytes(Builder& start, int64_t bytes) {
-  Value mbarrier = start.append(Code::shared_buffer, {}, {0, static_cast<int>(Sharing::declared)}, {{u64, {1}, Space::shared}}).result();
+  Value mbarrier =
+      start.append(Code::shared_buffer, {}, {0, static_cast<int>(Sharing::declared)}, {{u64, {1}, Space::shared}})
+          .result();
   Values operands{mbarrier, start.integer(0), start.apply(Code::equal, start.make(Code::thread_index, {i64}, {}), 0)};
   start.append(Code::mbarrier_init, operands, {1});
   start.append(Code::mbarrier_arrive, operands, {bytes});
@@ -45,7 +47,9 @@ Value add_like(Builder& builder, Code code, const Values& operands, DType dtype,
 void route_through_shared(Builder& builder, Builder& start, Op& op, const Conversion& conversion) {
   Value tile = op.operands[0];
   Type type = builder.function.type(tile);
-  Sharing sharing = builder.function.blocks == 1 ? Sharing::passing : builder.depth() == 0 ? Sharing::sent : Sharing::mirrored;
+  Sharing sharing = builder.function.blocks == 1 ? Sharing::passing
+                    : builder.depth() == 0       ? Sharing::sent
+                                                 : Sharing::mirrored;
   bool widens = sharing == Sharing::sent && size_of(type.dtype) < 4;
   if (widens) tile = add_like(builder, Code::cast, {tile}, type.dtype = is_float(type.dtype) ? f32 : i32, tile);
   int64_t elements = product(type.shape);
@@ -53,7 +57,10 @@ void route_through_shared(Builder& builder, Builder& start, Op& op, const Conver
   int64_t room = round_up(elements, int64_t{1} << (conversion.swizzle.base() + conversion.swizzle.bits()));
   start.where = op.where;
   Values mbarrier = sharing == Sharing::sent ? Values{expect_bytes(start, elements * size_of(type.dtype))} : Values{};
-  Value buffer = builder.append(Code::shared_buffer, mbarrier, {0, static_cast<int>(sharing)}, {{type.dtype, {room}, Space::shared}}).result();
+  Value buffer =
+      builder
+          .append(Code::shared_buffer, mbarrier, {0, static_cast<int>(sharing)}, {{type.dtype, {room}, Space::shared}})
+          .result();
   Value packed = builder.reshape(builder.iota(elements), permuted(type.shape, conversion.order));
   Value written = builder.move(Code::permute, packed, type.shape, inverse_permutation(conversion.order));
   builder.append(Code::store, {buffer, swizzled(builder, written, conversion.swizzle), builder.truth(true), tile});
@@ -73,8 +80,8 @@ std::vector<ConversionNote> plan_conversions(Function& function) {
   std::vector<ConversionNote> notes;
   std::set<const Op*> per_thread = thread_level_ops(function);
   Region prologue;
- Builder start(function, prologue);
-edit_in_place(function, [&](Builder& builder, Op& op) {
+  Builder start(function, prologue);
+  edit_in_place(function, [&](Builder& builder, Op& op) {
     bool only_owners_know = op.code == Code::atomic && !per_thread.contains(&op) && !op.results.empty() &&
                             function.distribution(op.result()).has_copies();
     if (only_owners_know) {
@@ -94,7 +101,7 @@ edit_in_place(function, [&](Builder& builder, Op& op) {
     builder.keep(op);
   });
   function.body.ops.insert(function.body.ops.begin(), prologue.ops.begin(), prologue.ops.end());
-return notes;
+  return notes;
 }
 
 }  // namespace tegula::passes

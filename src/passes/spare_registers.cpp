@@ -28,14 +28,17 @@ class Sparer {
     int64_t most = 0;
     for (const auto& [stage, values] : held_) {
       int64_t words = 0;
-      for (Value value : values) words += function_.distribution(value).registers() * size_of(function_.dtype(value)) / 4;
+      for (Value value : values)
+        words += function_.distribution(value).registers() * size_of(function_.dtype(value)) / 4;
       most = std::max(most, words);
     }
     return most;
   }
 
  private:
-  bool is_small(Value value) const { return function_[value].recomputable || function_.defined_by(value, Code::broadcast) != nullptr; }
+  bool is_small(Value value) const {
+    return function_[value].recomputable || function_.defined_by(value, Code::broadcast) != nullptr;
+  }
 
   /// The operand through which `value` comes from 16-bit elements in a few cheap steps, or -1.
   int path_to_halves(Value value, int steps) const {
@@ -50,7 +53,7 @@ class Sparer {
   Value add(Builder& builder, Code code, const Values& operands, const Shape& attributes, Value model) {
     Value value = builder.append(code, operands, attributes, {function_.type(model)}).result();
     function_[value].distribution = function_[model].distribution;
- stages_[value] = stage_;
+    stages_[value] = stage_;
     return value;
   }
 
@@ -98,7 +101,8 @@ class Sparer {
 bool may_sink(const Function& function, Op* outer) {
   bool is_free = true;
   walk({{}, {outer}, {}}, [&](const Op& op) {
-    const Op* argument = effect_of(op.code) == Effect::reads ? function.defined_by(op.operands[0], Code::memory) : nullptr;
+    const Op* argument =
+        effect_of(op.code) == Effect::reads ? function.defined_by(op.operands[0], Code::memory) : nullptr;
     bool reads_input = argument != nullptr && !writes_argument(function, argument->attributes[0]);
     is_free = is_free && (reads_input || effect_of(op.code) == Effect::none || op.code == Code::branch);
   });
@@ -127,14 +131,17 @@ void spare_registers(Function& function, const Target& target) {
   auto is_plain = [](const Op* op) { return op->regions.empty() && op->code != Code::scan; };
   if (held == 0 || !std::all_of(function.body.ops.begin(), function.body.ops.end(), is_plain)) return;
   int64_t registers = std::max<int64_t>(held + working_registers, least_registers);
-  
-function.resident_blocks = static_cast<int>(std::max<int64_t>(target.block_registers / function.threads() / registers, 1));
+
+  function.resident_blocks =
+      static_cast<int>(std::max<int64_t>(target.block_registers / function.threads() / registers, 1));
 }
 
 void finish_vector_by_vector(Function& function) {
   if (function.resident_blocks == 0) return;
   std::vector<Op*>& ops = function.body.ops;
-  auto first = std::find_if(ops.rbegin(), ops.rend(), [](Op* op) { return op->code == Code::mbarrier_wait || op->code == Code::barrier; }).base();
+  auto first = std::find_if(ops.rbegin(), ops.rend(), [](Op* op) {
+                 return op->code == Code::mbarrier_wait || op->code == Code::barrier;
+               }).base();
   if (first == ops.begin()) return;
   std::vector<Op*> tail(first, ops.end());
   ops.erase(first, ops.end());

@@ -18,7 +18,9 @@ std::string describe_stop(const Warp& warp) {
 void run_cluster(Launch& launch, std::vector<Warp>& warps) {
   launch.memory.start_cluster();
   launch.cluster_gate = {};
-  launch.barriers.clear(); launch.mbarriers.clear(); launch.agents = static_cast<int>(warps.size());
+  launch.barriers.clear();
+  launch.mbarriers.clear();
+  launch.agents = static_cast<int>(warps.size());
   for (Warp& warp : warps) warp.start();
   for (bool moved = true; moved; launch.memory.check_reads()) {
     moved = false;

@@ -108,8 +108,7 @@ void Warp::enter_loop(const Op& op, LaneMask lanes) {
 void Warp::next_trip(const Op& op, LaneMask lanes, int64_t trips) {
   Value counter = op.regions[0].arguments[0];
   for (int lane = 0; lane < warp_size; ++lane) {
-    bool goes_on =
-        integer(counter, lane) < integer(op.operands[1], lane);
+    bool goes_on = integer(counter, lane) < integer(op.operands[1], lane);
     if (!goes_on) lanes &= ~(LaneMask{1} << lane);
   }
   if (lanes == 0 || (launch_.dry && trips == sampled_trips)) return;
@@ -176,7 +175,8 @@ void Warp::execute(const Op& op, LaneMask lanes) {
   Value result = op.results.empty() ? Value{} : op.result();
   switch (op.code) {
     case Code::memory:
-    case Code::last_trip: case Code::mbarrier_wait:
+    case Code::last_trip:
+    case Code::mbarrier_wait:
     case Code::barrier:
     case Code::cluster_arrive:
     case Code::cluster_wait:
@@ -193,9 +193,10 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::thread_index: return std::iota(registers(result)->begin(), registers(result)->end(), first_thread_);
     case Code::block_index: return registers(result)->fill(launch_.cluster);
     case Code::block_rank: return registers(result)->fill(rank_);
-    case Code::mbarrier_init: case Code::mbarrier_arrive: return signal(op, lanes);
- case Code::opaque: return assign(result, op.operands[0], all_lanes);
-case Code::print: return print(op, lanes);
+    case Code::mbarrier_init:
+    case Code::mbarrier_arrive: return signal(op, lanes);
+    case Code::opaque: return assign(result, op.operands[0], all_lanes);
+    case Code::print: return print(op, lanes);
     case Code::assembly:
       if (!launch_.dry) fail_at(op.where, "only a GPU runs inline PTX, and this is '", op.text, '\'');
       return registers(result)->fill(0);

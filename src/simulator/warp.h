@@ -25,9 +25,9 @@ struct Launch {
   Gate cluster_gate;
   /// By the block's rank and the instruction, so that warps at different barriers never meet.
   std::map<std::pair<int, const ir::Op*>, Gate> barriers;
-/// By the block's rank and the address.
- std::map<std::pair<int, int64_t>, Mbarrier> mbarriers;
- int agents = 0;
+  /// By the block's rank and the address.
+  std::map<std::pair<int, int64_t>, Mbarrier> mbarriers;
+  int agents = 0;
 };
 
 class Warp {
@@ -52,7 +52,7 @@ class Warp {
 
   Lanes* registers(ir::Value value) { return &registers_[launch_.slots[value.id]]; }
   int bytes(ir::Value value) const;
- int64_t integer(ir::Value value, int lane) { return signed_value((*registers(value))[lane], function_.dtype(value)); }
+  int64_t integer(ir::Value value, int lane) { return signed_value((*registers(value))[lane], function_.dtype(value)); }
   LaneMask where_true(ir::Value condition, LaneMask among);
   void assign(ir::Value target, ir::Value source, LaneMask lanes);
 

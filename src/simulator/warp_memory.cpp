@@ -15,7 +15,8 @@ void Warp::access_in_lane(const Op& op, int lane, const Place& place, int64_t of
   Memory& memory = launch_.memory;
   Moment now = moment(op, lane);
   int size = bytes(parts.data), count = size / place.element_bytes;
- if (op.code == Code::write_peer && op.operands.size() > 4) now = delivery(op, lane, mbarrier(op, op.operands[4], 0, place.number), size);
+  if (op.code == Code::write_peer && op.operands.size() > 4)
+    now = delivery(op, lane, mbarrier(op, op.operands[4], 0, place.number), size);
   Lanes* held = registers(parts.data);
   std::array<uint64_t, 2> words{held[0][lane], size > 8 ? held[1][lane] : 0};
   memory.check_bounds(now.event, place, offset, count);

@@ -30,7 +30,8 @@ Mbarrier& Warp::mbarrier(const Op& user, Value buffer, int64_t index, int rank) 
     launch_.mbarriers.insert_or_assign(key, Mbarrier{launch_.agents++, arrivals, arrivals});
   }
   auto found = launch_.mbarriers.find(key);
-  if (found == launch_.mbarriers.end()) fail_at(user.where, "block ", block(), " uses an mbarrier that is not initialised");
+  if (found == launch_.mbarriers.end())
+    fail_at(user.where, "block ", block(), " uses an mbarrier that is not initialised");
   return found->second;
 }
 
@@ -76,7 +77,7 @@ bool Warp::passes(const Op& op, LaneMask lanes) {
       clock_.join(awaited.released);
       return true;
     }
-default: return true;
+    default: return true;
   }
 }
 

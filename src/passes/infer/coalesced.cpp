@@ -89,7 +89,6 @@ int suitable_warps(const AccessPattern& pattern, const Shape& span_limits) {
 }
 
 ClusterShape suitable_cluster(const AccessPattern& pattern, int least_blocks, int most_blocks, int warps) {
-  
   // Several blocks must fit on a multiprocessor, so that some load while the others wait at their barriers.
   constexpr int64_t best_elements = 72, usual_warps = 4;
   ClusterShape best{};
@@ -98,7 +97,8 @@ ClusterShape suitable_cluster(const AccessPattern& pattern, int least_blocks, in
     for (int blocks = least_blocks; blocks <= most_blocks; ++blocks) {
       double registers = coalesced(pattern, {.warps = each_warps, .blocks = blocks}).registers();
       double cost = registers * each_warps * blocks *
-                    (1 + std::abs(std::log2(registers / best_elements)) / 2 + std::abs(std::log2(1.0 * each_warps / usual_warps)) / 8);
+                    (1 + std::abs(std::log2(registers / best_elements)) / 2 +
+                     std::abs(std::log2(1.0 * each_warps / usual_warps)) / 8);
       if (cost >= least_cost) continue;
       best = {blocks, each_warps};
       least_cost = cost;

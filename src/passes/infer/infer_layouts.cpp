@@ -80,8 +80,8 @@ class Inference {
       moves_or_shares = moves_or_shares || rearranges || is_buffer(op.code);
     });
     bool reduces = false;
- walk(function_.body, [&](const Op& op) { reduces = reduces || op.code == Code::reduce; });
- return reduces && !moves_or_shares && product(shape(largest)) > block_elements;
+    walk(function_.body, [&](const Op& op) { reduces = reduces || op.code == Code::reduce; });
+    return reduces && !moves_or_shares && product(shape(largest)) > block_elements;
   }
 
   void choose_block(const Family* largest) {
@@ -92,13 +92,12 @@ class Inference {
       fail_at(grid->where, "this grid asks for clusters of ", blocks, " blocks, and ", target_.name, " has at most ",
               target_.cluster_blocks);
     }
-    bool chooses_cluster =
-        blocks == 0 && warps == 0 && largest != nullptr && suits_cluster(*largest);
+    bool chooses_cluster = blocks == 0 && warps == 0 && largest != nullptr && suits_cluster(*largest);
     if (largest != nullptr && (chooses_cluster || blocks > 1)) {
       ClusterShape cluster =
           suitable_cluster(pattern(*largest), std::max(blocks, 1), blocks > 0 ? blocks : target_.cluster_blocks, warps);
       function_.blocks = cluster.blocks;
- function_.resident_blocks = 1;
+      function_.resident_blocks = 1;
       warps = cluster.warps;
     }
     if (warps == 0) warps = largest == nullptr ? 1 : suitable_warps(pattern(*largest), largest->span_limits);

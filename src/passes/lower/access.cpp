@@ -31,7 +31,7 @@ class AccessLowering {
     Distribution distribution = lowering_.source.distribution(access_.data);
     std::vector<int> element_of_register = collect_elements(distribution);
     std::vector<Doubtful> doubtful;
- std::vector<std::pair<Vector, Value>> uncut_stores;
+    std::vector<std::pair<Vector, Value>> uncut_stores;
     for (const auto& [vector, is_shifted] : find_vectors()) {
       Values masks;
       for (int i : vector) masks.push_back(elements_[i].mask);
@@ -42,7 +42,7 @@ class AccessLowering {
         uncut_stores.emplace_back(vector, is_whole);
         continue;
       }
-Value loaded = issue(vector, is_whole, is_shifted);
+      Value loaded = issue(vector, is_whole, is_shifted);
       if (is_uncut && !is_shifted) {
         deliver(vector, loaded);
       } else if (is_shifted) {
@@ -53,8 +53,8 @@ Value loaded = issue(vector, is_whole, is_shifted);
       }
     }
     if (!doubtful.empty()) finish_singly(doubtful);
-// After the branch, or ptxas sinks them past it and keeps their operands waiting.
- for (const auto& [vector, mask] : uncut_stores) issue(vector, mask);
+    // After the branch, or ptxas sinks them past it and keeps their operands waiting.
+    for (const auto& [vector, mask] : uncut_stores) issue(vector, mask);
     if (op_.results.empty()) return;
     Values registers;
     for (int i : element_of_register) {
@@ -80,7 +80,7 @@ Value loaded = issue(vector, is_whole, is_shifted);
     bool adds_vectors = access_.atomic == Atomic::add && op_.results.empty() && space() == Space::global &&
                         lowering_.chip.vector_atomics && (dtype_ == f32 || is_half(dtype_));
     if (access_.writes && sharing_of(lowering_.source, access_.memory) == Sharing::sent) return 1;
-bool has_vectors = access_.atomic ? adds_vectors : space() <= Space::shared;
+    bool has_vectors = access_.atomic ? adds_vectors : space() <= Space::shared;
     return has_vectors ? max_vector_width(lowering_.target, memory_) : 1;
   }
 

@@ -36,7 +36,7 @@ class Walk : Lowering {
     if (first_meeting == ops.end()) return;
     ops.insert(first_meeting, &target.own({Code::cluster_wait, {}, {}, (*first_meeting)->where}));
     auto last_init = std::find_if(ops.rbegin(), ops.rend(), [](Op* op) { return op->code == Code::mbarrier_init; });
- ops.insert(last_init.base(), &target.own({Code::cluster_arrive, {}, {0}, ops[0]->where}));
+    ops.insert(last_init.base(), &target.own({Code::cluster_arrive, {}, {0}, ops[0]->where}));
   }
 
   void lower_barrier() {
@@ -76,7 +76,7 @@ class Walk : Lowering {
       case Code::print:
       case Code::assembly: return lower_effect(*this, op);
       case Code::opaque: return lower_opaque(op);
-case Code::shuffle:
+      case Code::shuffle:
       case Code::ballot: return lower_elementwise(op);
       case Code::loop: return lower_loop(op);
       case Code::branch: return lower_branch(op);
@@ -85,7 +85,8 @@ case Code::shuffle:
     }
     Values operands;
     for (Value operand : op.operands) operands.push_back(scalar(operand));
-    if (effect_of(op.code) == Effect::none) return set(op.result(), {builder.make(op.code, source.type(op.result()), operands, op.attributes)});
+    if (effect_of(op.code) == Effect::none)
+      return set(op.result(), {builder.make(op.code, source.type(op.result()), operands, op.attributes)});
     if (op.results.empty()) return void(builder.append(op.code, operands, op.attributes));
     set(op.result(), builder.append(op.code, operands, op.attributes, {source.type(op.result())}).results);
   }
