@@ -11,6 +11,7 @@ namespace tegula::reference {
 std::vector<double> add(const Array& a, const Array& b);
 std::vector<double> transpose(const Array& x);
 std::vector<double> trilinear(const Array& feats, const Array& points);
+std::vector<double> matmul(const Array& a, const Array& b, const std::optional<Array>& bias = {});
 std::vector<double> softmax(const Array& x);
 std::vector<double> cumsum(const Array& x);
 /// layer_norm if it `centres`, else rms_norm.

@@ -9,6 +9,7 @@
 #include "reference.h"
 #include "support/numbers.h"
 #include "support/text.h"
+#include "runtime/disk_cache.h"
 
 namespace tegula {
 
@@ -68,6 +69,12 @@ int count_of(const std::string& text, const std::string& part) {
   int count = 0;
   for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
   return count;
+}
+
+testing::AssertionResult compiles_cleanly(const Report& report, const std::string& target) {
+  cuda::Binary binary = runtime::compile_cached(report.cuda(), ir::Target::named(target));
+  if (cuda::resources_of(binary).spilled_bytes == 0 && binary.log.find("C75") == std::string::npos) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << binary.log << report.text();
 }
 
 TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "tegula-test-XXXXXX") {

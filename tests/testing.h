@@ -59,6 +59,8 @@ testing::AssertionResult matches(const Array& actual, const Doubles& expected);
 /// `work` throws an Error whose message holds each of `parts`.
 testing::AssertionResult refuses(const std::function<void()>& work, const std::vector<std::string>& parts);
 testing::AssertionResult contains(const std::string& text, const std::string& part);
+/// ptxas spills nothing, and reports no loss of performance.
+testing::AssertionResult compiles_cleanly(const Report& report, const std::string& target = "sm_90a");
 int count_of(const std::string& text, const std::string& part);
 
 /// A new, empty folder that goes away again.

@@ -15,6 +15,10 @@ struct GridOptions {
   /// Blocks in a cluster, over which each index's tiles are spread: up to 8, from sm_90 on. If both are 0, the compiler
   /// may use one to reduce a large tile, unless the kernel slices or permutes tiles.
   int blocks = 0;
+  /// How many of a loop's tiles for `dot` are in shared memory at once. If 0, the compiler takes what fits and pays.
+  int stages = 0;
+  /// Compiles `dot` as for sm_80, whatever the chip.
+  bool generic_dots = false;
 };
 
 namespace detail {

@@ -20,3 +20,4 @@
 #include "tegula/tile.h"
 #include "tegula/tuner.h"
 #include "tegula/types.h"
+#include "tegula/dot.h"

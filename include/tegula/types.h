@@ -11,8 +11,8 @@ namespace tegula {
 /// Extents, outermost axis first.
 using Shape = std::vector<int64_t>;
 
-/// The type of an element.
-enum class DType : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64 };
+/// The type of an element. e4m3 and e5m2 are the 8-bit floats.
+enum class DType : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, e4m3, e5m2, f16, bf16, f32, f64 };
 using enum DType;
 
 /// Bytes that one element takes in memory.

@@ -168,4 +168,30 @@ TileData reduced(const TileData& tile, int axis, Code combiner, DType dtype) {
   return result;
 }
 
+TileData multiplied(const TileData& a, const TileData& b, DType dtype, bool tf32) {
+  int64_t rows = a.shape[0], depth = a.shape[1], columns = b.shape[1];
+  TileData result({rows, columns});
+  result.present_along = {a.present_along[0], b.present_along[1]};
+  // The compiler has refused operands with scattered edges, so these flags are all alike.
+  auto is_missing = [](const Flags& flags, int64_t i) { return !flags.empty() && flags[i] == 0; };
+  if (is_missing(a.present, 0) || is_missing(b.present, 0)) result.present.assign(result.elements.size(), 0);
+  auto value = [&](Number number) {
+    constexpr int64_t past_tf32 = (int64_t{1} << 42) - 1;
+    if (dtype == i32) return static_cast<double>(number.bits);
+    return Number{tf32 && dtype == f32 ? number.bits & ~past_tf32 : number.bits}.real();
+  };
+  for (int64_t row = 0; row < rows; ++row) {
+    std::vector<double> sums(columns);
+    for (int64_t k = 0; k < depth; ++k) {
+      if (is_missing(a.present_along[1], k) || is_missing(b.present_along[0], k)) continue;
+      double factor = value(a.elements[row * depth + k]);
+      for (int64_t column = 0; column < columns; ++column) sums[column] += factor * value(b.elements[k * columns + column]);
+    }
+    for (int64_t column = 0; column < columns; ++column) {
+      result.elements[row * columns + column] = dtype == i32 ? ir::convert({static_cast<int64_t>(sums[column])}, i64, i32) : ir::convert(Number::of_real(sums[column]), f64, dtype);
+    }
+  }
+  return result;
+}
+
 }  // namespace tegula::cpu

@@ -31,6 +31,7 @@ std::vector<int64_t> offsets_of(const Shape& shape, const Shape& strides, int64_
 
 TileData moved(const TileData& tile, const ir::Op& movement, const Shape& shape);
 TileData joined(const TileData& first, const TileData& second, int axis);
+TileData multiplied(const TileData& a, const TileData& b, DType dtype, bool tf32);
 TileData restricted(TileData tile, const TileData& condition, int axis);
 TileData scanned(TileData tile, int axis, ir::Code combiner, DType dtype);
 TileData reduced(const TileData& tile, int axis, ir::Code combiner, DType dtype);

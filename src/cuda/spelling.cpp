@@ -52,7 +52,11 @@ char constraint(const ir::Type& type) {
   return bytes_of(type) == 8 ? 'l' : bytes_of(type) == 4 ? 'r' : 'h';
 }
 
-std::string raw_type(int bytes) { return bytes > 4 ? cat("uint", bytes / 4) : cat('u', 8 * bytes); }
+std::string raw_type(int bytes) { return bytes > ir::vector_bytes ? cat("Words<", bytes / 4, '>') : bytes > 4 ? cat("uint", bytes / 4) : cat('u', 8 * bytes); }
+
+std::string word_of(const std::string& pack, int bytes, int index) {
+  return bytes <= 4 ? pack : bytes <= ir::vector_bytes ? cat(pack, '.', "xyzw"[index]) : cat(pack, ".w[", index, ']');
+}
 
 std::string type_name(const ir::Type& type) {
   if (!type.shape.empty()) return raw_type(bytes_of(type));
@@ -68,7 +72,7 @@ std::string literal(ir::Number value, DType dtype) {
   uint64_t bits = 0;
   write_number(&bits, dtype, value);
   std::string text = to_string(value, dtype);
-  if (is_half(dtype)) return cat(dtype, '(', hex(bits), ')');
+  if (is_narrow_float(dtype)) return cat(dtype, '(', hex(bits), ')');
   if (is_float(dtype)) {
     if (!std::isfinite(value.real())) return from_bits(hex(bits), dtype);
     text += cat(text.find_first_of(".e") == std::string::npos ? ".0" : "", dtype == f32 ? "f" : "");
@@ -144,8 +148,8 @@ std::string Helpers::global_store(int bytes) {
 }
 
 std::string Helpers::text() const {
-  return "typedef signed char i8;\ntypedef short i16;\ntypedef long long i64;\ntypedef unsigned char u8;\n"
-         "typedef unsigned short u16, f16, bf16;\ntypedef unsigned u32;\ntypedef unsigned long long u64;\n" +
+  return "typedef signed char i8;\ntypedef short i16;\ntypedef long long i64;\ntypedef unsigned char u8, e4m3, e5m2;\n"
+         "typedef unsigned short u16, f16, bf16;\ntypedef unsigned u32;\ntypedef unsigned long long u64;\n" "template <int N> struct Words { u32 w[N]; };\nstruct alignas(64) TensorMap { u64 opaque[16]; };\n" +
          definitions_;
 }
 

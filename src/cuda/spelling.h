@@ -1,6 +1,6 @@
 // How types, constants and instructions are written in CUDA.
 //
-// A 16-bit float is its bits, in an unsigned short. A pack is its bytes, in one, two or four 32-bit words.
+// A 16-bit float is its bits, in an unsigned short. A pack is its bytes, in 32-bit words.
 #pragma once
 
 #include <set>
@@ -17,6 +17,8 @@ int bytes_of(const ir::Type& type);
 char constraint(const ir::Type& type);
 /// The unsigned type of this many bytes.
 std::string raw_type(int bytes);
+/// One 32-bit word of a pack of `bytes`.
+std::string word_of(const std::string& pack, int bytes, int index);
 std::string literal(ir::Number value, DType dtype);
 /// A scalar's bits as an unsigned integer, and back.
 std::string to_bits(const std::string& value, DType dtype);

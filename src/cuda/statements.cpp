@@ -50,7 +50,17 @@ std::string mbarrier(const Spelling& spelling) {
 std::string statement(const Spelling& spelling) {
   const auto& [function, op, operands, helpers] = spelling;
   switch (op.code) {
-    case Code::barrier: return "__syncthreads()";
+    case Code::barrier: return op.attributes.empty() ? "__syncthreads()" : volatile_ptx(cat("bar.sync ", op.attributes[0], ", ", op.attributes[1]));
+    case Code::warp_barrier: return "__syncwarp()";
+    case Code::set_registers: return volatile_ptx(cat("setmaxnreg.", op.attributes[1] != 0 ? "inc" : "dec", ".sync.aligned.u32 ", op.attributes[0]));
+    case Code::elect:
+      return cat(helpers.define("elect", R"(bool elect() {
+  u32 on;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(on));
+  return on;
+})"), "()");
+    case Code::count:
+      return cat(helpers.define("count", "int count(int& n, int period) {\n  int was = n;\n  n = n + 1 == period ? 0 : n + 1;\n  return was;\n}"), '(', operands[0], ", ", op.attributes[0], ')');
     case Code::cluster_arrive:
       return volatile_ptx(cat("barrier.cluster.arrive", op.attributes[0] != 0 ? "" : ".relaxed", ".aligned"));
     case Code::cluster_wait: return volatile_ptx("barrier.cluster.wait.aligned");
@@ -64,7 +74,7 @@ std::string statement(const Spelling& spelling) {
     case Code::expect:
       return cat("if (!", operands[0], ") __assertfail(", quoted(op.text), ", ", quoted(op.where.file), ", ",
                  op.where.line, ", ", quoted(function.name), ", 1)");
-    default: internal_error(cat(op.code, " has no statement"));
+    default: return asynchronous_instruction(spelling);
   }
 }
 

@@ -20,11 +20,12 @@ std::vector<AccessSummary> summarise_accesses(const passes::Compiled& compiled, 
                         tiles.type(access.memory).space, tiles.dtype(access.data), tiles.distribution(access.data)});
   });
   walk(threads.body, [&](const Op& op) {
-    if (!is_access(op.code)) return;
-    AccessSummary& summary = accesses[op.attributes[1]];
+    if (!is_access(op.code) || op.attributes[1] < 0) return;
+ AccessSummary& summary = accesses[op.attributes[1]];
     auto width = static_cast<int>(product(threads.shape(Access(op).data)));
     summary.vector_bytes = std::max(summary.vector_bytes, width * size_of(summary.dtype));
-    if (auto found = counts.find(&op); found != counts.end()) summary.counts += found->second;
+    if (op.code == Code::write_matrices) summary.by_copy_engine = true;
+if (auto found = counts.find(&op); found != counts.end()) summary.counts += found->second;
   });
   return accesses;
 }
@@ -57,14 +58,16 @@ Traffic count_traffic(const std::function<void()>& work) {
   Traffic traffic;
   runtime::SimulationObserver observer([&](const Function& threads, const simulator::Counts& counts) {
     for (const auto& [op, count] : counts) {
-      Access access(*op);
-      if (threads.type(access.memory).space > Space::shared) continue;
-      if (threads.type(access.memory).space == Space::shared) {
+      // A copy counts where it meets global memory.
+      bool copies = !is_access(op->code), writes = copies ? op->code == Code::copy_box_out : Access(*op).writes;
+      Space space = copies ? Space::global : threads.type(op->operands[0]).space;
+      if (space > Space::shared) continue;
+      if (space == Space::shared) {
         traffic.shared_requests += count.requests;
         traffic.bank_conflicts += count.bank_conflicts;
         continue;
       }
-      Traffic::Global& total = access.writes ? traffic.stores : traffic.loads;
+      Traffic::Global& total = writes ? traffic.stores : traffic.loads;
       total.requests += count.requests;
       total.sectors += count.sectors;
       total.bytes += count.bytes;

@@ -80,10 +80,15 @@ enum class Code : uint8_t {
   reduce_in_warp,  // the same, but leaves one partial result for each warp along the axis
   scan,            // (tile) [axis, the combining code]
   scan_in_warp,    // (tile) [axis, the combining code, 1 to leave out each element itself], for an axis within one warp
-  atomic,          // (memory, offsets, mask, tile, expected) [Atomic] -> the old elements, if they are wanted
-  load,            // (memory, offsets, mask): zero where the mask is false
-  store,           // (memory, offsets, mask, tile)
-  grid,            // (extents) [threads or 0, blocks or 0, then the axes from fastest to slowest] -> indices
+  dot,             // (a, b, what is added) [see dot.h]
+  box,             // see box.h: the same elements as a load's or a store's offsets and mask, for the copy engine
+  fetch,           // (memory, offsets, mask, box if any) [SharedFormat]: a load into shared memory
+  shared_tile,     // (buffer, offset) [SharedFormat]
+  copy_in,         // (memory, offsets, mask, shared tile) [a distribution]: starts the copy
+atomic,          // (memory, offsets, mask, tile, expected) [Atomic] -> the old elements, if they are wanted
+  load,            // (memory, offsets, mask, box if any): zero where the mask is false
+  store,           // (memory, offsets, mask, tile, then a box and its buffer, if any)
+  grid,            // (extents, then a persistent block's number) [see ir.h] -> indices
   require,         // (condition), checked on the host
 
   // Control, shared memory, and what threads do together.
@@ -94,11 +99,11 @@ enum class Code : uint8_t {
   expect,           // (condition) [1 if a GPU checks it too]: the checking devices report it if it is false
   print,            // (mask, numbers): a line for each element, from the format in `text`
   assembly,         // (operands): the PTX in `text`, for each element
-  shared_buffer,    // (the mbarrier of one that is sent) [byte offset, Sharing]
+  shared_buffer,    // (the mbarrier of one that is sent) [byte offset, Sharing, alignment if more than a vector]
   local_buffer,     // an array for each thread
   constant_buffer,  // [each element's bits]
-  barrier,
-  mbarrier_init,    // (buffer, index, predicate) [arrivals in each phase]
+  barrier,  // [its name and how many threads meet, if not all]
+ mbarrier_init,    // (buffer, index, predicate) [arrivals in each phase]
   mbarrier_arrive,  // (buffer, index, predicate) [bytes that the phase must receive too]
   mbarrier_wait,    // (buffer, index, parity): until the phase of that parity is over
   opaque,           // (value) [a number to tell them apart]: the same value, of which nothing is remembered
@@ -106,20 +111,46 @@ enum class Code : uint8_t {
   shuffle,  // (value, lane) [1 if the source is this thread's lane XOR `lane`, 0 if it is `lane`]
   ballot,   // (condition) -> a bit for each lane
 
-  // Only in the thread IR. Here a value of shape (n) is n elements packed in one thread's registers.
-  block_index,     // in a cluster, that cluster's
+  // Warps with roles, and the engines that work for them.
+  block_index,    // in a cluster, that cluster's
+  block_count,    // that were launched
+  warp_index,     // known to be the same in every lane
+  elect,          // true in one lane
+  set_registers,  // [for each thread of this warpgroup, from now on; 1 if that is more]
+  counter,        // starts at 0
+  count,          // (counter) [period]: its value, after which it steps on
+  commit,         // [Queue]: what this thread has started becomes a group
+  wait,           // [Queue, how many of the newest groups may go on]
+  settle,         // (value): the same, held in its registers at this very point
+  proxy_fence,    // shows this thread's writes to the tensor cores and the copy engine
+  tensor_map,     // (memory, sizes, strides but the first) [bytes in a swizzled row, the box's extents]; fastest axis first
+  copy_box_in,    // (buffer, offset, predicate, tensor map, mbarriers, index, coordinates)
+
+// Only in the thread IR. Here a value of shape (n) is n elements packed in one thread's registers.
   block_rank,      // within its cluster
   cluster_arrive,  // [1 if it publishes what this thread has done]
   cluster_wait,
   pack,        // (parts)
   extract,     // (pack) [first element]
   round_pair,  // (f32, f32) -> two 16-bit floats
-  read,        // (memory, offset, predicate) [added to the offset, which tile access it is part of] -> a pack, or zeros
+  warp_barrier,
+  shared_address,  // (buffer), in bytes
+  copy_async,      // (buffer, offset, predicate, memory, offset, false for zeros instead) [bytes]
+  copy_box_out,    // (memory, buffer, offset, predicate, tensor map, coordinates)
+  mma,             // (a, b, accumulator), as fragments of 16 rows, 8 columns and 32 bytes of depth
+  mma_fence,
+  warpgroup_mma,   // (a or its descriptor, b's descriptor, accumulator if any) [their types, 1 for each that is transposed]
+  read_matrices,   // as read [the same, then 1 to transpose]: each lane names one row of four 8x8 matrices
+  write_matrices,  // as write
+read,        // (memory, offset, predicate) [added to the offset, which tile access it is part of] -> a pack, or zeros
   read_shifted,  // the same at any alignment, from the two aligned vectors that cover it
   write,         // (memory, offset, predicate, value) [the same]
   write_peer,    // (the same, then an mbarrier, if any) [the same, then a block's rank], in that block's shared memory
   update,  // (memory, offset, predicate, value, expected) [the same, then Atomic] -> the old value, if it is wanted
 };
+
+/// Work that goes on behind a warp's back.
+enum class Queue : uint8_t { mma, copies, box_stores };
 
 enum class Sharing : uint8_t {
   /// It holds a tile on its way between threads.
@@ -139,7 +170,7 @@ constexpr bool is_comparison(Code code) { return code >= Code::less && code <= C
 constexpr bool is_movement(Code code) { return code >= Code::broadcast && code <= Code::convert; }
 constexpr bool is_parameter(Code code) { return code >= Code::memory && code <= Code::grid_reciprocal; }
 constexpr bool is_buffer(Code code) { return code >= Code::shared_buffer && code <= Code::constant_buffer; }
-constexpr bool is_thread_only(Code code) { return code >= Code::block_index; }
+constexpr bool is_thread_only(Code code) { return code >= Code::block_rank; }
 constexpr bool is_tile_only(Code code) {
   return code == Code::iota || code == Code::threads || (code >= Code::broadcast && code <= Code::grid);
 }

@@ -108,7 +108,7 @@ Facts parameter_facts(const Function& function, const Op& op) {
   }
   if (axis.stride == StrideKind::zero) return facts_of_constant(0);
   if (axis.stride == StrideKind::unit) return facts_of_constant(1);
-  return {-limit, limit, -int64_t{axis.stride_divisor}};
+  return {function.signature.arguments[op.attributes[0]].descends ? -limit : 0, limit, -int64_t{axis.stride_divisor}};
 }
 
 Facts derive(const Function& function, const Op& op, size_t result) {
@@ -130,9 +130,13 @@ Facts derive(const Function& function, const Op& op, size_t result) {
     case Code::stride: return parameter_facts(function, op);
     case Code::grid_reciprocal: return {0, op.attributes[1] == 0 ? highest(u32) : 62};
     case Code::grid: return facts_of_index(function, facts_of_constant(0), op.operands[result], 1);
-    case Code::block_rank: return {0, function.blocks - 1};
+    case Code::warp_index: return {0, function.launched_warps() - 1};
+    case Code::block_count: return {1, max_launch_blocks};
+    case Code::count: return {0, op.attributes[0] - 1};
+    case Code::shared_address: return {0, function.shared_bytes + 1024, -int64_t{vector_bytes}};
+case Code::block_rank: return {0, function.blocks - 1};
     case Code::thread_index: return {0, function.threads() - 1};
-    case Code::block_index: return {0, function.signature.wide ? INT64_MAX - 1 : max_launch_blocks - 1};
+    case Code::block_index: return {0, function.signature.wide && !function.is_persistent ? INT64_MAX - 1 : max_launch_blocks - 1};
     default: return facts_of_type(type.dtype);
   }
 }

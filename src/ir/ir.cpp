@@ -9,7 +9,7 @@ Function Function::empty_copy() const {
   Function copy(name, signature);
   copy.guards = guards;
   copy.body.warps = body.warps;
-  copy.blocks = blocks;
+  copy.blocks = blocks; copy.producer_warps = producer_warps; copy.is_persistent = is_persistent; copy.equalities = equalities;
   copy.resident_blocks = resident_blocks;
   copy.least_lengths = least_lengths;
   copy.shared_bytes = shared_bytes;
@@ -54,6 +54,31 @@ bool has_effect(const Op& op, Effect effect) {
   return effect_of(op.code) == effect;
 }
 
+std::vector<Op*> find_all(const Region& region, Code code) {
+  std::vector<Op*> found;
+  walk(region, [&](Op& op) {
+    if (op.code == code) found.push_back(&op);
+  });
+  return found;
+}
+
+bool holds(const Op& outer, const Op& inner) {
+  bool found = &outer == &inner;
+  for (const Region& region : outer.regions) walk(region, [&](const Op& op) { found = found || &op == &inner; });
+  return found;
+}
+
+std::vector<int> count_uses(const Function& function) {
+  std::vector<int> uses(function.value_count());
+  walk(function.body, [&](const Op& op) {
+    for (Value operand : op.operands) ++uses[operand.id];
+    for (const Region& region : op.regions) {
+      for (Value yielded : region.yields) ++uses[yielded.id];
+    }
+  });
+  return uses;
+}
+
 std::set<const Op*> thread_level_ops(const Function& function) {
   std::set<const Op*> ops;
   walk(function.body, [&](const Op& op) {
@@ -90,7 +115,7 @@ Access::Access(const Op& op)
   if (op.code == Code::atomic || op.code == Code::update) atomic = static_cast<Atomic>(op.attributes.back());
 }
 
-bool is_access(Code code) { return (code >= Code::atomic && code <= Code::store) || code >= Code::read; }
+bool is_access(Code code) { return (code >= Code::atomic && code <= Code::store) || code >= Code::read_matrices; }
 
 std::vector<Carried> carried_by(const Op& loop) {
   const Region& body = loop.regions[0];

@@ -51,8 +51,8 @@ struct Region {
   Values arguments;
   std::vector<Op*> ops;
   Values yields;
-  /// The warps that run it. A count of 0 means those of the enclosing region.
-  int first_warp = 0, warps = 0;
+  /// For a function's body: the warps that hold its tiles.
+ int warps = 0;
 };
 
 struct Op {
@@ -106,9 +106,12 @@ class Function {
   /// The distribution of a tile that has one, or of a scalar.
   Distribution distribution(Value value) const;
   int value_count() const { return static_cast<int>(values_.size()); }
-  int threads() const { return body.warps * warp_size; }
+  /// Those that hold tiles.
+int threads() const { return body.warps * warp_size; }
 
-  /// A value with no definition yet, about which only its type is known.
+  int launched_warps() const { return body.warps + producer_warps; }
+
+/// A value with no definition yet, about which only its type is known.
   Value new_value(const Type& type);
   /// Keeps `op` at a fixed address for as long as the function lives.
   Op& own(Op op) { return ops_.emplace_back(std::move(op)); }
@@ -116,11 +119,16 @@ class Function {
   std::string name;
   Signature signature;
   std::vector<SizeGuard> guards;
+ std::vector<EqualityGuard> equalities;
   /// For each argument that is one dense row: the fewest elements that the requirements allow it.
   std::map<int64_t, int64_t> least_lengths;
   Region body;
   /// In a cluster, over all of which its tiles are spread.
   int blocks = 1;
+/// They come after the others, and only start copies.
+ int producer_warps = 0;
+/// Whether each block loops over the grid, so that one on each multiprocessor is enough.
+ bool is_persistent = false;
   /// How many blocks must fit on a multiprocessor, which bounds a thread's registers. 0 leaves that to ptxas.
   int resident_blocks = 0;
   int64_t shared_bytes = 0;
@@ -132,14 +140,19 @@ class Function {
 
 /// Calls `visit` on each operation, before those inside it.
 void walk(const Region& region, const std::function<void(Op&)>& visit);
+std::vector<Op*> find_all(const Region& region, Code code);
+/// Whether `inner` is `outer`, or lies inside it.
+bool holds(const Op& outer, const Op& inner);
+/// For each value.
+std::vector<int> count_uses(const Function& function);
 /// Whether `op`, or anything inside it, has this effect.
 bool has_effect(const Op& op, Effect effect);
 /// The operations inside `threads` regions.
 std::set<const Op*> thread_level_ops(const Function& function);
 /// The function's `grid`, if it declares one.
 Op* find_grid(const Function& function);
-/// The parts of a `grid`'s attributes.
-inline constexpr int grid_threads = 0, grid_blocks = 1, grid_order = 2;
+/// The parts of a `grid`'s attributes: GridOptions, the rows that are visited together, then the axes from fastest to slowest.
+inline constexpr int grid_threads = 0, grid_blocks = 1, grid_stages = 2, grid_generic = 3, grid_group = 4, grid_order = 5;
 /// How a memory is shared, if it is a shared buffer.
 std::optional<Sharing> sharing_of(const Function& function, Value memory);
 /// What ends a loop early, if anything does.

@@ -26,7 +26,7 @@ Number rounded(double value, DType dtype) {
   if (std::isnan(value)) return Number::of_real(NAN);
   if (dtype == f64) return Number::of_real(value);
   auto single = static_cast<float>(value);
-  return Number::of_real(dtype == f32 ? single : float_from_half(half_from_float(single, dtype), dtype));
+  return Number::of_real(dtype == f32 ? single : float_from_narrow(narrow_from_float(single, dtype), dtype));
 }
 
 Number saturated(double value, DType dtype) {
@@ -146,7 +146,7 @@ Number read_number(const void* address, DType dtype) {
   if (dtype == boolean) return {bytes != 0 ? 1 : 0};
   if (!is_float(dtype)) return wrapped(bytes, dtype);
   float value = dtype == f32 ? std::bit_cast<float>(static_cast<uint32_t>(bytes))
-                             : float_from_half(static_cast<uint16_t>(bytes), dtype);
+                             : float_from_narrow(static_cast<uint16_t>(bytes), dtype);
   return std::isnan(value) ? Number{static_cast<int64_t>(stored_nan << 32 | bytes)} : Number::of_real(value);
 }
 
@@ -154,7 +154,7 @@ void write_number(void* address, DType dtype, Number value) {
   auto bytes = static_cast<uint64_t>(value.bits);
   if (is_float(dtype) && dtype != f64 && bytes >> 32 != stored_nan) {
     auto single = static_cast<float>(value.real());
-    bytes = dtype == f32 ? std::bit_cast<uint32_t>(single) : half_from_float(single, dtype);
+    bytes = dtype == f32 ? std::bit_cast<uint32_t>(single) : narrow_from_float(single, dtype);
   }
   std::memcpy(address, &bytes, size_of(dtype));
 }

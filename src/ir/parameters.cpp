@@ -32,4 +32,23 @@ int max_vector_width(const Function& function, Value memory) {
   return std::max(bytes / size_of(function.dtype(memory)), 1);
 }
 
+bool is_input(const Function& function, Value memory) {
+  const Op* argument = function.defined_by(memory, Code::memory);
+  return argument != nullptr && !writes_argument(function, argument->attributes[0]);
+}
+
+bool is_known_on_host(const Function& function, Value value) {
+  std::set<Value> seen;
+  for (Values pending{value}; !pending.empty();) {
+    Value next = pending.back();
+    pending.pop_back();
+    if (!seen.insert(next).second) continue;
+    const Op* op = function[next].definition;
+    if (op == nullptr || !function.shape(next).empty()) return false;
+    if (op->code != Code::constant && !is_parameter(op->code) && !is_elementwise(op->code)) return false;
+    pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+  }
+  return true;
+}
+
 }  // namespace tegula::ir

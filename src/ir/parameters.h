@@ -9,6 +9,12 @@ namespace tegula::ir {
 /// The operations that stand for what a launch must pass, by argument.
 std::vector<const Op*> parameters_of(const Function& function);
 
+/// Whether the host can work it out before the launch.
+bool is_known_on_host(const Function& function, Value value);
+
+/// Whether it is an argument that the function never writes.
+bool is_input(const Function& function, Value memory);
+
 /// Whether the function, whose edges are resolved, stores into this argument.
 bool writes_argument(const Function& function, int64_t argument);
 

@@ -43,6 +43,8 @@ struct ArgumentTraits {
   uint8_t alignment = 0;
   /// The first argument that is this very view. The kernel sees the two as one.
   uint8_t same_as = 0;
+/// Whether a stride is negative, and whether it is too large for the copy engine's 32-bit coordinates.
+ bool descends = false, is_huge = false;
   std::array<AxisTraits, max_rank> axes{};
   bool operator==(const ArgumentTraits&) const = default;
 };
@@ -51,6 +53,12 @@ struct ArgumentTraits {
 struct SizeGuard {
   int argument, axis;
   int64_t size;
+};
+
+/// Whether two sizes that a `dot` contracts were equal.
+struct EqualityGuard {
+  int argument, axis, other_argument, other_axis;
+  bool holds;
 };
 
 struct Signature {

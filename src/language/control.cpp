@@ -1,9 +1,10 @@
 #include "tegula/control.h"
 
-#include <set>
+
 
 #include "language/promotion.h"
 #include "support/text.h"
+#include "ir/parameters.h"
 
 namespace tegula {
 namespace {
@@ -14,23 +15,12 @@ using ir::Value;
 
 constexpr int max_threads = 1024;
 
-bool is_known_on_host(const ir::Function& function, Value value, std::set<Value>& seen) {
-  if (!seen.insert(value).second) return true;
-  const ir::Op* op = function[value].definition;
-  if (op == nullptr || !function.shape(value).empty()) return false;
-  if (op->code != Code::constant && !ir::is_parameter(op->code) && !ir::is_elementwise(op->code)) return false;
-  for (Value operand : op->operands) {
-    if (!is_known_on_host(function, operand, seen)) return false;
-  }
-  return true;
-}
-
 void check_for_launch(const Trace& trace, const ir::Values& values, const char* function) {
   if (trace.in_region())
     fail_at(trace.where(), function, " is settled at launch, so it cannot be inside range or when");
-  std::set<Value> seen;
+  
   for (Value value : values) {
-    if (is_known_on_host(trace.function, value, seen)) continue;
+    if (is_known_on_host(trace.function, value)) continue;
     fail_at(trace.where(), function, " is settled at launch, so it can depend only on sizes and scalar arguments");
   }
 }
@@ -45,11 +35,12 @@ std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, Grid
   if (options.threads < 0 || options.threads > max_threads || options.threads % warp_size != 0) {
     fail_at(where, "a block's threads must be a multiple of 32 up to ", max_threads, ", not ", options.threads);
   }
-  if (options.blocks < 0 || options.blocks > ir::max_cluster_blocks) {
+  if (options.stages < 0) fail_at(where, "a pipeline cannot have ", options.stages, " stages");
+if (options.blocks < 0 || options.blocks > ir::max_cluster_blocks) {
     fail_at(where, "a cluster has up to ", ir::max_cluster_blocks, " blocks, not ", options.blocks);
   }
   ir::Values values;
-  Shape attributes{options.threads, options.blocks};
+  Shape attributes{options.threads, options.blocks, options.stages, options.generic_dots ? 1 : 0, 1};
   for (const Operand& extent : extents) {
     attributes.insert(attributes.begin() + ir::grid_order, std::ssize(values));
     values.push_back(index_value(trace, extent, "a grid's extent"));

@@ -43,7 +43,7 @@ Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands)
   std::vector<Term> terms;
   terms.reserve(operands.size());
   for (const Operand& operand : operands) terms.push_back(trace.term(operand));
-  DType dtype = result_type(trace, code, domain, terms), working = is_half(dtype) ? f32 : dtype;
+  DType dtype = result_type(trace, code, domain, terms), working = is_narrow_float(dtype) ? f32 : dtype;
   Shape shape = common_shape(trace, terms);
   ir::Values values;
   for (const Term& term : terms) {

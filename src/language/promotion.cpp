@@ -20,7 +20,7 @@ std::pair<int, int> priority(const Term& term) {
 
 DType wider(const Trace& trace, DType a, DType b) {
   if (a == b) return a;
-  if (is_half(a) && is_half(b)) return f32;
+  if (size_of(a) == size_of(b) && is_narrow_float(a)) return f32;
   if (is_signed(a) == is_signed(b)) return std::max(a, b);
   DType with_sign = is_signed(a) ? a : b, without = is_signed(a) ? b : a;
   if (without == u64)

@@ -13,13 +13,14 @@ using detail::Trace;
 using ir::Code;
 using ir::Value;
 
-DType sum_type(DType dtype) { return is_half(dtype) ? f32 : is_float(dtype) ? dtype : is_unsigned(dtype) ? u64 : i64; }
+DType sum_type(DType dtype) { return is_narrow_float(dtype) ? f32 : is_float(dtype) ? dtype : is_unsigned(dtype) ? u64 : i64; }
 
 /// With no axis, reduces all of them and gives a scalar.
 Tile reduced(Code combiner, const Operand& tile, std::optional<int> axis) {
   Trace& trace = Trace::at(tile);
   Value value = tile_value(trace, tile);
-  if (combiner == Code::add) value = converted(trace, value, sum_type(trace.function.dtype(value)));
+  DType result = combiner == Code::add ? sum_type(trace.function.dtype(value)) : trace.function.dtype(value);
+  value = converted(trace, value, is_fp8(result) ? f32 : result);
   ir::Type type = trace.function.type(value);
   if (axis) axis = checked_axis(trace, *axis, type.shape.size());
   for (int each = static_cast<int>(type.shape.size()); each-- > 0;) {
@@ -27,7 +28,7 @@ Tile reduced(Code combiner, const Operand& tile, std::optional<int> axis) {
     type.shape[each] = 1;
     value = trace.emit(Code::reduce, type, {value, trace.constant(boolean, {1})}, {each, static_cast<int>(combiner)});
   }
-  return trace.wrap(axis ? value : trace.emit(Code::reshape, {type.dtype}, {value}));
+  return trace.wrap(converted(trace, axis ? value : trace.emit(Code::reshape, {type.dtype}, {value}), result));
 }
 
 Tile index_of_extreme(Code combiner, const Operand& tile, int axis) {
@@ -45,7 +46,7 @@ Tile scanned(Code combiner, const Operand& tile, int axis) {
   Value value = tile_value(trace, tile);
   ir::Type type = trace.function.type(value);
   DType result = combiner == Code::add ? sum_type(type.dtype) : type.dtype;
-  type.dtype = is_half(result) ? f32 : result;
+  type.dtype = is_narrow_float(result) ? f32 : result;
   Shape attributes{checked_axis(trace, axis, type.shape.size()), static_cast<int>(combiner)};
   return trace.wrap(
       converted(trace, trace.emit(Code::scan, type, {converted(trace, value, type.dtype)}, attributes), result));

@@ -170,4 +170,13 @@ int64_t Trace::constant_size(Value size) {
   return function.guards.emplace_back(ir::SizeGuard{argument, axis, shapes_[argument][axis]}).size;
 }
 
+void Trace::specialise_on_equality(Value a, Value b) {
+  const ir::Op* first = a ? function.defined_by(a, Code::size) : nullptr;
+  const ir::Op* second = b ? function.defined_by(b, Code::size) : nullptr;
+  if (first == nullptr || second == nullptr) return;
+  auto part = [](const ir::Op* size, int i) { return static_cast<int>(size->attributes[i]); };
+  bool holds = shapes_[part(first, 0)][part(first, 1)] == shapes_[part(second, 0)][part(second, 1)];
+  function.equalities.push_back({part(first, 0), part(first, 1), part(second, 0), part(second, 1), holds});
+}
+
 }  // namespace tegula::detail

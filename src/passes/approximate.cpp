@@ -12,7 +12,7 @@ using namespace ir;
 
 /// Whether a small relative error in an operand stays small in the result, and decides nothing.
 bool is_smooth(const Function& function, const Op& op) {
-  if (op.code == Code::reduce || op.code == Code::scan || is_movement(op.code)) return true;
+  if (op.code == Code::reduce || op.code == Code::scan || op.code == Code::dot || is_movement(op.code)) return true;
   if (!is_elementwise(op.code) || function.dtype(op.result()) != f32) return false;
   return op.code != Code::floor && op.code != Code::ceil && op.code != Code::round && op.code != Code::remainder &&
          op.code != Code::bitcast;

@@ -16,7 +16,10 @@ class Assumer : public Rewriter {
       : Rewriter(function), equal_sizes_(static_cast<int>(function.signature.arguments.size()) * max_rank) {
     std::map<int, int64_t> known;
     for (const SizeGuard& guard : function.guards) known[slot(guard.argument, guard.axis)] = guard.size;
-    for (const Op* op : simplified.body.ops) {
+    for (const EqualityGuard& guard : function.equalities) {
+      if (guard.holds) unite(slot(guard.argument, guard.axis), slot(guard.other_argument, guard.other_axis));
+    }
+for (const Op* op : simplified.body.ops) {
       if (op->code == Code::require) learn(simplified, op->operands[0], known);
     }
     for (auto [member, size] : known) known_sizes_[equal_sizes_.find(member)] = size;
@@ -40,12 +43,14 @@ class Assumer : public Rewriter {
     const Op* size = equality != nullptr ? function.defined_by(equality->operands[0], Code::size) : nullptr;
     if (size == nullptr) return;
     if (auto number = function.constant(equality->operands[1])) known[slot(*size)] = number->bits;
-    if (const Op* other = function.defined_by(equality->operands[1], Code::size)) {
-      // The size that stands for both is the one with the larger known divisor.
-      int a = equal_sizes_.find(slot(*size)), b = equal_sizes_.find(slot(*other));
-      if (traits(a).size_divisor < traits(b).size_divisor) std::swap(a, b);
-      equal_sizes_.unite(a, b);
-    }
+    if (const Op* other = function.defined_by(equality->operands[1], Code::size)) unite(slot(*size), slot(*other));
+  }
+
+  /// The size that stands for both is the one with the larger known divisor.
+  void unite(int first, int second) {
+    int a = equal_sizes_.find(first), b = equal_sizes_.find(second);
+    if (traits(a).size_divisor < traits(b).size_divisor) std::swap(a, b);
+    equal_sizes_.unite(a, b);
   }
 
   void learn_bound(const Function& function, Value condition) {

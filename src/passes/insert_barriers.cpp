@@ -69,6 +69,10 @@ class BarrierInserter {
   PendingList through_loop(Region& body, PendingList before) {
     PendingList after = run(body, before);
     for (Pending& pending : after) pending.is_opaque = true;
+    // A persistent block's trips stand for different blocks, which share no element of an argument.
+    if (!find_all(body, Code::grid).empty()) {
+      std::erase_if(after, [&](const Pending& each) { return function_.type(each.op->operands[0]).space == Space::global; });
+    }
     merge_into(before, after);
     run(body, before);
     return before;

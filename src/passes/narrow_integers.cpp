@@ -51,7 +51,7 @@ class Narrower : public Rewriter {
   }
 
   bool works_in_32_bits(const Op& op) const {
-    if (is_modular(op.code) || is_parameter(op.code) || op.operands.empty())
+    if (is_modular(op.code) || is_parameter(op.code) || op.code == Code::shared_address || op.operands.empty())
       return is_small(op.result()) && op.code != Code::scalar;
     if (!is_elementwise(op.code) || op.code == Code::cast || op.code == Code::bitcast || !is_wide(op.operands.back()))
       return false;
@@ -82,7 +82,17 @@ class Narrower : public Rewriter {
     map(op.results, builder.append(op.code, operands, op.attributes, types).results);
   }
 
-  void rewrite_loop(const Op& op) {
+  void rewrite_effect(const Op& op) {
+    Values operands = as_before(op.operands);
+    // Places in shared memory, and then the offset of an element that is copied.
+    bool names_shared = op.code == Code::copy_async || op.code == Code::copy_box_in || (op.code >= Code::mbarrier_init && op.code <= Code::mbarrier_wait);
+    if (names_shared) operands[1] = truncated(op.operands[1], max_truncation_depth);
+    if (op.code == Code::copy_async && !source.signature.wide) operands[4] = truncated(op.operands[4], max_truncation_depth);
+    if (op.code != Code::count) return copy(op, operands);
+    map(op.results, builder.append(op.code, operands, op.attributes, {{i32}}).results);
+  }
+
+void rewrite_loop(const Op& op) {
     const Region& old_body = op.regions[0];
     Value begin = op.operands[0], end = op.operands[1];
     bool counts_in_32_bits = is_small(begin) && is_small(end) && source.facts(end).max <= INT32_MAX - op.attributes[0];
@@ -106,7 +116,7 @@ class Narrower : public Rewriter {
     if (effect_of(op.code) == Effect::none) return rewrite_pure(op);
     if (is_access(op.code)) return rewrite_access(op);
     if (op.code == Code::loop) return rewrite_loop(op);
-    if (op.code != Code::branch) return copy(op, as_before(op.operands));
+    if (op.code != Code::branch) return rewrite_effect(op);
     map(op.results, builder.branch(mapped(op.operands[0]), [&](bool taken) {
       const Region& arm = op.regions[taken ? 0 : 1];
       rewrite_ops(arm);

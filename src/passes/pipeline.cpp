@@ -16,11 +16,26 @@
 #include "passes/resolve_edges.h"
 #include "passes/spare_registers.h"
 #include "passes/split_reductions.h"
+#include "passes/dots/plan_dots.h"
+#include "support/numbers.h"
+#include "support/text.h"
 
 namespace tegula::passes {
 
 using ir::Function;
 using ir::Stage;
+
+namespace {
+
+void check_types(const Function& function, const ir::Target& target) {
+  walk(function.body, [&](const ir::Op& op) {
+    bool computes = op.code == ir::Code::cast || op.code == ir::Code::dot;
+    if (target.fp8 || !computes || !(is_fp8(function.dtype(op.operands[0])) || is_fp8(function.dtype(op.result())))) return;
+    fail_at(op.where, "8-bit floats need sm_89 or later, not ", target.name);
+  });
+}
+
+}  // namespace
 
 // The verifier costs little beside NVRTC, so it always runs.
 
@@ -36,11 +51,13 @@ Prepared prepare(Function traced) {
 }
 
 Compiled compile(const Function& masked, const ir::Target& target) {
-  Function tiles = approximate(masked);
+  check_types(masked, target);
+Function tiles = approximate(masked);
   order_grid(tiles);
   verify(tiles, Stage::masked);
 
-  infer_layouts(tiles, target);
+  plan_dots(tiles, target);
+infer_layouts(tiles, target);
   stage_accesses(tiles);
   verify(tiles, Stage::distributed);
 
@@ -48,7 +65,8 @@ Compiled compile(const Function& masked, const ir::Target& target) {
   spare_registers(tiles, target);
   split_reductions(tiles);
   std::vector<ConversionNote> conversions = plan_conversions(tiles);
-  place_shared(tiles, target);
+  std::vector<DotNote> dots = feed_dots(tiles, target);
+place_shared(tiles, target);
   insert_barriers(tiles);
   verify(tiles, Stage::distributed);
 
@@ -57,7 +75,7 @@ Compiled compile(const Function& masked, const ir::Target& target) {
   Function threads = narrow_integers(lowered);
   finish_vector_by_vector(threads);
   verify(threads, Stage::threads);
-  return {std::move(tiles), std::move(threads), std::move(conversions)};
+  return {std::move(tiles), std::move(threads), std::move(conversions), std::move(dots)};
 }
 
 }  // namespace tegula::passes

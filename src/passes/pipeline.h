@@ -3,6 +3,7 @@
 
 #include "ir/target.h"
 #include "passes/plan_conversions.h"
+#include "passes/dots/feed_dots.h"
 
 namespace tegula::passes {
 
@@ -22,6 +23,7 @@ struct Compiled {
   ir::Function tiles;
   ir::Function threads;
   std::vector<ConversionNote> conversions;
+ std::vector<DotNote> dots;
 };
 Compiled compile(const ir::Function& masked, const ir::Target& target);
 

@@ -33,7 +33,8 @@ std::vector<Buffer> find_buffers(const Function& function) {
     if (sharing_of(function, buffer.op->result()) >= Sharing::sent)
       std::tie(buffer.first, buffer.last) = std::pair(0, time);
   }
-  return buffers;
+  std::stable_sort(buffers.begin(), buffers.end(), [](const Buffer& a, const Buffer& b) { return a.bytes > b.bytes; });
+return buffers;
 }
 
 /// First fit, largest first. Lives are lengthened by `slack`. Returns the bytes in all.
@@ -46,7 +47,7 @@ int64_t pack(std::vector<Buffer>& buffers, int slack) {
              next->offset < other.offset + other.bytes && other.offset < next->offset + next->bytes;
     };
     for (auto other = buffers.begin(); (other = std::find_if(buffers.begin(), next, collides)) != next;) {
-      next->offset = round_up(other->offset + other->bytes, vector_bytes);
+      next->offset = round_up(other->offset + other->bytes, next->op->attributes.size() > 2 ? next->op->attributes[2] : vector_bytes);
     }
     total = std::max(total, next->offset + next->bytes);
   }
@@ -59,9 +60,13 @@ int64_t buffer_bytes(const Function& function, const Op& buffer) {
   return product(function.shape(buffer.result())) * size_of(function.dtype(buffer.result()));
 }
 
+int64_t least_shared_bytes(const Function& function) {
+  std::vector<Buffer> buffers = find_buffers(function);
+  return pack(buffers, 0);
+}
+
 void place_shared(Function& function, const Target& target) {
   std::vector<Buffer> buffers = find_buffers(function);
-  std::stable_sort(buffers.begin(), buffers.end(), [](const Buffer& a, const Buffer& b) { return a.bytes > b.bytes; });
   // Writing a buffer straight after another was read from the same place needs one more barrier. Keep such
   // neighbours apart if that takes little room.
   int64_t tight = pack(buffers, 0), roomy = pack(buffers, 1);

@@ -8,6 +8,8 @@ namespace tegula::passes {
 
 void place_shared(ir::Function& function, const ir::Target& target);
 
+int64_t least_shared_bytes(const ir::Function& function);
+
 /// The bytes of a `shared_buffer`.
 int64_t buffer_bytes(const ir::Function& function, const ir::Op& buffer);
 

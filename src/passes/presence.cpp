@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/numbers.h"
+#include "support/text.h"
 
 namespace tegula::passes {
 namespace {
@@ -106,6 +107,30 @@ Presence joined(Builder& builder, const Presence& first, const Shape& first_shap
   Value seam_head = along_seam(first, first_shape), rest_head = without_axis(first, first_shape);
   result.add(builder, axis, joined(builder, seam_head, along_seam(second, second_shape), 0));
   result.add(builder, Edge::no_axis, joined(builder, rest_head, without_axis(second, second_shape), axis));
+  return result;
+}
+
+Presence multiplied(Builder& builder, const std::array<Presence, 2>& sides, Values& operands) {
+  Presence result;
+  for (int side = 0; side < 2; ++side) {
+    int depth = 1 - side;
+    Presence skipped = sides[side].only(depth);
+    bool is_zeroed = sides[side].zero_filled;
+    for (Edge edge : sides[1 - side].only(side).edges) {
+      edge.axis = depth;
+      const Edge* own = sides[side].find(edge);
+      is_zeroed = is_zeroed && own != nullptr && own->applies == edge.applies;
+      skipped.add(builder, edge);
+    }
+    Type type = builder.function.type(operands[side]);
+    if (!is_zeroed) operands[side] = builder.select(skipped.mask(builder, type.shape), operands[side], builder.constant(type.dtype, {}));
+    for (const Edge& edge : sides[side].edges) {
+      if (edge.axis == Edge::no_axis && !builder.function.shape(edge.inside).empty()) {
+        fail_at(builder.where, "the absent elements of dot's operands must be whole rows or columns; say what these are with fill()");
+      }
+      if (edge.axis != depth) result.add(builder, edge);
+    }
+  }
   return result;
 }
 

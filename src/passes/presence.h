@@ -41,4 +41,7 @@ ir::Value joined(ir::Builder& builder, ir::Value first, ir::Value second, int ax
 Presence joined(ir::Builder& builder, const Presence& first, const Shape& first_shape, const Presence& second,
                 const Shape& second_shape, int axis);
 
+/// The presence of a dot's result. Puts zeros in both `operands` wherever either is absent along the depth.
+Presence multiplied(ir::Builder& builder, const std::array<Presence, 2>& sides, ir::Values& operands);
+
 }  // namespace tegula::passes

@@ -6,6 +6,7 @@
 #include "ir/view.h"
 #include "passes/presence.h"
 #include "support/text.h"
+#include "passes/boxes.h"
 
 namespace tegula::passes {
 namespace {
@@ -18,14 +19,8 @@ constexpr int max_loop_rounds = 8;
 class EdgeResolver : public Rewriter {
  public:
   explicit EdgeResolver(const Function& function)
-      : Rewriter(function), presence_(function.value_count()), used_(function.value_count()) {
-    walk(function.body, [&](const Op& op) {
-      for (Value operand : op.operands) used_[operand.id] = true;
-      for (const Region& region : op.regions) {
-        for (Value yielded : region.yields) used_[yielded.id] = true;
-      }
-    });
-    // A mask then lies outside a loop exactly if it does not depend on it.
+      : Rewriter(function), presence_(function.value_count()), uses_(count_uses(function)), has_dots_(!find_all(function.body, Code::dot).empty()) {
+// A mask then lies outside a loop exactly if it does not depend on it.
     builder.hoists = true;
   }
 
@@ -46,7 +41,8 @@ class EdgeResolver : public Rewriter {
       case Code::fill: return resolve_fill(op);
       case Code::join: return resolve_join(op);
       case Code::reduce: return resolve_reduce(op);
-      case Code::print: return resolve_print(op);
+      case Code::dot: return resolve_dot(op);
+case Code::print: return resolve_print(op);
       case Code::loop: return resolve_loop(op);
       case Code::branch: return resolve_branch(op);
       default: Rewriter::rewrite(op);
@@ -88,8 +84,12 @@ class EdgeResolver : public Rewriter {
     for (int i = 0; i < std::ssize(shape); ++i) {
       const View::Axis& axis = view.axes[i];
       Value steps = builder.iota(shape[i]), coordinates = builder.add(axis.origin, steps);
-      if (axis.low != axis.origin) inside.add(builder, i, builder.apply(Code::less_equal, {axis.low, coordinates}));
-      inside.add(builder, i, builder.apply(Code::less, {coordinates, axis.high}));
+      auto add_edge = [&](Value within, bool is_upper) {
+        inside.add(builder, i, within);
+        boxes_.note_edge(within, axis.origin, is_upper ? axis.high : axis.low, is_upper);
+      };
+      if (axis.low != axis.origin) add_edge(builder.apply(Code::less_equal, {axis.low, coordinates}), false);
+      add_edge(builder.apply(Code::less, {coordinates, axis.high}), true);
       offsets = builder.add(offsets, builder.along(builder.multiply(steps, axis.stride), i, shape));
     }
     map(op.result(), builder.broadcast(offsets, shape));
@@ -101,17 +101,34 @@ class EdgeResolver : public Rewriter {
     return {mapped(source[view].definition->operands[0]), mapped(view), present.mask(builder, source.shape(view))};
   }
 
+  void add_box(Values& operands, Value view, const Presence& present, bool stores) {
+    const Op* window = has_dots_ ? source.defined_by(view, Code::view) : nullptr;
+    if (window == nullptr) return;
+    if (Value box = boxes_.describe(View::from_operands(mapped(window->operands)), present, source.shape(view), stores)) operands.push_back(box);
+  }
+
   void resolve_load(const Op& op) {
     Value view = op.operands[0];
-    map(op.result(),
-        builder.append(Code::load, address_of(view, presence(view)), {}, {source.type(op.result())}).result());
+    Values operands = address_of(view, presence(view));
+    add_box(operands, view, presence(view), false);
+    map(op.result(), builder.append(Code::load, operands, {}, {source.type(op.result())}).result());
     presence(op.result()) = {presence(view).edges, true};
   }
 
   void resolve_store(const Op& op) {
-    Values operands = address_of(op.operands[0], intersection(op.operands));
+    Presence present = intersection(op.operands);
+    Values operands = address_of(op.operands[0], present);
     operands.push_back(mapped(op.operands[1]));
+    add_box(operands, op.operands[0], present, true);
     builder.append(Code::store, operands);
+  }
+
+  void resolve_dot(const Op& op) {
+    std::array<Presence, 2> sides{presence(op.operands[0]), presence(op.operands[1])};
+    Values operands = mapped(op.operands);
+    presence(op.result()) = multiplied(builder, sides, operands);
+    Shape attributes{op.attributes[0], sides[0].only(0).edges.empty() ? 0 : 1, sides[1].only(1).edges.empty() ? 0 : 1};
+    map(op.result(), builder.make(Code::dot, source.type(op.result()), operands, attributes));
   }
 
   void resolve_print(const Op& op) {
@@ -132,7 +149,7 @@ class EdgeResolver : public Rewriter {
     Values operands = address_of(op.operands[0], present);
     for (size_t i = 1; i < op.operands.size(); ++i) operands.push_back(mapped(op.operands[i]));
     // Without a result, no thread waits for the answer.
-    std::vector<Type> types(used_[op.result().id] ? 1 : 0, source.type(op.result()));
+    std::vector<Type> types(uses_[op.result().id] > 0 ? 1 : 0, source.type(op.result()));
     const Op& atomic = builder.append(Code::atomic, operands, op.attributes, types);
     if (!types.empty()) map(op.results, atomic.results);
     presence(op.result()) = present;
@@ -281,7 +298,9 @@ class EdgeResolver : public Rewriter {
   }
 
   std::vector<Presence> presence_;
-  std::vector<bool> used_;
+  std::vector<int> uses_;
+ bool has_dots_;
+ Boxes boxes_{builder};
 };
 
 }  // namespace

@@ -101,10 +101,8 @@ class Sparer {
 bool may_sink(const Function& function, Op* outer) {
   bool is_free = true;
   walk({{}, {outer}, {}}, [&](const Op& op) {
-    const Op* argument =
-        effect_of(op.code) == Effect::reads ? function.defined_by(op.operands[0], Code::memory) : nullptr;
-    bool reads_input = argument != nullptr && !writes_argument(function, argument->attributes[0]);
-    is_free = is_free && (reads_input || effect_of(op.code) == Effect::none || op.code == Code::branch);
+    bool reads_input = effect_of(op.code) == Effect::reads && is_input(function, op.operands[0]);
+is_free = is_free && (reads_input || effect_of(op.code) == Effect::none || op.code == Code::branch);
   });
   return is_free;
 }

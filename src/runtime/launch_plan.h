@@ -1,7 +1,7 @@
 // What the host works out before each launch: the requirements and the grid. It is a short list of scalar steps.
 #pragma once
 
-#include "ir/arguments.h"
+#include "runtime/host_values.h"
 
 namespace tegula::runtime {
 
@@ -14,16 +14,8 @@ class LaunchPlan {
   const ir::Op* evaluate(ir::Arguments& arguments) const;
 
  private:
-  struct Step {
-    const ir::Op* op;
-    DType from, to;
-    /// Earlier steps.
-    std::array<int, 3> operands;
-  };
-  int add_step(const ir::Function& function, ir::Value value, std::vector<int>& step_of);
-
-  std::vector<Step> steps_;
-  std::vector<std::pair<int, const ir::Op*>> requirements_;
+  HostValues values_;
+std::vector<std::pair<int, const ir::Op*>> requirements_;
   std::vector<int> extents_;
   const ir::Op* grid_ = nullptr;
 };

@@ -3,11 +3,11 @@
 #include <deque>
 
 #include "cpu/interpreter.h"
-#include "cuda/emitter.h"
+
 #include "ir/parameters.h"
 #include "language/trace.h"
 #include "runtime/chips.h"
-#include "runtime/disk_cache.h"
+
 #include "runtime/observers.h"
 #include "runtime/overlap.h"
 #include "runtime/streams.h"
@@ -69,7 +69,10 @@ bool Program::serves(const Call& call) const {
     if (parameter.kind == Parameter::Kind::object && !parameter.equal(objects_[i].get(), call.given[i].object))
       return false;
   }
-  for (const ir::SizeGuard& guard : prepared_.traced.guards) {
+  for (const auto& [argument, axis, other, other_axis, holds] : prepared_.traced.equalities) {
+    if ((call.arguments.values[argument].sizes[axis] == call.arguments.values[other].sizes[other_axis]) != holds) return false;
+  }
+for (const ir::SizeGuard& guard : prepared_.traced.guards) {
     if (call.arguments.values[guard.argument].sizes[guard.axis] != guard.size) return false;
   }
   return true;
@@ -102,34 +105,8 @@ void Program::compile() const {
   if (is_compiled_ || is_interpreted_) return;
   ir::Target chip = target_of(device_);
   const ir::Function& threads = threads_.emplace(passes::compile(prepared_.masked, chip).threads);
-  parameters_ = parameters_of(threads);
-  if (device_.kind() == Device::Kind::cuda) {
-    module_.emplace(cuda::Gpu::get(device_.ordinal()), compile_cached(cuda::emit(threads), chip).cubin,
-                    cuda::entry_name(threads), threads.threads(), threads.shared_bytes);
-  }
+  if (device_.kind() == Device::Kind::cuda) launcher_.emplace(cuda::Gpu::get(device_.ordinal()), threads);
   is_compiled_ = true;
-}
-
-void Program::launch(const Call& call, const Stream& stream) const {
-  thread_local std::vector<uint64_t> thread_words;
-  thread_local std::vector<void*> thread_pointers;
-  std::vector<uint64_t>& words = thread_words;
-  std::vector<void*>& pointers = thread_pointers;
-  words.clear();
-  pointers.clear();
-  for (const ir::Op* op : parameters_) {
-    // The driver takes as many of the low bytes as the parameter has.
-    ir::Number value = parameter_value(*op, call.arguments);
-    words.push_back(value.bits);
-    if (op->code == ir::Code::scalar) write_number(&words.back(), threads_->dtype(op->result()), value);
-  }
-  uint64_t& first_block = words.emplace_back(0);
-  for (uint64_t& word : words) pointers.push_back(&word);
-  int64_t most = ir::max_launch_blocks / threads_->blocks;
-  for (int64_t left = call.arguments.blocks; left > 0; left -= most) {
-    first_block = call.arguments.blocks - left;
-    module_->launch(std::min(left, most) * threads_->blocks, pointers.data(), stream.handle());
-  }
 }
 
 void Program::run(const Call& call, const Stream& stream) const {
@@ -137,7 +114,7 @@ void Program::run(const Call& call, const Stream& stream) const {
   if (is_interpreted_) return cpu::interpret(prepared_.traced, call.arguments);
   detail::check_stream(stream, device_);
   if (!is_compiled_) compile();
-  if (device_.kind() == Device::Kind::cuda) return launch(call, stream);
+  if (device_.kind() == Device::Kind::cuda) return launcher_->launch(call.arguments, stream.handle());
   SimulationObserver::notify(*threads_, simulator::simulate(*threads_, call.arguments));
 }
 

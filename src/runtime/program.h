@@ -4,10 +4,11 @@
 #include <atomic>
 #include <mutex>
 
-#include "cuda/gpu.h"
+
 #include "passes/pipeline.h"
 #include "runtime/call.h"
 #include "runtime/launch_plan.h"
+#include "runtime/launcher.h"
 
 namespace tegula::runtime {
 
@@ -30,7 +31,7 @@ class Program {
 
  private:
   void check_overlap(const Call& call, size_t written) const;
-  void launch(const Call& call, const Stream& stream) const;
+  
 
   const Source& source_;
   Device device_;
@@ -46,8 +47,7 @@ class Program {
   mutable std::mutex compiling_;
   mutable std::atomic<bool> is_compiled_ = false;
   mutable std::optional<ir::Function> threads_;
-  mutable std::vector<const ir::Op*> parameters_;
-  mutable std::optional<cuda::Module> module_;
+  mutable std::optional<Launcher> launcher_;
 };
 
 }  // namespace tegula::runtime

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <functional>
 
 #include "tegula/array.h"
 
@@ -26,7 +27,10 @@ class Storage {
   /// For when the host can write where the simulator does not see it.
   void assume_initialised() { initialised_.reset(); }
 
-  void upload(const void* source, int64_t bytes);
+  /// For borrowed memory: what to do when the last array of it goes.
+ void release_with(std::function<void()> release) { release_ = std::move(release); }
+
+void upload(const void* source, int64_t bytes);
   void download(void* destination, const char* address, int64_t bytes) const;
 
  private:
@@ -39,6 +43,7 @@ class Storage {
   int64_t bytes_;
   Device device_, pinned_for_ = Device::cpu();
   bool owns_ = true;
+ std::function<void()> release_;
   std::unique_ptr<uint8_t, Free> initialised_;
 };
 

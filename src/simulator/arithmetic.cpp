@@ -133,8 +133,8 @@ To converted(From value) {
 }
 
 uint64_t cast_bits(DType from, DType to, uint64_t bits) {
-  if (is_half(from)) return to_bits(float_from_half(bits, from));
-  if (is_half(to)) return half_from_float(from_bits<float>(bits), to);
+  if (is_narrow_float(from)) return to_bits(float_from_narrow(bits, from));
+  if (is_narrow_float(to)) return narrow_from_float(from_bits<float>(bits), to);
   return with_type(from, [&](auto source) {
     source = from_bits<decltype(source)>(bits);
     if (to == boolean) return to_bits(source != 0);
@@ -144,7 +144,7 @@ uint64_t cast_bits(DType from, DType to, uint64_t bits) {
 
 uint64_t paired_bits(Code code, DType dtype, uint64_t a, uint64_t b) {
   auto half = [&](int shift) -> uint64_t {
-    return half_from_float(real_result(code, float_from_half(a >> shift, dtype), float_from_half(b >> shift, dtype)),
+    return narrow_from_float(real_result(code, float_from_narrow(a >> shift, dtype), float_from_narrow(b >> shift, dtype)),
                            dtype);
   };
   return half(0) | half(16) << 16;

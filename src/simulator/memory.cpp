@@ -58,6 +58,10 @@ Place Memory::place_of(Value memory, int rank, int thread) {
   return {type.space, rank, &buffer.bytes[start], bytes, 0, type.shape[0], 0, &buffer.initialised[start]};
 }
 
+Place Memory::whole_shared(int rank, int element_bytes) {
+  return {Space::shared, rank, shared_[rank].data(), element_bytes, 0, function_.shared_bytes / element_bytes, 0};
+}
+
 std::string Memory::describe_thread(const Event& event) const {
   return cat("thread ", event.thread, " of block ", event.cluster * function_.blocks + event.rank);
 }
@@ -88,12 +92,15 @@ void Memory::check_history(const Moment& now, const Place& place, int64_t offset
     if (other == nullptr) return;
     fail(describe(now.event, place, offset), " in a race with ", other->op->where, ", where ", describe_thread(*other),
          ' ', verb(*other),
-         other->cluster == now.event.cluster ? " it with no barrier in between" : " it; blocks run in any order");
+         other->cluster == now.event.cluster ? " it with no barrier or wait in between" : " it; blocks run in any order");
   };
   for (int byte = 0; place.space == Space::shared && byte < place.element_bytes; byte += shared_granule_) {
     int64_t cell = (place.address + position + byte) / shared_granule_;
     visit(shared_histories_[place.number], cell);
-    is_initialised = is_initialised && shared_histories_[place.number].last_write(cell).op != nullptr;
+    const Event& last = shared_histories_[place.number].last_write(cell);
+    is_initialised = is_initialised && last.op != nullptr;
+    if (now.fences == 0 || last.op == nullptr || !is_access(last.op->code) || (*now.clock)[last.agent + now.fences] >= last.time) continue;
+    fail(describe(now.event, place, offset), " with no proxy fence since the write at ", last.op->where);
   }
   if (place.space == Space::global && global_histories_.contains(place.number))
     visit(global_histories_[place.number], offset);

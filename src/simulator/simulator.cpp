@@ -9,6 +9,8 @@ namespace tegula::simulator {
 namespace {
 
 constexpr int64_t sampled_blocks = 5;
+/// So few that even a small grid gives each several tiles.
+constexpr int64_t persistent_blocks = 3;
 
 std::string describe_stop(const Warp& warp) {
   return cat("warp ", warp.number(),
@@ -20,7 +22,7 @@ void run_cluster(Launch& launch, std::vector<Warp>& warps) {
   launch.cluster_gate = {};
   launch.barriers.clear();
   launch.mbarriers.clear();
-  launch.agents = static_cast<int>(warps.size());
+  launch.agents = static_cast<int>(warps.size()) * agents_per_warp;
   for (Warp& warp : warps) warp.start();
   for (bool moved = true; moved; launch.memory.check_reads()) {
     moved = false;
@@ -38,9 +40,10 @@ Counts run(const ir::Function& threads, const ir::Arguments& arguments, int64_t 
   Launch launch(threads, arguments, dry);
   std::vector<Warp> warps;
   for (int rank = 0; rank < threads.blocks; ++rank) {
-    for (int number = 0; number < threads.body.warps; ++number) warps.emplace_back(launch, rank, number);
+    for (int number = 0; number < threads.launched_warps(); ++number) warps.emplace_back(launch, rank, number);
   }
-  for (launch.cluster = 0; launch.cluster < arguments.blocks; launch.cluster += step) run_cluster(launch, warps);
+  launch.launched = threads.is_persistent && !dry ? std::min(arguments.blocks, persistent_blocks) : arguments.blocks;
+ for (launch.cluster = 0; launch.cluster < launch.launched; launch.cluster += step) run_cluster(launch, warps);
   return std::move(launch.counts);
 }
 

@@ -6,6 +6,8 @@
 
 namespace tegula::simulator {
 
+using Matrix = std::vector<double>;
+
 /// What the warps of one launch have in common.
 struct Launch {
   Launch(const ir::Function& function, const ir::Arguments& arguments, bool dry);
@@ -13,7 +15,7 @@ struct Launch {
   const ir::Function& function;
   const ir::Arguments& arguments;
   Memory memory;
-  /// Each value's first register. One of 16 bytes takes two.
+  /// Each value's first register. A register holds 8 bytes.
   std::vector<int> slots;
   int slot_count = 0;
   /// Only counting: loops are cut short, and nothing is checked.
@@ -28,7 +30,11 @@ struct Launch {
   /// By the block's rank and the address.
   std::map<std::pair<int, int64_t>, Mbarrier> mbarriers;
   int agents = 0;
+ int64_t launched = 0;
 };
+
+/// Each warp is several agents: its threads, their proxy fences, and one for each Queue.
+inline constexpr int agents_per_warp = 5;
 
 class Warp {
  public:
@@ -79,6 +85,25 @@ class Warp {
   void access(const ir::Op& op, LaneMask lanes);
   void access_in_lane(const ir::Op& op, int lane, const Place& place, int64_t offset);
   void print(const ir::Op& op, LaneMask lanes);
+
+  // In warp_copies.cpp.
+  /// An access by one of the engines, as part of the group that is being gathered.
+  Moment queued(const ir::Op& op, int lane, ir::Queue queue) const;
+  int agent_of(ir::Queue queue) const { return agent_ + 2 + static_cast<int>(queue); }
+  void wait(const ir::Op& op);
+  void copy_small(const ir::Op& op, LaneMask lanes);
+  void copy_box(const ir::Op& op, int lane);
+
+  // In warp_matrices.cpp.
+  uint32_t word(ir::Value pack, int index, int lane);
+  void set_word(ir::Value pack, int index, int lane, uint32_t bits);
+  void move_matrices(const ir::Op& op);
+  /// Each of these is `rows` rows of one instruction's depth.
+  Matrix matrix_in_registers(ir::Value pack, int rows);
+  Matrix matrix_in_shared(const ir::Op& op, int side, int first_row, int rows);
+  void multiply(const ir::Op& op);
+  /// Stops if the tensor cores may still be writing `value`.
+  void require_finished(const ir::Op& user, ir::Value value) const;
   void expect(const ir::Op& op, LaneMask lanes);
   /// A shuffle or a ballot.
   void exchange(const ir::Op& op, LaneMask lanes);
@@ -93,6 +118,18 @@ class Warp {
   /// After it has arrived at a gate: the opening that it waits for.
   std::optional<int> awaited_;
   bool gives_way_ = false;
+  /// The time of its last proxy fence, and the groups that it has committed to each Queue.
+  int fenced_ = 0;
+  std::array<int, 3> groups_{};
+  struct Standing {
+    /// The group of products that gives it, if any.
+    int group = 0;
+    /// The `mma_fence`s before its registers were written.
+    int fences = 0;
+  };
+  std::vector<Standing> standings_;
+  int mma_fences_ = 0;
+  const ir::Op* last_box_store_ = nullptr;
   std::vector<Lanes> registers_;
   std::vector<Frame> frames_;
 };

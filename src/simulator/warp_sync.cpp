@@ -6,7 +6,7 @@ namespace tegula::simulator {
 
 using namespace ir;
 
-void Warp::join_lanes() { clock_.raise(agent_, now_++); }
+void Warp::join_lanes() { clock_.raise(agent_, now_++); clock_.raise(agent_ + 1, fenced_); }
 
 void Warp::arrive(Gate& gate, int warps, bool publishes) {
   join_lanes();
@@ -41,7 +41,7 @@ void Warp::signal(const Op& op, LaneMask lanes) {
     if (!has_lane(lanes, lane)) continue;
     Mbarrier& target = mbarrier(op, op.operands[0], integer(op.operands[1], lane), rank_);
     if (op.code == Code::mbarrier_init) continue;
-    if (--target.pending < 0) fail_at(op.where, "block ", block(), " arrives at an mbarrier too often");
+    if (--target.pending < 0 && !launch_.dry) fail_at(op.where, "block ", block(), " arrives at an mbarrier too often");
     target.bytes += op.attributes[0];
     target.gathered.join(clock_);
     target.settle();
@@ -62,7 +62,7 @@ bool Warp::passes(const Op& op, LaneMask lanes) {
     case Code::barrier: {
       require_all_lanes(op, lanes);
       Gate& gate = launch_.barriers[{rank_, &op}];
-      if (!awaited_) arrive(gate, function_.body.warps, true);
+      if (!awaited_) arrive(gate, op.attributes.empty() ? function_.launched_warps() : static_cast<int>(op.attributes[1] / warp_size), true);
       return is_let_through(gate);
     }
     case Code::cluster_arrive:

@@ -7,15 +7,15 @@
 namespace tegula {
 
 int size_of(DType dtype) {
-  static constexpr std::array sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+  static constexpr std::array sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8};
   return sizes[static_cast<size_t>(dtype)];
 }
 
-bool is_float(DType dtype) { return dtype >= f16; }
+bool is_float(DType dtype) { return dtype >= e4m3; }
 
 std::string to_string(DType dtype) {
   static constexpr std::array names{"bool", "i8",  "i16", "i32",  "i64", "u8", "u16",
-                                    "u32",  "u64", "f16", "bf16", "f32", "f64"};
+                                    "u32",  "u64", "e4m3", "e5m2", "f16", "bf16", "f32", "f64"};
   return names[static_cast<size_t>(dtype)];
 }
 
@@ -27,26 +27,38 @@ int64_t highest(DType dtype) {
   return (int64_t{1} << (8 * size_of(dtype) - (is_signed(dtype) ? 1 : 0))) - 1;
 }
 
-uint16_t half_from_float(float value, DType dtype) {
-  if (std::isnan(value)) return 0x7fff;
+namespace {
+
+struct FloatFormat {
+  explicit FloatFormat(DType dtype)
+      : fraction_bits(dtype == f16 ? 10 : dtype == e4m3 ? 3 : 2), least_exponent(dtype == e4m3 ? -6 : -14), sign(dtype == f16 ? 0x8000 : 0x80) {}
+  int fraction_bits, least_exponent;
+  uint32_t sign;
+};
+
+}  // namespace
+
+uint16_t narrow_from_float(float value, DType dtype) {
+  if (std::isnan(value)) return is_fp8(dtype) ? 0x7f : 0x7fff;
   auto bits = std::bit_cast<uint32_t>(value);
   if (dtype == bf16) return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
-  uint32_t sign = (bits >> 16) & 0x8000;
-  float magnitude = std::fabs(value);
-  if (magnitude >= 65520.0F) return static_cast<uint16_t>(sign | 0x7c00);
-  // Count units in the last place. A count of 2048 carries into the exponent, as it should.
-  int exponent = std::max(std::ilogb(magnitude), -14);
-  auto units = static_cast<uint32_t>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
-  return static_cast<uint16_t>(sign | (((exponent + 14) << 10) + units));
+  auto [fraction_bits, least_exponent, sign] = FloatFormat(dtype);
+  // For f16, that limit has the bits of infinity.
+  float magnitude = std::min(std::fabs(value), dtype == f16 ? 65536.0F : dtype == e4m3 ? 448.0F : 57344.0F);
+  // Count units in the last place. A count that overflows carries into the exponent, as it should.
+  int exponent = std::max(std::ilogb(magnitude), least_exponent);
+  auto units = static_cast<uint32_t>(std::nearbyint(std::ldexp(magnitude, fraction_bits - exponent)));
+  return static_cast<uint16_t>((std::signbit(value) ? sign : 0) | (((exponent - least_exponent) << fraction_bits) + units));
 }
 
-float float_from_half(uint16_t bits, DType dtype) {
+float float_from_narrow(uint16_t bits, DType dtype) {
   if (dtype == bf16) return std::bit_cast<float>(uint32_t{bits} << 16);
-  int exponent = (bits >> 10) & 31;
-  auto fraction = static_cast<float>(bits & 1023);
-  float magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+  auto [fraction_bits, least_exponent, sign] = FloatFormat(dtype);
+  int rest = bits & static_cast<int>(sign - 1), field = rest >> fraction_bits, fraction = rest & ((1 << fraction_bits) - 1);
+  int units = field == 0 ? fraction : fraction + (1 << fraction_bits);
+  float magnitude = std::ldexp(static_cast<float>(units), std::max(field - 1, 0) + least_exponent - fraction_bits);
+  if (dtype == e4m3 ? rest == 0x7f : field == 31) magnitude = fraction == 0 ? INFINITY : NAN;
+  return (bits & sign) != 0 ? -magnitude : magnitude;
 }
 
 int64_t product(const Shape& shape) {

@@ -8,20 +8,24 @@
 
 namespace tegula {
 
-inline constexpr std::array all_dtypes{boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64};
+inline constexpr std::array all_dtypes{boolean, i8, i16, i32, i64, u8, u16, u32, u64, e4m3, e5m2, f16, bf16, f32, f64};
 
 constexpr bool is_signed(DType dtype) { return dtype >= i8 && dtype <= i64; }
 constexpr bool is_unsigned(DType dtype) { return dtype >= u8 && dtype <= u64; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 constexpr bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
 
+constexpr bool is_fp8(DType dtype) { return dtype == e4m3 || dtype == e5m2; }
+/// The floats that compute in f32.
+constexpr bool is_narrow_float(DType dtype) { return is_fp8(dtype) || is_half(dtype); }
+
 /// The limits of an integer type or bool. For u64, `highest` stops at the largest i64.
 int64_t lowest(DType dtype);
 int64_t highest(DType dtype);
 
-/// `dtype` is f16 or bf16. Rounds to the nearest, ties to even.
-uint16_t half_from_float(float value, DType dtype);
-float float_from_half(uint16_t bits, DType dtype);
+/// `dtype` is a narrow float. Rounds to the nearest, ties to even. The 8-bit floats saturate.
+uint16_t narrow_from_float(float value, DType dtype);
+float float_from_narrow(uint16_t bits, DType dtype);
 
 int64_t product(const Shape& shape);
 /// The strides of a dense row-major array.

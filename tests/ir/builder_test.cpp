@@ -118,16 +118,16 @@ TEST_F(Building, TheVerifierFindsAValueOutsideItsRegion) {
 
 TEST(HalfFloats, RoundTripAndRoundToEven) {
   for (DType dtype : {f16, bf16}) {
-    for (uint16_t bits = 0; std::isfinite(float_from_half(bits + 1, dtype)); ++bits) {
-      float low = float_from_half(bits, dtype), middle = low + (float_from_half(bits + 1, dtype) - low) / 2;
-      ASSERT_EQ(half_from_float(-low, dtype), bits | 0x8000);
-      ASSERT_EQ(half_from_float(middle, dtype), bits + bits % 2);
-      ASSERT_EQ(half_from_float(std::nextafter(middle, INFINITY), dtype), bits + 1);
+    for (uint16_t bits = 0; std::isfinite(float_from_narrow(bits + 1, dtype)); ++bits) {
+      float low = float_from_narrow(bits, dtype), middle = low + (float_from_narrow(bits + 1, dtype) - low) / 2;
+      ASSERT_EQ(narrow_from_float(-low, dtype), bits | 0x8000);
+      ASSERT_EQ(narrow_from_float(middle, dtype), bits + bits % 2);
+      ASSERT_EQ(narrow_from_float(std::nextafter(middle, INFINITY), dtype), bits + 1);
     }
   }
-  EXPECT_EQ(float_from_half(0x7bff, f16), 65504);
-  EXPECT_EQ(float_from_half(1, f16), 0x1p-24F);
-  EXPECT_EQ(half_from_float(65520, f16), 0x7c00);
+  EXPECT_EQ(float_from_narrow(0x7bff, f16), 65504);
+  EXPECT_EQ(float_from_narrow(1, f16), 0x1p-24F);
+  EXPECT_EQ(narrow_from_float(65520, f16), 0x7c00);
 }
 
 }  // namespace

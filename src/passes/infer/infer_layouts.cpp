@@ -9,6 +9,7 @@
 #include "passes/infer/rules.h"
 #include "support/numbers.h"
 #include "support/text.h"
+#include "passes/dots/fragments.h"
 
 namespace tegula::passes {
 namespace {
@@ -33,8 +34,11 @@ void separate_families(Function& function) {
         tile = builder.append(Code::convert, {tile}, {}, {function.type(tile)}).result();
       }
     }
-    if (is_pin(op)) {
-      op.operands = builder.append(op.code, op.operands, op.attributes, {function.type(op.result())}).results;
+    for (int side = 0; op.code == Code::dot && side < 2; ++side) {
+      Value& tile = op.operands[side];
+      if (function[tile].recomputable) tile = builder.append(Code::convert, {tile}, {}, {function.type(tile)}).result();
+    }
+if (is_pin(op) && op.text.empty()) { op.operands = builder.append(op.code, op.operands, op.attributes, {function.type(op.result())}).results;
       op.attributes = {};
     }
     builder.keep(op);
@@ -62,7 +66,11 @@ class Inference {
       assign(*pinned.emplace_back(&families_.of(op.result())),
              Distribution::decoded(function_.shape(op.result()), op.attributes));
     });
-    for (Family* family : pinned) spread_from(*family);
+    for (const Op* op : find_all(function_.body, Code::dot)) {
+      assign(*pinned.emplace_back(&families_.of(op->result())), Fragments(function_, *op).accumulator());
+    }
+    
+for (Family* family : pinned) spread_from(*family);
     for (Family* family : order) {
       if (distribution(*family)) continue;
       assign(*family,
@@ -85,7 +93,8 @@ class Inference {
   }
 
   void choose_block(const Family* largest) {
-    const Op* grid = find_grid(function_);
+    if (function_.body.warps > 0) return;
+const Op* grid = find_grid(function_);
     int warps = grid != nullptr ? static_cast<int>(grid->attributes[grid_threads] / warp_size) : 0;
     int blocks = grid != nullptr ? static_cast<int>(grid->attributes[grid_blocks]) : 0;
     if (blocks > target_.cluster_blocks) {

@@ -87,11 +87,11 @@ class AccessLowering {
   /// Each with whether it is misaligned. Small elements that nothing writes are worth two loads and a shift.
   std::vector<std::pair<Vector, bool>> find_vectors() const {
     std::vector<ElementAddress> places = addresses();
-    const Op* argument = lowering_.source.defined_by(access_.memory, Code::memory);
+    
     int full_width = vector_bytes / size_of(dtype_);
     std::vector<std::pair<Vector, bool>> vectors;
 
-    if (argument != nullptr && full_width >= 4 && !writes_argument(lowering_.source, argument->attributes[0])) {
+    if (full_width >= 4 && is_input(lowering_.source, access_.memory)) {
       std::vector<ElementAddress> as_if_aligned = places;
       for (ElementAddress& place : as_if_aligned) place.alignment = full_width;
       for (const Vector& vector : group_into_vectors(as_if_aligned, full_width)) {
@@ -125,7 +125,7 @@ class AccessLowering {
     Values data = access_.writes ? lowering_.elements(access_.data, distribution) : Values(offsets.size());
     Value owns = access_.writes ? lowering_.owns(distribution) : builder_.truth(true);
     Values expected =
-        op_.operands.size() > 4 ? lowering_.elements(op_.operands[4], distribution) : Values(offsets.size());
+        access_.atomic == Atomic::compare_exchange ? lowering_.elements(op_.operands[4], distribution) : Values(offsets.size());
     std::map<std::pair<Value, Value>, int> known;
     std::vector<int> places;
     for (int index = 0; index < distribution.registers(); ++index) {

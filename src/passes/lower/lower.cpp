@@ -17,7 +17,8 @@ class Walk : Lowering {
   using Lowering::Lowering;
 
   Function run() {
-    lower_ops(source.body);
+    find_accumulators();
+lower_ops(source.body);
     if (source.blocks > 1) await_cluster();
     remove_dead_code(target);
     return std::move(target);
@@ -39,7 +40,8 @@ class Walk : Lowering {
     ops.insert(last_init.base(), &target.own({Code::cluster_arrive, {}, {0}, ops[0]->where}));
   }
 
-  void lower_barrier() {
+  void lower_barrier(const Op& op) {
+ if (source.producer_warps > 0 && op.attributes.empty()) return void(builder.append(op.code, {}, {1, source.threads()}));
     if (source.blocks > 1) builder.append(Code::cluster_arrive, {}, {1});
     builder.append(source.blocks > 1 ? Code::cluster_wait : Code::barrier, {});
   }
@@ -64,9 +66,13 @@ class Walk : Lowering {
       case Code::scan_in_warp: return lower_scan(*this, op);
       case Code::atomic:
       case Code::load:
-      case Code::store: return lower_access(*this, op);
+      return lower_access(*this, op);
+ case Code::store: return op.operands.size() > 4 ? lower_box_store(*this, op) : lower_access(*this, op);
       case Code::reduce_in_warp: return lower_reduction(*this, op);
-      case Code::grid: return lower_grid(op);
+      case Code::grid: return lower_grid(*this, op);
+ case Code::dot: return lower_dot(*this, op);
+ case Code::copy_in: return lower_copy_in(*this, op);
+ case Code::shared_tile: return;
       case Code::threads:
         per_thread = true;
         lower_ops(op.regions[0]);
@@ -75,12 +81,12 @@ class Walk : Lowering {
       case Code::expect:
       case Code::print:
       case Code::assembly: return lower_effect(*this, op);
-      case Code::opaque: return lower_opaque(op);
+      case Code::settle: case Code::opaque: return lower_by_words(op);
       case Code::shuffle:
       case Code::ballot: return lower_elementwise(op);
       case Code::loop: return lower_loop(op);
       case Code::branch: return lower_branch(op);
-      case Code::barrier: return lower_barrier();
+      case Code::barrier: return lower_barrier(op);
       default: break;
     }
     Values operands;
@@ -91,9 +97,9 @@ class Walk : Lowering {
     set(op.result(), builder.append(op.code, operands, op.attributes, {source.type(op.result())}).results);
   }
 
-  void lower_opaque(const Op& op) {
+  void lower_by_words(const Op& op) {
     Values words = flatten(op.operands, op.results);
-    for (Value& word : words) word = builder.intern(op.code, target.type(word), {word}, op.attributes);
+    for (Value& word : words) word = builder.append(op.code, {word}, op.attributes, {target.type(word)}).result();
     unflatten(op.results, words.begin());
   }
 
@@ -112,41 +118,21 @@ class Walk : Lowering {
     set(op.result(), results);
   }
 
-  /// Blocks are numbered in one dimension, so CUDA's small limits on y and z never apply.
-  void lower_grid(const Op& op) {
-    Value rest = builder.make(Code::block_index, {i64}, {});
-    for (size_t i = grid_order; i < op.attributes.size(); ++i) {
-      Value extent = scalar(op.operands[op.attributes[i]]), declared = op.results[op.attributes[i]];
-      // No block runs unless every extent is positive, and the last index is in range by itself.
-      tighten(extent, 1, INT64_MAX);
-      Value index = rest;
-      if (i + 1 < op.attributes.size()) std::tie(rest, index) = divide_by_extent(rest, extent, op.attributes[i]);
-      tighten(index, 0, source.facts(declared).max);
-      set(declared, {index});
-    }
-  }
-
-  /// The quotient and the remainder. Every load waits for them, so the host works out a reciprocal where it can.
-  std::pair<Value, Value> divide_by_extent(Value number, Value extent, int64_t axis) {
-    if (source.signature.wide || target.constant(extent)) {
-      return {builder.apply(Code::divide, {number, extent}), builder.apply(Code::remainder, {number, extent})};
-    }
-    Value multiplier = builder.cast(builder.make(Code::grid_reciprocal, {u32}, {}, {axis, 0}), i64);
-    Value shift = builder.make(Code::grid_reciprocal, {i64}, {}, {axis, 1});
-    Value quotient = builder.apply(Code::shift_right, {builder.multiply(number, multiplier), shift});
-    tighten(quotient, 0, target.facts(number).max);
-    return {quotient, builder.apply(Code::subtract, {number, builder.multiply(quotient, extent)})};
-  }
-
-  void tighten(Value value, int64_t min, int64_t max) {
-    Facts& facts = target[value].facts;
-    if (facts.max < min) return;
-    facts.min = std::max(facts.min, min);
-    facts.max = std::min(facts.max, max);
+  /// An accumulator that the tensor cores may still be writing stays in one piece.
+  void find_accumulators() {
+    walk(source.body, [&](const Op& op) {
+      if (op.code == Code::settle) widths_[op.result()] = widths_.at(op.operands[0]);
+      if (op.code == Code::dot && Fragments(source, op).unit == DotUnit::warpgroup) widths_[op.result()] = static_cast<int>(Fragments(source, op).width / 2);
+      for (const Carried& variable : op.code == Code::loop ? carried_by(op) : std::vector<Carried>{}) {
+        if (const Op* dot = source.defined_by(variable.next, Code::dot); dot != nullptr && Fragments(source, *dot).unit == DotUnit::warpgroup)
+          widths_[variable.argument] = widths_[variable.result] = static_cast<int>(Fragments(source, *dot).width / 2);
+      }
+    });
   }
 
   /// 16-bit floats cross a region's border two to a register.
   int packed_width(Value tile) const {
+    if (widths_.contains(tile)) return widths_.at(tile);
     return is_half(source.dtype(tile)) && source.distribution(tile).registers() % 2 == 0 ? 2 : 1;
   }
 
@@ -193,8 +179,9 @@ class Walk : Lowering {
       lower_ops(arm);
       return flatten(arm.yields, op.results);
     });
-    unflatten(op.results, results.begin());
-  }
+    unflatten(op.results, results.begin()); }
+
+ std::map<Value, int> widths_;
 };
 
 }  // namespace

@@ -117,4 +117,15 @@ Values Lowering::elements(Value tile, const Distribution& distribution) {
   return values;
 }
 
+SharedTile::SharedTile(Lowering& lowering, Value tile)
+    : format(SharedFormat::of(lowering.source, tile)),
+      buffer(lowering.scalar(lowering.source[tile].definition->operands[0])),
+      start(lowering.scalar(lowering.source[tile].definition->operands[1])) {}
+
+Sum SharedTile::place(Builder& builder, const Values& at) const {
+  Value offset = builder.add(start, format.offset(builder, at));
+  Sum sum = split_offset(builder.function, offset);
+  return sum.base ? sum : Sum{offset};
+}
+
 }  // namespace tegula::passes

@@ -5,6 +5,7 @@
 
 #include "ir/builder.h"
 #include "ir/target.h"
+#include "passes/dots/fragments.h"
 
 namespace tegula::passes {
 
@@ -18,7 +19,10 @@ class Lowering {
   void set(ir::Value tile, ir::Values registers) { registers_[tile.id] = std::move(registers); }
 
   ir::Value thread_index() { return builder.make(ir::Code::thread_index, {i64}, {}); }
-  /// Of the element in one of this thread's registers.
+  ir::Value lane() { return builder.apply(ir::Code::remainder, thread_index(), warp_size); }
+  /// Among the warps that hold tiles.
+  ir::Value warp() { return builder.apply(ir::Code::remainder, builder.make(ir::Code::warp_index, {i64}, {}), source.body.warps); }
+/// Of the element in one of this thread's registers.
   ir::Values coordinates(const Distribution& distribution, int index);
   /// Whether this thread owns the elements that it holds.
   ir::Value owns(const Distribution& distribution);
@@ -47,10 +51,25 @@ class Lowering {
   std::vector<ir::Values> registers_;
 };
 
+/// A `shared_tile`, in the thread IR.
+struct SharedTile {
+  SharedTile(Lowering& lowering, ir::Value tile);
+  /// The offset of an element in the buffer, as a base and a constant.
+  ir::Sum place(ir::Builder& builder, const ir::Values& at) const;
+
+  SharedFormat format;
+  ir::Value buffer, start;
+};
+
 void lower_access(Lowering& lowering, const ir::Op& op);
 void lower_movement(Lowering& lowering, const ir::Op& op);
 void lower_reduction(Lowering& lowering, const ir::Op& op);
 void lower_scan(Lowering& lowering, const ir::Op& op);
+void lower_dot(Lowering& lowering, const ir::Op& op);
+void lower_copy_in(Lowering& lowering, const ir::Op& op);
+/// A store that has a box.
+void lower_box_store(Lowering& lowering, const ir::Op& op);
+void lower_grid(Lowering& lowering, const ir::Op& op);
 /// `expect`, `print` and `assembly`, which run as often as they are written.
 void lower_effect(Lowering& lowering, const ir::Op& op);
 

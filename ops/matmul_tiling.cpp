@@ -1,0 +1,60 @@
+#include "matmul_tiling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+namespace tegula::ops {
+namespace {
+
+struct Candidate {
+  int64_t m, n;
+  /// Its share of the best tile's rate, when the card is full.
+  double efficiency;
+};
+
+constexpr std::array<Candidate, 5> hopper_tiles{{{128, 256, 1}, {128, 192, 0.97}, {128, 128, 0.92}, {64, 128, 0.7}, {64, 64, 0.45}}};
+/// They need registers for a second accumulator.
+constexpr std::array<Candidate, 4> hopper_fp8_tiles{{{128, 192, 1}, {128, 128, 0.92}, {64, 128, 0.6}, {64, 64, 0.4}}};
+constexpr std::array<Candidate, 3> generic_tiles{{{128, 128, 1}, {64, 64, 0.6}, {16, 64, 0.25}}};
+
+/// Whether the copy engine can take it. Only 16-bit elements can be transposed on the way.
+bool is_copyable(const Array& x, int depth_axis) {
+  int64_t vector = 16 / size_of(x.dtype());
+  int unit_axis = x.strides()[depth_axis] == 1 || vector != 8 ? depth_axis : 2 * x.rank() - 3 - depth_axis;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    int64_t stride = x.strides()[axis];
+    if (x.size(axis) > 1 && (axis == unit_axis ? stride != 1 : stride < 0 || stride % vector != 0)) return false;
+  }
+  return x.device().kind() != Device::Kind::cuda || reinterpret_cast<uintptr_t>(x.data()) % 16 == 0;
+}
+
+}  // namespace
+
+MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
+  // In steps along K: what a tile costs besides them, and what a second kernel costs.
+  constexpr double tile_overhead = 3, split_overhead = 8.0 * 128 * 128;
+  int64_t rows = a.size(-2), columns = b.size(-1), bytes = size_of(a.dtype()), batches = 1, processors = a.device().multiprocessors();
+  for (int axis = 0; axis + 2 < a.rank(); ++axis) batches *= a.size(axis);
+  bool is_hopper = a.device().capability() == 90 && (bytes <= 2 || (tf32 && bytes == 4)) && is_copyable(a, a.rank() - 1) && is_copyable(b, b.rank() - 2);
+  std::span<const Candidate> candidates = generic_tiles;
+  if (is_hopper) candidates = bytes == 1 && is_float(a.dtype()) ? std::span<const Candidate>(hopper_fp8_tiles) : hopper_tiles;
+  if (bytes == 8) candidates = candidates.subspan(1);
+  int64_t k = (is_hopper ? 128 : 64) / bytes, steps = ceil_div(a.size(-1), k);
+
+  MatmulPlan best{};
+  double least = INFINITY;
+  for (const auto& [m, n, efficiency] : candidates) {
+    int64_t tiles = std::max<int64_t>(batches * ceil_div(rows, m) * ceil_div(columns, n), 1);
+    for (int64_t splits : {int64_t{1}, std::max<int64_t>(std::min(processors / tiles, steps / 4), 1)}) {
+      auto waves = static_cast<double>(ceil_div(tiles * splits, processors));
+      double cost = waves * (static_cast<double>(ceil_div(steps, splits)) + tile_overhead) * static_cast<double>(m * n) / efficiency + (splits > 1 ? split_overhead : 0);
+      if (cost >= least) continue;
+      best = {{m, n, k}, splits};
+      least = cost;
+    }
+  }
+  return best;
+}
+
+}  // namespace tegula::ops

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "common.h"
+
+namespace tegula::ops {
+
+struct MatmulTiling {
+  int64_t m, n, k;
+  bool operator==(const MatmulTiling&) const = default;
+};
+
+struct MatmulPlan {
+  MatmulTiling tiling;
+  /// Parts of K that different blocks sum.
+  int64_t splits;
+};
+
+/// The plan that is expected to end first. `a` and `b` have the same batches.
+MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32);
+
+}  // namespace tegula::ops

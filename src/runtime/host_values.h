@@ -1,0 +1,28 @@
+// Works out, before a launch, the scalars that depend only on the arguments.
+#pragma once
+
+#include <map>
+
+#include "ir/arguments.h"
+
+namespace tegula::runtime {
+
+class HostValues {
+ public:
+  /// Returns the value's place in what `evaluate` gives. `function` must outlive this object.
+  int add(const ir::Function& function, ir::Value value);
+  /// Good until this thread next calls it.
+  const std::vector<ir::Number>& evaluate(const ir::Arguments& arguments) const;
+
+ private:
+  struct Step {
+    const ir::Op* op;
+    DType from, to;
+    /// Earlier steps.
+    std::array<int, 3> operands;
+  };
+  std::vector<Step> steps_;
+  std::map<ir::Value, int> places_;
+};
+
+}  // namespace tegula::runtime

@@ -1,0 +1,134 @@
+#include <cmath>
+
+#include "reference.h"
+#include "testing.h"
+
+namespace tegula {
+namespace {
+
+TEGULA_DEVICE_SUITE(Dot);
+
+struct Tiling {
+  int64_t m, n, k;
+  bool generic;
+  int stages = 0, threads = 0;
+  bool operator==(const Tiling&) const = default;
+  GridOptions options() const { return {.threads = threads, .stages = stages, .generic_dots = generic}; }
+};
+
+void product(Tensor a, Tensor b, Tensor c, Tile first, Tiling t) {
+  auto A = a.tiles({t.m, t.k}), B = b.tiles({t.k, t.n}), C = c.tiles({t.m, t.n});
+  auto [i, j] = grid(C, t.options());
+  Tile acc = zeros({t.m, t.n}, f32);
+  for (Tile k : range(first, A.count(1))) acc += dot(load(A(i, k)), load(B(k, j)));
+  store(C(i, j), acc);
+}
+
+TEST_P(Dot, TakesAnyExtentsOnBothPaths) {
+  Kernel kernel(product);
+  Array a = random({150, 104}, bf16), b = random({104, 280}, bf16);
+  Doubles expected = reference::matmul(a, b);
+  for (Tiling t : {Tiling{128, 256, 64, false}, {192, 48, 32, false}, {256, 32, 16, false}, {40, 176, 48, false}, {64, 128, 128, false, 0, 256},
+                   {128, 128, 32, true}, {1, 200, 7, true}, {50, 30, 24, true, 0, 96}}) {
+    Array out = filled(NAN, {150, 280}, bf16);
+    kernel(a, b, out, 0, t);
+    EXPECT_TRUE(matches(out, expected)) << t.m << 'x' << t.n << 'x' << t.k;
+  }
+}
+
+TEST_P(Dot, APipelineIsRightForEachTripCount) {
+  Kernel kernel(product);
+  // Step i adds i + 1. Every tile before the range is NaN.
+  for (int first : {8, 7, 6, 5, 0}) {
+    Doubles steps(128, 0);
+    for (int i = 0; i < 8; ++i) steps[size_t{16} * i] = i < first ? NAN : i + 1;
+    Array a = array(steps, {128}, f16).broadcast_to({320, 128}).to(device()), b = filled(1, {128, 16}, f16);
+    for (bool generic : {false, true}) {
+      for (int stages : {1, 2, 3}) {
+        Array out = filled(-1, {320, 16});
+        kernel(a, b, out, first, Tiling{64, 16, 16, generic, stages});
+        EXPECT_EQ(values_of(out), Doubles(size_t{320} * 16, 36 - first * (first + 1) / 2.0)) << first << ' ' << generic << ' ' << stages;
+      }
+    }
+  }
+}
+
+TEST_P(Dot, SkipsWhatEitherSideLacks) {
+  Kernel kernel(product);
+  Array a = random({70, 48}, f16), b = random({48, 24}, f16), padded = filled(INFINITY, {64, 24}, f16);
+  ops::add(b, filled(0, {}, f16), padded.narrow(0, 0, 48));
+  for (const Array& second : {b, padded, b}) {
+    // The rows that `a` lacks stay as they were.
+    Array out = filled(7, {80, 24}, f16);
+    kernel(a, second, out, 0, Tiling{64, 32, 64, false});
+    EXPECT_TRUE(matches(out.narrow(0, 0, 70), reference::matmul(a, b)));
+    EXPECT_EQ(values_of(out.narrow(0, 70, 10)), Doubles(240, 7));
+  }
+}
+
+void chained(Tensor x, Tensor w, Tensor v, Tensor sums, Tiling t) {
+  auto [i] = grid({ceil_div(x.size(0), t.m)}, t.options());
+  Tile rows = load(x.tile({t.m, t.k}, {i, 0})), total = zeros({t.m, t.k}, f32);
+  for (Tile j : range(ceil_div(w.size(0), t.n))) {
+    Tile hidden = maximum(dot(rows, transpose(load(w.tile({t.n, t.k}, {j, 0})))), 0).to(x.dtype());
+    total += dot(hidden, load(v.tile({t.n, t.k}, {j, 0})));
+  }
+  store(sums.tile({t.m, 1}, {i, 0}), sum(total, 1));
+}
+
+TEST_P(Dot, OneProductFeedsAnotherFromItsRegisters) {
+  Kernel kernel([](Tensor x, Tensor w, Tensor v, Tensor sums, Tiling t) {
+    require(w.size(0) == v.size(0));
+    chained(x, w, v, sums, t);
+  });
+  auto small = [&](const Shape& shape) {
+    Doubles values = values_of(random(shape));
+    for (double& value : values) value = std::round(value);
+    return array(values, shape, f16);
+  };
+  Array x = small({300, 32}), w = small({100, 32}), v = small({100, 32});
+  Doubles hidden = reference::matmul(x, w.permute({1, 0}));
+  for (double& value : hidden) value = std::max(value, 0.0);
+  Doubles expected = reference::matmul(array(reference::matmul(array(hidden, {300, 100}), v), {300, 32}), filled(1, {32, 1}));
+  for (bool generic : {false, true}) {
+    Array out = filled(0, {300, 1});
+    kernel(x, w, v, out, Tiling{64, 48, 32, generic});
+    EXPECT_EQ(values_of(out), expected);
+    EXPECT_TRUE(contains(kernel.explain(x, w, v, out, Tiling{64, 48, 32, generic}).text(), "none: every element stays"));
+  }
+}
+
+TEST_P(Dot, BothOperandsCanBeComputed) {
+  Kernel kernel([](Tensor a, Tensor b, Tensor c, bool generic) {
+    grid({1}, {.generic_dots = generic});
+    store(whole(c), dot(-load(whole(a)), -load(whole(b))));
+  });
+  for (DType dtype : {f16, i8, f32}) {
+    for (bool generic : {false, true}) {
+      Array a = random({70, 40}, dtype), b = random({40, 21}, dtype), out = filled(0, {70, 21}, dtype == i8 ? i32 : dtype);
+      kernel(a, b, out, generic);
+      EXPECT_TRUE(matches(out, reference::matmul(a, b))) << to_string(dtype) << generic;
+    }
+  }
+}
+
+TEST(DotOnHopper, BecomesAPersistentPipeline) {
+  Array x = meta({4096, 4096}, bf16);
+  Report report = Kernel(product).explain(x, meta({4096, 4096}, bf16), meta({4096, 4096}, bf16), 0, Tiling{128, 256, 64, false});
+  EXPECT_TRUE(contains(report.text(), "256 threads and a producer, persistent"));
+  EXPECT_EQ(count_of(report.text(), "TMA, 4 stages"), 2);
+  for (const char* part : {"m64n256k16", "wgmma.wait_group.sync.aligned 1", "stmatrix", "bulk.tensor.2d.global"}) EXPECT_TRUE(contains(report.cuda(), part));
+  EXPECT_TRUE(compiles_cleanly(report));
+}
+
+TEST(DotOnTheGenericPath, HasNoBankConflicts) {
+  for (int64_t k : {16, 32, 64}) {
+    Array a = Array::zeros({128, 128}, f16, Device::sim()), out = Array::zeros({128, 128}, f32, Device::sim());
+    Traffic traffic = count_traffic([&] { Kernel{product}(a, a, out, 0, Tiling{128, 128, k, true}); });
+    EXPECT_GT(traffic.shared_requests, 0);
+    EXPECT_EQ(traffic.bank_conflicts, 0);
+  }
+}
+
+}  // namespace
+}  // namespace tegula
