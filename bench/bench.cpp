@@ -7,6 +7,7 @@
 #include "call_costs.h"
 #include "cases.h"
 #include "measure.h"
+#include "products.h"
 #include "reference.h"
 #include "support/text.h"
 #include "tegula/stream.h"
@@ -16,7 +17,7 @@ namespace {
 
 constexpr std::string_view calls_name = "call costs";
 constexpr int naive_block = 256;
-constexpr size_t name_width = 32, column_width = 11;
+constexpr size_t name_width = 36, column_width = 11;
 
 void check_result(const Case& each, const Arrays& arrays, const char* who) {
   for (double position : {0.0, 0.37, 1.0}) {
@@ -65,8 +66,8 @@ void print_row(std::ostream& out, const std::string& name, const std::vector<std
   out << std::endl;
 }
 
-std::string gigabytes_a_second(int64_t bytes, double microseconds) {
-  return fixed(static_cast<double>(bytes) / microseconds / 1e3, 0);
+std::string billions_a_second(int64_t count, double microseconds) {
+  return fixed(static_cast<double>(count) / microseconds / 1e3, 0);
 }
 
 }  // namespace
@@ -74,8 +75,10 @@ std::string gigabytes_a_second(int64_t bytes, double microseconds) {
 Results run(const std::string& filter, std::ostream& progress) {
   std::vector<Case> cases = all_cases();
   std::erase_if(cases, [&](const Case& each) { return each.name.find(filter) == std::string::npos; });
+  std::vector<ProductCase> products = product_cases();
+  std::erase_if(products, [&](const ProductCase& each) { return each.name.find(filter) == std::string::npos; });
   bool measures_calls = calls_name.find(filter) != std::string::npos;
-  if (cases.empty() && !measures_calls)
+  if (cases.empty() && products.empty() && !measures_calls)
     fail("no benchmark's name contains '", filter, "'; try an operation, a type, or '", calls_name, '\'');
   // The driver keeps NVRTC's results too, which would make the first call look faster than it is.
   setenv("CUDA_CACHE_DISABLE", "1", 1);
@@ -93,9 +96,16 @@ Results run(const std::string& filter, std::ostream& progress) {
   for (const Case& each : cases) {
     const Speed& speed = results.speeds.emplace_back(measure(each));
     print_row(progress, speed.name,
-              {fixed(speed.tegula_us, 1), gigabytes_a_second(speed.bytes, speed.tegula_us),
-               gigabytes_a_second(speed.bytes, speed.copy_us), fixed(speed.copy_us / speed.tegula_us, 3),
+              {fixed(speed.tegula_us, 1), billions_a_second(speed.bytes, speed.tegula_us),
+               billions_a_second(speed.bytes, speed.copy_us), fixed(speed.copy_us / speed.tegula_us, 3),
                fixed(speed.copy_us / speed.naive_us, 3), cat(speed.extra_bytes)});
+  }
+  if (!products.empty()) print_row(progress, "", {"us", "TFLOP/s", "cuBLAS", "of cuBLAS"});
+  for (const ProductCase& each : products) {
+    const auto& [name, flops, tegula_us, peer_us] = results.products.emplace_back(each.measure());
+    print_row(progress, name,
+              {fixed(tegula_us, 1), billions_a_second(flops / 1000, tegula_us),
+               billions_a_second(flops / 1000, peer_us), fixed(peer_us / tegula_us, 3)});
   }
   return results;
 }
@@ -108,6 +118,11 @@ std::string to_json(const Results& results) {
                          field("tegula_us", speed.tegula_us), ", ", field("copy_us", speed.copy_us), ", ",
                          field("naive_us", speed.naive_us), ", \"extra_bytes\": ", speed.extra_bytes, '}'));
   }
+  std::vector<std::string> products;
+  for (const ProductSpeed& speed : results.products) {
+    products.push_back(cat("\n    {\"name\": \"", speed.name, "\", \"flops\": ", speed.flops, ", ",
+                           field("tegula_us", speed.tegula_us), ", ", field("cublas_us", speed.peer_us), '}'));
+  }
   std::string calls = "null";
   if (const auto& costs = results.calls) {
     calls = cat('{', field("cold_first_call_ms", costs->cold_first_call_ms), ", ", field("kernel_us", costs->kernel_us),
@@ -115,7 +130,7 @@ std::string to_json(const Results& results) {
                 '}');
   }
   return cat("{\n  \"card\": \"", results.card, "\",\n  \"calls\": ", calls, ",\n  \"speeds\": [", joined(speeds, ","),
-             "\n  ]\n}\n");
+             "\n  ],\n  \"products\": [", joined(products, ","), "\n  ]\n}\n");
 }
 
 }  // namespace tegula::bench

@@ -1,4 +1,5 @@
-// Each operation beside a device copy of the same bytes and a naive CUDA kernel, and the costs of a call.
+// Each operation beside a device copy of the same bytes and a naive CUDA kernel, or beside cuBLAS; and the costs of a
+// call.
 #pragma once
 
 #include <iosfwd>
@@ -18,6 +19,12 @@ struct Speed {
   int64_t extra_bytes;
 };
 
+struct ProductSpeed {
+  std::string name;
+  int64_t flops;
+  double tegula_us, peer_us;
+};
+
 struct CallCosts {
   double cold_first_call_ms;
   double kernel_us, operation_us, bare_launch_us;
@@ -27,6 +34,7 @@ struct Results {
   std::string card;
   std::vector<Speed> speeds;
   std::optional<CallCosts> calls;
+  std::vector<ProductSpeed> products = {};
 };
 
 /// Runs the cases whose name contains `filter`, and prints each as it ends.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <thread>
 
 #include "runtime/disk_cache.h"
 #include "support/text.h"
@@ -60,6 +61,17 @@ std::vector<double> time_on_gpu(const std::vector<Work>& contenders) {
     Event start = Stream().record();
     for (int i = 0; i < calls; ++i) work();
     return 1e6 * Stream().record().seconds_since(start) / calls;
+  });
+}
+
+std::vector<double> time_rested(const std::vector<Work>& contenders) {
+  static const Array busywork = Array::empty({1 << 25}, f32, Device::cuda());
+  return interleaved_medians(contenders, 9, [](const Work& work) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(40));
+    copy(busywork.narrow(0, 0, 1 << 24), busywork.narrow(0, 1 << 24, 1 << 24));  // Hides the time to queue the work.
+    Event start = Stream().record();
+    work();
+    return 1e6 * Stream().record().seconds_since(start);
   });
 }
 

@@ -18,6 +18,8 @@ std::unique_ptr<cuda::Module> load_cuda(const std::string& source, DType dtype, 
 
 /// Each contender's median time in microseconds, over rounds in which they take turns.
 std::vector<double> time_on_gpu(const std::vector<std::function<void()>>& contenders);
+/// The same, with a pause before each turn. A card at its power limit would give all contenders one slow clock.
+std::vector<double> time_rested(const std::vector<std::function<void()>>& contenders);
 /// The same for the host's time to queue the work.
 std::vector<double> time_on_host(const std::vector<std::function<void()>>& contenders);
 

@@ -5,7 +5,9 @@ namespace {
 
 using MaybeTensor = std::optional<Tensor>;
 
-Tile with_bias(const Tile& sums, const MaybeTensor& bias, const Tile& j) { return bias ? sums + load(bias->tile({sums.size(-1)}, {j})) : sums; }
+Tile with_bias(const Tile& sums, const MaybeTensor& bias, const Tile& j) {
+  return bias ? sums + load(bias->tile({sums.size(-1)}, {j})) : sums;
+}
 
 /// `c` may have one more leading axis than the operands. Each index along it then sums one part of K.
 void matmul_kernel(Tensor a, Tensor b, Tensor c, const MaybeTensor& bias, MatmulTiling t, bool tf32) {
@@ -14,7 +16,7 @@ void matmul_kernel(Tensor a, Tensor b, Tensor c, const MaybeTensor& bias, Matmul
   for (int axis = -a.rank(); axis < -2; ++axis) require(a.size(axis) == c.size(axis) && b.size(axis) == c.size(axis));
   Shape tile(c.rank() - 2, 1);
   tile.insert(tile.end(), {t.m, t.n});
-  std::vector<Tile> at = grid(c.tiles(tile));
+  std::vector<Tile> at = grid(c.tiles(tile), {.paired = t.paired});
   Tile i = at.end()[-2], j = at.back(), first = zeros({}, i64), last = ceil_div(a.size(-1), t.k);
   for (size_t axis = 0; c.rank() > 2; c = c[at[axis++]]) {
     if (c.rank() > a.rank()) {
@@ -48,7 +50,8 @@ Shape batches_of(const Array& x) { return {x.shape().begin(), x.shape().end() - 
 
 Shape result_shape(const Array& a, const Array& b) {
   auto both = [&] { return ", but a is " + to_string(a) + " and b is " + to_string(b); };
-  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-2)) refuse("matmul", "the shapes must be (...,M,K) and (...,K,N)" + both());
+  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-2))
+    refuse("matmul", "the shapes must be (...,M,K) and (...,K,N)" + both());
   std::optional<Shape> batches = broadcast_shapes(batches_of(a), batches_of(b));
   if (!batches) refuse("matmul", "the batches must broadcast" + both());
   return with_matrix(*batches, a.size(-2), b.size(-1));
@@ -71,7 +74,9 @@ void matmul(const Array& a, const Array& b, const MatmulOptions& options, const 
   if (bias && (bias->shape() != Shape{out.size(-1)} || is_float(bias->dtype()) != is_float(dtype))) {
     refuse("matmul", "bias must be like one row of " + to_string(out) + ", but is " + to_string(*bias));
   }
-  auto for_each_batch = [&](const Array& x) { return out.rank() == 2 ? x : x.broadcast_to(with_matrix(batches_of(out), x.size(-2), x.size(-1))); };
+  auto for_each_batch = [&](const Array& x) {
+    return out.rank() == 2 ? x : x.broadcast_to(with_matrix(batches_of(out), x.size(-2), x.size(-1)));
+  };
   Array left = for_each_batch(a), right = for_each_batch(b);
   auto [tiling, splits] = plan_matmul(left, right, options.tf32);
   if (splits == 1 || out.rank() == 8) return kernel.on(stream)(left, right, out, bias, tiling, options.tf32);

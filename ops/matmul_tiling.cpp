@@ -13,7 +13,8 @@ struct Candidate {
   double efficiency;
 };
 
-constexpr std::array<Candidate, 5> hopper_tiles{{{128, 256, 1}, {128, 192, 0.97}, {128, 128, 0.92}, {64, 128, 0.7}, {64, 64, 0.45}}};
+constexpr std::array<Candidate, 5> hopper_tiles{
+    {{128, 256, 1}, {128, 192, 0.97}, {128, 128, 0.92}, {64, 128, 0.7}, {64, 64, 0.45}}};
 /// They need registers for a second accumulator.
 constexpr std::array<Candidate, 4> hopper_fp8_tiles{{{128, 192, 1}, {128, 128, 0.92}, {64, 128, 0.6}, {64, 64, 0.4}}};
 constexpr std::array<Candidate, 3> generic_tiles{{{128, 128, 1}, {64, 64, 0.6}, {16, 64, 0.25}}};
@@ -34,23 +35,33 @@ bool is_copyable(const Array& x, int depth_axis) {
 MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
   // In steps along K: what a tile costs besides them, and what a second kernel costs.
   constexpr double tile_overhead = 3, split_overhead = 8.0 * 128 * 128;
-  int64_t rows = a.size(-2), columns = b.size(-1), bytes = size_of(a.dtype()), batches = 1, processors = a.device().multiprocessors();
+  int64_t rows = a.size(-2), columns = b.size(-1), bytes = size_of(a.dtype()), batches = 1,
+          processors = a.device().multiprocessors();
   for (int axis = 0; axis + 2 < a.rank(); ++axis) batches *= a.size(axis);
-  bool is_hopper = a.device().capability() == 90 && (bytes <= 2 || (tf32 && bytes == 4)) && is_copyable(a, a.rank() - 1) && is_copyable(b, b.rank() - 2);
+  bool is_hopper = a.device().capability() == 90 && (bytes <= 2 || (tf32 && bytes == 4)) &&
+                   is_copyable(a, a.rank() - 1) && is_copyable(b, b.rank() - 2);
   std::span<const Candidate> candidates = generic_tiles;
-  if (is_hopper) candidates = bytes == 1 && is_float(a.dtype()) ? std::span<const Candidate>(hopper_fp8_tiles) : hopper_tiles;
+  if (is_hopper)
+    candidates = bytes == 1 && is_float(a.dtype()) ? std::span<const Candidate>(hopper_fp8_tiles) : hopper_tiles;
   if (bytes == 8) candidates = candidates.subspan(1);
   int64_t k = (is_hopper ? 128 : 64) / bytes, steps = ceil_div(a.size(-1), k);
 
+  auto is_off_line = [&](const Array& x) {
+    return std::max(x.strides().back(), x.strides().end()[-2]) * bytes % 128 != 0;
+  };
+  bool straddles_lines = is_off_line(a) || is_off_line(b);
   MatmulPlan best{};
   double least = INFINITY;
   for (const auto& [m, n, efficiency] : candidates) {
     int64_t tiles = std::max<int64_t>(batches * ceil_div(rows, m) * ceil_div(columns, n), 1);
     for (int64_t splits : {int64_t{1}, std::max<int64_t>(std::min(processors / tiles, steps / 4), 1)}) {
       auto waves = static_cast<double>(ceil_div(tiles * splits, processors));
-      double cost = waves * (static_cast<double>(ceil_div(steps, splits)) + tile_overhead) * static_cast<double>(m * n) / efficiency + (splits > 1 ? split_overhead : 0);
+      double cost = waves * (static_cast<double>(ceil_div(steps, splits)) + tile_overhead) *
+                        static_cast<double>(m * n) / efficiency +
+                    (splits > 1 ? split_overhead : 0);
       if (cost >= least) continue;
-      best = {{m, n, k}, splits};
+      // With an odd number of rows of tiles, a pair does the last one twice.
+      best = {{m, n, k, is_hopper && straddles_lines && (ceil_div(rows, m) % 2 == 0 || rows > 16 * m)}, splits};
       least = cost;
     }
   }

@@ -6,6 +6,7 @@ namespace tegula::ops {
 
 struct MatmulTiling {
   int64_t m, n, k;
+  bool paired;
   bool operator==(const MatmulTiling&) const = default;
 };
 

@@ -43,7 +43,8 @@ std::vector<double> trilinear(const Array& feats, const Array& points) {
 
 std::vector<double> matmul(const Array& a, const Array& b, const std::optional<Array>& bias) {
   int64_t rows = a.size(-2), depth = a.size(-1), columns = b.size(-1), batches = 1;
-  Shape shape = broadcast_shapes({a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2}).value_or(Shape{});
+  Shape shape = broadcast_shapes({a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2})
+                    .value_or(Shape{});
   for (int64_t extent : shape) batches *= extent;
   auto values_of = [&](const Array& x) {
     Shape whole = shape;
@@ -55,7 +56,8 @@ std::vector<double> matmul(const Array& a, const Array& b, const std::optional<A
   for (int64_t row = 0; row < batches * rows; ++row) {
     std::vector<double> sums = start;
     for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t column = 0; column < columns; ++column) sums[column] += left[row * depth + k] * right[(row / rows * depth + k) * columns + column];
+      for (int64_t column = 0; column < columns; ++column)
+        sums[column] += left[row * depth + k] * right[(row / rows * depth + k) * columns + column];
     }
     result.insert(result.end(), sums.begin(), sums.end());
   }
@@ -108,7 +110,7 @@ double error_of(const Array& actual, const std::vector<double>& expected) {
 
 double tolerance(DType dtype) {
   if (dtype == e4m3 || dtype == e5m2) return dtype == e4m3 ? 0.07 : 0.13;
-return dtype == bf16 ? 5e-3 : dtype == f16 ? 1e-3 : dtype == f32 ? 3e-6 : dtype == f64 ? 1e-13 : 0;
+  return dtype == bf16 ? 5e-3 : dtype == f16 ? 1e-3 : dtype == f32 ? 3e-6 : dtype == f64 ? 1e-13 : 0;
 }
 
 }  // namespace tegula::reference

@@ -7,9 +7,9 @@
 #include <random>
 
 #include "reference.h"
+#include "runtime/disk_cache.h"
 #include "support/numbers.h"
 #include "support/text.h"
-#include "runtime/disk_cache.h"
 
 namespace tegula {
 
@@ -73,7 +73,8 @@ int count_of(const std::string& text, const std::string& part) {
 
 testing::AssertionResult compiles_cleanly(const Report& report, const std::string& target) {
   cuda::Binary binary = runtime::compile_cached(report.cuda(), ir::Target::named(target));
-  if (cuda::resources_of(binary).spilled_bytes == 0 && binary.log.find("C75") == std::string::npos) return testing::AssertionSuccess();
+  if (cuda::resources_of(binary).spilled_bytes == 0 && binary.log.find("C75") == std::string::npos)
+    return testing::AssertionSuccess();
   return testing::AssertionFailure() << binary.log << report.text();
 }
 

@@ -37,8 +37,11 @@ const std::vector<Operation> operations{
      {"X", "[WEIGHT]", "[BIAS]"},
      "the same, less the mean",
      [](Inputs in) { return ops::layer_norm(in[0], norm_options(in)); }},
-    {"matmul", {"A", "B", "[BIAS]"}, "A @ B + BIAS, with batches", [](Inputs in) { return ops::matmul(in[0], in[1], {in.size() > 2 ? std::optional(in[2]) : std::nullopt}); }},
-{"cumsum", {"X"}, "over the last axis", [](Inputs in) { return ops::cumsum(in[0]); }},
+    {"matmul",
+     {"A", "B", "[BIAS]"},
+     "A @ B + BIAS, with batches",
+     [](Inputs in) { return ops::matmul(in[0], in[1], {in.size() > 2 ? std::optional(in[2]) : std::nullopt}); }},
+    {"cumsum", {"X"}, "over the last axis", [](Inputs in) { return ops::cumsum(in[0]); }},
 };
 
 DType dtype_named(std::string_view name) {

@@ -34,7 +34,8 @@ class Array {
   /// Memory that stays the caller's. With no strides it is row-major.
   static Array wrap(void* data, DType dtype, const Shape& shape, Device device, const Shape& strides = {});
 
-  /// Formats 1 to 3, in either order and either byte order. bf16, e4m3 and e5m2 are '<V2', '<V1' and '<f1', as ml_dtypes saves them.
+  /// Formats 1 to 3, in either order and either byte order. bf16, e4m3 and e5m2 are '<V2', '<V1' and '<f1', as
+  /// ml_dtypes saves them.
   static Array read_npy(const std::string& path, Device device);
   /// If this fails, a file that was there stays as it was.
   void write_npy(const std::string& path) const;

@@ -17,6 +17,10 @@ struct GridOptions {
   int blocks = 0;
   /// How many of a loop's tiles for `dot` are in shared memory at once. If 0, the compiler takes what fits and pays.
   int stages = 0;
+  /// On sm_90, lets two blocks that are neighbours along the result's rows fetch each tile that they share just once.
+  /// That pays where L2 is the limit, as with rows that are not aligned to 128 bytes. It is ignored where it could
+  /// change results.
+  bool paired = false;
   /// Compiles `dot` as for sm_80, whatever the chip.
   bool generic_dots = false;
 };

@@ -38,9 +38,9 @@ struct MatmulOptions {
   bool tf32 = false;
 };
 
-/// a @ b + bias, for `a` (...,M,K) and `b` (...,K,N) whose batches broadcast. They have one type, or are both 8-bit floats.
-/// The result has that type too, but is bf16 for 8-bit floats and i32 for i8; for floats, `out` may be any float type.
-/// A small result with a long K takes a few megabytes of `scratch`.
+/// a @ b + bias, for `a` (...,M,K) and `b` (...,K,N) whose batches broadcast. They have one type, or are both 8-bit
+/// floats. The result has that type too, but is bf16 for 8-bit floats and i32 for i8; for floats, `out` may be any
+/// float type. A small result with a long K takes a few megabytes of `scratch`.
 Array matmul(const Array& a, const Array& b, const MatmulOptions& options = {}, const Stream& stream = {});
 void matmul(const Array& a, const Array& b, const MatmulOptions& options, const Array& out, const Stream& stream = {});
 

@@ -55,8 +55,8 @@ class Event {
 /// It overlaps with the host and with kernels only if the host's side is `Array::pinned`.
 void copy(const Array& from, const Array& to, const Stream& stream = {});
 
-/// An array for passing results between kernels on one stream. Making and freeing it wait for nothing, and can be captured
-/// in a graph. It may be dropped as soon as that work is queued.
+/// An array for passing results between kernels on one stream. Making and freeing it wait for nothing, and can be
+/// captured in a graph. It may be dropped as soon as that work is queued.
 Array scratch(const Shape& shape, DType dtype, Device device, const Stream& stream = {});
 
 /// Work that is recorded once and then launched as a whole, at the cost of one launch.

@@ -6,6 +6,7 @@
 #include "tegula/control.h"
 #include "tegula/debug.h"
 #include "tegula/device.h"
+#include "tegula/dot.h"
 #include "tegula/elementwise.h"
 #include "tegula/error.h"
 #include "tegula/kernel.h"
@@ -20,4 +21,3 @@
 #include "tegula/tile.h"
 #include "tegula/tuner.h"
 #include "tegula/types.h"
-#include "tegula/dot.h"

@@ -4,11 +4,11 @@
 #include <span>
 
 #include "cpu/tile_data.h"
+#include "ir/dot.h"
 #include "ir/print_format.h"
 #include "ir/view.h"
 #include "support/numbers.h"
 #include "support/text.h"
-#include "ir/dot.h"
 
 namespace tegula::cpu {
 namespace {
@@ -92,8 +92,9 @@ class Interpreter {
       case Code::scan: return scanned(tile(op.operands[0]), op.axis(), static_cast<Code>(op.attributes[1]), type.dtype);
       case Code::atomic_view: return update(op, type.dtype);
       case Code::load_view: return load(op, type.dtype);
-      case Code::dot: return multiplied(tile(op.operands[0]), tile(op.operands[1]), type.dtype, op.attributes[dot_tf32] != 0);
-case Code::fill: return filled(op, type.shape);
+      case Code::dot:
+        return multiplied(tile(op.operands[0]), tile(op.operands[1]), type.dtype, op.attributes[dot_tf32] != 0);
+      case Code::fill: return filled(op, type.shape);
       case Code::join: return joined(tile(op.operands[0]), tile(op.operands[1]), op.axis());
       case Code::reduce:
         return reduced(tile(op.operands[0]), op.axis(), static_cast<Code>(op.attributes[1]), type.dtype);

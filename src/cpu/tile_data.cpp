@@ -185,10 +185,13 @@ TileData multiplied(const TileData& a, const TileData& b, DType dtype, bool tf32
     for (int64_t k = 0; k < depth; ++k) {
       if (is_missing(a.present_along[1], k) || is_missing(b.present_along[0], k)) continue;
       double factor = value(a.elements[row * depth + k]);
-      for (int64_t column = 0; column < columns; ++column) sums[column] += factor * value(b.elements[k * columns + column]);
+      for (int64_t column = 0; column < columns; ++column)
+        sums[column] += factor * value(b.elements[k * columns + column]);
     }
     for (int64_t column = 0; column < columns; ++column) {
-      result.elements[row * columns + column] = dtype == i32 ? ir::convert({static_cast<int64_t>(sums[column])}, i64, i32) : ir::convert(Number::of_real(sums[column]), f64, dtype);
+      result.elements[row * columns + column] = dtype == i32
+                                                    ? ir::convert({static_cast<int64_t>(sums[column])}, i64, i32)
+                                                    : ir::convert(Number::of_real(sums[column]), f64, dtype);
     }
   }
   return result;

@@ -16,12 +16,8 @@ std::string peer_helper(Helpers& helpers) {
 
 std::string send(const Spelling& spelling, const std::string& address) {
   const auto& [function, op, operands, helpers] = spelling;
-  helpers.define("peer_address", R"(u32 peer_address(u32 own, int rank) {
-  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(own) : "r"(rank));
-  return own;
-})");
   auto remote = [&](const std::string& pointer) {
-    return cat("\"r\"(peer_address(", spelling.helpers.shared_address(pointer), ", ", spelling.op.attributes[2], "))");
+    return cat("\"r\"(", spelling.helpers.peer_address(pointer, cat(spelling.op.attributes[2])), ')');
   };
   const Type& type = function.type(op.operands[3]);
   return volatile_ptx(

@@ -17,38 +17,52 @@ std::string box_copy(const Spelling& spelling) {
   const std::vector<std::string>& operands = spelling.operands;
   bool loads = spelling.op.code == Code::copy_box_in;
   int buffer = loads ? 0 : 1;
-  std::vector<std::string> inputs{shared_place(spelling, buffer), cat("\"l\"(&", operands[buffer + 3], ')')}, coordinates;
+  std::vector<std::string> inputs{shared_place(spelling, buffer), cat("\"l\"(&", operands[buffer + 3], ')')},
+      coordinates;
   if (loads) inputs.push_back(shared_place(spelling, 4));
   for (size_t i = loads ? 6 : 5; i < operands.size(); ++i) {
     coordinates.push_back(cat('%', inputs.size()));
     inputs.push_back(word(operands[i]));
   }
   std::string box = cat("[%1, {", joined(coordinates, ", "), "}]");
-  std::string rest = loads ? cat("shared::cluster.global.mbarrier::complete_tx::bytes [%0], ", box, ", [%2]") : cat("global.shared::cta.bulk_group ", box, ", [%0]");
-  return cat("if (", operands[buffer + 2], ") ", volatile_ptx(cat("cp.async.bulk.tensor.", coordinates.size(), "d.", rest), inputs));
+  bool multicasts = loads && spelling.op.attributes[0] != 0;
+  if (multicasts) inputs.emplace_back("\"h\"(u16(3))");
+  std::string rest =
+      loads ? cat("shared::cluster.global.mbarrier::complete_tx::bytes", multicasts ? ".multicast::cluster" : "",
+                  " [%0], ", box, ", [%2]", multicasts ? cat(", %", inputs.size() - 1) : "")
+            : cat("global.shared::cta.bulk_group ", box, ", [%0]");
+  return cat("if (", operands[buffer + 2], ") ",
+             volatile_ptx(cat("cp.async.bulk.tensor.", coordinates.size(), "d.", rest), inputs));
 }
 
 std::string small_copy(const Spelling& spelling) {
   const std::vector<std::string>& operands = spelling.operands;
   int64_t bytes = spelling.op.attributes[0];
-  return cat("if (", operands[2], ") ",
-             volatile_ptx(cat("cp.async.", bytes == vector_bytes ? "cg" : "ca", ".shared.global [%0], [%1], ", bytes, ", %2"),
-                          {shared_place(spelling, 0), cat("\"l\"(", operands[3], " + ", operands[4], ')'), word(cat(operands[5], " ? ", bytes, " : 0"))}));
+  return cat(
+      "if (", operands[2], ") ",
+      volatile_ptx(cat("cp.async.", bytes == vector_bytes ? "cg" : "ca", ".shared.global [%0], [%1], ", bytes, ", %2"),
+                   {shared_place(spelling, 0), cat("\"l\"(", operands[3], " + ", operands[4], ')'),
+                    word(cat(operands[5], " ? ", bytes, " : 0"))}));
 }
 
 /// It emits nothing, and keeps the C++ compiler from moving a value's uses across a wait.
 std::string settle(const Spelling& spelling) {
   int bytes = bytes_of(spelling.function.type(spelling.op.result()));
-  std::string type = raw_type(bytes), name = cat("settle", bytes), each = cat("#pragma unroll\n  for (int i = 0; i < ", bytes / 4, "; ++i) ");
-  return cat(spelling.helpers.define(name, cat(type, ' ', name, '(', type, " v) {\n  ", each, R"(asm volatile("" : "+r"(((u32*)&v)[i]) :: "memory");)", "\n  return v;\n}")),
-             '(', spelling.operands[0], ')');
+  std::string type = raw_type(bytes), name = cat("settle", bytes),
+              each = cat("#pragma unroll\n  for (int i = 0; i < ", bytes / 4, "; ++i) ");
+  return cat(
+      spelling.helpers.define(name, cat(type, ' ', name, '(', type, " v) {\n  ", each,
+                                        R"(asm volatile("" : "+r"(((u32*)&v)[i]) :: "memory");)", "\n  return v;\n}")),
+      '(', spelling.operands[0], ')');
 }
 
 }  // namespace
 
 std::string asynchronous_instruction(const Spelling& spelling) {
-  static constexpr std::array commits{"wgmma.commit_group.sync.aligned", "cp.async.commit_group", "cp.async.bulk.commit_group"};
-  static constexpr std::array waits{"wgmma.wait_group.sync.aligned ", "cp.async.wait_group ", "cp.async.bulk.wait_group.read "};
+  static constexpr std::array commits{"wgmma.commit_group.sync.aligned", "cp.async.commit_group",
+                                      "cp.async.bulk.commit_group"};
+  static constexpr std::array waits{"wgmma.wait_group.sync.aligned ", "cp.async.wait_group ",
+                                    "cp.async.bulk.wait_group.read "};
   const Op& op = spelling.op;
   switch (op.code) {
     case Code::commit: return volatile_ptx(commits[op.attributes[0]]);

@@ -46,9 +46,11 @@ Driver load_driver() {
   library.bind(driver.set_function_attribute, "cuFuncSetAttribute");
   library.bind(driver.launch, "cuLaunchKernel");
   library.bind(driver.encode_tensor_map, "cuTensorMapEncodeTiled");
- library.bind(driver.create_pool, "cuMemPoolCreate"); library.bind(driver.set_pool_attribute, "cuMemPoolSetAttribute"); library.bind(driver.allocate_on_stream, "cuMemAllocFromPoolAsync");
- library.bind(driver.free_on_stream, "cuMemFreeAsync");
-library.bind(driver.create_stream, "cuStreamCreate");
+  library.bind(driver.create_pool, "cuMemPoolCreate");
+  library.bind(driver.set_pool_attribute, "cuMemPoolSetAttribute");
+  library.bind(driver.allocate_on_stream, "cuMemAllocFromPoolAsync");
+  library.bind(driver.free_on_stream, "cuMemFreeAsync");
+  library.bind(driver.create_stream, "cuStreamCreate");
   library.bind(driver.destroy_stream, "cuStreamDestroy_v2");
   library.bind(driver.synchronize_stream, "cuStreamSynchronize");
   library.bind(driver.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");

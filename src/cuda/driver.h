@@ -35,12 +35,13 @@ struct Driver {
   int (*module_function)(Handle*, Handle, const char*);
   int (*set_function_attribute)(Handle, int, int);
   int (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, void**);
-  int (*encode_tensor_map)(void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*, const unsigned*, int, int, int, int);
+  int (*encode_tensor_map)(void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*,
+                           const unsigned*, int, int, int, int);
   int (*create_pool)(Handle*, const void*);
- int (*set_pool_attribute)(Handle, int, void*);
- int (*allocate_on_stream)(void**, size_t, Handle, Handle);
+  int (*set_pool_attribute)(Handle, int, void*);
+  int (*allocate_on_stream)(void**, size_t, Handle, Handle);
   int (*free_on_stream)(void*, Handle);
-int (*create_stream)(Handle*, unsigned);
+  int (*create_stream)(Handle*, unsigned);
   int (*destroy_stream)(Handle);
   int (*synchronize_stream)(Handle);
   int (*wait_for_event)(Handle, Handle, unsigned);

@@ -29,7 +29,7 @@ int most_bytes_loaded(const Function& function, const Region& region) {
 std::string launch_bounds(const Function& function) {
   constexpr int bytes_that_fit = 80;
   if (function.producer_warps > 0) return cat(function.launched_warps() * warp_size, ", 1");
-if (function.resident_blocks > 0) return cat(function.threads(), ", ", function.resident_blocks);
+  if (function.resident_blocks > 0) return cat(function.threads(), ", ", function.resident_blocks);
   return cat(function.threads(), most_bytes_loaded(function, function.body) > bytes_that_fit ? ", 1" : "");
 }
 
@@ -41,12 +41,14 @@ class Emitter {
     std::vector<std::string> parameters;
     for (const Op* op : parameters_of(function_)) parameters.push_back(declare_parameter(*op));
     for (const Op* op : find_all(function_.body, Code::tensor_map)) {
-      parameters.push_back(cat("const __grid_constant__ TensorMap ", names_[op->result().id] = cat("map", parameters.size())));
+      parameters.push_back(
+          cat("const __grid_constant__ TensorMap ", names_[op->result().id] = cat("map", parameters.size())));
     }
-if (function_.signature.wide) parameters.emplace_back("i64 first_block");
+    if (function_.signature.wide) parameters.emplace_back("i64 first_block");
     if (function_.shared_bytes > 0) line("extern __shared__ __align__(1024) u8 shared[];");
     emit_ops(function_.body);
-    std::string cluster = function_.blocks > 1 ? cat("__cluster_dims__(", function_.blocks, ", 1, 1) ") : "";
+    std::string cluster =
+        function_.cluster_size() > 1 ? cat("__cluster_dims__(", function_.cluster_size(), ", 1, 1) ") : "";
     return cat(helpers_.text(), constants_, "\nextern \"C\" __global__ void __launch_bounds__(",
                launch_bounds(function_), ") ", cluster, entry_name(function_), "(\n    ", joined(parameters, ",\n    "),
                ") {\n", body_, "}\n");
@@ -77,7 +79,8 @@ if (function_.signature.wide) parameters.emplace_back("i64 first_block");
 
   void emit_ops(const Region& region) {
     for (const Op* op : region.ops) {
-      if (is_parameter(op->code) || op->code == Code::last_trip || op->code == Code::tensor_map || (op->code == Code::expect && op->attributes[0] == 0))
+      if (is_parameter(op->code) || op->code == Code::last_trip || op->code == Code::tensor_map ||
+          (op->code == Code::expect && op->attributes[0] == 0))
         continue;
       if (op->code == Code::constant) {
         names_[op->result().id] = literal({op->attributes[0]}, function_.dtype(op->result()));
@@ -93,11 +96,11 @@ if (function_.signature.wide) parameters.emplace_back("i64 first_block");
       case Code::thread_index: return define(op.result(), "threadIdx.x");
       case Code::block_index:
         return define(op.result(), cat(function_.signature.wide ? "first_block + " : "", "blockIdx.x",
-                                       function_.blocks > 1 ? cat(" / ", function_.blocks) : ""));
-      case Code::block_count: return define(op.result(), "gridDim.x");
+                                       function_.cluster_size() > 1 ? cat(" / ", function_.cluster_size()) : ""));
+      case Code::block_count: return define(op.result(), cat("gridDim.x / ", function_.cluster_size()));
       case Code::warp_index: return define(op.result(), "__shfl_sync(0xffffffff, threadIdx.x / 32, 0)");
       case Code::counter: return define(op.result(), "0");
-case Code::block_rank: return define(op.result(), cat("blockIdx.x % ", function_.blocks));
+      case Code::block_rank: return define(op.result(), cat("blockIdx.x % ", function_.cluster_size()));
       case Code::shared_buffer:
       case Code::local_buffer:
       case Code::constant_buffer: return emit_buffer(op);
@@ -108,7 +111,8 @@ case Code::block_rank: return define(op.result(), cat("blockIdx.x % ", function_
     std::vector<std::string> operands;
     for (Value operand : op.operands) operands.push_back(name(operand));
     Spelling spelling{function_, op, operands, helpers_};
-    std::string text = op.code >= Code::mma && op.code <= Code::write_matrices ? matrix_instruction(spelling) : is_access(op.code) ? access(spelling, read_only_.contains(op.operands[0]))
+    std::string text = op.code >= Code::mma && op.code <= Code::write_matrices ? matrix_instruction(spelling)
+                       : is_access(op.code)                 ? access(spelling, read_only_.contains(op.operands[0]))
                        : effect_of(op.code) == Effect::none ? expression(spelling)
                                                             : statement(spelling);
     op.results.empty() ? line(text + ';') : define(op.result(), text);

@@ -54,7 +54,7 @@ class Expression {
       case Code::round_pair: return cat(instruction(cat("cvt.rn.", type_.dtype, "x2.f32")), '(', b_, ", ", a_, ')');
       case Code::ballot: return cat("__ballot_sync(0xffffffff, ", a_, ')');
       case Code::shuffle: return shuffle();
- case Code::shared_address: return helpers_.shared_address(a_);
+      case Code::shared_address: return helpers_.shared_address(a_);
       default: break;
     }
     if (is_comparison(op_.code)) return cat(a_, infix(op_.code), b_);
@@ -158,10 +158,12 @@ class Expression {
     if (from_ == bf16) return cat("__uint_as_float(u32(", a_, ") << 16)");
     if (from_ == f16) return call(instruction("cvt.f32.f16"));
     if (is_fp8(from_)) {
-      return cat(helpers_.instruction("cvt.f32.f16", {f32}, {{f16}}), '(', helpers_.instruction(cat("cvt.rn.f16x2.", from_, "x2"), {u32}, {{u16}}), '(', a_, "))");
+      return cat(helpers_.instruction("cvt.f32.f16", {f32}, {{f16}}), '(',
+                 helpers_.instruction(cat("cvt.rn.f16x2.", from_, "x2"), {u32}, {{u16}}), '(', a_, "))");
     }
-    if (is_fp8(to)) return cat(helpers_.instruction(cat("cvt.rn.satfinite.", to, "x2.f32"), {u16}, {{f32}, {f32}}), "(0, ", a_, ')');
-if (is_half(to)) return call(instruction(cat("cvt.rn.", to, ".f32")));
+    if (is_fp8(to))
+      return cat(helpers_.instruction(cat("cvt.rn.satfinite.", to, "x2.f32"), {u16}, {{f32}, {f32}}), "(0, ", a_, ')');
+    if (is_half(to)) return call(instruction(cat("cvt.rn.", to, ".f32")));
     if (!is_float(from_) || is_float(to)) return as_result(a_);
     // PTX saturates, but gives NaN as 0 only in some cases.
     DType wide = size_of(to) == 8 ? to : is_signed(to) ? i32 : u32;
@@ -188,9 +190,7 @@ if (is_half(to)) return call(instruction(cat("cvt.rn.", to, ".f32")));
 
   std::string extract() const {
     int first = static_cast<int>(op_.attributes[0]) * size_of(from_), bytes = bytes_of(type_);
-    auto word = [&](int i) {
-      return word_of(a_, bytes_of(function_.type(op_.operands[0])), first / 4 + i);
-    };
+    auto word = [&](int i) { return word_of(a_, bytes_of(function_.type(op_.operands[0])), first / 4 + i); };
     if (bytes == 8 && !type_.shape.empty()) return cat("uint2{", word(0), ", ", word(1), '}');
     std::string bits = bytes == 8       ? cat(word(0), " | u64(", word(1), ") << 32")
                        : first % 4 == 0 ? word(0)

@@ -25,8 +25,8 @@ class Bindings {
   }
 
   std::string statement(const std::string& text, bool touches_memory) const {
-    return cat("asm", touches_memory ? " volatile" : "", "(\"", text, ";\"\n      : ", joined(outputs_, ", "), "\n      : ", joined(inputs_, ", "),
-               touches_memory ? " : \"memory\"" : "", ");");
+    return cat("asm", touches_memory ? " volatile" : "", "(\"", text, ";\"\n      : ", joined(outputs_, ", "),
+               "\n      : ", joined(inputs_, ", "), touches_memory ? " : \"memory\"" : "", ");");
   }
 
  private:
@@ -41,18 +41,26 @@ std::string call_helper(const Spelling& spelling, std::string name, const std::s
   const auto& [function, op, operands, helpers] = spelling;
   std::replace(name.begin(), name.end(), '.', '_');
   std::vector<std::string> parameters;
-  for (Value operand : op.operands) parameters.push_back(cat(type_name(function.type(operand)), ' ', "abd"[parameters.size()]));
+  for (Value operand : op.operands)
+    parameters.push_back(cat(type_name(function.type(operand)), ' ', "abd"[parameters.size()]));
   std::string result = type_name(function.type(op.result())), start = operands.size() < 3 ? cat(result, " d;\n  ") : "";
-  return cat(helpers.define(name, cat(result, ' ', name, '(', joined(parameters, ", "), ") {\n  ", start, statement, "\n  return d;\n}")), '(', joined(operands, ", "), ')');
+  return cat(helpers.define(name, cat(result, ' ', name, '(', joined(parameters, ", "), ") {\n  ", start, statement,
+                                      "\n  return d;\n}")),
+             '(', joined(operands, ", "), ')');
 }
 
 std::string warp_mma(const Spelling& spelling) {
   const Function& function = spelling.function;
-  const Type &a = function.type(spelling.op.operands[0]), &b = function.type(spelling.op.operands[1]), &d = function.type(spelling.op.result());
-  std::string form = cat("m16n8k", 32 / size_of(a.dtype), ".row.col.", sum_type(d), '.', ptx_type(a.dtype), '.', ptx_type(b.dtype), '.', sum_type(d));
+  const Type &a = function.type(spelling.op.operands[0]), &b = function.type(spelling.op.operands[1]),
+             &d = function.type(spelling.op.result());
+  std::string form = cat("m16n8k", 32 / size_of(a.dtype), ".row.col.", sum_type(d), '.', ptx_type(a.dtype), '.',
+                         ptx_type(b.dtype), '.', sum_type(d));
   Bindings bindings;
-  std::string sums = bindings.words("+r", "d", d), left = bindings.words("r", "a", a), right = bindings.words("r", "b", b);
-  return call_helper(spelling, "mma_" + form, bindings.statement(cat("mma.sync.aligned.", form, ' ', sums, ", ", left, ", ", right, ", ", sums), false));
+  std::string sums = bindings.words("+r", "d", d), left = bindings.words("r", "a", a),
+              right = bindings.words("r", "b", b);
+  return call_helper(
+      spelling, "mma_" + form,
+      bindings.statement(cat("mma.sync.aligned.", form, ' ', sums, ", ", left, ", ", right, ", ", sums), false));
 }
 
 std::string warpgroup_mma(const Spelling& spelling) {
@@ -60,13 +68,22 @@ std::string warpgroup_mma(const Spelling& spelling) {
   const Type &a = spelling.function.type(op.operands[0]), &d = spelling.function.type(op.result());
   auto left_type = static_cast<DType>(op.attributes[0]), right_type = static_cast<DType>(op.attributes[1]);
   bool adds = op.operands.size() > 2, is_in_registers = !a.shape.empty();
-  std::string form = cat("m64n", 2 * d.shape[0], 'k', 32 / size_of(left_type), '.', sum_type(d), '.', ptx_type(left_type), '.', ptx_type(right_type));
+  std::string form = cat("m64n", 2 * d.shape[0], 'k', 32 / size_of(left_type), '.', sum_type(d), '.',
+                         ptx_type(left_type), '.', ptx_type(right_type));
   Bindings bindings;
-  std::string sums = bindings.words(adds ? "+r" : "=r", "d", d), left = is_in_registers ? bindings.words("r", "a", a) : bindings.add("l", "a");
+  std::string sums = bindings.words(adds ? "+r" : "=r", "d", d),
+              left = is_in_registers ? bindings.words("r", "a", a) : bindings.add("l", "a");
   std::string right = bindings.add("l", "b"), flags = cat(adds ? '1' : '0', left_type == i8 ? "" : ", 1, 1");
   if (size_of(left_type) == 2) flags += cat(is_in_registers ? "" : cat(", ", op.attributes[2]), ", ", op.attributes[3]);
-  std::string name = cat("wgmma_", form, is_in_registers ? "_r" : op.attributes[2] != 0 ? "_t" : "_n", op.attributes[3] != 0 ? 't' : 'n', adds ? "" : "_first");
-  return call_helper(spelling, name, bindings.statement(cat("wgmma.mma_async.sync.aligned.", form, ' ', sums, ", ", left, ", ", right, ", ", flags), true));
+  std::string name = cat("wgmma_", form,
+                         is_in_registers         ? "_r"
+                         : op.attributes[2] != 0 ? "_t"
+                                                 : "_n",
+                         op.attributes[3] != 0 ? 't' : 'n', adds ? "" : "_first");
+  return call_helper(
+      spelling, name,
+      bindings.statement(cat("wgmma.mma_async.sync.aligned.", form, ' ', sums, ", ", left, ", ", right, ", ", flags),
+                         true));
 }
 
 std::string matrices(const Spelling& spelling) {
@@ -75,10 +92,14 @@ std::string matrices(const Spelling& spelling) {
   std::string name = cat(reads ? "ldmatrix" : "stmatrix", transposes ? "_trans" : "");
   std::string opcode = cat(name.substr(0, 8), ".sync.aligned.m8n8.x4", transposes ? ".trans" : "", ".shared.b16 ");
   Bindings bindings;
-  std::string words = bindings.words(reads ? "=r" : "r", "v", {u32, {4}}), place = cat('[', bindings.add("r", "place"), ']');
-  helpers.define(name, reads ? cat("uint4 ", name, "(u32 place) {\n  uint4 v;\n  ", bindings.statement(cat(opcode, words, ", ", place), true), "\n  return v;\n}")
-                             : cat("void ", name, "(u32 place, uint4 v) {\n  ", bindings.statement(cat(opcode, place, ", ", words), true), "\n}"));
-  return cat(name, '(', helpers.shared_address(cat(operands[0], " + ", operands[1], " + ", op.attributes[0])), reads ? "" : ", " + operands[3], ')');
+  std::string words = bindings.words(reads ? "=r" : "r", "v", {u32, {4}}),
+              place = cat('[', bindings.add("r", "place"), ']');
+  helpers.define(name, reads ? cat("uint4 ", name, "(u32 place) {\n  uint4 v;\n  ",
+                                   bindings.statement(cat(opcode, words, ", ", place), true), "\n  return v;\n}")
+                             : cat("void ", name, "(u32 place, uint4 v) {\n  ",
+                                   bindings.statement(cat(opcode, place, ", ", words), true), "\n}"));
+  return cat(name, '(', helpers.shared_address(cat(operands[0], " + ", operands[1], " + ", op.attributes[0])),
+             reads ? "" : ", " + operands[3], ')');
 }
 
 }  // namespace

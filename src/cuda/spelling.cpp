@@ -52,7 +52,11 @@ char constraint(const ir::Type& type) {
   return bytes_of(type) == 8 ? 'l' : bytes_of(type) == 4 ? 'r' : 'h';
 }
 
-std::string raw_type(int bytes) { return bytes > ir::vector_bytes ? cat("Words<", bytes / 4, '>') : bytes > 4 ? cat("uint", bytes / 4) : cat('u', 8 * bytes); }
+std::string raw_type(int bytes) {
+  return bytes > ir::vector_bytes ? cat("Words<", bytes / 4, '>')
+         : bytes > 4              ? cat("uint", bytes / 4)
+                                  : cat('u', 8 * bytes);
+}
 
 std::string word_of(const std::string& pack, int bytes, int index) {
   return bytes <= 4 ? pack : bytes <= ir::vector_bytes ? cat(pack, '.', "xyzw"[index]) : cat(pack, ".w[", index, ']');
@@ -111,10 +115,16 @@ std::string Helpers::shared_address(const std::string& pointer) {
              ')');
 }
 
+std::string Helpers::peer_address(const std::string& pointer, const std::string& rank) {
+  return cat(instruction("mapa.shared::cluster.u32", {u32}, {{u32}, {i32}}), '(', shared_address(pointer), ", ", rank,
+             ')');
+}
+
 std::string Helpers::instruction(const std::string& opcode, const ir::Type& result,
                                  const std::vector<ir::Type>& operands) {
   std::string name = opcode, placeholders = "%0";
-  std::replace(name.begin(), name.end(), '.', '_');
+  std::replace_if(
+      name.begin(), name.end(), [](char c) { return c == '.' || c == ':'; }, '_');
   std::vector<std::string> parameters, bindings;
   for (const ir::Type& type : operands) {
     char letter = static_cast<char>('a' + parameters.size());
@@ -149,7 +159,8 @@ std::string Helpers::global_store(int bytes) {
 
 std::string Helpers::text() const {
   return "typedef signed char i8;\ntypedef short i16;\ntypedef long long i64;\ntypedef unsigned char u8, e4m3, e5m2;\n"
-         "typedef unsigned short u16, f16, bf16;\ntypedef unsigned u32;\ntypedef unsigned long long u64;\n" "template <int N> struct Words { u32 w[N]; };\nstruct alignas(64) TensorMap { u64 opaque[16]; };\n" +
+         "typedef unsigned short u16, f16, bf16;\ntypedef unsigned u32;\ntypedef unsigned long long u64;\n"
+         "template <int N> struct Words { u32 w[N]; };\nstruct alignas(64) TensorMap { u64 opaque[16]; };\n" +
          definitions_;
 }
 

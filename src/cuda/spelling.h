@@ -38,6 +38,8 @@ class Helpers {
   std::string global_store(int bytes);
   /// The 32-bit address of a pointer into shared memory, as an expression.
   std::string shared_address(const std::string& pointer);
+  /// The same, for that place in another block of the cluster.
+  std::string peer_address(const std::string& pointer, const std::string& rank);
   std::string define(const std::string& name, const std::string& definition);
 
   std::string text() const;

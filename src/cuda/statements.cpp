@@ -37,6 +37,10 @@ std::string mbarrier(const Spelling& spelling) {
         "}\" :: ",
         address, ", \"r\"(int(", operands[2], ")) : \"memory\")");
   }
+  if (operands.size() > 3) {
+    address = cat("\"r\"(", helpers.peer_address(cat(operands[0], " + ", operands[1]), operands[3]), ')');
+    return cat("if (", operands[2], ") ", volatile_ptx("mbarrier.arrive.shared::cluster.b64 _, [%0]", {address}));
+  }
   int64_t count = op.attributes[0];
   std::string instruction = op.code == Code::mbarrier_init ? cat("mbarrier.init.shared::cta.b64 [%0], ", count,
                                                                  "; fence.mbarrier_init.release.cluster")
@@ -50,20 +54,30 @@ std::string mbarrier(const Spelling& spelling) {
 std::string statement(const Spelling& spelling) {
   const auto& [function, op, operands, helpers] = spelling;
   switch (op.code) {
-    case Code::barrier: return op.attributes.empty() ? "__syncthreads()" : volatile_ptx(cat("bar.sync ", op.attributes[0], ", ", op.attributes[1]));
+    case Code::barrier:
+      return op.attributes.empty() ? "__syncthreads()"
+                                   : volatile_ptx(cat("bar.sync ", op.attributes[0], ", ", op.attributes[1]));
     case Code::warp_barrier: return "__syncwarp()";
-    case Code::set_registers: return volatile_ptx(cat("setmaxnreg.", op.attributes[1] != 0 ? "inc" : "dec", ".sync.aligned.u32 ", op.attributes[0]));
+    case Code::set_registers:
+      return volatile_ptx(
+          cat("setmaxnreg.", op.attributes[1] != 0 ? "inc" : "dec", ".sync.aligned.u32 ", op.attributes[0]));
     case Code::elect:
       return cat(helpers.define("elect", R"(bool elect() {
   u32 on;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(on));
   return on;
-})"), "()");
+})"),
+                 "()");
     case Code::count:
-      return cat(helpers.define("count", "int count(int& n, int period) {\n  int was = n;\n  n = n + 1 == period ? 0 : n + 1;\n  return was;\n}"), '(', operands[0], ", ", op.attributes[0], ')');
+      return cat(
+          helpers.define(
+              "count",
+              "int count(int& n, int period) {\n  int was = n;\n  n = n + 1 == period ? 0 : n + 1;\n  return was;\n}"),
+          '(', operands[0], ", ", op.attributes[0], ')');
     case Code::cluster_arrive:
-      return volatile_ptx(cat("barrier.cluster.arrive", op.attributes[0] != 0 ? "" : ".relaxed", ".aligned"));
-    case Code::cluster_wait: return volatile_ptx("barrier.cluster.wait.aligned");
+      return volatile_ptx(
+          cat("barrier.cluster.arrive", op.attributes[0] != 0 ? "" : ".relaxed", function.is_paired ? "" : ".aligned"));
+    case Code::cluster_wait: return volatile_ptx(cat("barrier.cluster.wait", function.is_paired ? "" : ".aligned"));
     case Code::mbarrier_init:
     case Code::mbarrier_arrive:
     case Code::mbarrier_wait: return mbarrier(spelling);

@@ -21,11 +21,11 @@ std::vector<AccessSummary> summarise_accesses(const passes::Compiled& compiled, 
   });
   walk(threads.body, [&](const Op& op) {
     if (!is_access(op.code) || op.attributes[1] < 0) return;
- AccessSummary& summary = accesses[op.attributes[1]];
+    AccessSummary& summary = accesses[op.attributes[1]];
     auto width = static_cast<int>(product(threads.shape(Access(op).data)));
     summary.vector_bytes = std::max(summary.vector_bytes, width * size_of(summary.dtype));
     if (op.code == Code::write_matrices) summary.by_copy_engine = true;
-if (auto found = counts.find(&op); found != counts.end()) summary.counts += found->second;
+    if (auto found = counts.find(&op); found != counts.end()) summary.counts += found->second;
   });
   return accesses;
 }

@@ -20,7 +20,7 @@ struct AccessSummary {
   /// Of its widest instruction.
   int vector_bytes = 0;
   simulator::AccessCounts counts = {};
- bool by_copy_engine = false;
+  bool by_copy_engine = false;
 
   /// The share of the touched sectors' bytes that were wanted.
   double sector_efficiency() const;

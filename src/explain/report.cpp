@@ -29,8 +29,10 @@ std::string resources_text(const Explanation& explanation) {
     cuda::Resources used = resources_of(binary_of(explanation));
     registers = cat(used.registers, " registers a thread, ", used.spilled_bytes, " bytes spilled");
   }
-  return cat("  ", explanation.blocks, threads.blocks > 1 ? cat(" clusters of ", threads.blocks) : "", " blocks of ", threads.threads(), " threads", threads.producer_warps > 0 ? " and a producer" : "", threads.is_persistent ? ", persistent" : "", "; ", registers, "; ", threads.shared_bytes, " bytes of shared memory; ",
-             threads.signature.wide ? 64 : 32, "-bit offsets\n");
+  return cat("  ", explanation.blocks, threads.blocks > 1 ? cat(" clusters of ", threads.blocks) : "", " blocks of ",
+             threads.threads(), " threads", threads.producer_warps > 0 ? " and a producer" : "",
+             threads.is_persistent ? ", persistent" : "", threads.is_paired ? ", in pairs" : "", "; ", registers, "; ",
+             threads.shared_bytes, " bytes of shared memory; ", threads.signature.wide ? 64 : 32, "-bit offsets\n");
 }
 
 std::string access_name(const AccessSummary& access) {
@@ -41,10 +43,11 @@ std::string accesses_text(const Explanation& explanation) {
   Table table{{"line", "access", "tile", "vector", "sector efficiency", "bank conflicts"}};
   for (const AccessSummary& access : explanation.accesses) {
     bool ran = access.counts.requests > 0;
-    table.push_back({cat(access.where), access_name(access), describe(access.dtype, access.distribution.shape()),
-                     access.by_copy_engine ? "TMA" : cat(access.vector_bytes, " bytes"),
-                     access.argument < 0 || access.by_copy_engine || !ran ? "-" : fixed(100 * access.sector_efficiency(), 0) + '%',
-                     access.space == ir::Space::shared && ran ? cat(access.counts.bank_conflicts) : "-"});
+    table.push_back(
+        {cat(access.where), access_name(access), describe(access.dtype, access.distribution.shape()),
+         access.by_copy_engine ? "TMA" : cat(access.vector_bytes, " bytes"),
+         access.argument < 0 || access.by_copy_engine || !ran ? "-" : fixed(100 * access.sector_efficiency(), 0) + '%',
+         access.space == ir::Space::shared && ran ? cat(access.counts.bank_conflicts) : "-"});
   }
   return "\nAccesses, counted over a sample of blocks\n" + format_table(table, "  ");
 }
@@ -81,10 +84,13 @@ std::string products_text(const Explanation& explanation) {
   Table table{{"line", "product", "by", "first operand", "second operand", "layout"}};
   for (const passes::DotNote& note : explanation.compiled.dots) {
     auto source = [&](int64_t stages) {
-      return stages == 0 ? "registers" : cat(note.unit == ir::DotUnit::warpgroup ? "TMA, " : "cp.async, ", stages, stages == 1 ? " stage" : " stages");
+      return stages == 0 ? "registers"
+                         : cat(note.unit == ir::DotUnit::warpgroup ? "TMA, " : "cp.async, ", stages,
+                               stages == 1 ? " stage" : " stages");
     };
-    table.push_back({cat(note.where), describe(note.dtype, note.accumulator.shape()), units[static_cast<size_t>(note.unit)],
-                     source(note.stages[0]), source(note.stages[1]), cat(note.accumulator)});
+    table.push_back({cat(note.where), describe(note.dtype, note.accumulator.shape()),
+                     units[static_cast<size_t>(note.unit)], source(note.stages[0]), source(note.stages[1]),
+                     cat(note.accumulator)});
   }
   return table.size() > 1 ? "\nMatrix products\n" + format_table(table, "  ") : "";
 }
@@ -94,7 +100,8 @@ std::string products_text(const Explanation& explanation) {
 std::string Report::text() const {
   const Explanation& explanation = *explanation_;
   return cat(explanation.call, " for ", explanation.target.name, '\n', resources_text(explanation),
-             layouts_text(explanation), products_text(explanation), conversions_text(explanation), accesses_text(explanation));
+             layouts_text(explanation), products_text(explanation), conversions_text(explanation),
+             accesses_text(explanation));
 }
 
 std::string Report::ir() const {

@@ -16,4 +16,9 @@ Number parameter_value(const Op& parameter, const Arguments& arguments) {
   return {(parameter.code == Code::size ? argument.sizes : argument.strides)[which[1]]};
 }
 
+int64_t launched_clusters(const Function& threads, const Arguments& arguments, int64_t multiprocessors) {
+  if (!threads.is_persistent) return arguments.blocks;
+  return std::min(ceil_div(arguments.blocks, threads.cluster_size()), multiprocessors / threads.cluster_size());
+}
+
 }  // namespace tegula::ir

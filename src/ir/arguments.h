@@ -29,4 +29,7 @@ struct Arguments {
 /// The value of a parameter. For a `memory`, that is its address.
 Number parameter_value(const Op& parameter, const Arguments& arguments);
 
+/// Or blocks, if there are no clusters. A persistent kernel has just one block on each multiprocessor.
+int64_t launched_clusters(const Function& threads, const Arguments& arguments, int64_t multiprocessors);
+
 }  // namespace tegula::ir

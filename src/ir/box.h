@@ -23,7 +23,11 @@ struct Box {
   static Box of(const Function& function, Value box) {
     const Op& op = *function[box].definition;
     const Values& v = op.operands;
-    return {v[0], v[1], v[2], v[3], {{{v[4], v[5], v[6], op.attributes[0] != 0}, {v[7], v[8], v[9], op.attributes[1] != 0}}},
+    return {v[0],
+            v[1],
+            v[2],
+            v[3],
+            {{{v[4], v[5], v[6], op.attributes[0] != 0}, {v[7], v[8], v[9], op.attributes[1] != 0}}},
             static_cast<int>(op.attributes[2])};
   }
 

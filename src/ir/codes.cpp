@@ -9,18 +9,28 @@ Effect effect_of(Code code) {
   switch (code) {
     case Code::load_view:
     case Code::load:
-    case Code::read_shifted: case Code::fetch: case Code::read_matrices:
+    case Code::read_shifted:
+    case Code::fetch:
+    case Code::read_matrices:
     case Code::read: return Effect::reads;
     case Code::atomic_view:
     case Code::atomic:
     case Code::update:
     case Code::store_view:
     case Code::store:
-    case Code::write_peer: case Code::copy_box_in: case Code::copy_box_out: case Code::copy_async: case Code::write_matrices:
+    case Code::write_peer:
+    case Code::copy_box_in:
+    case Code::copy_box_out:
+    case Code::copy_async:
+    case Code::write_matrices:
     case Code::write: return Effect::writes;
     case Code::grid:
     case Code::require:
-    case Code::expect: case Code::copy_in: case Code::warp_barrier: case Code::mma_fence: case Code::warpgroup_mma:
+    case Code::expect:
+    case Code::copy_in:
+    case Code::warp_barrier:
+    case Code::mma_fence:
+    case Code::warpgroup_mma:
     case Code::mbarrier_init:
     case Code::mbarrier_arrive:
     case Code::mbarrier_wait:
@@ -51,8 +61,12 @@ std::string to_string(Code code) {
       "reduce reduce_in_warp scan scan_in_warp dot box fetch shared_tile copy_in atomic load store grid require "
       "loop branch threads last_trip expect print assembly shared_buffer local_buffer constant_buffer "
       "barrier mbarrier_init mbarrier_arrive mbarrier_wait opaque thread_index shuffle ballot "
-      "block_index block_count warp_index elect set_registers counter count commit wait settle proxy_fence " "tensor_map copy_box_in " "block_rank cluster_arrive cluster_wait pack extract round_pair "
-      "warp_barrier shared_address copy_async copy_box_out mma mma_fence warpgroup_mma " "read_matrices write_matrices read read_shifted write write_peer update ";
+      "block_index block_count block_rank cluster_arrive cluster_wait warp_index elect set_registers counter count "
+      "commit wait settle proxy_fence "
+      "tensor_map copy_box_in "
+      "pack extract round_pair "
+      "warp_barrier shared_address copy_async copy_box_out mma mma_fence warpgroup_mma "
+      "read_matrices write_matrices read read_shifted write write_peer update ";
   static_assert(std::count(names.begin(), names.end(), ' ') == static_cast<int>(Code::update) + 1);
   size_t start = 0;
   for (int skipped = 0; skipped < static_cast<int>(code); ++skipped) start = names.find(' ', start) + 1;

@@ -85,7 +85,7 @@ enum class Code : uint8_t {
   fetch,           // (memory, offsets, mask, box if any) [SharedFormat]: a load into shared memory
   shared_tile,     // (buffer, offset) [SharedFormat]
   copy_in,         // (memory, offsets, mask, shared tile) [a distribution]: starts the copy
-atomic,          // (memory, offsets, mask, tile, expected) [Atomic] -> the old elements, if they are wanted
+  atomic,          // (memory, offsets, mask, tile, expected) [Atomic] -> the old elements, if they are wanted
   load,            // (memory, offsets, mask, box if any): zero where the mask is false
   store,           // (memory, offsets, mask, tile, then a box and its buffer, if any)
   grid,            // (extents, then a persistent block's number) [see ir.h] -> indices
@@ -102,9 +102,10 @@ atomic,          // (memory, offsets, mask, tile, expected) [Atomic] -> the old 
   shared_buffer,    // (the mbarrier of one that is sent) [byte offset, Sharing, alignment if more than a vector]
   local_buffer,     // an array for each thread
   constant_buffer,  // [each element's bits]
-  barrier,  // [its name and how many threads meet, if not all]
- mbarrier_init,    // (buffer, index, predicate) [arrivals in each phase]
-  mbarrier_arrive,  // (buffer, index, predicate) [bytes that the phase must receive too]
+  barrier,          // [its name and how many threads meet, if not all]
+  mbarrier_init,    // (buffer, index, predicate) [arrivals in each phase]
+  mbarrier_arrive,  // (buffer, index, predicate, a block's rank if not this one) [bytes that the phase must receive
+                    // too]
   mbarrier_wait,    // (buffer, index, parity): until the phase of that parity is over
   opaque,           // (value) [a number to tell them apart]: the same value, of which nothing is remembered
   thread_index,
@@ -112,8 +113,11 @@ atomic,          // (memory, offsets, mask, tile, expected) [Atomic] -> the old 
   ballot,   // (condition) -> a bit for each lane
 
   // Warps with roles, and the engines that work for them.
-  block_index,    // in a cluster, that cluster's
-  block_count,    // that were launched
+  block_index,     // in a cluster, that cluster's
+  block_count,     // the same, that were launched
+  block_rank,      // within its cluster
+  cluster_arrive,  // [1 if it publishes what this thread has done]
+  cluster_wait,
   warp_index,     // known to be the same in every lane
   elect,          // true in one lane
   set_registers,  // [for each thread of this warpgroup, from now on; 1 if that is more]
@@ -123,26 +127,26 @@ atomic,          // (memory, offsets, mask, tile, expected) [Atomic] -> the old 
   wait,           // [Queue, how many of the newest groups may go on]
   settle,         // (value): the same, held in its registers at this very point
   proxy_fence,    // shows this thread's writes to the tensor cores and the copy engine
-  tensor_map,     // (memory, sizes, strides but the first) [bytes in a swizzled row, the box's extents]; fastest axis first
-  copy_box_in,    // (buffer, offset, predicate, tensor map, mbarriers, index, coordinates)
+  tensor_map,     // (memory, sizes, strides but the first) [bytes in a swizzled row, the box's extents]; fastest axis
+                  // first
+  copy_box_in,    // (buffer, offset, predicate, tensor map, mbarriers, index, coordinates) [1 to reach both blocks of a
+                  // pair]
 
-// Only in the thread IR. Here a value of shape (n) is n elements packed in one thread's registers.
-  block_rank,      // within its cluster
-  cluster_arrive,  // [1 if it publishes what this thread has done]
-  cluster_wait,
+  // Only in the thread IR. Here a value of shape (n) is n elements packed in one thread's registers.
   pack,        // (parts)
   extract,     // (pack) [first element]
   round_pair,  // (f32, f32) -> two 16-bit floats
   warp_barrier,
-  shared_address,  // (buffer), in bytes
+  shared_address,  // (buffer), in bytes, with the block's rank from bit 24 on
   copy_async,      // (buffer, offset, predicate, memory, offset, false for zeros instead) [bytes]
   copy_box_out,    // (memory, buffer, offset, predicate, tensor map, coordinates)
   mma,             // (a, b, accumulator), as fragments of 16 rows, 8 columns and 32 bytes of depth
   mma_fence,
-  warpgroup_mma,   // (a or its descriptor, b's descriptor, accumulator if any) [their types, 1 for each that is transposed]
+  warpgroup_mma,   // (a or its descriptor, b's descriptor, accumulator if any) [their types, 1 for each that is
+                   // transposed]
   read_matrices,   // as read [the same, then 1 to transpose]: each lane names one row of four 8x8 matrices
   write_matrices,  // as write
-read,        // (memory, offset, predicate) [added to the offset, which tile access it is part of] -> a pack, or zeros
+  read,  // (memory, offset, predicate) [added to the offset, which tile access it is part of] -> a pack, or zeros
   read_shifted,  // the same at any alignment, from the two aligned vectors that cover it
   write,         // (memory, offset, predicate, value) [the same]
   write_peer,    // (the same, then an mbarrier, if any) [the same, then a block's rank], in that block's shared memory
@@ -170,7 +174,7 @@ constexpr bool is_comparison(Code code) { return code >= Code::less && code <= C
 constexpr bool is_movement(Code code) { return code >= Code::broadcast && code <= Code::convert; }
 constexpr bool is_parameter(Code code) { return code >= Code::memory && code <= Code::grid_reciprocal; }
 constexpr bool is_buffer(Code code) { return code >= Code::shared_buffer && code <= Code::constant_buffer; }
-constexpr bool is_thread_only(Code code) { return code >= Code::block_rank; }
+constexpr bool is_thread_only(Code code) { return code >= Code::pack; }
 constexpr bool is_tile_only(Code code) {
   return code == Code::iota || code == Code::threads || (code >= Code::broadcast && code <= Code::grid);
 }

@@ -133,10 +133,11 @@ Facts derive(const Function& function, const Op& op, size_t result) {
     case Code::warp_index: return {0, function.launched_warps() - 1};
     case Code::block_count: return {1, max_launch_blocks};
     case Code::count: return {0, op.attributes[0] - 1};
-    case Code::shared_address: return {0, function.shared_bytes + 1024, -int64_t{vector_bytes}};
-case Code::block_rank: return {0, function.blocks - 1};
+    case Code::shared_address: return {0, INT32_MAX, -int64_t{vector_bytes}};
+    case Code::block_rank: return {0, function.cluster_size() - 1};
     case Code::thread_index: return {0, function.threads() - 1};
-    case Code::block_index: return {0, function.signature.wide && !function.is_persistent ? INT64_MAX - 1 : max_launch_blocks - 1};
+    case Code::block_index:
+      return {0, function.signature.wide && !function.is_persistent ? INT64_MAX - 1 : max_launch_blocks - 1};
     default: return facts_of_type(type.dtype);
   }
 }

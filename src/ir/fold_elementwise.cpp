@@ -18,7 +18,8 @@ Value fold_cast(Builder& builder, DType to, Value value) {
   const Function& function = builder.function;
   DType from = function.dtype(value);
   if (from == to) return value;
-  if ((is_narrow_float(from) && to != f32) || (is_narrow_float(to) && from != f32)) return builder.cast(builder.cast(value, f32), to);
+  if ((is_narrow_float(from) && to != f32) || (is_narrow_float(to) && from != f32))
+    return builder.cast(builder.cast(value, f32), to);
   if (const Op* inner = function.defined_by(value, Code::cast)) {
     Value source = inner->operands[0];
     DType first = function.dtype(source);

@@ -9,7 +9,11 @@ Function Function::empty_copy() const {
   Function copy(name, signature);
   copy.guards = guards;
   copy.body.warps = body.warps;
-  copy.blocks = blocks; copy.producer_warps = producer_warps; copy.is_persistent = is_persistent; copy.equalities = equalities;
+  copy.blocks = blocks;
+  copy.is_paired = is_paired;
+  copy.producer_warps = producer_warps;
+  copy.is_persistent = is_persistent;
+  copy.equalities = equalities;
   copy.resident_blocks = resident_blocks;
   copy.least_lengths = least_lengths;
   copy.shared_bytes = shared_bytes;

@@ -52,7 +52,7 @@ struct Region {
   std::vector<Op*> ops;
   Values yields;
   /// For a function's body: the warps that hold its tiles.
- int warps = 0;
+  int warps = 0;
 };
 
 struct Op {
@@ -107,11 +107,12 @@ class Function {
   Distribution distribution(Value value) const;
   int value_count() const { return static_cast<int>(values_.size()); }
   /// Those that hold tiles.
-int threads() const { return body.warps * warp_size; }
+  int threads() const { return body.warps * warp_size; }
 
+  int cluster_size() const { return is_paired ? 2 : blocks; }
   int launched_warps() const { return body.warps + producer_warps; }
 
-/// A value with no definition yet, about which only its type is known.
+  /// A value with no definition yet, about which only its type is known.
   Value new_value(const Type& type);
   /// Keeps `op` at a fixed address for as long as the function lives.
   Op& own(Op op) { return ops_.emplace_back(std::move(op)); }
@@ -119,16 +120,18 @@ int threads() const { return body.warps * warp_size; }
   std::string name;
   Signature signature;
   std::vector<SizeGuard> guards;
- std::vector<EqualityGuard> equalities;
+  std::vector<EqualityGuard> equalities;
   /// For each argument that is one dense row: the fewest elements that the requirements allow it.
   std::map<int64_t, int64_t> least_lengths;
   Region body;
   /// In a cluster, over all of which its tiles are spread.
   int blocks = 1;
-/// They come after the others, and only start copies.
- int producer_warps = 0;
-/// Whether each block loops over the grid, so that one on each multiprocessor is enough.
- bool is_persistent = false;
+  /// They come after the others, and only start copies.
+  int producer_warps = 0;
+  /// Whether each block loops over the grid, so that one on each multiprocessor is enough.
+  bool is_persistent = false;
+  /// Whether blocks run in clusters of two, each with an index of its own, and share what they both fetch.
+  bool is_paired = false;
   /// How many blocks must fit on a multiprocessor, which bounds a thread's registers. 0 leaves that to ptxas.
   int resident_blocks = 0;
   int64_t shared_bytes = 0;
@@ -151,8 +154,10 @@ bool has_effect(const Op& op, Effect effect);
 std::set<const Op*> thread_level_ops(const Function& function);
 /// The function's `grid`, if it declares one.
 Op* find_grid(const Function& function);
-/// The parts of a `grid`'s attributes: GridOptions, the rows that are visited together, then the axes from fastest to slowest.
-inline constexpr int grid_threads = 0, grid_blocks = 1, grid_stages = 2, grid_generic = 3, grid_group = 4, grid_order = 5;
+/// The parts of a `grid`'s attributes: GridOptions, the rows that are visited together, then the axes from fastest to
+/// slowest.
+inline constexpr int grid_threads = 0, grid_blocks = 1, grid_stages = 2, grid_generic = 3, grid_pairs = 4,
+                     grid_group = 5, grid_order = 6;
 /// How a memory is shared, if it is a shared buffer.
 std::optional<Sharing> sharing_of(const Function& function, Value memory);
 /// What ends a loop early, if anything does.

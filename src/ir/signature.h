@@ -43,8 +43,8 @@ struct ArgumentTraits {
   uint8_t alignment = 0;
   /// The first argument that is this very view. The kernel sees the two as one.
   uint8_t same_as = 0;
-/// Whether a stride is negative, and whether it is too large for the copy engine's 32-bit coordinates.
- bool descends = false, is_huge = false;
+  /// Whether a stride is negative, and whether it is too large for the copy engine's 32-bit coordinates.
+  bool descends = false, is_huge = false;
   std::array<AxisTraits, max_rank> axes{};
   bool operator==(const ArgumentTraits&) const = default;
 };

@@ -14,8 +14,9 @@ Target Target::of_capability(int capability) {
           .capability = capability,
           .shared_bytes = shared_kib * 1024,
           .cluster_blocks = capability >= 90 ? max_cluster_blocks : 1,
-          .warpgroups = capability == 90, .fp8 = capability >= 89,
-.packed_bf16 = capability >= 90,
+          .warpgroups = capability == 90,
+          .fp8 = capability >= 89,
+          .packed_bf16 = capability >= 90,
           .vector_atomics = capability >= 90};
 }
 
@@ -27,7 +28,7 @@ Target Target::named(std::string_view name) {
   if (error != std::errc() || end != digits.end()) fail("unknown target '", name, "'; write it like sm_90a or sm_80");
   Target target = of_capability(capability);
   target.name = name;
- target.warpgroups = target.warpgroups && name.ends_with('a');
+  target.warpgroups = target.warpgroups && name.ends_with('a');
   return target;
 }
 

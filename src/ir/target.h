@@ -20,9 +20,9 @@ struct Target {
   /// The most blocks in a cluster.
   int cluster_blocks = 1;
   /// Whether it has warpgroup products and the tensor copy engine.
- bool warpgroups = false;
- bool fp8 = false;
-/// Whether it adds and multiplies pairs of bf16.
+  bool warpgroups = false;
+  bool fp8 = false;
+  /// Whether it adds and multiplies pairs of bf16.
   bool packed_bf16 = false;
   /// Whether it adds whole vectors of f32, f16 and bf16 to global memory atomically.
   bool vector_atomics = false;

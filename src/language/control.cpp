@@ -1,10 +1,8 @@
 #include "tegula/control.h"
 
-
-
+#include "ir/parameters.h"
 #include "language/promotion.h"
 #include "support/text.h"
-#include "ir/parameters.h"
 
 namespace tegula {
 namespace {
@@ -18,7 +16,7 @@ constexpr int max_threads = 1024;
 void check_for_launch(const Trace& trace, const ir::Values& values, const char* function) {
   if (trace.in_region())
     fail_at(trace.where(), function, " is settled at launch, so it cannot be inside range or when");
-  
+
   for (Value value : values) {
     if (is_known_on_host(trace.function, value)) continue;
     fail_at(trace.where(), function, " is settled at launch, so it can depend only on sizes and scalar arguments");
@@ -36,11 +34,12 @@ std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, Grid
     fail_at(where, "a block's threads must be a multiple of 32 up to ", max_threads, ", not ", options.threads);
   }
   if (options.stages < 0) fail_at(where, "a pipeline cannot have ", options.stages, " stages");
-if (options.blocks < 0 || options.blocks > ir::max_cluster_blocks) {
+  if (options.blocks < 0 || options.blocks > ir::max_cluster_blocks) {
     fail_at(where, "a cluster has up to ", ir::max_cluster_blocks, " blocks, not ", options.blocks);
   }
   ir::Values values;
-  Shape attributes{options.threads, options.blocks, options.stages, options.generic_dots ? 1 : 0, 1};
+  Shape attributes{
+      options.threads, options.blocks, options.stages, options.generic_dots ? 1 : 0, options.paired ? 1 : 0, 1};
   for (const Operand& extent : extents) {
     attributes.insert(attributes.begin() + ir::grid_order, std::ssize(values));
     values.push_back(index_value(trace, extent, "a grid's extent"));

@@ -30,14 +30,17 @@ Tile dot(const Operand& a, const Operand& b, DotOptions options) {
   }
   if (trace.in_threads()) fail_at(trace.where(), "dot is the whole block's work, so it cannot be inside threads()");
   DType dtype = common_type(trace, {left, right});
-  if (!is_float(dtype) && dtype != i8) fail_at(trace.where(), "dot takes floats or i8, not ", dtype, "; convert with to()");
+  if (!is_float(dtype) && dtype != i8)
+    fail_at(trace.where(), "dot takes floats or i8, not ", dtype, "; convert with to()");
   bool are_fp8 = is_fp8(left.dtype) && is_fp8(right.dtype);
-  Value first = are_fp8 ? left.value : converted(trace, left, dtype), second = are_fp8 ? right.value : converted(trace, right, dtype);
+  Value first = are_fp8 ? left.value : converted(trace, left, dtype),
+        second = are_fp8 ? right.value : converted(trace, right, dtype);
   // Where both end together, the zeros that loads put past the edge are all the masking that is needed.
   trace.specialise_on_equality(end_of(trace.function, first, 1), end_of(trace.function, second, 0));
   ir::Type type{dtype == i8 ? i32 : dtype == f64 ? f64 : f32, {left.shape[0], right.shape[1]}};
   check_tile_shape(trace, type.shape);
-  return trace.wrap(trace.emit(Code::dot, type, {first, second, trace.constant(type.dtype, {})}, {options.tf32 ? 1 : 0}));
+  return trace.wrap(
+      trace.emit(Code::dot, type, {first, second, trace.constant(type.dtype, {})}, {options.tf32 ? 1 : 0}));
 }
 
 }  // namespace tegula

@@ -13,7 +13,9 @@ using detail::Trace;
 using ir::Code;
 using ir::Value;
 
-DType sum_type(DType dtype) { return is_narrow_float(dtype) ? f32 : is_float(dtype) ? dtype : is_unsigned(dtype) ? u64 : i64; }
+DType sum_type(DType dtype) {
+  return is_narrow_float(dtype) ? f32 : is_float(dtype) ? dtype : is_unsigned(dtype) ? u64 : i64;
+}
 
 /// With no axis, reduces all of them and gives a scalar.
 Tile reduced(Code combiner, const Operand& tile, std::optional<int> axis) {

@@ -85,8 +85,8 @@ class Trace {
   ir::Value constant(DType dtype, ir::Number value) { return builder_.constant(dtype, value); }
   ir::Value integer(int64_t value) { return builder_.integer(value); }
   int64_t constant_size(ir::Value size);
-/// If both are sizes of arguments, the program serves only calls in which they are just as equal or unequal as now.
- void specialise_on_equality(ir::Value a, ir::Value b);
+  /// If both are sizes of arguments, the program serves only calls in which they are just as equal or unequal as now.
+  void specialise_on_equality(ir::Value a, ir::Value b);
 
   // Regions.
   bool in_region() const { return !frames_.empty(); }

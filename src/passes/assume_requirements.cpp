@@ -19,7 +19,7 @@ class Assumer : public Rewriter {
     for (const EqualityGuard& guard : function.equalities) {
       if (guard.holds) unite(slot(guard.argument, guard.axis), slot(guard.other_argument, guard.other_axis));
     }
-for (const Op* op : simplified.body.ops) {
+    for (const Op* op : simplified.body.ops) {
       if (op->code == Code::require) learn(simplified, op->operands[0], known);
     }
     for (auto [member, size] : known) known_sizes_[equal_sizes_.find(member)] = size;

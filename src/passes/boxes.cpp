@@ -42,7 +42,8 @@ Value Boxes::is_kept(const Bound& edge, const Box::Axis& axis, int64_t extent) {
   auto at_most = [&](Value a, Value b) { return builder_.apply(Code::less_equal, {a, b}); };
   if (!edge.is_upper) return at_most(edge.bound, edge.origin);
   Value lies_past_tile = at_most(builder_.apply(Code::add, edge.origin, extent), edge.bound);
-  return edge.origin == axis.origin ? builder_.apply(Code::bit_or, {lies_past_tile, at_most(axis.size, edge.bound)}) : lies_past_tile;
+  return edge.origin == axis.origin ? builder_.apply(Code::bit_or, {lies_past_tile, at_most(axis.size, edge.bound)})
+                                    : lies_past_tile;
 }
 
 Value Boxes::describe(const View& view, const Presence& present, const Shape& shape, bool stores) {
@@ -53,17 +54,23 @@ Value Boxes::describe(const View& view, const Presence& present, const Shape& sh
   if (!builder_.function.shape(box->valid).empty()) return {};
   if (!stores) return box->build(builder_);
 
-  auto demand = [&](Value one, Value other) { box->usable = builder_.both(box->usable, builder_.apply(Code::bit_or, {one, other})); };
+  auto demand = [&](Value one, Value other) {
+    box->usable = builder_.both(box->usable, builder_.apply(Code::bit_or, {one, other}));
+  };
   for (const Edge& edge : present.edges) {
     if (edge.axis == Edge::no_axis) continue;
     if (!edges_.contains(edge.inside)) return {};
-    demand(is_kept(edges_[edge.inside], box->axes[edge.axis], shape[edge.axis]), builder_.apply(Code::bit_not, {edge.applies}));
+    demand(is_kept(edges_[edge.inside], box->axes[edge.axis], shape[edge.axis]),
+           builder_.apply(Code::bit_not, {edge.applies}));
   }
   // A store takes no negative coordinates, and clips a row to 16 bytes, not to the element.
-  for (const Box::Axis& axis : box->axes) demand(builder_.apply(Code::less_equal, {builder_.integer(0), axis.origin}), builder_.truth(false));
+  for (const Box::Axis& axis : box->axes)
+    demand(builder_.apply(Code::less_equal, {builder_.integer(0), axis.origin}), builder_.truth(false));
   const Box::Axis& row = box->axes[box->inner];
-  Value spare = builder_.apply(Code::bit_and, row.size, vector_bytes / size_of(builder_.function.dtype(view.memory)) - 1);
-  demand(builder_.apply(Code::less, spare, 1), builder_.apply(Code::less_equal, {builder_.apply(Code::add, row.origin, shape[box->inner]), row.size}));
+  Value spare =
+      builder_.apply(Code::bit_and, row.size, vector_bytes / size_of(builder_.function.dtype(view.memory)) - 1);
+  demand(builder_.apply(Code::less, spare, 1),
+         builder_.apply(Code::less_equal, {builder_.apply(Code::add, row.origin, shape[box->inner]), row.size}));
   return box->build(builder_);
 }
 

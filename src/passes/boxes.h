@@ -14,7 +14,9 @@ class Boxes {
   explicit Boxes(ir::Builder& builder) : builder_(builder) {}
 
   /// `inside` says which positions from `origin` on lie below `bound`, or else not below it.
-  void note_edge(ir::Value inside, ir::Value origin, ir::Value bound, bool is_upper) { edges_[inside] = {origin, bound, is_upper}; }
+  void note_edge(ir::Value inside, ir::Value origin, ir::Value bound, bool is_upper) {
+    edges_[inside] = {origin, bound, is_upper};
+  }
   /// Null if the engine cannot do the access.
   ir::Value describe(const ir::View& view, const Presence& present, const Shape& shape, bool stores);
 

@@ -71,7 +71,8 @@ class BarrierInserter {
     for (Pending& pending : after) pending.is_opaque = true;
     // A persistent block's trips stand for different blocks, which share no element of an argument.
     if (!find_all(body, Code::grid).empty()) {
-      std::erase_if(after, [&](const Pending& each) { return function_.type(each.op->operands[0]).space == Space::global; });
+      std::erase_if(after,
+                    [&](const Pending& each) { return function_.type(each.op->operands[0]).space == Space::global; });
     }
     merge_into(before, after);
     run(body, before);

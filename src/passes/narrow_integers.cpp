@@ -85,14 +85,16 @@ class Narrower : public Rewriter {
   void rewrite_effect(const Op& op) {
     Values operands = as_before(op.operands);
     // Places in shared memory, and then the offset of an element that is copied.
-    bool names_shared = op.code == Code::copy_async || op.code == Code::copy_box_in || (op.code >= Code::mbarrier_init && op.code <= Code::mbarrier_wait);
+    bool names_shared = op.code == Code::copy_async || op.code == Code::copy_box_in ||
+                        (op.code >= Code::mbarrier_init && op.code <= Code::mbarrier_wait);
     if (names_shared) operands[1] = truncated(op.operands[1], max_truncation_depth);
-    if (op.code == Code::copy_async && !source.signature.wide) operands[4] = truncated(op.operands[4], max_truncation_depth);
+    if (op.code == Code::copy_async && !source.signature.wide)
+      operands[4] = truncated(op.operands[4], max_truncation_depth);
     if (op.code != Code::count) return copy(op, operands);
     map(op.results, builder.append(op.code, operands, op.attributes, {{i32}}).results);
   }
 
-void rewrite_loop(const Op& op) {
+  void rewrite_loop(const Op& op) {
     const Region& old_body = op.regions[0];
     Value begin = op.operands[0], end = op.operands[1];
     bool counts_in_32_bits = is_small(begin) && is_small(end) && source.facts(end).max <= INT32_MAX - op.attributes[0];

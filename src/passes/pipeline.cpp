@@ -5,6 +5,7 @@
 #include "passes/approximate.h"
 #include "passes/assume_requirements.h"
 #include "passes/canonical_order.h"
+#include "passes/dots/plan_dots.h"
 #include "passes/hoist_loads.h"
 #include "passes/infer/infer_layouts.h"
 #include "passes/infer/stage_accesses.h"
@@ -16,7 +17,6 @@
 #include "passes/resolve_edges.h"
 #include "passes/spare_registers.h"
 #include "passes/split_reductions.h"
-#include "passes/dots/plan_dots.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -30,7 +30,8 @@ namespace {
 void check_types(const Function& function, const ir::Target& target) {
   walk(function.body, [&](const ir::Op& op) {
     bool computes = op.code == ir::Code::cast || op.code == ir::Code::dot;
-    if (target.fp8 || !computes || !(is_fp8(function.dtype(op.operands[0])) || is_fp8(function.dtype(op.result())))) return;
+    if (target.fp8 || !computes || !(is_fp8(function.dtype(op.operands[0])) || is_fp8(function.dtype(op.result()))))
+      return;
     fail_at(op.where, "8-bit floats need sm_89 or later, not ", target.name);
   });
 }
@@ -52,12 +53,12 @@ Prepared prepare(Function traced) {
 
 Compiled compile(const Function& masked, const ir::Target& target) {
   check_types(masked, target);
-Function tiles = approximate(masked);
+  Function tiles = approximate(masked);
   order_grid(tiles);
   verify(tiles, Stage::masked);
 
   plan_dots(tiles, target);
-infer_layouts(tiles, target);
+  infer_layouts(tiles, target);
   stage_accesses(tiles);
   verify(tiles, Stage::distributed);
 
@@ -66,7 +67,7 @@ infer_layouts(tiles, target);
   split_reductions(tiles);
   std::vector<ConversionNote> conversions = plan_conversions(tiles);
   std::vector<DotNote> dots = feed_dots(tiles, target);
-place_shared(tiles, target);
+  place_shared(tiles, target);
   insert_barriers(tiles);
   verify(tiles, Stage::distributed);
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ir/target.h"
-#include "passes/plan_conversions.h"
 #include "passes/dots/feed_dots.h"
+#include "passes/plan_conversions.h"
 
 namespace tegula::passes {
 
@@ -23,7 +23,7 @@ struct Compiled {
   ir::Function tiles;
   ir::Function threads;
   std::vector<ConversionNote> conversions;
- std::vector<DotNote> dots;
+  std::vector<DotNote> dots;
 };
 Compiled compile(const ir::Function& masked, const ir::Target& target);
 

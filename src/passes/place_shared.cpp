@@ -34,7 +34,7 @@ std::vector<Buffer> find_buffers(const Function& function) {
       std::tie(buffer.first, buffer.last) = std::pair(0, time);
   }
   std::stable_sort(buffers.begin(), buffers.end(), [](const Buffer& a, const Buffer& b) { return a.bytes > b.bytes; });
-return buffers;
+  return buffers;
 }
 
 /// First fit, largest first. Lives are lengthened by `slack`. Returns the bytes in all.
@@ -47,7 +47,8 @@ int64_t pack(std::vector<Buffer>& buffers, int slack) {
              next->offset < other.offset + other.bytes && other.offset < next->offset + next->bytes;
     };
     for (auto other = buffers.begin(); (other = std::find_if(buffers.begin(), next, collides)) != next;) {
-      next->offset = round_up(other->offset + other->bytes, next->op->attributes.size() > 2 ? next->op->attributes[2] : vector_bytes);
+      next->offset = round_up(other->offset + other->bytes,
+                              next->op->attributes.size() > 2 ? next->op->attributes[2] : vector_bytes);
     }
     total = std::max(total, next->offset + next->bytes);
   }

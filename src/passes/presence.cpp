@@ -123,10 +123,13 @@ Presence multiplied(Builder& builder, const std::array<Presence, 2>& sides, Valu
       skipped.add(builder, edge);
     }
     Type type = builder.function.type(operands[side]);
-    if (!is_zeroed) operands[side] = builder.select(skipped.mask(builder, type.shape), operands[side], builder.constant(type.dtype, {}));
+    if (!is_zeroed)
+      operands[side] =
+          builder.select(skipped.mask(builder, type.shape), operands[side], builder.constant(type.dtype, {}));
     for (const Edge& edge : sides[side].edges) {
       if (edge.axis == Edge::no_axis && !builder.function.shape(edge.inside).empty()) {
-        fail_at(builder.where, "the absent elements of dot's operands must be whole rows or columns; say what these are with fill()");
+        fail_at(builder.where,
+                "the absent elements of dot's operands must be whole rows or columns; say what these are with fill()");
       }
       if (edge.axis != depth) result.add(builder, edge);
     }

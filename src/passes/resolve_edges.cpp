@@ -4,9 +4,9 @@
 
 #include "ir/rewriter.h"
 #include "ir/view.h"
+#include "passes/boxes.h"
 #include "passes/presence.h"
 #include "support/text.h"
-#include "passes/boxes.h"
 
 namespace tegula::passes {
 namespace {
@@ -19,8 +19,11 @@ constexpr int max_loop_rounds = 8;
 class EdgeResolver : public Rewriter {
  public:
   explicit EdgeResolver(const Function& function)
-      : Rewriter(function), presence_(function.value_count()), uses_(count_uses(function)), has_dots_(!find_all(function.body, Code::dot).empty()) {
-// A mask then lies outside a loop exactly if it does not depend on it.
+      : Rewriter(function),
+        presence_(function.value_count()),
+        uses_(count_uses(function)),
+        has_dots_(!find_all(function.body, Code::dot).empty()) {
+    // A mask then lies outside a loop exactly if it does not depend on it.
     builder.hoists = true;
   }
 
@@ -42,7 +45,7 @@ class EdgeResolver : public Rewriter {
       case Code::join: return resolve_join(op);
       case Code::reduce: return resolve_reduce(op);
       case Code::dot: return resolve_dot(op);
-case Code::print: return resolve_print(op);
+      case Code::print: return resolve_print(op);
       case Code::loop: return resolve_loop(op);
       case Code::branch: return resolve_branch(op);
       default: Rewriter::rewrite(op);
@@ -104,7 +107,8 @@ case Code::print: return resolve_print(op);
   void add_box(Values& operands, Value view, const Presence& present, bool stores) {
     const Op* window = has_dots_ ? source.defined_by(view, Code::view) : nullptr;
     if (window == nullptr) return;
-    if (Value box = boxes_.describe(View::from_operands(mapped(window->operands)), present, source.shape(view), stores)) operands.push_back(box);
+    if (Value box = boxes_.describe(View::from_operands(mapped(window->operands)), present, source.shape(view), stores))
+      operands.push_back(box);
   }
 
   void resolve_load(const Op& op) {
@@ -299,8 +303,8 @@ case Code::print: return resolve_print(op);
 
   std::vector<Presence> presence_;
   std::vector<int> uses_;
- bool has_dots_;
- Boxes boxes_{builder};
+  bool has_dots_;
+  Boxes boxes_{builder};
 };
 
 }  // namespace

@@ -102,7 +102,7 @@ bool may_sink(const Function& function, Op* outer) {
   bool is_free = true;
   walk({{}, {outer}, {}}, [&](const Op& op) {
     bool reads_input = effect_of(op.code) == Effect::reads && is_input(function, op.operands[0]);
-is_free = is_free && (reads_input || effect_of(op.code) == Effect::none || op.code == Code::branch);
+    is_free = is_free && (reads_input || effect_of(op.code) == Effect::none || op.code == Code::branch);
   });
   return is_free;
 }

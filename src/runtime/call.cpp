@@ -57,8 +57,8 @@ bool classify(const ArgumentValue& value, ArgumentTraits& traits) {
                          static_cast<uint8_t>(power_of_two_in(stride, vector_elements)),
                          static_cast<uint8_t>(stride == 1 ? power_of_two_in(size, vector_elements) : 1)};
     largest = std::max({largest, size, std::abs(stride)});
- traits.descends = traits.descends || stride < 0;
- traits.is_huge = traits.is_huge || size >= ir::narrow_limit || largest >= ir::narrow_limit * vector_elements;
+    traits.descends = traits.descends || stride < 0;
+    traits.is_huge = traits.is_huge || size >= ir::narrow_limit || largest >= ir::narrow_limit * vector_elements;
   }
   return largest >= ir::narrow_limit;
 }

@@ -15,7 +15,7 @@ class LaunchPlan {
 
  private:
   HostValues values_;
-std::vector<std::pair<int, const ir::Op*>> requirements_;
+  std::vector<std::pair<int, const ir::Op*>> requirements_;
   std::vector<int> extents_;
   const ir::Op* grid_ = nullptr;
 };

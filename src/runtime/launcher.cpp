@@ -13,11 +13,13 @@ using namespace ir;
 Launcher::Launcher(const cuda::Gpu& gpu, const Function& threads)
     : gpu_(gpu),
       threads_(threads),
-      module_(gpu, compile_cached(cuda::emit(threads), gpu.target).cubin, cuda::entry_name(threads), threads.launched_warps() * warp_size, threads.shared_bytes),
+      module_(gpu, compile_cached(cuda::emit(threads), gpu.target).cubin, cuda::entry_name(threads),
+              threads.launched_warps() * warp_size, threads.shared_bytes),
       parameters_(parameters_of(threads)) {
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
     MapRecipe& recipe = maps_.emplace_back();
-    recipe.spec = {nullptr, size_of(threads.dtype(op->operands[0])), static_cast<int>(op->attributes.size()) - 1, static_cast<int>(op->attributes[0])};
+    recipe.spec = {nullptr, size_of(threads.dtype(op->operands[0])), static_cast<int>(op->attributes.size()) - 1,
+                   static_cast<int>(op->attributes[0])};
     std::copy(op->attributes.begin() + 1, op->attributes.end(), recipe.spec.box.begin());
     for (Value operand : op->operands) recipe.places.push_back(values_.add(threads, operand));
   }
@@ -59,10 +61,11 @@ void Launcher::launch(const Arguments& arguments, cuda::Handle stream) const {
   }
   for (uint64_t& word : words) pointers.push_back(&word);
   for (cuda::TensorMap& map : maps) pointers.push_back(&map);
-  int64_t first_block = 0, most = max_launch_blocks / threads_.blocks;
+  int64_t first_block = 0, most = max_launch_blocks / threads_.cluster_size();
   pointers.push_back(&first_block);
-  int64_t blocks = threads_.is_persistent ? std::min<int64_t>(arguments.blocks, gpu_.target.multiprocessors) : arguments.blocks;
-  for (; first_block < blocks; first_block += most) module_.launch(std::min(blocks - first_block, most) * threads_.blocks, pointers.data(), stream);
+  int64_t blocks = launched_clusters(threads_, arguments, gpu_.target.multiprocessors);
+  for (; first_block < blocks; first_block += most)
+    module_.launch(std::min(blocks - first_block, most) * threads_.cluster_size(), pointers.data(), stream);
 }
 
 }  // namespace tegula::runtime

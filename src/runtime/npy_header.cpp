@@ -12,7 +12,11 @@ namespace {
 
 /// NumPy's name for the type, without the byte order.
 std::string type_code(DType dtype) {
-  char kind = dtype == boolean ? 'b' : dtype == bf16 || dtype == e4m3 ? 'V' : is_float(dtype) ? 'f' : is_signed(dtype) ? 'i' : 'u';
+  char kind = dtype == boolean                 ? 'b'
+              : dtype == bf16 || dtype == e4m3 ? 'V'
+              : is_float(dtype)                ? 'f'
+              : is_signed(dtype)               ? 'i'
+                                               : 'u';
   return cat(kind, size_of(dtype));
 }
 

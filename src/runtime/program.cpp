@@ -70,9 +70,10 @@ bool Program::serves(const Call& call) const {
       return false;
   }
   for (const auto& [argument, axis, other, other_axis, holds] : prepared_.traced.equalities) {
-    if ((call.arguments.values[argument].sizes[axis] == call.arguments.values[other].sizes[other_axis]) != holds) return false;
+    if ((call.arguments.values[argument].sizes[axis] == call.arguments.values[other].sizes[other_axis]) != holds)
+      return false;
   }
-for (const ir::SizeGuard& guard : prepared_.traced.guards) {
+  for (const ir::SizeGuard& guard : prepared_.traced.guards) {
     if (call.arguments.values[guard.argument].sizes[guard.axis] != guard.size) return false;
   }
   return true;

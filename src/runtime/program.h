@@ -4,7 +4,6 @@
 #include <atomic>
 #include <mutex>
 
-
 #include "passes/pipeline.h"
 #include "runtime/call.h"
 #include "runtime/launch_plan.h"
@@ -31,7 +30,6 @@ class Program {
 
  private:
   void check_overlap(const Call& call, size_t written) const;
-  
 
   const Source& source_;
   Device device_;

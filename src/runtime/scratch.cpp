@@ -1,6 +1,6 @@
+#include <array>
 #include <map>
 #include <mutex>
-#include <array>
 
 #include "cuda/gpu.h"
 
@@ -39,7 +39,8 @@ Array scratch(const Shape& shape, DType dtype, Device device, const Stream& stre
   const cuda::Gpu& gpu = cuda::Gpu::get(device.ordinal());
   cuda::ManagingGpu scope(gpu);
   void* memory = nullptr;
-  cuda::check(cuda::Driver::get().allocate_on_stream(&memory, bytes, pool_of(device.ordinal()), stream.handle()), "allocating scratch memory");
+  cuda::check(cuda::Driver::get().allocate_on_stream(&memory, bytes, pool_of(device.ordinal()), stream.handle()),
+              "allocating scratch memory");
   Array array = Array::wrap(memory, dtype, shape, device);
   detail::ArrayAccess::storage(array).release_with([&gpu, memory, stream] {
     cuda::UsingGpu using_gpu(gpu);

@@ -49,7 +49,7 @@ Storage::Storage(int64_t bytes, Device device, Device pinned_for)
 }
 
 Storage::~Storage() {
- if (release_) release_();
+  if (release_) release_();
   if (!owns_ || begin_ == nullptr || device_.kind() == Device::Kind::meta) return;
   if (device_.kind() == Device::Kind::cuda) {
     cuda::ManagingGpu scope(cuda::Gpu::get(device_.ordinal()));

@@ -28,9 +28,9 @@ class Storage {
   void assume_initialised() { initialised_.reset(); }
 
   /// For borrowed memory: what to do when the last array of it goes.
- void release_with(std::function<void()> release) { release_ = std::move(release); }
+  void release_with(std::function<void()> release) { release_ = std::move(release); }
 
-void upload(const void* source, int64_t bytes);
+  void upload(const void* source, int64_t bytes);
   void download(void* destination, const char* address, int64_t bytes) const;
 
  private:
@@ -43,7 +43,7 @@ void upload(const void* source, int64_t bytes);
   int64_t bytes_;
   Device device_, pinned_for_ = Device::cpu();
   bool owns_ = true;
- std::function<void()> release_;
+  std::function<void()> release_;
   std::unique_ptr<uint8_t, Free> initialised_;
 };
 

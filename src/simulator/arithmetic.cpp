@@ -144,8 +144,8 @@ uint64_t cast_bits(DType from, DType to, uint64_t bits) {
 
 uint64_t paired_bits(Code code, DType dtype, uint64_t a, uint64_t b) {
   auto half = [&](int shift) -> uint64_t {
-    return narrow_from_float(real_result(code, float_from_narrow(a >> shift, dtype), float_from_narrow(b >> shift, dtype)),
-                           dtype);
+    return narrow_from_float(
+        real_result(code, float_from_narrow(a >> shift, dtype), float_from_narrow(b >> shift, dtype)), dtype);
   };
   return half(0) | half(16) << 16;
 }

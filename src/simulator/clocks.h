@@ -38,8 +38,9 @@ struct Event {
 struct Moment {
   Event event;
   const Clock* clock;
-/// For the tensor cores and the copy engine: how far after a warp's agent is the one that stands for its proxy fences.
- int fences = 0;
+  /// For the tensor cores and the copy engine: how far after a warp's agent is the one that stands for its proxy
+  /// fences.
+  int fences = 0;
 
   /// Nothing orders two clusters.
   bool follows(const Event& earlier) const {

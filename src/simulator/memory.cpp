@@ -20,7 +20,9 @@ const char* verb(const Event& event) {
 }  // namespace
 
 Memory::Memory(const Function& function, const Arguments& arguments)
-    : function_(function), arguments_(arguments), shared_(function.blocks, std::vector<char>(function.shared_bytes)) {
+    : function_(function),
+      arguments_(arguments),
+      shared_(function.cluster_size(), std::vector<char>(function.shared_bytes)) {
   for (int argument = 0; argument < std::ssize(arguments.values); ++argument) {
     if (writes_argument(function, argument)) global_histories_[argument];
   }
@@ -37,7 +39,7 @@ Memory::Memory(const Function& function, const Arguments& arguments)
 }
 
 void Memory::start_cluster() {
-  shared_histories_ = std::vector<History>(function_.blocks);
+  shared_histories_ = std::vector<History>(function_.cluster_size());
   for (auto& [value, buffer] : buffers_)
     buffer.initialised.assign(buffer.bytes.size(), function_.type(value).space == Space::constant ? 1 : 0);
 }
@@ -63,7 +65,7 @@ Place Memory::whole_shared(int rank, int element_bytes) {
 }
 
 std::string Memory::describe_thread(const Event& event) const {
-  return cat("thread ", event.thread, " of block ", event.cluster * function_.blocks + event.rank);
+  return cat("thread ", event.thread, " of block ", event.cluster * function_.cluster_size() + event.rank);
 }
 
 std::string Memory::describe(const Event& event, const Place& place, int64_t offset) const {
@@ -92,14 +94,17 @@ void Memory::check_history(const Moment& now, const Place& place, int64_t offset
     if (other == nullptr) return;
     fail(describe(now.event, place, offset), " in a race with ", other->op->where, ", where ", describe_thread(*other),
          ' ', verb(*other),
-         other->cluster == now.event.cluster ? " it with no barrier or wait in between" : " it; blocks run in any order");
+         other->cluster == now.event.cluster ? " it with no barrier or wait in between"
+                                             : " it; blocks run in any order");
   };
   for (int byte = 0; place.space == Space::shared && byte < place.element_bytes; byte += shared_granule_) {
     int64_t cell = (place.address + position + byte) / shared_granule_;
     visit(shared_histories_[place.number], cell);
     const Event& last = shared_histories_[place.number].last_write(cell);
     is_initialised = is_initialised && last.op != nullptr;
-    if (now.fences == 0 || last.op == nullptr || !is_access(last.op->code) || (*now.clock)[last.agent + now.fences] >= last.time) continue;
+    if (now.fences == 0 || last.op == nullptr || !is_access(last.op->code) ||
+        (*now.clock)[last.agent + now.fences] >= last.time)
+      continue;
     fail(describe(now.event, place, offset), " with no proxy fence since the write at ", last.op->where);
   }
   if (place.space == Space::global && global_histories_.contains(place.number))

@@ -22,7 +22,9 @@ struct Place {
 };
 
 /// Where the copy engine and the tensor cores find a byte of a tile whose rows have `row_bytes`.
-constexpr int64_t swizzled_address(int64_t address, int64_t row_bytes) { return address ^ (address >> 3 & (row_bytes - 16)); }
+constexpr int64_t swizzled_address(int64_t address, int64_t row_bytes) {
+  return address ^ (address >> 3 & (row_bytes - 16));
+}
 
 class Memory {
  public:
@@ -31,9 +33,9 @@ class Memory {
   Place place_of(ir::Value memory, int rank, int thread);
 
   /// All of a block's shared memory, for instructions that take raw addresses.
- Place whole_shared(int rank, int element_bytes);
+  Place whole_shared(int rank, int element_bytes);
 
-/// Each checks and moves `count` elements from `offset` on.
+  /// Each checks and moves `count` elements from `offset` on.
   void read(const Moment& now, const Place& place, int64_t offset, int count, void* to);
   void write(const Moment& now, const Place& place, int64_t offset, int count, const void* from);
   /// Checks an atomic update of one element, and returns where it lies.

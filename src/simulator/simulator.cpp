@@ -39,11 +39,12 @@ void run_cluster(Launch& launch, std::vector<Warp>& warps) {
 Counts run(const ir::Function& threads, const ir::Arguments& arguments, int64_t step, bool dry) {
   Launch launch(threads, arguments, dry);
   std::vector<Warp> warps;
-  for (int rank = 0; rank < threads.blocks; ++rank) {
+  for (int rank = 0; rank < threads.cluster_size(); ++rank) {
     for (int number = 0; number < threads.launched_warps(); ++number) warps.emplace_back(launch, rank, number);
   }
-  launch.launched = threads.is_persistent && !dry ? std::min(arguments.blocks, persistent_blocks) : arguments.blocks;
- for (launch.cluster = 0; launch.cluster < launch.launched; launch.cluster += step) run_cluster(launch, warps);
+  launch.launched =
+      launched_clusters(threads, arguments, dry ? arguments.blocks + 1 : persistent_blocks * threads.cluster_size());
+  for (launch.cluster = 0; launch.cluster < launch.launched; launch.cluster += step) run_cluster(launch, warps);
   return std::move(launch.counts);
 }
 

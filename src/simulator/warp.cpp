@@ -50,7 +50,11 @@ Warp::Warp(Launch& launch, int rank, int number)
 void Warp::start() {
   frames_ = {{nullptr, &function_.body, all_lanes}};
   clock_ = {};
-  now_ = 1; fenced_ = mma_fences_ = 0; groups_ = {}; last_box_store_ = nullptr; standings_.assign(function_.value_count(), {});
+  now_ = 1;
+  fenced_ = mma_fences_ = 0;
+  groups_ = {};
+  last_box_store_ = nullptr;
+  standings_.assign(function_.value_count(), {});
 }
 
 const Op* Warp::position() const { return frames_.empty() ? nullptr : frames_.back().region->ops[frames_.back().next]; }
@@ -75,7 +79,7 @@ LaneMask Warp::where_true(Value condition, LaneMask among) {
 }
 
 void Warp::assign(Value target, Value source, LaneMask lanes) {
- standings_[target.id] = standings_[source.id];
+  standings_[target.id] = standings_[source.id];
   for (int word = 0; 8 * word < bytes(target); ++word) {
     for (int lane = 0; lane < warp_size; ++lane) {
       if (has_lane(lanes, lane)) registers(target)[word][lane] = registers(source)[word][lane];
@@ -120,9 +124,11 @@ void Warp::next_trip(const Op& op, LaneMask lanes, int64_t trips) {
 void Warp::leave_region() {
   Frame frame = frames_.back();
   frames_.pop_back();
-  if (frame.owner == nullptr && last_box_store_ != nullptr && clock_[agent_of(Queue::box_stores)] < std::max(groups_.back(), 1))
-    fail_at(last_box_store_->where, "block ", block(), " ends with no wait for this store, which still reads its shared memory");
-if (frame.owner == nullptr) return;
+  if (frame.owner == nullptr && last_box_store_ != nullptr &&
+      clock_[agent_of(Queue::box_stores)] < std::max(groups_.back(), 1))
+    fail_at(last_box_store_->where, "block ", block(),
+            " ends with no wait for this store, which still reads its shared memory");
+  if (frame.owner == nullptr) return;
   const Op& op = *frame.owner;
   for (size_t i = 0; i < op.results.size(); ++i) assign(op.results[i], frame.region->yields[i], frame.lanes);
   if (op.code != Code::loop) return;
@@ -198,18 +204,19 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::block_rank: return registers(result)->fill(rank_);
     case Code::mbarrier_init:
     case Code::mbarrier_arrive: return signal(op, lanes);
-    case Code::tensor_map: case Code::set_registers: return;
+    case Code::tensor_map:
+    case Code::set_registers: return;
     case Code::block_count: return registers(result)->fill(launch_.launched);
     case Code::warp_index: return registers(result)->fill(number());
-    case Code::shared_address: return registers(result)->fill(launch_.memory.place_of(op.operands[0], rank_, 0).address);
-    case Code::elect:
-      require_all_lanes(op, lanes);
-      return void(*registers(result) = {1});
+    case Code::shared_address:
+      return registers(result)->fill(launch_.memory.place_of(op.operands[0], rank_, 0).address | rank_ << 24);
+    case Code::elect: require_all_lanes(op, lanes); return void(*registers(result) = {1});
     case Code::counter: return registers(result)->fill(0);
     case Code::count:
       for (int lane = 0; lane < warp_size; ++lane) {
         uint64_t& counter = (*registers(op.operands[0]))[lane];
-        if (has_lane(lanes, lane)) (*registers(result))[lane] = std::exchange(counter, (counter + 1) % op.attributes[0]);
+        if (has_lane(lanes, lane))
+          (*registers(result))[lane] = std::exchange(counter, (counter + 1) % op.attributes[0]);
       }
       return;
     case Code::warp_barrier: return join_lanes();
@@ -219,9 +226,7 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::mma_fence: return void(++mma_fences_);
     case Code::copy_async: return copy_small(op, lanes);
     case Code::copy_box_in:
-    case Code::copy_box_out:
-      for (LaneMask left = where_true(op.operands[op.code == Code::copy_box_in ? 2 : 3], lanes); left != 0 && !launch_.dry; left &= left - 1) copy_box(op, std::countr_zero(left));
-      return;
+    case Code::copy_box_out: return copy_boxes(op, lanes);
     case Code::read_matrices:
     case Code::write_matrices:
     case Code::mma:
@@ -229,7 +234,7 @@ void Warp::execute(const Op& op, LaneMask lanes) {
       require_all_lanes(op, lanes);
       return is_access(op.code) ? move_matrices(op) : multiply(op);
     case Code::settle: require_finished(op, op.operands[0]); [[fallthrough]];
-case Code::opaque: return assign(result, op.operands[0], all_lanes);
+    case Code::opaque: return assign(result, op.operands[0], all_lanes);
     case Code::print: return print(op, lanes);
     case Code::assembly:
       if (!launch_.dry) fail_at(op.where, "only a GPU runs inline PTX, and this is '", op.text, '\'');
@@ -238,13 +243,13 @@ case Code::opaque: return assign(result, op.operands[0], all_lanes);
       assign(result, op.operands[2], all_lanes);
       return assign(result, op.operands[1], where_true(op.operands[0], all_lanes));
     case Code::pack:
- standings_[result.id] = {0, mma_fences_};
- for (int64_t i = 0; i < std::ssize(op.operands); ++i)
+      standings_[result.id] = {0, mma_fences_};
+      for (int64_t i = 0; i < std::ssize(op.operands); ++i)
         copy_bytes(result, i * bytes(op.operands[i]), op.operands[i], 0, bytes(op.operands[i]));
       return;
     case Code::extract:
- require_finished(op, op.operands[0]);
- return copy_bytes(result, 0, op.operands[0], op.attributes[0] * size_of(function_.dtype(result)), bytes(result));
+      require_finished(op, op.operands[0]);
+      return copy_bytes(result, 0, op.operands[0], op.attributes[0] * size_of(function_.dtype(result)), bytes(result));
     case Code::round_pair:
       *registers(result) = round_pair(function_.dtype(result), *registers(op.operands[0]), *registers(op.operands[1]));
       return;

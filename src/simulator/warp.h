@@ -30,7 +30,7 @@ struct Launch {
   /// By the block's rank and the address.
   std::map<std::pair<int, int64_t>, Mbarrier> mbarriers;
   int agents = 0;
- int64_t launched = 0;
+  int64_t launched = 0;
 };
 
 /// Each warp is several agents: its threads, their proxy fences, and one for each Queue.
@@ -45,7 +45,7 @@ class Warp {
   /// The instruction at which it waits, or null once it has finished.
   const ir::Op* position() const;
   int number() const { return first_thread_ / warp_size; }
-  int64_t block() const { return launch_.cluster * function_.blocks + rank_; }
+  int64_t block() const { return launch_.cluster * function_.cluster_size() + rank_; }
 
  private:
   struct Frame {
@@ -92,7 +92,9 @@ class Warp {
   int agent_of(ir::Queue queue) const { return agent_ + 2 + static_cast<int>(queue); }
   void wait(const ir::Op& op);
   void copy_small(const ir::Op& op, LaneMask lanes);
-  void copy_box(const ir::Op& op, int lane);
+  void copy_boxes(const ir::Op& op, LaneMask lanes);
+  /// To or from the block with this rank.
+  void copy_box(const ir::Op& op, int lane, int rank);
 
   // In warp_matrices.cpp.
   uint32_t word(ir::Value pack, int index, int lane);

@@ -42,14 +42,18 @@ void Warp::move_matrices(const Op& op) {
     addresses[lane] = place.address + offset * place.element_bytes;
     if (launch_.dry) continue;
     memory.check_alignment(moment(op, lane).event, place, offset, vector_bytes);
-    for (int i = 0; parts.writes && i < 8; ++i) rows[lane][i] = word(parts.data, lane / 8, lane % 8 * 4 + i / 2) >> 16 * (i % 2);
+    for (int i = 0; parts.writes && i < 8; ++i)
+      rows[lane][i] = word(parts.data, lane / 8, lane % 8 * 4 + i / 2) >> 16 * (i % 2);
     int count = vector_bytes / place.element_bytes;
-    parts.writes ? memory.write(moment(op, lane), place, offset, count, &rows[lane]) : memory.read(moment(op, lane), place, offset, count, &rows[lane]);
+    parts.writes ? memory.write(moment(op, lane), place, offset, count, &rows[lane])
+                 : memory.read(moment(op, lane), place, offset, count, &rows[lane]);
   }
   launch_.counts[&op] += count_request(Space::shared, addresses, all_lanes, vector_bytes);
   for (int lane = 0; !parts.writes && lane < warp_size; ++lane) {
     for (int matrix = 0; matrix < 4; ++matrix) {
-      auto element = [&](int column) -> uint32_t { return op.attributes[2] != 0 ? rows[8 * matrix + column][lane / 4] : rows[8 * matrix + lane / 4][column]; };
+      auto element = [&](int column) -> uint32_t {
+        return op.attributes[2] != 0 ? rows[8 * matrix + column][lane / 4] : rows[8 * matrix + lane / 4][column];
+      };
       set_word(parts.data, matrix, lane, element(lane % 4 * 2) | element(lane % 4 * 2 + 1) << 16);
     }
   }
@@ -85,10 +89,13 @@ Matrix Warp::matrix_in_shared(const Op& op, int side, int first_row, int rows) {
   for (int row = 0; row < rows; row += is_transposed ? chunk : 1) {
     for (int k = 0; k < depth; k += is_transposed ? 1 : chunk) {
       int64_t line = is_transposed ? k : first_row + row, byte = int64_t{is_transposed ? first_row + row : k} * size;
-      int64_t address = field(0) + line / 8 * field(32) + line % 8 * row_bytes + byte / row_bytes * field(16) + byte % row_bytes;
+      int64_t address =
+          field(0) + line / 8 * field(32) + line % 8 * row_bytes + byte / row_bytes * field(16) + byte % row_bytes;
       std::array<char, vector_bytes> bytes{};
-      launch_.memory.read(queued(op, 0, Queue::mma), shared, swizzled_address(address, row_bytes) / size, chunk, bytes.data());
-      for (int i = 0; i < chunk; ++i) matrix[row * depth + k + i * (is_transposed ? depth : 1)] = element_value(&bytes[size_t{1} * i * size], dtype);
+      launch_.memory.read(queued(op, 0, Queue::mma), shared, swizzled_address(address, row_bytes) / size, chunk,
+                          bytes.data());
+      for (int i = 0; i < chunk; ++i)
+        matrix[row * depth + k + i * (is_transposed ? depth : 1)] = element_value(&bytes[size_t{1} * i * size], dtype);
     }
   }
   return matrix;
@@ -106,10 +113,12 @@ void Warp::multiply(const Op& op) {
   for (Value operand : is_warpgroup ? op.operands : Values{}) {
     const Standing& standing = standings_[operand.id];
     if (mma_fences_ > 0 && (bytes(operand) <= 8 || standing.group > 0 || standing.fences < mma_fences_)) continue;
-    fail_at(op.where, "warp ", number(), " of block ", block(), " starts a product with no fence since its registers were written");
+    fail_at(op.where, "warp ", number(), " of block ", block(),
+            " starts a product with no fence since its registers were written");
   }
   int words = bytes(result) / 4;
-  Matrix a = bytes(op.operands[0]) > 8 ? matrix_in_registers(op.operands[0], 16) : matrix_in_shared(op, 0, number() % 4 * 16, 16);
+  Matrix a = bytes(op.operands[0]) > 8 ? matrix_in_registers(op.operands[0], 16)
+                                       : matrix_in_shared(op, 0, number() % 4 * 16, 16);
   Matrix b = is_warpgroup ? matrix_in_shared(op, 1, 0, 2 * words) : matrix_in_registers(op.operands[1], 8);
   size_t depth = a.size() / 16;
   for (int lane = 0; lane < warp_size; ++lane) {
@@ -118,8 +127,10 @@ void Warp::multiply(const Op& op) {
       double sum = 0;
       for (size_t k = 0; k < depth; ++k) sum += a[row * depth + k] * b[column * depth + k];
       uint32_t before = op.operands.size() > 2 ? word(op.operands[2], index, lane) : 0;
-      set_word(result, index, lane, function_.dtype(result) == i32 ? before + static_cast<int32_t>(sum)
-                                                                   : std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<float>(before) + sum)));
+      set_word(result, index, lane,
+               function_.dtype(result) == i32
+                   ? before + static_cast<int32_t>(sum)
+                   : std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<float>(before) + sum)));
     }
   }
   if (is_warpgroup) standings_[result.id] = {groups_[static_cast<size_t>(Queue::mma)] + 1, 0};

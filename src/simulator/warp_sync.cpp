@@ -6,7 +6,10 @@ namespace tegula::simulator {
 
 using namespace ir;
 
-void Warp::join_lanes() { clock_.raise(agent_, now_++); clock_.raise(agent_ + 1, fenced_); }
+void Warp::join_lanes() {
+  clock_.raise(agent_, now_++);
+  clock_.raise(agent_ + 1, fenced_);
+}
 
 void Warp::arrive(Gate& gate, int warps, bool publishes) {
   join_lanes();
@@ -39,7 +42,8 @@ void Warp::signal(const Op& op, LaneMask lanes) {
   lanes = where_true(op.operands[2], lanes);
   for (int lane = 0; lane < warp_size; ++lane) {
     if (!has_lane(lanes, lane)) continue;
-    Mbarrier& target = mbarrier(op, op.operands[0], integer(op.operands[1], lane), rank_);
+    Mbarrier& target = mbarrier(op, op.operands[0], integer(op.operands[1], lane),
+                                op.operands.size() > 3 ? static_cast<int>(integer(op.operands[3], lane)) : rank_);
     if (op.code == Code::mbarrier_init) continue;
     if (--target.pending < 0 && !launch_.dry) fail_at(op.where, "block ", block(), " arrives at an mbarrier too often");
     target.bytes += op.attributes[0];
@@ -62,12 +66,15 @@ bool Warp::passes(const Op& op, LaneMask lanes) {
     case Code::barrier: {
       require_all_lanes(op, lanes);
       Gate& gate = launch_.barriers[{rank_, &op}];
-      if (!awaited_) arrive(gate, op.attributes.empty() ? function_.launched_warps() : static_cast<int>(op.attributes[1] / warp_size), true);
+      if (!awaited_)
+        arrive(gate,
+               op.attributes.empty() ? function_.launched_warps() : static_cast<int>(op.attributes[1] / warp_size),
+               true);
       return is_let_through(gate);
     }
     case Code::cluster_arrive:
       require_all_lanes(op, lanes);
-      arrive(launch_.cluster_gate, function_.body.warps * function_.blocks, op.attributes[0] != 0);
+      arrive(launch_.cluster_gate, function_.launched_warps() * function_.cluster_size(), op.attributes[0] != 0);
       return true;
     case Code::cluster_wait: return is_let_through(launch_.cluster_gate);
     case Code::mbarrier_wait: {

@@ -14,8 +14,8 @@ int size_of(DType dtype) {
 bool is_float(DType dtype) { return dtype >= e4m3; }
 
 std::string to_string(DType dtype) {
-  static constexpr std::array names{"bool", "i8",  "i16", "i32",  "i64", "u8", "u16",
-                                    "u32",  "u64", "e4m3", "e5m2", "f16", "bf16", "f32", "f64"};
+  static constexpr std::array names{"bool", "i8",   "i16",  "i32", "i64",  "u8",  "u16", "u32",
+                                    "u64",  "e4m3", "e5m2", "f16", "bf16", "f32", "f64"};
   return names[static_cast<size_t>(dtype)];
 }
 
@@ -31,7 +31,11 @@ namespace {
 
 struct FloatFormat {
   explicit FloatFormat(DType dtype)
-      : fraction_bits(dtype == f16 ? 10 : dtype == e4m3 ? 3 : 2), least_exponent(dtype == e4m3 ? -6 : -14), sign(dtype == f16 ? 0x8000 : 0x80) {}
+      : fraction_bits(dtype == f16    ? 10
+                      : dtype == e4m3 ? 3
+                                      : 2),
+        least_exponent(dtype == e4m3 ? -6 : -14),
+        sign(dtype == f16 ? 0x8000 : 0x80) {}
   int fraction_bits, least_exponent;
   uint32_t sign;
 };
@@ -48,13 +52,15 @@ uint16_t narrow_from_float(float value, DType dtype) {
   // Count units in the last place. A count that overflows carries into the exponent, as it should.
   int exponent = std::max(std::ilogb(magnitude), least_exponent);
   auto units = static_cast<uint32_t>(std::nearbyint(std::ldexp(magnitude, fraction_bits - exponent)));
-  return static_cast<uint16_t>((std::signbit(value) ? sign : 0) | (((exponent - least_exponent) << fraction_bits) + units));
+  return static_cast<uint16_t>((std::signbit(value) ? sign : 0) |
+                               (((exponent - least_exponent) << fraction_bits) + units));
 }
 
 float float_from_narrow(uint16_t bits, DType dtype) {
   if (dtype == bf16) return std::bit_cast<float>(uint32_t{bits} << 16);
   auto [fraction_bits, least_exponent, sign] = FloatFormat(dtype);
-  int rest = bits & static_cast<int>(sign - 1), field = rest >> fraction_bits, fraction = rest & ((1 << fraction_bits) - 1);
+  int rest = bits & static_cast<int>(sign - 1), field = rest >> fraction_bits,
+      fraction = rest & ((1 << fraction_bits) - 1);
   int units = field == 0 ? fraction : fraction + (1 << fraction_bits);
   float magnitude = std::ldexp(static_cast<float>(units), std::max(field - 1, 0) + least_exponent - fraction_bits);
   if (dtype == e4m3 ? rest == 0x7f : field == 31) magnitude = fraction == 0 ? INFINITY : NAN;

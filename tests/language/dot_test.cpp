@@ -12,8 +12,11 @@ struct Tiling {
   int64_t m, n, k;
   bool generic;
   int stages = 0, threads = 0;
+  bool paired = false;
   bool operator==(const Tiling&) const = default;
-  GridOptions options() const { return {.threads = threads, .stages = stages, .generic_dots = generic}; }
+  GridOptions options() const {
+    return {.threads = threads, .stages = stages, .paired = paired, .generic_dots = generic};
+  }
 };
 
 void product(Tensor a, Tensor b, Tensor c, Tile first, Tiling t) {
@@ -28,8 +31,16 @@ TEST_P(Dot, TakesAnyExtentsOnBothPaths) {
   Kernel kernel(product);
   Array a = random({150, 104}, bf16), b = random({104, 280}, bf16);
   Doubles expected = reference::matmul(a, b);
-  for (Tiling t : {Tiling{128, 256, 64, false}, {192, 48, 32, false}, {256, 32, 16, false}, {40, 176, 48, false}, {64, 128, 128, false, 0, 256},
-                   {128, 128, 32, true}, {1, 200, 7, true}, {50, 30, 24, true, 0, 96}}) {
+  for (Tiling t : {Tiling{128, 256, 64, false},
+                   {192, 48, 32, false},
+                   {256, 32, 16, false},
+                   {40, 176, 48, false},
+                   {64, 128, 128, false, 0, 256},
+                   {64, 64, 32, false, 2, 0, true},
+                   {128, 96, 64, false, 0, 0, true},
+                   {128, 128, 32, true},
+                   {1, 200, 7, true},
+                   {50, 30, 24, true, 0, 96}}) {
     Array out = filled(NAN, {150, 280}, bf16);
     kernel(a, b, out, 0, t);
     EXPECT_TRUE(matches(out, expected)) << t.m << 'x' << t.n << 'x' << t.k;
@@ -47,7 +58,8 @@ TEST_P(Dot, APipelineIsRightForEachTripCount) {
       for (int stages : {1, 2, 3}) {
         Array out = filled(-1, {320, 16});
         kernel(a, b, out, first, Tiling{64, 16, 16, generic, stages});
-        EXPECT_EQ(values_of(out), Doubles(size_t{320} * 16, 36 - first * (first + 1) / 2.0)) << first << ' ' << generic << ' ' << stages;
+        EXPECT_EQ(values_of(out), Doubles(size_t{320} * 16, 36 - first * (first + 1) / 2.0))
+            << first << ' ' << generic << ' ' << stages;
       }
     }
   }
@@ -89,12 +101,14 @@ TEST_P(Dot, OneProductFeedsAnotherFromItsRegisters) {
   Array x = small({300, 32}), w = small({100, 32}), v = small({100, 32});
   Doubles hidden = reference::matmul(x, w.permute({1, 0}));
   for (double& value : hidden) value = std::max(value, 0.0);
-  Doubles expected = reference::matmul(array(reference::matmul(array(hidden, {300, 100}), v), {300, 32}), filled(1, {32, 1}));
+  Doubles expected =
+      reference::matmul(array(reference::matmul(array(hidden, {300, 100}), v), {300, 32}), filled(1, {32, 1}));
   for (bool generic : {false, true}) {
     Array out = filled(0, {300, 1});
     kernel(x, w, v, out, Tiling{64, 48, 32, generic});
     EXPECT_EQ(values_of(out), expected);
-    EXPECT_TRUE(contains(kernel.explain(x, w, v, out, Tiling{64, 48, 32, generic}).text(), "none: every element stays"));
+    EXPECT_TRUE(
+        contains(kernel.explain(x, w, v, out, Tiling{64, 48, 32, generic}).text(), "none: every element stays"));
   }
 }
 
@@ -105,7 +119,8 @@ TEST_P(Dot, BothOperandsCanBeComputed) {
   });
   for (DType dtype : {f16, i8, f32}) {
     for (bool generic : {false, true}) {
-      Array a = random({70, 40}, dtype), b = random({40, 21}, dtype), out = filled(0, {70, 21}, dtype == i8 ? i32 : dtype);
+      Array a = random({70, 40}, dtype), b = random({40, 21}, dtype),
+            out = filled(0, {70, 21}, dtype == i8 ? i32 : dtype);
       kernel(a, b, out, generic);
       EXPECT_TRUE(matches(out, reference::matmul(a, b))) << to_string(dtype) << generic;
     }
@@ -114,10 +129,12 @@ TEST_P(Dot, BothOperandsCanBeComputed) {
 
 TEST(DotOnHopper, BecomesAPersistentPipeline) {
   Array x = meta({4096, 4096}, bf16);
-  Report report = Kernel(product).explain(x, meta({4096, 4096}, bf16), meta({4096, 4096}, bf16), 0, Tiling{128, 256, 64, false});
+  Report report =
+      Kernel(product).explain(x, meta({4096, 4096}, bf16), meta({4096, 4096}, bf16), 0, Tiling{128, 256, 64, false});
   EXPECT_TRUE(contains(report.text(), "256 threads and a producer, persistent"));
   EXPECT_EQ(count_of(report.text(), "TMA, 4 stages"), 2);
-  for (const char* part : {"m64n256k16", "wgmma.wait_group.sync.aligned 1", "stmatrix", "bulk.tensor.2d.global"}) EXPECT_TRUE(contains(report.cuda(), part));
+  for (const char* part : {"m64n256k16", "wgmma.wait_group.sync.aligned 1", "stmatrix", "bulk.tensor.2d.global"})
+    EXPECT_TRUE(contains(report.cuda(), part));
   EXPECT_TRUE(compiles_cleanly(report));
 }
 

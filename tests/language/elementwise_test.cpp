@@ -129,12 +129,28 @@ TEST_P(Elementwise, FloatsSaturateIntoIntegers) {
   }
 }
 
+TEST_P(Elementwise, EightBitFloatsRoundToEvenAndSaturate) {
+  if (device().capability() < 89) GTEST_SKIP() << "this GPU has no 8-bit floats";
+  Array out = filled(0, {2, 8});
+  Kernel([](Tensor x, Tensor y) {
+    store(whole(y[0]), load(whole(x)).to(e4m3));
+    store(whole(y[1]), load(whole(x)).to(e5m2));
+  })(array({17, 19, 1000, -INFINITY, 0x1p-9, 0x1p-10, 0x3p-17, NAN}), out);
+  EXPECT_TRUE(
+      matches(out, {16, 20, 448, -448, 0x1p-9, 0, 0, NAN, 16, 20, 1024, -57344, 0x1p-9, 0x1p-10, 0x1p-15, NAN}));
+  EXPECT_EQ(values_of(out.as_strided({3}, {1}, 4)), (Doubles{0x1p-9, 0, 0}));
+  EXPECT_EQ(values_of(out.as_strided({3}, {1}, 12)), (Doubles{0x1p-9, 0x1p-10, 0x1p-15}));
+}
+
 TEST_P(Elementwise, EveryTypeConvertsToEveryOther) {
   Kernel through([](Tensor x, Tensor out) {
     for (size_t i = 0; i < all_dtypes.size(); ++i) store(whole(out[i]), load(whole(x)).to(all_dtypes[i]).to(f64));
   });
   for (DType dtype : all_dtypes) {
-    Array x = random({64}, dtype == boolean ? boolean : u8), out = Array::empty({all_dtypes.size(), 64}, f64, device());
+    // Even e5m2 holds these exactly.
+    Array x = dtype == boolean ? random({64}, boolean)
+                               : counting({8}, u8).broadcast_to({8, 8}).to(device()).as_strided({64}, {1}),
+          out = Array::empty({all_dtypes.size(), 64}, f64, device());
     through(array(values_of(x), {64}, dtype), out);
     EXPECT_EQ(values_of(out.narrow(0, 1, out.size(0) - 1)), values_of(x.broadcast_to({out.size(0) - 1, 64})));
   }

@@ -42,9 +42,15 @@ TEST_P(Matmul, NeverTouchesWhatLiesPastAnEdge) {
   struct Case {
     int64_t m, n, k, pitch, shift;
   };
-  for (auto [m, n, k, pitch, shift] : {Case{1, 1, 1, 8, 0}, {1, 77, 130, 136, 0}, {67, 69, 35, 72, 0}, {67, 69, 35, 71, 0}, {33, 40, 64, 72, 1}, {65, 66, 34, 70, 2}}) {
+  for (auto [m, n, k, pitch, shift] : {Case{1, 1, 1, 8, 0},
+                                       {1, 77, 130, 136, 0},
+                                       {67, 69, 35, 72, 0},
+                                       {67, 69, 35, 71, 0},
+                                       {33, 40, 64, 72, 1},
+                                       {65, 66, 34, 70, 2}}) {
     auto framed = [&, pitch = pitch, shift = shift](int64_t rows, int64_t columns, double frame) {
-      Array whole = filled(frame, {(rows + 2) * pitch}, bf16), inside = whole.as_strided({rows, columns}, {pitch, 1}, pitch + shift);
+      Array whole = filled(frame, {(rows + 2) * pitch}, bf16),
+            inside = whole.as_strided({rows, columns}, {pitch, 1}, pitch + shift);
       ops::add(random({rows, columns}, bf16), filled(0, {}, bf16), inside);
       return std::pair(whole, inside);
     };
@@ -72,7 +78,8 @@ TEST_P(Matmul, SplitsALongDepth) {
 
 TEST_P(Matmul, OverNoDepthGivesZeros) {
   Array nothing = filled(0, {1}, f16);
-  EXPECT_EQ(values_of(ops::matmul(nothing.as_strided({128, 0}, {1, 1}), filled(0, {0, 128}, f16))), Doubles(size_t{128} * 128, 0));
+  EXPECT_EQ(values_of(ops::matmul(nothing.as_strided({128, 0}, {1, 1}), filled(0, {0, 128}, f16))),
+            Doubles(size_t{128} * 128, 0));
   EXPECT_EQ(ops::matmul(filled(0, {0, 8}, f16), filled(0, {8, 8}, f16)).shape(), (Shape{0, 8}));
 }
 
@@ -81,7 +88,11 @@ TEST(Matmuls, RefuseWhatDoesNotFit) {
   EXPECT_TRUE(refuses([] { ops::matmul(meta({2, 3, 4}), meta({3, 4, 6})); }, {"batches must broadcast"}));
   EXPECT_TRUE(refuses([] { ops::matmul(meta({3, 4}), meta({4, 6}, f16)); }, {"one float type"}));
   EXPECT_TRUE(refuses([] { ops::matmul(meta({3, 4}), meta({4, 6}), {meta({5})}); }, {"bias", "f32[5]"}));
-  EXPECT_TRUE(refuses([] { explain([] { ops::matmul(meta({3, 4}, e4m3), meta({4, 6}, e4m3)); }, "sm_80"); }, {"sm_89"}));
+  EXPECT_TRUE(refuses(
+      [] {
+        explain([] { ops::matmul(meta({3, 4}, e4m3), meta({4, 6}, e4m3)); }, "sm_80");
+      },
+      {"sm_89"}));
 }
 
 TEST(Matmuls, NeitherSpillNorSerialise) {
@@ -90,10 +101,15 @@ TEST(Matmuls, NeitherSpillNorSerialise) {
     int64_t m, n, k;
     const char *target, *unit;
   };
-  for (auto [dtype, m, n, k, target, unit] :
-       {Case{bf16, 4096, 4096, 4096, "sm_90a", "wgmma"}, {bf16, 3000, 5000, 1000, "sm_90a", "wgmma"}, {f16, 1024, 1024, 1024, "sm_90a", "wgmma"},
-        {bf16, 16, 14336, 4096, "sm_90a", "wgmma"}, {e4m3, 8192, 8192, 8192, "sm_90a", "wgmma"}, {i8, 4096, 4096, 4096, "sm_90a", "wgmma"},
-        {bf16, 4096, 4096, 4096, "sm_80", "mma.sync"}, {bf16, 4095, 4095, 4095, "sm_90a", "mma.sync"}, {f32, 4096, 4096, 4096, "sm_86", "fma"}}) {
+  for (auto [dtype, m, n, k, target, unit] : {Case{bf16, 4096, 4096, 4096, "sm_90a", "wgmma"},
+                                              {bf16, 3000, 5000, 1000, "sm_90a", "wgmma"},
+                                              {f16, 1024, 1024, 1024, "sm_90a", "wgmma"},
+                                              {bf16, 16, 14336, 4096, "sm_90a", "wgmma"},
+                                              {e4m3, 8192, 8192, 8192, "sm_90a", "wgmma"},
+                                              {i8, 4096, 4096, 4096, "sm_90a", "wgmma"},
+                                              {bf16, 4096, 4096, 4096, "sm_80", "mma.sync"},
+                                              {bf16, 4095, 4095, 4095, "sm_90a", "mma.sync"},
+                                              {f32, 4096, 4096, 4096, "sm_86", "fma"}}) {
     Array a = meta({m, k}, dtype), b = size_of(dtype) == 1 ? flipped(meta({n, k}, dtype)) : meta({k, n}, dtype);
     Report report = explain([&] { ops::matmul(a, b); }, target)[0];
     EXPECT_TRUE(contains(report.text(), std::string("  ") + unit + "  "));

@@ -62,8 +62,9 @@ TEST(GridOrder, FollowsTheStore) {
     auto [i, j] = grid(X);
     store(Y(i, j), load(X(i, j)));
   });
-  EXPECT_TRUE(contains(tile_ir(kernel.explain(meta({64, 64}), meta({64, 64}))), "grid[0,0,0,0,1,1,0]"));
-  EXPECT_TRUE(contains(tile_ir(kernel.explain(meta({64, 64}), meta({64, 64}).permute({1, 0}))), "grid[0,0,0,0,1,0,1]"));
+  EXPECT_TRUE(contains(tile_ir(kernel.explain(meta({64, 64}), meta({64, 64}))), "grid[0,0,0,0,0,1,1,0]"));
+  EXPECT_TRUE(
+      contains(tile_ir(kernel.explain(meta({64, 64}), meta({64, 64}).permute({1, 0}))), "grid[0,0,0,0,0,1,0,1]"));
 }
 
 TEST(Contiguity, FindsRunsThroughArithmetic) {

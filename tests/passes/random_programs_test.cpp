@@ -69,6 +69,7 @@ class Generator {
     std::vector<int> order = any_order();
     if (below(2) == 0) std::sort(order.begin(), order.end());
     std::vector<Operand> origin;
+    origin.reserve(rank);
     for (int axis = 0; axis < rank; ++axis) origin.emplace_back(below(4) == 0 ? i_ * 5 - 2 : i_ * (8 * below(2)));
     return load(x_.permute(order).window(shape, origin));
   }
@@ -146,8 +147,9 @@ class Generator {
 
   Tile branched(const Shape& shape, int depth) {
     Tile result = tile(shape, depth - 1);
-    When branch = when(i_ != below(3), [&] { result = tile(shape, depth - 1); });
-    if (below(2) == 0) std::move(branch).otherwise([&] { result = small(result + 1); });
+    when(i_ != below(3), [&] { result = tile(shape, depth - 1); }).otherwise([&] {
+      if (below(2) == 0) result = small(result + 1);
+    });
     return result;
   }
 

@@ -38,6 +38,45 @@ TEST(Simulator, CatchesARemovedBarrier) {
   EXPECT_TRUE(refuses([&] { simulate_damaged(softmax, remove_barriers); }, {"softmax.cpp:", "race", "no barrier"}));
 }
 
+void remove_all(Region& region, Code code, std::optional<Queue> queue) {
+  std::erase_if(region.ops, [&](const Op* op) {
+    return op->code == code && (!queue || op->attributes[0] == static_cast<int>(*queue));
+  });
+  for (Op* op : region.ops) {
+    for (Region& inner : op->regions) remove_all(inner, code, queue);
+  }
+}
+
+TEST(Simulator, CatchesEachMissingWaitOrFenceOfAProduct) {
+  struct Case {
+    bool generic;
+    Code code;
+    std::optional<Queue> queue;
+    const char* message;
+  };
+  Kernel kernel([](Tensor a, Tensor c, bool generic) {
+    grid({1}, {.stages = 2, .generic_dots = generic});
+    Tile acc = zeros({64, 192}, f32);
+    for (Tile k : range(3)) acc += dot(load(a.tile({64, 64}, {0, k})), load(a.tile({64, 192}, {k, 0})));
+    store(whole(c), acc);
+  });
+  Array a = Array::zeros({192, 192}, f16, Device::sim()), c = Array::zeros({64, 192}, f16, Device::sim());
+  for (const Case& each : {Case{false, Code::mbarrier_wait, {}, "no barrier or wait"},
+                           {false, Code::wait, Queue::mma, "no barrier or wait"},
+                           {false, Code::wait, Queue::box_stores, "no barrier or wait"},
+                           {false, Code::mma_fence, {}, "no fence since its registers"},
+                           {false, Code::proxy_fence, {}, "no proxy fence"},
+                           {false, Code::warp_barrier, {}, "no barrier or wait"},
+                           {false, Code::mbarrier_arrive, {}, "deadlock"},
+                           {true, Code::wait, Queue::copies, "no barrier or wait"},
+                           {true, Code::barrier, {}, "no barrier or wait"}}) {
+    auto damage = [&](Function& threads) { remove_all(threads.body, each.code, each.queue); };
+    EXPECT_TRUE(refuses([&] { simulate_damaged([&] { kernel(a, c, each.generic); }, damage); },
+                        {"simulator_test.cpp:", each.message}))
+        << to_string(each.code);
+  }
+}
+
 TEST(Simulator, CatchesARemovedMask) {
   auto unmask = [](Function& threads) {
     Region front;

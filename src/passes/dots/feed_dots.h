@@ -1,8 +1,8 @@
 // Brings each product's operands into shared memory, early enough that the tensor cores never wait.
 //
-// On the generic path a loop's fetches run some trips ahead of it, by cp.async. With warpgroups, a producer warp repeats
-// the kernel's control flow and starts every fetch as soon as its ring has a free stage; blocks are persistent, so it
-// runs on into the next tile while the others finish this one.
+// On the generic path a loop's fetches run some trips ahead of it, by cp.async. With warpgroups, a producer warp
+// repeats the kernel's control flow and starts every fetch as soon as its ring has a free stage; blocks are persistent,
+// so it runs on into the next tile while the others finish this one.
 #pragma once
 
 #include "ir/dot.h"

@@ -18,10 +18,12 @@ Foresight::Foresight(const Function& function, const Region& region) : function_
     for (const Region& inner : op.regions) note_arguments(inner);
     inside_.insert(op.results.begin(), op.results.end());
     if (op.results.empty() || op.code == Code::grid) return;
-    bool is_repeatable = effect_of(op.code) == Effect::none || (op.code == Code::load && is_input(function, op.operands[0]));
+    bool is_repeatable =
+        effect_of(op.code) == Effect::none || (op.code == Code::load && is_input(function, op.operands[0]));
     // A scalar that comes out of a tile is caught by its operand.
     auto is_known = [&](Value value) { return can_foresee(value); };
-    if (!is_repeatable || !function[op.result()].recomputable || !std::all_of(op.operands.begin(), op.operands.end(), is_known))
+    if (!is_repeatable || !function[op.result()].recomputable ||
+        !std::all_of(op.operands.begin(), op.operands.end(), is_known))
       unknowable_.insert(op.results.begin(), op.results.end());
   });
 }
@@ -37,8 +39,9 @@ Value Foresight::foresee(Builder& builder, Value value) {
   if (!inside_.contains(value)) return value;
   const Op& op = *function_[value].definition;
   Values operands = foresee(builder, op.operands);
-  return built_[value] = op.code == Code::load ? builder.append(op.code, operands, {}, {function_.type(value)}).result()
-                                               : builder.intern(op.code, function_.type(value), operands, op.attributes);
+  return built_[value] = op.code == Code::load
+                             ? builder.append(op.code, operands, {}, {function_.type(value)}).result()
+                             : builder.intern(op.code, function_.type(value), operands, op.attributes);
 }
 
 Values Foresight::foresee(Builder& builder, const Values& values) {

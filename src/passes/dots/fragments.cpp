@@ -16,14 +16,17 @@ int64_t SharedFormat::elements() const { return round_up(product(shape), swizzle
 Value SharedFormat::unswizzled_offset(Builder& builder, const Values& at) const {
   Value panel = builder.apply(Code::divide, at[inner], panel_width());
   Value row = builder.add(builder.apply(Code::multiply, panel, rows()), at[1 - inner]);
-  return builder.add(builder.apply(Code::multiply, row, panel_width()), builder.apply(Code::remainder, at[inner], panel_width()));
+  return builder.add(builder.apply(Code::multiply, row, panel_width()),
+                     builder.apply(Code::remainder, at[inner], panel_width()));
 }
 
 // Written by rows, not as a swizzle of the whole offset, so that the constant parts stay constants.
 Value SharedFormat::offset(Builder& builder, const Values& at) const {
-  Value turn = builder.apply(Code::remainder, builder.apply(Code::divide, at[1 - inner], 128 / row_bytes), row_bytes / vector_bytes);
+  Value turn = builder.apply(Code::remainder, builder.apply(Code::divide, at[1 - inner], 128 / row_bytes),
+                             row_bytes / vector_bytes);
   Value column = builder.apply(Code::remainder, at[inner], panel_width());
-  Value row = builder.add(builder.apply(Code::multiply, builder.apply(Code::divide, at[inner], panel_width()), rows()), at[1 - inner]);
+  Value row = builder.add(builder.apply(Code::multiply, builder.apply(Code::divide, at[inner], panel_width()), rows()),
+                          at[1 - inner]);
   Value flips = builder.apply(Code::multiply, turn, vector_bytes / size_of(dtype));
   return builder.add(builder.apply(Code::multiply, row, panel_width()), builder.apply(Code::bit_xor, {column, flips}));
 }
@@ -49,7 +52,8 @@ Distribution Fragments::accumulator() const {
 Distribution Fragments::left_operand(int64_t unpadded_depth) const {
   int64_t word = step / 8;
   Digits digits;
-  digits[Level::registers] = {{word, 1, 1}, {2, 0, 8}, {depth / (4 * word), 1, 4 * word}, {slabs, 0, slab_rows * warps_down}};
+  digits[Level::registers] = {
+      {word, 1, 1}, {2, 0, 8}, {depth / (4 * word), 1, 4 * word}, {slabs, 0, slab_rows * warps_down}};
   digits[Level::lanes] = {{4, 1, word}, {8, 0, 1}};
   digits[Level::warps] = {{warps_down, 0, slab_rows}, {warps_across}};
   return {{shape[0], unpadded_depth}, digits};
@@ -66,7 +70,8 @@ SharedFormat Fragments::format(int side, DType dtype, int inner) const {
 
 Value add_tile_buffer(Builder& builder, const SharedFormat& format, int64_t count) {
   Type type{format.dtype, {count * format.elements()}, Space::shared};
-  return builder.append(Code::shared_buffer, {}, {0, static_cast<int>(Sharing::declared), swizzle_period}, {type}).result();
+  return builder.append(Code::shared_buffer, {}, {0, static_cast<int>(Sharing::declared), swizzle_period}, {type})
+      .result();
 }
 
 }  // namespace tegula::passes

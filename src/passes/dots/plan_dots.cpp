@@ -25,8 +25,13 @@ void fuse_accumulators(Function& function, Region& region, const std::vector<int
       const Op* dot = function.defined_by(op->operands[side], Code::dot);
       if (dot == nullptr || uses[dot->result().id] > 1 || function.constant(dot->operands[2]) != Number{}) continue;
       // Tensor cores add 8-bit floats with few bits, so each product's sum joins the total outside them.
-      if (is_fp8(function.dtype(dot->operands[0])) || std::count(region.ops.begin(), region.ops.end(), dot) == 0) continue;
-      *op = {Code::dot, {dot->operands[0], dot->operands[1], op->operands[1 - side]}, dot->attributes, dot->where, op->results};
+      if (is_fp8(function.dtype(dot->operands[0])) || std::count(region.ops.begin(), region.ops.end(), dot) == 0)
+        continue;
+      *op = {Code::dot,
+             {dot->operands[0], dot->operands[1], op->operands[1 - side]},
+             dot->attributes,
+             dot->where,
+             op->results};
     }
   }
 }
@@ -38,8 +43,8 @@ struct Loaded {
   std::vector<const Op*> movements;
   /// As the product sees it.
   std::optional<Box> box;
-/// The axis along which memory is most nearly contiguous.
- int inner = 1;
+  /// The axis along which memory is most nearly contiguous.
+  int inner = 1;
 };
 
 Loaded trace_to_load(const Function& function, Value operand, const std::vector<Contiguity>& contiguity) {
@@ -52,7 +57,9 @@ Loaded trace_to_load(const Function& function, Value operand, const std::vector<
     if (loaded.load == nullptr) return {};
     auto last = static_cast<int>(function.shape(operand).size()) - 1;
     bool was_last = loaded.inner + 1 == std::ssize(function.shape(op->operands[0]));
-    loaded.inner = op->code == Code::permute ? static_cast<int>(inverse_permutation(op->attributes)[loaded.inner]) : was_last ? last : 0;
+    loaded.inner = op->code == Code::permute ? static_cast<int>(inverse_permutation(op->attributes)[loaded.inner])
+                   : was_last                ? last
+                                             : 0;
     if (!loaded.box) return loaded;
     std::swap(loaded.box->axes[0], loaded.box->axes[1]);
     loaded.box->inner = 1 - loaded.box->inner;
@@ -60,7 +67,10 @@ Loaded trace_to_load(const Function& function, Value operand, const std::vector<
   }
   if (op->code != Code::load || !is_input(function, op->operands[0])) return {};
   if (!function[op->operands[1]].recomputable || !function[op->operands[2]].recomputable) return {};
-  return {op, {}, op->operands.size() > 3 ? std::optional(Box::of(function, op->operands[3])) : std::nullopt, function.shape(operand).empty() ? 0 : AccessPattern::of(function, *op, contiguity).axes_by_stride()[0]};
+  return {op,
+          {},
+          op->operands.size() > 3 ? std::optional(Box::of(function, op->operands[3])) : std::nullopt,
+          function.shape(operand).empty() ? 0 : AccessPattern::of(function, *op, contiguity).axes_by_stride()[0]};
 }
 
 class Planner {
@@ -68,15 +78,18 @@ class Planner {
   Planner(Function& function, const Target& target)
       : function_(function), target_(target), grid_(find_grid(function)), dots_(find_all(function.body, Code::dot)) {
     std::vector<Contiguity> contiguity = analyse_contiguity(function);
- for (const Op* dot : dots_) { for (int side = 0; side < 2; ++side) sources_[{dot, side}] = trace_to_load(function, dot->operands[side], contiguity);
+    for (const Op* dot : dots_) {
+      for (int side = 0; side < 2; ++side)
+        sources_[{dot, side}] = trace_to_load(function, dot->operands[side], contiguity);
     }
   }
 
   void run() {
-    if (option(grid_blocks) > 1) fail_at(dots_[0]->where, "dot works within one block, and this kernel runs in clusters");
+    if (option(grid_blocks) > 1)
+      fail_at(dots_[0]->where, "dot works within one block, and this kernel runs in clusters");
     bool uses_warpgroups = target_.warpgroups && option(grid_generic) == 0 && try_warpgroups();
     if (!uses_warpgroups) share_among_warps();
-    
+
     edit_in_place(function_, [&](Builder& builder, Op& op) {
       if (op.code == Code::load) op.operands.resize(3);
       if (op.code == Code::store && !uses_warpgroups) op.operands.resize(4);
@@ -97,12 +110,14 @@ class Planner {
   }
 
   const Shape& largest() const {
-    return shape(*std::max_element(dots_.begin(), dots_.end(), [&](Op* a, Op* b) { return product(shape(a)) < product(shape(b)); }));
+    return shape(*std::max_element(dots_.begin(), dots_.end(),
+                                   [&](Op* a, Op* b) { return product(shape(a)) < product(shape(b)); }));
   }
 
   void assign(Op& dot, DotUnit unit, int64_t warps_down) const {
     dot.attributes.resize(dot_unit);
-    dot.attributes.insert(dot.attributes.end(), {static_cast<int>(unit), warps_down, function_.body.warps / warps_down});
+    dot.attributes.insert(dot.attributes.end(),
+                          {static_cast<int>(unit), warps_down, function_.body.warps / warps_down});
   }
 
   static int64_t largest_factor(int64_t number, int64_t limit) {
@@ -112,18 +127,23 @@ class Planner {
 
   /// Whether another warp can tell when `load` runs.
   static bool can_foresee_control(const Foresight& foresight, const Region& region, const Op& load) {
-    const Op& op = **std::find_if(region.ops.begin(), region.ops.end(), [&](const Op* each) { return holds(*each, load); });
+    const Op& op =
+        **std::find_if(region.ops.begin(), region.ops.end(), [&](const Op* each) { return holds(*each, load); });
     if (&op == &load) return true;
     if (op.code == Code::loop && (stop_condition(op) || !foresight.can_foresee(op.operands[1]))) return false;
-    return foresight.can_foresee(op.operands[0]) && std::any_of(op.regions.begin(), op.regions.end(), [&](const Region& inner) {
-      return std::any_of(inner.ops.begin(), inner.ops.end(), [&](const Op* each) { return holds(*each, load); }) && can_foresee_control(foresight, inner, load);
-    });
+    return foresight.can_foresee(op.operands[0]) &&
+           std::any_of(op.regions.begin(), op.regions.end(), [&](const Region& inner) {
+             return std::any_of(inner.ops.begin(), inner.ops.end(),
+                                [&](const Op* each) { return holds(*each, load); }) &&
+                    can_foresee_control(foresight, inner, load);
+           });
   }
 
   bool suits_copy_engine(const Foresight& foresight, const Op& dot, int side) const {
     const auto& [load, movements, box, inner] = sources_.at({&dot, side});
     if (load == nullptr) return true;
-    if (!box || !foresight.can_foresee(load->operands[3]) || !can_foresee_control(foresight, function_.body, *load)) return false;
+    if (!box || !foresight.can_foresee(load->operands[3]) || !can_foresee_control(foresight, function_.body, *load))
+      return false;
     const Type& type = function_.type(dot.operands[side]);
     SharedFormat format = Fragments(function_, dot).format(side, type.dtype, box->inner);
     int depth = 1 - side;
@@ -133,26 +153,39 @@ class Planner {
 
   bool try_warpgroups() {
     int64_t slabs = ceil_div(largest()[0], warpgroup_rows);
-    int64_t groups = slabs <= 3 ? slabs * ceil_div(largest()[1], max_instruction_width) : product(largest()) <= 32768 ? 2 : 4;
+    int64_t groups = slabs <= 3 ? slabs * ceil_div(largest()[1], max_instruction_width) : 2;
     int64_t warps = option(grid_threads) > 0 ? option(grid_threads) / warp_size : groups * warpgroup_warps;
     if (warps % warpgroup_warps != 0 || warps > max_warpgroups * warpgroup_warps) return false;
     function_.body.warps = static_cast<int>(warps);
+    // ptxas wants room for one instruction even in the registers that a thread starts with, before the producer hands
+    // any over.
+    int64_t widest = std::min(max_instruction_width,
+                              2 * (target_.block_registers / warp_size / (warps + warpgroup_warps) / 8 * 8 - 32));
     Foresight foresight(function_, function_.body);
     return std::all_of(dots_.begin(), dots_.end(), [&](Op* dot) {
-      assign(*dot, DotUnit::warpgroup, warpgroup_warps * largest_factor(warps / warpgroup_warps, ceil_div(shape(dot)[0], warpgroup_rows)));
-      return uses_tensor_cores(*dot) && 2 * shape(dot)[0] > warpgroup_rows && Fragments(function_, *dot).width <= max_instruction_width &&
-             suits_copy_engine(foresight, *dot, 0) && suits_copy_engine(foresight, *dot, 1);
+      assign(*dot, DotUnit::warpgroup,
+             warpgroup_warps * largest_factor(warps / warpgroup_warps, ceil_div(shape(dot)[0], warpgroup_rows)));
+      return uses_tensor_cores(*dot) && 2 * shape(dot)[0] > warpgroup_rows &&
+             Fragments(function_, *dot).width <= widest && suits_copy_engine(foresight, *dot, 0) &&
+             suits_copy_engine(foresight, *dot, 1);
     });
   }
 
   /// Square shares read least from shared memory. A first operand in registers is best not repeated.
   void share_among_warps() {
     int64_t pieces = ceil_div(largest()[0], slab_rows) * ceil_div(largest()[1], slab_rows);
-    int64_t warps = option(grid_threads) > 0 ? option(grid_threads) / warp_size : pieces >= 64 ? 8 : pieces >= 4 ? 4 : 1;
+    int64_t warps = option(grid_threads) > 0 ? option(grid_threads) / warp_size
+                    : pieces >= 64           ? 8
+                    : pieces >= 4            ? 4
+                                             : 1;
     function_.body.warps = static_cast<int>(warps);
-    bool has_register_operand = std::any_of(dots_.begin(), dots_.end(), [&](Op* dot) { return sources_.at({dot, 0}).load == nullptr; });
+    bool has_register_operand = std::any_of(dots_.begin(), dots_.end(), [&](Op* dot) {
+      return sources_.at({dot, 0}).load == nullptr;
+    });
     for (Op* dot : dots_) {
-      auto cost = [&](int64_t down) { return ceil_div(shape(dot)[0], slab_rows * down) + ceil_div(shape(dot)[1], slab_rows * warps / down); };
+      auto cost = [&](int64_t down) {
+        return ceil_div(shape(dot)[0], slab_rows * down) + ceil_div(shape(dot)[1], slab_rows * warps / down);
+      };
       int64_t best = largest_factor(warps, ceil_div(shape(dot)[0], slab_rows));
       for (int64_t down = best; down > 0 && !has_register_operand; --down) {
         if (warps % down == 0 && cost(down) < cost(best)) best = down;
@@ -168,7 +201,7 @@ class Planner {
         const Loaded& loaded = sources_.at({dot, side});
         if (loaded.load != &load) continue;
         Value offsets = load.operands[1], mask = builder.broadcast(load.operands[2], function_.shape(offsets));
-        
+
         for (const Op* movement : loaded.movements) {
           const Shape& to = function_.shape(movement->result());
           offsets = builder.move(movement->code, offsets, to, movement->attributes);
@@ -181,7 +214,8 @@ class Planner {
         for (int axis = 0; axis < 2; ++axis) {
           Value is_real = builder.apply(Code::less, builder.iota(format.shape[axis]), function_.shape(offsets)[axis]);
           offsets = builder.slice(offsets, axis, 0, format.shape[axis]);
-          mask = builder.both(builder.slice(mask, axis, 0, format.shape[axis]), builder.along(is_real, axis, function_.shape(offsets)));
+          mask = builder.both(builder.slice(mask, axis, 0, format.shape[axis]),
+                              builder.along(is_real, axis, function_.shape(offsets)));
         }
         Values operands{load.operands[0], offsets, mask};
         if (uses_engine) operands.push_back(loaded.box->build(builder));
@@ -199,8 +233,8 @@ class Planner {
       } else if (side == 0 && fragments.unit != DotUnit::scalar) {
         Shape digits = fragments.left_operand(function_.shape(operand)[1]).encoded();
         Op& pinned = builder.append(Code::convert, {operand}, digits, {function_.type(operand)});
- pinned.text = "for the tensor cores";
- operand = pinned.result();
+        pinned.text = "for the tensor cores";
+        operand = pinned.result();
       }
     }
   }

@@ -15,6 +15,10 @@ void feed_by_copies(ir::Function& function, const Stages& stages);
 
 /// Moves what the host knows to the front, and puts the rest in a loop over the grid. Returns the rest.
 ir::Region make_persistent(ir::Function& function);
+/// What is computed from `index`.
+std::set<ir::Value> varying_with(const ir::Region& region, ir::Value index);
+/// The one in which the blocks of a pair differ.
+ir::Value paired_index(const ir::Op& grid);
 void feed_by_producer(ir::Function& function, const Stages& stages);
 
 /// Turns a `fetch` into the tile in one slot of `buffer`.

@@ -8,7 +8,9 @@ using namespace ir;
 namespace {
 
 bool has_offset(const Builder& builder, const Box& box) { return builder.function.constant(box.offset) != Number{}; }
-int64_t vector_elements(const Builder& builder, const Box& box) { return vector_bytes / size_of(builder.function.dtype(box.memory)); }
+int64_t vector_elements(const Builder& builder, const Box& box) {
+  return vector_bytes / size_of(builder.function.dtype(box.memory));
+}
 
 }  // namespace
 
@@ -25,13 +27,18 @@ Value add_tensor_map(Builder& builder, const Box& box, int64_t row_bytes, int64_
 }
 
 Values box_coordinates(Builder& builder, const Box& box, int64_t along_row, Value rows_down) {
-  auto clamped = [&](Value value) { return builder.apply(Code::max, builder.apply(Code::min, value, narrow_limit), -narrow_limit); };
+  auto clamped = [&](Value value) {
+    return builder.apply(Code::max, builder.apply(Code::min, value, narrow_limit), -narrow_limit);
+  };
   // A tensor map cannot be empty, so then too the box is put far outside.
   Value exists = box.valid;
-  for (const Box::Axis& axis : box.axes) exists = builder.both(exists, builder.apply(Code::less, {builder.integer(0), axis.size}));
+  for (const Box::Axis& axis : box.axes)
+    exists = builder.both(exists, builder.apply(Code::less, {builder.integer(0), axis.size}));
   Value row = builder.select(exists, clamped(box.axes[1 - box.inner].origin), builder.integer(narrow_limit));
   Values at{builder.apply(Code::add, clamped(box.axes[box.inner].origin), along_row), builder.add(row, rows_down)};
-  if (has_offset(builder, box)) at.push_back(clamped(builder.apply(Code::shift_right, box.offset, std::countr_zero<uint64_t>(vector_elements(builder, box)))));
+  if (has_offset(builder, box))
+    at.push_back(clamped(
+        builder.apply(Code::shift_right, box.offset, std::countr_zero<uint64_t>(vector_elements(builder, box)))));
   for (Value& coordinate : at) coordinate = builder.cast(coordinate, i32);
   return at;
 }

@@ -63,8 +63,8 @@ void Families::unite_within(const Op& op) {
     for (size_t i = 0; i < op.results.size(); ++i)
       unite({op.results[i], op.regions[0].yields[i], op.regions[1].yields[i]});
   } else if (op.code == Code::dot) {
- unite({op.operands[2], op.result()});
-} else if (op.code == Code::reduce) {
+    unite({op.operands[2], op.result()});
+  } else if (op.code == Code::reduce) {
     unite(op.operands);
   } else if (is_elementwise(op.code) || is_access(op.code) || op.code == Code::scan || op.code == Code::shuffle ||
              op.code == Code::print || op.code == Code::assembly) {

@@ -4,12 +4,12 @@
 #include <deque>
 
 #include "ir/builder.h"
+#include "passes/dots/fragments.h"
 #include "passes/infer/coalesced.h"
 #include "passes/infer/families.h"
 #include "passes/infer/rules.h"
 #include "support/numbers.h"
 #include "support/text.h"
-#include "passes/dots/fragments.h"
 
 namespace tegula::passes {
 namespace {
@@ -38,7 +38,8 @@ void separate_families(Function& function) {
       Value& tile = op.operands[side];
       if (function[tile].recomputable) tile = builder.append(Code::convert, {tile}, {}, {function.type(tile)}).result();
     }
-if (is_pin(op) && op.text.empty()) { op.operands = builder.append(op.code, op.operands, op.attributes, {function.type(op.result())}).results;
+    if (is_pin(op) && op.text.empty()) {
+      op.operands = builder.append(op.code, op.operands, op.attributes, {function.type(op.result())}).results;
       op.attributes = {};
     }
     builder.keep(op);
@@ -69,8 +70,8 @@ class Inference {
     for (const Op* op : find_all(function_.body, Code::dot)) {
       assign(*pinned.emplace_back(&families_.of(op->result())), Fragments(function_, *op).accumulator());
     }
-    
-for (Family* family : pinned) spread_from(*family);
+
+    for (Family* family : pinned) spread_from(*family);
     for (Family* family : order) {
       if (distribution(*family)) continue;
       assign(*family,
@@ -94,7 +95,7 @@ for (Family* family : pinned) spread_from(*family);
 
   void choose_block(const Family* largest) {
     if (function_.body.warps > 0) return;
-const Op* grid = find_grid(function_);
+    const Op* grid = find_grid(function_);
     int warps = grid != nullptr ? static_cast<int>(grid->attributes[grid_threads] / warp_size) : 0;
     int blocks = grid != nullptr ? static_cast<int>(grid->attributes[grid_blocks]) : 0;
     if (blocks > target_.cluster_blocks) {

@@ -75,7 +75,7 @@ void stage_accesses(Function& function) {
   // Such a tile is too large to pass through shared memory.
   if (function.resident_blocks > 0) return;
   bool has_dots = !find_all(function.body, Code::dot).empty();
-std::vector<Distribution> pinned;
+  std::vector<Distribution> pinned;
   walk(function.body, [&](const Op& op) {
     if (op.code == Code::convert && !op.attributes.empty()) pinned.push_back(function.distribution(op.result()));
   });
@@ -87,8 +87,8 @@ std::vector<Distribution> pinned;
       Access access(op);
       bool is_pinned = std::find(pinned.begin(), pinned.end(), function.distribution(access.data)) != pinned.end();
       // Beside a product, shared memory is better spent on its operands.
- bool is_large = has_dots && product(function.shape(access.data)) * size_of(function.dtype(access.data)) > 32768;
- if (!is_pinned && !is_large && !per_thread.contains(&op) && function.type(access.memory).space == Space::global &&
+      bool is_large = has_dots && product(function.shape(access.data)) * size_of(function.dtype(access.data)) > 32768;
+      if (!is_pinned && !is_large && !per_thread.contains(&op) && function.type(access.memory).space == Space::global &&
           function[access.offsets].recomputable && function[access.mask].recomputable) {
         AccessPattern pattern = AccessPattern::of(function, op, contiguity);
         auto own = better_distribution(pattern, function.distribution(access.data), access.writes);

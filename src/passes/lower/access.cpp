@@ -87,7 +87,7 @@ class AccessLowering {
   /// Each with whether it is misaligned. Small elements that nothing writes are worth two loads and a shift.
   std::vector<std::pair<Vector, bool>> find_vectors() const {
     std::vector<ElementAddress> places = addresses();
-    
+
     int full_width = vector_bytes / size_of(dtype_);
     std::vector<std::pair<Vector, bool>> vectors;
 
@@ -124,8 +124,8 @@ class AccessLowering {
            masks = lowering_.elements(access_.mask, distribution);
     Values data = access_.writes ? lowering_.elements(access_.data, distribution) : Values(offsets.size());
     Value owns = access_.writes ? lowering_.owns(distribution) : builder_.truth(true);
-    Values expected =
-        access_.atomic == Atomic::compare_exchange ? lowering_.elements(op_.operands[4], distribution) : Values(offsets.size());
+    Values expected = access_.atomic == Atomic::compare_exchange ? lowering_.elements(op_.operands[4], distribution)
+                                                                 : Values(offsets.size());
     std::map<std::pair<Value, Value>, int> known;
     std::vector<int> places;
     for (int index = 0; index < distribution.registers(); ++index) {

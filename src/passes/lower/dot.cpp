@@ -14,8 +14,13 @@ constexpr int64_t unnumbered = -1;
 class DotLowering {
  public:
   DotLowering(Lowering& lowering, const Op& op)
-      : lowering_(lowering), builder_(lowering.builder), op_(op), parts_(lowering.source, op), dtype_(lowering.source.dtype(op.result())),
-        sums_(lowering.elements(op.operands[2], parts_.accumulator())), b_(lowering, op.operands[1]) {
+      : lowering_(lowering),
+        builder_(lowering.builder),
+        op_(op),
+        parts_(lowering.source, op),
+        dtype_(lowering.source.dtype(op.result())),
+        sums_(lowering.elements(op.operands[2], parts_.accumulator())),
+        b_(lowering, op.operands[1]) {
     if (lowering.source.type(op.operands[0]).space == Space::shared) a_.emplace(lowering, op.operands[0]);
   }
 
@@ -29,7 +34,9 @@ class DotLowering {
  private:
   Value plus(Value value, int64_t offset) { return builder_.apply(Code::add, value, offset); }
   Value times(Value value, int64_t factor) { return builder_.apply(Code::multiply, value, factor); }
-  Value packed(const Values& values, int64_t first, int64_t count) { return builder_.pack({values.begin() + first, values.begin() + first + count}); }
+  Value packed(const Values& values, int64_t first, int64_t count) {
+    return builder_.pack({values.begin() + first, values.begin() + first + count});
+  }
   int64_t slab_start(int64_t slab) const { return slab * slab_rows * parts_.warps_down; }
 
   void unpack_sums(Value pack, int64_t first) {
@@ -45,18 +52,23 @@ class DotLowering {
       Value is_real = builder_.apply(Code::less, lowering_.coordinates(held, index)[1], held.shape()[1]);
       elements[index] = builder_.select(is_real, elements[index], builder_.constant(source.dtype(op_.operands[0]), {}));
     }
-    for (int64_t first = 0; first < held.registers(); first += parts_.step / 2) fragments.push_back(packed(elements, first, parts_.step / 2));
+    for (int64_t first = 0; first < held.registers(); first += parts_.step / 2)
+      fragments.push_back(packed(elements, first, parts_.step / 2));
     return fragments;
   }
 
   /// One element, read in the widest vector that is known to hold it.
   Value element(const SharedTile& tile, const Values& at, int64_t widest) {
     Sum place = tile.place(builder_, at);
-    int64_t width = std::min(widest, divisor(builder_.function.facts(place.base))), within = floor_mod(place.offset, width);
+    int64_t width = std::min(widest, divisor(builder_.function.facts(place.base))),
+            within = floor_mod(place.offset, width);
     Value& vector = vectors_[{tile.buffer, place.base, place.offset - within}];
     if (!vector) {
       Type type{tile.format.dtype, width == 1 ? Shape{} : Shape{width}};
-      vector = builder_.append(Code::read, {tile.buffer, place.base, builder_.truth(true)}, {place.offset - within, unnumbered}, {type}).result();
+      vector = builder_
+                   .append(Code::read, {tile.buffer, place.base, builder_.truth(true)},
+                           {place.offset - within, unnumbered}, {type})
+                   .result();
     }
     return builder_.extract(vector, within);
   }
@@ -86,18 +98,22 @@ class DotLowering {
     bool transposes = tile.format.inner == side;
     (transposes ? deep : across) = builder_.add(transposes ? deep : across, own_row);
     Sum place = tile.place(builder_, side == 0 ? Values{across, deep} : Values{deep, across});
-    return builder_.append(Code::read_matrices, {tile.buffer, place.base, builder_.truth(true)}, {place.offset, unnumbered, transposes ? 1 : 0},
-                {{tile.format.dtype, {parts_.step / 2}}}).result();
+    return builder_
+        .append(Code::read_matrices, {tile.buffer, place.base, builder_.truth(true)},
+                {place.offset, unnumbered, transposes ? 1 : 0}, {{tile.format.dtype, {parts_.step / 2}}})
+        .result();
   }
 
   void on_warps() {
     Value warp = builder_.apply(Code::divide, lowering_.thread_index(), warp_size);
-    Value top = times(lowering_.digit_of(warp, 1, parts_.warps_down), slab_rows), left = times(lowering_.digit_of(warp, parts_.warps_down, parts_.warps_across), parts_.width);
+    Value top = times(lowering_.digit_of(warp, 1, parts_.warps_down), slab_rows),
+          left = times(lowering_.digit_of(warp, parts_.warps_down, parts_.warps_across), parts_.width);
     Values held = a_ ? Values{} : left_fragments();
     for (int64_t k = 0; k < parts_.depth; k += parts_.step) {
       Values lefts;
       for (int64_t slab = 0; slab < parts_.slabs; ++slab)
-        lefts.push_back(a_ ? read_matrices(*a_, 0, plus(top, slab_start(slab)), k) : held[(slab * parts_.depth + k) / parts_.step]);
+        lefts.push_back(a_ ? read_matrices(*a_, 0, plus(top, slab_start(slab)), k)
+                           : held[(slab * parts_.depth + k) / parts_.step]);
       Value rights;
       for (int64_t column = 0; column < parts_.width; column += 8) {
         if (column % 16 == 0) rights = read_matrices(b_, 1, plus(left, column), k);
@@ -115,19 +131,26 @@ class DotLowering {
     const SharedFormat& format = tile.format;
     Values at = side == 0 ? Values{across, builder_.integer(k)} : Values{builder_.integer(k), across};
     Value bytes = times(builder_.add(tile.start, format.unswizzled_offset(builder_, at)), size_of(format.dtype));
-    Sum address = split_offset(builder_.function, builder_.add(builder_.make(Code::shared_address, {i64}, {tile.buffer}), bytes));
-    uint64_t panel_step = format.inner == side ? format.rows() * format.row_bytes : 0, mode = format.row_bytes == 128 ? 1 : format.row_bytes == 64 ? 2 : 3;
+    Value buffer = builder_.apply(Code::bit_and, builder_.make(Code::shared_address, {i64}, {tile.buffer}), 0x3ffff);
+    Sum address = split_offset(builder_.function, builder_.add(buffer, bytes));
+    uint64_t panel_step = format.inner == side ? format.rows() * format.row_bytes : 0,
+             mode = format.row_bytes == 128  ? 1
+                    : format.row_bytes == 64 ? 2
+                                             : 3;
     uint64_t fields = panel_step / 16 << 16 | uint64_t{8} * format.row_bytes / 16 << 32 | mode << 62;
     return plus(builder_.apply(Code::shift_right, address.base, 4), static_cast<int64_t>(fields + address.offset / 16));
   }
 
-  Value settled(Value pack) { return builder_.append(Code::settle, {pack}, {}, {builder_.function.type(pack)}).result(); }
+  Value settled(Value pack) {
+    return builder_.append(Code::settle, {pack}, {}, {builder_.function.type(pack)}).result();
+  }
 
   void on_warpgroups() {
     const Function& source = lowering_.source;
     Value group = builder_.apply(Code::divide, lowering_.warp(), warpgroup_warps);
     int64_t groups_down = parts_.warps_down / warpgroup_warps, count = parts_.width / 2;
-    Value top = times(lowering_.digit_of(group, 1, groups_down), int64_t{warpgroup_warps} * slab_rows), left = times(lowering_.digit_of(group, groups_down, parts_.warps_across), parts_.width);
+    Value top = times(lowering_.digit_of(group, 1, groups_down), int64_t{warpgroup_warps} * slab_rows),
+          left = times(lowering_.digit_of(group, groups_down, parts_.warps_across), parts_.width);
     Values held = a_ ? Values{} : left_fragments(), sums(parts_.slabs);
     // Registers must be written before the fence. A running sum is the tensor cores' already.
     for (Value& fragment : held) fragment = settled(fragment);
@@ -140,7 +163,9 @@ class DotLowering {
                      a_ && a_->format.inner == 0 ? 1 : 0, b_.format.inner};
     for (int64_t k = 0; k < parts_.depth; k += parts_.step) {
       for (int64_t slab = 0; slab < parts_.slabs; ++slab) {
-        Values operands{a_ ? descriptor(*a_, 0, plus(top, slab_start(slab)), k) : held[(slab * parts_.depth + k) / parts_.step], descriptor(b_, 1, left, k)};
+        Values operands{
+            a_ ? descriptor(*a_, 0, plus(top, slab_start(slab)), k) : held[(slab * parts_.depth + k) / parts_.step],
+            descriptor(b_, 1, left, k)};
         if (sums[slab]) operands.push_back(sums[slab]);
         sums[slab] = builder_.append(Code::warpgroup_mma, operands, attributes, {{dtype_, {count}}}).result();
       }

@@ -18,7 +18,7 @@ class Walk : Lowering {
 
   Function run() {
     find_accumulators();
-lower_ops(source.body);
+    lower_ops(source.body);
     if (source.blocks > 1) await_cluster();
     remove_dead_code(target);
     return std::move(target);
@@ -41,7 +41,8 @@ lower_ops(source.body);
   }
 
   void lower_barrier(const Op& op) {
- if (source.producer_warps > 0 && op.attributes.empty()) return void(builder.append(op.code, {}, {1, source.threads()}));
+    if (source.producer_warps > 0 && op.attributes.empty())
+      return void(builder.append(op.code, {}, {1, source.threads()}));
     if (source.blocks > 1) builder.append(Code::cluster_arrive, {}, {1});
     builder.append(source.blocks > 1 ? Code::cluster_wait : Code::barrier, {});
   }
@@ -65,14 +66,13 @@ lower_ops(source.body);
     switch (op.code) {
       case Code::scan_in_warp: return lower_scan(*this, op);
       case Code::atomic:
-      case Code::load:
-      return lower_access(*this, op);
- case Code::store: return op.operands.size() > 4 ? lower_box_store(*this, op) : lower_access(*this, op);
+      case Code::load: return lower_access(*this, op);
+      case Code::store: return op.operands.size() > 4 ? lower_box_store(*this, op) : lower_access(*this, op);
       case Code::reduce_in_warp: return lower_reduction(*this, op);
       case Code::grid: return lower_grid(*this, op);
- case Code::dot: return lower_dot(*this, op);
- case Code::copy_in: return lower_copy_in(*this, op);
- case Code::shared_tile: return;
+      case Code::dot: return lower_dot(*this, op);
+      case Code::copy_in: return lower_copy_in(*this, op);
+      case Code::shared_tile: return;
       case Code::threads:
         per_thread = true;
         lower_ops(op.regions[0]);
@@ -81,7 +81,8 @@ lower_ops(source.body);
       case Code::expect:
       case Code::print:
       case Code::assembly: return lower_effect(*this, op);
-      case Code::settle: case Code::opaque: return lower_by_words(op);
+      case Code::settle:
+      case Code::opaque: return lower_by_words(op);
       case Code::shuffle:
       case Code::ballot: return lower_elementwise(op);
       case Code::loop: return lower_loop(op);
@@ -122,9 +123,11 @@ lower_ops(source.body);
   void find_accumulators() {
     walk(source.body, [&](const Op& op) {
       if (op.code == Code::settle) widths_[op.result()] = widths_.at(op.operands[0]);
-      if (op.code == Code::dot && Fragments(source, op).unit == DotUnit::warpgroup) widths_[op.result()] = static_cast<int>(Fragments(source, op).width / 2);
+      if (op.code == Code::dot && Fragments(source, op).unit == DotUnit::warpgroup)
+        widths_[op.result()] = static_cast<int>(Fragments(source, op).width / 2);
       for (const Carried& variable : op.code == Code::loop ? carried_by(op) : std::vector<Carried>{}) {
-        if (const Op* dot = source.defined_by(variable.next, Code::dot); dot != nullptr && Fragments(source, *dot).unit == DotUnit::warpgroup)
+        if (const Op* dot = source.defined_by(variable.next, Code::dot);
+            dot != nullptr && Fragments(source, *dot).unit == DotUnit::warpgroup)
           widths_[variable.argument] = widths_[variable.result] = static_cast<int>(Fragments(source, *dot).width / 2);
       }
     });
@@ -179,9 +182,10 @@ lower_ops(source.body);
       lower_ops(arm);
       return flatten(arm.yields, op.results);
     });
-    unflatten(op.results, results.begin()); }
+    unflatten(op.results, results.begin());
+  }
 
- std::map<Value, int> widths_;
+  std::map<Value, int> widths_;
 };
 
 }  // namespace

@@ -21,8 +21,10 @@ class Lowering {
   ir::Value thread_index() { return builder.make(ir::Code::thread_index, {i64}, {}); }
   ir::Value lane() { return builder.apply(ir::Code::remainder, thread_index(), warp_size); }
   /// Among the warps that hold tiles.
-  ir::Value warp() { return builder.apply(ir::Code::remainder, builder.make(ir::Code::warp_index, {i64}, {}), source.body.warps); }
-/// Of the element in one of this thread's registers.
+  ir::Value warp() {
+    return builder.apply(ir::Code::remainder, builder.make(ir::Code::warp_index, {i64}, {}), source.body.warps);
+  }
+  /// Of the element in one of this thread's registers.
   ir::Values coordinates(const Distribution& distribution, int index);
   /// Whether this thread owns the elements that it holds.
   ir::Value owns(const Distribution& distribution);
