@@ -3,6 +3,7 @@ project(tegula VERSION 0.1.0 LANGUAGES CXX)
 
 option(TEGULA_BUILD_TOOL "Build the tegula command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TEGULA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TEGULA_BUILD_PYTHON "Build the Python package" OFF)
 set(TEGULA_NVRTC_FOLDER "" CACHE PATH "Where to look for NVRTC at run time, if it is nowhere usual")
 
 find_package(Threads REQUIRED)
@@ -13,12 +14,18 @@ add_library(tegula STATIC ${core_sources} ${ops_sources})
 add_library(tegula::tegula ALIAS tegula)
 target_compile_features(tegula PUBLIC cxx_std_20)
 target_include_directories(tegula PUBLIC include)
+set_target_properties(tegula PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(tegula PRIVATE -fno-semantic-interposition)
 target_link_libraries(tegula PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 # Only src/ sees its own headers, so the operations are held to the public language.
 set_source_files_properties(${core_sources} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src)
 if(TEGULA_NVRTC_FOLDER)
   set_source_files_properties(src/cuda/nvrtc.cpp PROPERTIES
                               COMPILE_DEFINITIONS TEGULA_NVRTC_FOLDER="${TEGULA_NVRTC_FOLDER}")
+endif()
+
+if(TEGULA_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(NOT TEGULA_BUILD_TOOL)

@@ -4,6 +4,7 @@
 
 #include "cuda/library.h"
 #include "support/text.h"
+#include "support/files.h"
 
 namespace tegula::bench {
 namespace {
@@ -19,7 +20,7 @@ constexpr size_t workspace_bytes = 32 << 20;
 cuda::Library load(const std::string& name) {
   std::vector<std::string> candidates;
   for (const std::string& folder :
-       {std::string(), cuda::environment("CUDA_HOME") + "/lib64/", std::string("/usr/local/cuda/lib64/")}) {
+       {std::string(), environment("CUDA_HOME") + "/lib64/", std::string("/usr/local/cuda/lib64/")}) {
     for (const char* version : {"13", "12"}) candidates.push_back(cat(folder, "lib", name, ".so.", version));
   }
   cuda::Library library(candidates);

@@ -68,4 +68,8 @@ Shape grown(Shape tile, const Shape& shape, int64_t elements) {
   return tile;
 }
 
+void require_same_shape(const Tensor& a, const Tensor& b) {
+ for (int axis = 0; axis < a.rank(); ++axis) require(b.size(axis) == a.size(axis));
+}
+
 }  // namespace tegula::ops

@@ -8,6 +8,8 @@
 
 namespace tegula::ops {
 
+using MaybeTensor = std::optional<Tensor>;
+
 /// Throws "operation: problem".
 [[noreturn]] void refuse(const char* operation, const std::string& problem);
 void check_float(const char* operation, const char* name, const Array& array);
@@ -22,6 +24,9 @@ std::vector<Array> with_fewest_axes(std::initializer_list<const Array*> arrays, 
 
 /// The power of two that covers `size`, but at most `limit`.
 int64_t covering(int64_t size, int64_t limit);
+
+/// In a kernel.
+void require_same_shape(const Tensor& a, const Tensor& b);
 
 /// Widens `tile` towards `shape`, last axis first, until it has `elements`.
 Shape grown(Shape tile, const Shape& shape, int64_t elements);

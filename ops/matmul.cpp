@@ -3,7 +3,7 @@
 namespace tegula::ops {
 namespace {
 
-using MaybeTensor = std::optional<Tensor>;
+
 
 Tile with_bias(const Tile& sums, const MaybeTensor& bias, const Tile& j) {
   return bias ? sums + load(bias->tile({sums.size(-1)}, {j})) : sums;

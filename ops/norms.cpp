@@ -4,7 +4,7 @@
 namespace tegula::ops {
 namespace {
 
-using MaybeTensor = std::optional<Tensor>;
+
 
 /// Scales and shifts the part of a normalised row that starts at `origin`.
 Tile affine(Tile part, const MaybeTensor& weight, const MaybeTensor& bias, const Tile& origin) {

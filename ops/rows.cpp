@@ -5,10 +5,6 @@ namespace {
 
 constexpr int64_t row_granule = 1024, vector_bytes = 16, cluster_blocks = 8;
 
-void require_same_shape(const Tensor& x, const Tensor& out) {
-  for (int axis = 0; axis < x.rank(); ++axis) require(out.size(axis) == x.size(axis));
-}
-
 }  // namespace
 
 Rows::Rows(const char* operation, const Array& x, const Array& out, bool reduces) {

@@ -78,13 +78,4 @@ testing::AssertionResult compiles_cleanly(const Report& report, const std::strin
   return testing::AssertionFailure() << binary.log << report.text();
 }
 
-TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "tegula-test-XXXXXX") {
-  ensure(mkdtemp(path_.data()) != nullptr, "cannot make a temporary folder");
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
 }  // namespace tegula

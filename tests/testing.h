@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tegula/tegula.h"
+#include "support/files.h"
 
 namespace tegula {
 
@@ -46,7 +47,7 @@ std::string device_name(const testing::TestParamInfo<Device>& info);
 #define TEGULA_SUITE_ON(Suite, ...) \
   class Suite : public OnDevice {}; \
   INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values(__VA_ARGS__), device_name)
-#define TEGULA_DEVICE_SUITE(Suite) TEGULA_SUITE_ON(Suite, Device::cpu(), Device::sim(), Device::cuda())
+#define TEGULA_DEVICE_SUITE(Suite) TEGULA_SUITE_ON(Suite, Device::reference(), Device::cpu(), Device::sim(), Device::cuda())
 #define TEGULA_GPU_SUITE(Suite) TEGULA_SUITE_ON(Suite, Device::cuda())
 
 inline Doubles values_of(const Array& array) { return array.to_vector<double>(); }
@@ -62,18 +63,5 @@ testing::AssertionResult contains(const std::string& text, const std::string& pa
 /// ptxas spills nothing, and reports no loss of performance.
 testing::AssertionResult compiles_cleanly(const Report& report, const std::string& target = "sm_90a");
 int count_of(const std::string& text, const std::string& part);
-
-/// A new, empty folder that goes away again.
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  ~TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
 
 }  // namespace tegula

@@ -9,19 +9,22 @@ namespace tegula {
 /// Where an array lives, and so where a kernel that is called on it runs.
 class Device {
  public:
-  enum class Kind : uint8_t { cpu, sim, cuda, meta };
+  enum class Kind : uint8_t { cpu, sim, cuda, meta, reference };
 
   /// A GPU if there is one, else the CPU. Asking does not start CUDA, so the process may still fork.
   static Device best();
   /// How many GPUs `cuda(ordinal)` can name. This starts CUDA, if there is one.
   static int gpu_count();
+  /// Compiled by this machine's C++ compiler, for its vector instructions and all its cores.
   static Device cpu() { return {Kind::cpu, 0}; }
+  /// The interpreter: slow, and shares no pass with the compiler, so it says what a kernel means.
+  static Device reference() { return {Kind::reference, 0}; }
   /// The simulator: runs the program that a GPU would get, and checks every access.
   static Device sim() { return {Kind::sim, 0}; }
   static Device cuda(int ordinal = 0) { return {Kind::cuda, ordinal}; }
   /// Arrays with a shape and no memory, for `explain`. A call on them is checked, and nothing runs.
   static Device meta() { return {Kind::meta, 0}; }
-  /// "cpu", "sim", "cuda", "cuda:1" or "meta".
+  /// "cpu", "reference", "sim", "cuda", "cuda:1" or "meta".
   static Device named(std::string_view name);
 
   Kind kind() const { return kind_; }

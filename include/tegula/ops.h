@@ -31,6 +31,21 @@ void softmax(const Array& x, const Array& out, const Stream& stream = {});
 Array cumsum(const Array& x, const Stream& stream = {});
 void cumsum(const Array& x, const Array& out, const Stream& stream = {});
 
+/// What lies outside a sampled volume.
+enum class Padding : uint8_t { zeros, border, reflection };
+
+struct SampleOptions {
+  Padding padding = Padding::zeros;
+  /// Whether -1 and 1 are the centres of the outermost elements, and not their outer edges.
+  bool align_corners = false;
+  bool operator==(const SampleOptions&) const = default;
+};
+
+/// Linear interpolation, as PyTorch's function of this name: `x` (N,C,H,W) at `points` (N,P,2), or `x` (N,C,D,H,W) at
+/// `points` (N,P,3), gives (N,C,P). A point's first coordinate is along W. Coordinates are worked out in at least f32.
+Array grid_sample(const Array& x, const Array& points, SampleOptions options = {}, const Stream& stream = {});
+void grid_sample(const Array& x, const Array& points, SampleOptions options, const Array& out, const Stream& stream = {});
+
 struct MatmulOptions {
   /// One element for each column of the result.
   std::optional<Array> bias = {};

@@ -21,3 +21,4 @@
 #include "tegula/tile.h"
 #include "tegula/tuner.h"
 #include "tegula/types.h"
+#include "tegula/export.h"

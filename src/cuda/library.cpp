@@ -26,9 +26,4 @@ void* Library::symbol(const char* name) const {
   return address;
 }
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 }  // namespace tegula::cuda

@@ -28,7 +28,4 @@ class Library {
   std::string path_, failure_;
 };
 
-/// The variable's value, or "" if it is not set.
-std::string environment(const char* name);
-
 }  // namespace tegula::cuda

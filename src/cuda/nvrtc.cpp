@@ -5,13 +5,20 @@
 
 #include "cuda/library.h"
 #include "support/text.h"
+#include "support/files.h"
 
 namespace tegula::cuda {
 namespace {
 
+std::vector<std::string>& preferred_folders() {
+ static std::vector<std::string> folders;
+ return folders;
+}
+
 std::vector<std::string> nvrtc_candidates() {
   if (std::string chosen = environment("TEGULA_NVRTC"); !chosen.empty()) return {chosen};
-  std::vector<std::string> folders{""}, candidates;
+  std::vector<std::string> folders = preferred_folders(), candidates;
+ folders.emplace_back();
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (std::string root = environment(variable); !root.empty()) folders.push_back(root + "/lib64/");
   }
@@ -92,6 +99,8 @@ int number_before(const std::string& log, const char* words) {
 }
 
 }  // namespace
+
+void prefer_nvrtc_folder(const std::string& folder) { preferred_folders().push_back(folder + '/'); }
 
 bool has_nvrtc() { return nvrtc_library().is_loaded(); }
 

@@ -13,6 +13,8 @@ struct Binary {
   std::string log;
 };
 
+/// A folder to look in before the usual ones. It counts only before NVRTC's first use.
+void prefer_nvrtc_folder(const std::string& folder);
 /// Whether NVRTC can be loaded. If not, the other functions say why.
 bool has_nvrtc();
 /// Everything but the source on which a binary depends: NVRTC's version and its options.

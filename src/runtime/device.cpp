@@ -16,7 +16,7 @@ int Device::gpu_count() {
 }
 
 Device Device::named(std::string_view name) {
-  for (Device device : {cpu(), sim(), cuda(), meta()}) {
+  for (Device device : {cpu(), reference(), sim(), cuda(), meta()}) {
     if (name == to_string(device)) return device;
   }
   if (name.starts_with("cuda:")) {
@@ -24,7 +24,7 @@ Device Device::named(std::string_view name) {
     auto [end, error] = std::from_chars(name.begin() + 5, name.end(), ordinal);
     if (error == std::errc() && end == name.end() && ordinal >= 0) return cuda(ordinal);
   }
-  fail("unknown device '", name, "'; there are cuda, cuda:N, cpu and sim");
+  fail("unknown device '", name, "'; there are cuda, cuda:N, cpu, sim and reference");
 }
 
 void Device::synchronize() const {
@@ -36,7 +36,8 @@ void Device::synchronize() const {
 std::string to_string(Device device) {
   switch (device.kind()) {
     case Device::Kind::cpu: return "cpu";
-    case Device::Kind::sim: return "sim";
+    case Device::Kind::reference: return "reference";
+case Device::Kind::sim: return "sim";
     case Device::Kind::meta: return "meta";
     default: return device.ordinal() == 0 ? "cuda" : cat("cuda:", device.ordinal());
   }

@@ -45,9 +45,9 @@ fs::path path_of(const std::string& key) { return fs::path(cache_folder()) / for
 }  // namespace
 
 std::string cache_folder() {
-  if (std::string chosen = cuda::environment("TEGULA_CACHE_DIR"); !chosen.empty()) return chosen;
-  if (std::string caches = cuda::environment("XDG_CACHE_HOME"); !caches.empty()) return caches + "/tegula";
-  std::string home = cuda::environment("HOME");
+  if (std::string chosen = environment("TEGULA_CACHE_DIR"); !chosen.empty()) return chosen;
+  if (std::string caches = environment("XDG_CACHE_HOME"); !caches.empty()) return caches + "/tegula";
+  std::string home = environment("HOME");
   return home.empty() ? "" : home + "/.cache/tegula";
 }
 

@@ -21,4 +21,8 @@ class KernelCache {
   std::vector<std::unique_ptr<runtime::Program>> programs_;
 };
 
+struct KernelAccess {
+ static KernelCache& cache(const Kernel& kernel) { return *kernel.cache_; }
+};
+
 }  // namespace tegula::detail

@@ -50,8 +50,10 @@ Program::Program(const Source& source, const Call& call)
     : source_(source),
       device_(call.device),
       prepared_(passes::prepare(trace(source, call))),
-      plan_(prepared_.simplified),
-      is_interpreted_(device_ == Device::cpu() && cpu::can_interpret(prepared_.traced)) {
+      plan_(prepared_.simplified) {
+  if (device_.kind() == Device::Kind::cuda) runner_ = Runner::gpu;
+  if ((device_ == Device::cpu() || device_ == Device::reference()) && cpu::can_interpret(prepared_.traced))
+    runner_ = device_ == Device::cpu() && HostLauncher::can_compile(prepared_.masked) ? Runner::host : Runner::interpreter;
   for (size_t i = 0; i < source.parameters.size(); ++i) {
     const Parameter& parameter = source.parameters[i];
     integers_.push_back(call.arguments.values[i].number.bits);
@@ -103,20 +105,23 @@ void Program::check(Call& call) const {
 
 void Program::compile() const {
   std::lock_guard lock(compiling_);
-  if (is_compiled_ || is_interpreted_) return;
-  ir::Target chip = target_of(device_);
-  const ir::Function& threads = threads_.emplace(passes::compile(prepared_.masked, chip).threads);
-  if (device_.kind() == Device::Kind::cuda) launcher_.emplace(cuda::Gpu::get(device_.ordinal()), threads);
+  if (is_compiled_) return;
+  if (runner_ == Runner::host) host_launcher_.emplace(prepared_.masked);
+  if (runner_ <= Runner::simulator) threads_.emplace(passes::compile(prepared_.masked, target_of(device_)).threads);
+  if (runner_ == Runner::gpu) launcher_.emplace(cuda::Gpu::get(device_.ordinal()), *threads_);
   is_compiled_ = true;
 }
 
 void Program::run(const Call& call, const Stream& stream) const {
   if (call.arguments.blocks == 0 || device_.kind() == Device::Kind::meta) return;
-  if (is_interpreted_) return cpu::interpret(prepared_.traced, call.arguments);
   detail::check_stream(stream, device_);
   if (!is_compiled_) compile();
-  if (device_.kind() == Device::Kind::cuda) return launcher_->launch(call.arguments, stream.handle());
-  SimulationObserver::notify(*threads_, simulator::simulate(*threads_, call.arguments));
+  switch (runner_) {
+    case Runner::gpu: return launcher_->launch(call.arguments, stream.handle());
+    case Runner::host: return host_launcher_->run(call.arguments);
+    case Runner::interpreter: return cpu::interpret(prepared_.traced, call.arguments);
+    case Runner::simulator: SimulationObserver::notify(*threads_, simulator::simulate(*threads_, call.arguments));
+  }
 }
 
 }  // namespace tegula::runtime

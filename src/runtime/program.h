@@ -8,6 +8,7 @@
 #include "runtime/call.h"
 #include "runtime/launch_plan.h"
 #include "runtime/launcher.h"
+#include "runtime/host_launcher.h"
 
 namespace tegula::runtime {
 
@@ -38,14 +39,16 @@ class Program {
   std::vector<std::shared_ptr<const void>> objects_;
   passes::Prepared prepared_;
   LaunchPlan plan_;
-  /// Otherwise the device cpu hands it to the simulator.
-  bool is_interpreted_;
+  /// The host's devices hand what they cannot run to the simulator.
+  enum class Runner : uint8_t { gpu, simulator, host, interpreter };
+  Runner runner_ = Runner::simulator;
   std::vector<size_t> written_;
 
   mutable std::mutex compiling_;
   mutable std::atomic<bool> is_compiled_ = false;
   mutable std::optional<ir::Function> threads_;
   mutable std::optional<Launcher> launcher_;
+ mutable std::optional<HostLauncher> host_launcher_;
 };
 
 }  // namespace tegula::runtime

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "cuda/gpu.h"
 #include "support/numbers.h"
@@ -12,6 +13,7 @@ namespace tegula::detail {
 namespace {
 
 constexpr int64_t allocation_alignment = 256;
+thread_local Allocator* current_allocator = nullptr;
 
 /// Arrays with no memory still get addresses of their own, since the checks for overlap go by address.
 char* unused_addresses(int64_t bytes) {
@@ -21,6 +23,10 @@ char* unused_addresses(int64_t bytes) {
 }
 
 }  // namespace
+
+Allocator::Allocator() : outer_(std::exchange(current_allocator, this)) {}
+Allocator::~Allocator() { current_allocator = outer_; }
+Allocator* Allocator::current() { return current_allocator; }
 
 Storage::Storage(int64_t bytes, Device device, Device pinned_for)
     : bytes_(bytes), device_(device), pinned_for_(pinned_for) {

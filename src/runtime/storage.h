@@ -53,6 +53,21 @@ struct ArrayAccess {
   static Storage& storage(const Array& array) { return *array.storage_; }
 };
 
+/// While one lives, `Array::empty` and `scratch` on its thread take their memory from it.
+class Allocator {
+ public:
+  Allocator();
+  virtual ~Allocator();
+  Allocator(const Allocator&) = delete;
+  Allocator& operator=(const Allocator&) = delete;
+
+  static Allocator* current();
+  virtual Array allocate(const Shape& shape, DType dtype, Device device) = 0;
+
+ private:
+  Allocator* outer_;
+};
+
 /// The offsets of a view's lowest element, and of one past its highest. They are both 0 if it is empty.
 std::pair<int64_t, int64_t> offset_range(const Shape& shape, const Shape& strides);
 

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <filesystem>
 #include <random>
+#include <cstdlib>
 
 #include "support/text.h"
 
@@ -75,6 +76,20 @@ std::string InputFile::read(size_t count) {
     if (got == 0) break;
   }
   return bytes;
+}
+
+TemporaryFolder::TemporaryFolder() : path_((environment("TMPDIR").empty() ? "/tmp" : environment("TMPDIR")) + "/tegula-XXXXXX") {
+  if (mkdtemp(path_.data()) == nullptr) fail("cannot make the temporary folder ", path_, "; set TMPDIR to a folder that can be written");
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
 }
 
 }  // namespace tegula

@@ -26,4 +26,20 @@ class InputFile {
   int descriptor_;
 };
 
+/// A new, empty folder that goes away again.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  ~TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+/// The variable's value, or "" if it is not set.
+std::string environment(const char* name);
+
 }  // namespace tegula

@@ -50,7 +50,7 @@ TEST_P(Addresses, APointerAdvancesRoundALoop) {
 
 TEST(StrayPointers, AreReportedWithoutAGpu) {
   Kernel stray([](Tensor x) { store(x.data() + arange(5), 1); });
-  for (Device device : {Device::cpu(), Device::sim()}) {
+  for (Device device : {Device::reference(), Device::sim()}) {
     EXPECT_TRUE(refuses([&] { stray(Array::zeros({4}, f32, device)); }, {line_at(-2), "out of bounds"}));
   }
 }

@@ -184,7 +184,7 @@ TEST_P(RandomPrograms, AgreeWithTheReferenceInterpreter) {
       return values_of(out);
     };
     try {
-      EXPECT_TRUE(run_on(device()) == run_on(Device::cpu())) << "seed " << seed;
+      EXPECT_TRUE(run_on(device()) == run_on(Device::reference())) << "seed " << seed;
     } catch (const Error& error) {
       ++refused;
       EXPECT_TRUE(count_of(error.what(), "fill") + count_of(error.what(), "smaller tiles") > 0)

@@ -28,8 +28,8 @@ TEST_P(Tuning, NeverTouchesTheCallersData) {
 TEST_P(Tuning, SkipsWhatIsRefused) {
   Tuner tuner(Kernel(doubled), std::vector{-1, 1 << 21, 64, 1});
   Array even = filled(1, {6}), odd = filled(1, {7});
-  // Only the interpreter has room for the second.
-  EXPECT_GE(tuner(even), device() == Device::cpu() ? 1U : 2U);
+  // Only the host has room for the second.
+  EXPECT_GE(tuner(even), device() == Device::cpu() || device() == Device::reference() ? 1U : 2U);
   EXPECT_EQ(tuner(odd), 3U);
   EXPECT_EQ(values_of(odd), Doubles(7, 2));
   EXPECT_TRUE(refuses([&] { Tuner(Kernel(doubled), std::vector{32, 64})(odd); }, {"an odd length"}));

@@ -1,0 +1,118 @@
+// The backward passes of softmax and the norms. A row that outgrows a tile is read again for each pass over it.
+#include <algorithm>
+#include <map>
+
+#include "gradients.h"
+
+namespace tegula::ops {
+namespace {
+
+struct RowChunks {
+  int64_t rows, cols;
+  bool is_whole;
+  bool operator==(const RowChunks&) const = default;
+
+  static RowChunks of(const Array& x) {
+    int64_t length = x.size(1), cols = length > 8192 ? 4096 : length > 1024 ? ceil_div(length, 1024) * 1024 : covering(length, 1024);
+    return {covering(x.size(0), 2048 / cols), cols, length <= cols};
+  }
+};
+
+/// In a kernel: this block's rows of tensors like `model`.
+class RowPasses {
+ public:
+  using Chunk = std::function<Tile(const Tensor&)>;
+
+  RowPasses(const Tensor& model, RowChunks chunks) : model_(model), chunks_(chunks), type_(working_type(model.dtype())) {
+    if (chunks.is_whole) require(model.size(1) <= chunks.cols);
+    index_ = grid({ceil_div(model.size(0), chunks.rows)})[0];
+  }
+
+  const Tile& index() const { return index_; }
+
+  /// The sums along the rows of what `term` makes of each chunk.
+  Tile total(const std::function<Tile(const Chunk&)>& term) {
+    Tile sums = zeros({chunks_.rows, 1}, type_);
+    each_chunk([&](const Tile& k) { sums += sum(term([&](const Tensor& x) { return read(x, k); }), 1).fill(0); });
+    return sums;
+  }
+
+  void write(const Tensor& out, const std::function<Tile(const Chunk&)>& value) {
+    each_chunk([&](const Tile& k) { store(out.tile({chunks_.rows, chunks_.cols}, {index_, k}), value([&](const Tensor& x) { return read(x, k); })); });
+  }
+
+ private:
+  void each_chunk(const std::function<void(const Tile&)>& body) const {
+    if (chunks_.is_whole) return body(zeros({}, i64));
+    for (Tile k : range(ceil_div(model_.size(1), chunks_.cols))) body(k);
+  }
+
+  /// `x` is a matrix, or one row for all. Whole rows are loaded only once.
+  Tile read(const Tensor& x, const Tile& k) {
+    if (auto kept = kept_.find(&x); kept != kept_.end()) return kept->second;
+    Tile chunk = load(x.rank() == 1 ? x.tile({chunks_.cols}, {k}) : x.tile({chunks_.rows, chunks_.cols}, {index_, k})).to(type_);
+    if (chunks_.is_whole) kept_.emplace(&x, chunk);
+    return chunk;
+  }
+
+  Tensor model_;
+  RowChunks chunks_;
+  DType type_;
+  Tile index_;
+  std::map<const Tensor*, Tile> kept_;
+};
+
+void softmax_backward_kernel(Tensor y, Tensor g, Tensor dx, RowChunks chunks) {
+  for (const Tensor& other : {g, dx}) require_same_shape(y, other);
+  RowPasses rows(y, chunks);
+  Tile mean = rows.total([&](auto& chunk) { return chunk(y) * chunk(g); });
+  rows.write(dx, [&](auto& chunk) { return chunk(y) * (chunk(g) - mean); });
+}
+
+/// `moments` (rows, 2) gets each row's mean and scale, for the weight's gradient.
+void norm_backward_kernel(Tensor x, Tensor g, const MaybeTensor& weight, Tile eps, bool centres, Tensor dx, const MaybeTensor& moments, RowChunks chunks) {
+  for (const Tensor& other : {g, dx}) require_same_shape(x, other);
+  if (weight) require(weight->size(0) == x.size(1));
+  RowPasses rows(x, chunks);
+  auto mean_of = [&](auto term) { return rows.total(term) / x.size(1); };
+  auto weighted = [&](auto& chunk) { return weight ? chunk(g) * chunk(*weight) : chunk(g); };
+  Tile none = zeros({chunks.rows, 1}, working_type(x.dtype()));
+  Tile mean = centres ? mean_of([&](auto& chunk) { return chunk(x); }) : none, shift = centres ? mean_of(weighted) : none;
+  auto centred = [&](auto& chunk) { return centres ? chunk(x) - mean : chunk(x); };
+  Tile scale = rsqrt(mean_of([&](auto& chunk) { return centred(chunk) * centred(chunk); }) + eps);
+  Tile slope = mean_of([&](auto& chunk) { return weighted(chunk) * centred(chunk); }) * scale * scale;
+  rows.write(dx, [&](auto& chunk) { return (weighted(chunk) - shift - centred(chunk) * slope) * scale; });
+  if (moments) store(moments->tile({chunks.rows, 2}, {rows.index(), 0}), join({mean, scale}, 1));
+}
+
+void norm_weight_kernel(Tensor x, Tensor g, Tensor moments, Tensor parts, int64_t rows, int64_t cols) {
+  require_same_shape(x, g);
+  auto [part, j] = grid(parts.tiles({1, cols}));
+  auto X = x.tiles({rows, cols}), G = g.tiles({rows, cols}), Moments = moments.tiles({rows, 1});
+  Tile total = zeros({rows, cols}, parts.dtype());
+  for (Tile k : range(X.count(0) * part / parts.size(0), X.count(0) * (part + 1) / parts.size(0)))
+    total += ((load(X(k, j)) - load(Moments(k, 0))) * load(Moments(k, 1)) * load(G(k, j))).fill(0);
+  store(parts.tile({1, cols}, {part, j}), sum(total, 0));
+}
+
+}  // namespace
+
+void softmax_backward(const Array& y, const Array& g, const Array& dx, const Stream& stream) {
+  static const Kernel kernel(softmax_backward_kernel, "softmax_backward");
+  kernel.on(stream)(y, g, dx, RowChunks::of(y));
+}
+
+void norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Array& dx, const MaybeArray& dweight, const Stream& stream) {
+  static const Kernel kernel(norm_backward_kernel, "norm_backward"), weight_kernel(norm_weight_kernel, "norm_weight");
+  DType type = working_type(x.dtype());
+  MaybeArray moments = dweight ? std::optional(scratch({x.size(0), 2}, type, x.device(), stream)) : std::nullopt;
+  kernel.on(stream)(x, g, options.weight, options.eps, centres, dx, moments, RowChunks::of(x));
+  if (!dweight) return;
+  int64_t length = x.size(1), cols = covering(length, 256), rows = 4096 / cols;
+  int64_t parts = std::clamp<int64_t>(x.size(0) / (8 * rows), 1, ceil_div(4 * x.device().multiprocessors() * cols, std::max<int64_t>(length, 1)));
+  Array partial = scratch({parts, length}, type, x.device(), stream);
+  weight_kernel.on(stream)(x, g, *moments, partial, rows, cols);
+  sum_middle(partial.broadcast_to({1, parts, length}), dweight->broadcast_to({1, length}), stream);
+}
+
+}  // namespace tegula::ops

@@ -1,0 +1,21 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${native_sources})
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/ops)
+# The kernels that `tegula.load` compiles link to this module, so it holds the whole language, and shows it.
+target_link_libraries(_native PRIVATE -Wl,--whole-archive tegula -Wl,--no-whole-archive)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tegula)
+
+install(TARGETS _native LIBRARY DESTINATION tegula)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION tegula)
+
+# The build folder's python/ is a package too, for the tests.
+file(GLOB package_files CONFIGURE_DEPENDS tegula/* ${PROJECT_SOURCE_DIR}/include)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tegula)
+foreach(path ${package_files})
+  get_filename_component(name ${path} NAME)
+  file(CREATE_LINK ${path} ${CMAKE_CURRENT_BINARY_DIR}/tegula/${name} SYMBOLIC)
+endforeach()

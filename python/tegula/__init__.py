@@ -1,0 +1,61 @@
+"""Tegula's operations on NumPy, CuPy, JAX and PyTorch arrays, and `load` for kernels of your own.
+
+Each function returns an array of its first argument's kind. They record no gradients: `tegula.torch` does.
+"""
+
+from typing import TypeVar
+
+from . import _exchange, _native
+from ._load import Kernels, load
+from ._native import Error, Kernel
+
+__all__ = ["Error", "Kernel", "Kernels", "add", "cumsum", "grid_sample", "layer_norm", "load", "matmul", "rms_norm", "softmax", "transpose", "trilinear"]
+
+_Array = TypeVar("_Array")
+
+_exchange.find_nvrtc()
+
+
+def add(a: _Array, b: _Array) -> _Array:
+    """a + b, of one element type, with broadcasting."""
+    return _native.add(a, b)
+
+
+def transpose(x: _Array) -> _Array:
+    """Swaps the last two axes, into a dense result."""
+    return _native.transpose(x)
+
+
+def trilinear(feats: _Array, points: _Array) -> _Array:
+    """Interpolates corners (N,8,F) at points (N,3) in [-1,1]."""
+    return _native.trilinear(feats, points)
+
+
+def softmax(x: _Array) -> _Array:
+    """Over the last axis."""
+    return _native.softmax(x)
+
+
+def cumsum(x: _Array) -> _Array:
+    """Over the last axis, in x's type."""
+    return _native.cumsum(x, False)
+
+
+def rms_norm(x: _Array, weight: _Array | None = None, bias: _Array | None = None, eps: float = 1e-5) -> _Array:
+    """Over the last axis."""
+    return _native.norm(x, weight, bias, eps, False)
+
+
+def layer_norm(x: _Array, weight: _Array | None = None, bias: _Array | None = None, eps: float = 1e-5) -> _Array:
+    """Over the last axis."""
+    return _native.norm(x, weight, bias, eps, True)
+
+
+def matmul(a: _Array, b: _Array, *, tf32: bool = False) -> _Array:
+    """(...,M,K) @ (...,K,N)."""
+    return _native.matmul(a, b, tf32)
+
+
+def grid_sample(x: _Array, points: _Array, padding_mode: str = "zeros", align_corners: bool = False) -> _Array:
+    """Interpolates x (N,C,[D,]H,W) at points (N,P,2 or 3), which gives (N,C,P)."""
+    return _native.grid_sample(x, points, _exchange.padding_number(padding_mode), align_corners)

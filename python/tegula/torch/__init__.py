@@ -1,0 +1,151 @@
+"""Differentiable operations on PyTorch tensors. Where PyTorch has the function, these take its arguments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _exchange, _native
+from . import _operators
+
+__all__ = ["add", "cumsum", "grid_sample", "layer_norm", "matmul", "rms_norm", "softmax", "transpose", "trilinear"]
+
+_exchange.use_torch()
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+
+def _functions_for(*tensors: Tensor | None) -> Any:
+    """The operators, or the bare kernels if nothing in PyTorch is watching: an operator costs as much again as a launch."""
+    if torch.compiler.is_compiling():
+        return _operators
+    for x in tensors:
+        if x is not None and (type(x) not in _PLAIN_TYPES or (x.requires_grad and torch.is_grad_enabled()) or x.is_meta or x.is_neg()):
+            return _operators
+    if torch.autograd.forward_ad._current_level >= 0 and any(x is not None and torch.autograd.forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+        raise NotImplementedError("Tegula's operations do not support forward-mode differentiation")
+    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active() or torch._C._is_tracing()
+    return _operators if is_watched else _native
+
+
+def _refuse(function: str, option: str) -> NotImplementedError:
+    return NotImplementedError(f"tegula.torch.{function} does not support {option}")
+
+
+def _widened(x: Tensor) -> Tensor:
+    """Autocast runs sums along rows in float32 on a GPU."""
+    return x.float() if x.is_cuda and torch.is_autocast_enabled("cuda") and x.dtype in (torch.float16, torch.bfloat16) else x
+
+
+def _along(name: str, x: Tensor, dim: int, *options: bool) -> Tensor:
+    operation = getattr(_functions_for(x), name)
+    result: Tensor
+    if x.ndim == 0:
+        result = operation(x.unsqueeze(dim), *options).squeeze(0)
+    elif dim in (-1, x.ndim - 1):
+        result = operation(x, *options)
+    else:
+        result = operation(x.movedim(dim, -1), *options).movedim(-1, dim)
+    return result
+
+
+def add(input: Tensor, other: Tensor | float, *, alpha: float = 1, out: None = None) -> Tensor:
+    """As `torch.add`."""
+    if alpha != 1 or out is not None:
+        raise _refuse("add", "alpha" if out is None else "out")
+    if not isinstance(other, Tensor):
+        dtype = (input.new_empty((0,) * min(input.ndim, 1)) + other).dtype
+        input, other = input.to(dtype), input.new_full((), other, dtype=dtype)
+    elif other.dtype is not input.dtype or other.ndim == 0:
+        dtype = (input.new_empty((0,) * min(input.ndim, 1)) + other.new_empty((0,) * min(other.ndim, 1))).dtype
+        input, other = input.to(dtype), other.to(input.device if other.ndim == 0 else other.device, dtype)
+    result: Tensor = _functions_for(input, other).add(input, other)
+    return result
+
+
+def transpose(input: Tensor) -> Tensor:
+    """Swaps the last two axes, into a dense result."""
+    result: Tensor = _functions_for(input).transpose(input)
+    return result
+
+
+def trilinear(feats: Tensor, points: Tensor) -> Tensor:
+    """Interpolates between the corners `feats` (N,8,F) of a cube, at `points` (N,3) in [-1,1]. It has second derivatives.
+
+    With (u,v,w) = (point + 1) / 2, corner 4i + 2j + k has the weight (i ? u : 1-u)(j ? v : 1-v)(k ? w : 1-w). `points` has
+    the type of `feats`; either may be float32 where the other has 16 bits.
+    """
+    if feats.dtype is torch.float32 and points.dtype in (torch.float16, torch.bfloat16):
+        points = points.float()
+    result: Tensor = _functions_for(feats, points).trilinear(feats, points)
+    return result
+
+
+def softmax(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    """As `torch.softmax`."""
+    return _along("softmax", _widened(input) if dtype is None else input.to(dtype), dim)
+
+
+def cumsum(input: Tensor, dim: int, *, dtype: torch.dtype | None = None, out: None = None) -> Tensor:
+    """As `torch.cumsum`."""
+    if out is not None:
+        raise _refuse("cumsum", "out")
+    if dtype is None and not input.is_floating_point() and not input.is_complex():
+        dtype = torch.int64
+    return _along("cumsum", _widened(input) if dtype is None else input.to(dtype), dim, False)
+
+
+def _norm(x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> Tensor:
+    shape = tuple(shape)
+    for name, given in (("input", x.shape[-len(shape) :]), ("weight", None if weight is None else weight.shape), ("bias", None if bias is None else bias.shape)):
+        if given is not None and given != shape:
+            raise _native.Error(f"normalized_shape is {list(shape)}, but {name} has {list(given)}")
+    norm = _functions_for(x, weight, bias).norm
+    result: Tensor
+    if len(shape) == 1:
+        result = norm(x, weight, bias, eps, centres)
+    else:
+        weight, bias = (None if each is None else each.flatten() for each in (weight, bias))
+        result = norm(x.flatten(-len(shape)), weight, bias, eps, centres).view(x.shape)
+    return result
+
+
+def layer_norm(input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
+    """As `torch.nn.functional.layer_norm`."""
+    return _norm(_widened(input), normalized_shape, weight, bias, eps, True)
+
+
+def rms_norm(input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
+    """As `torch.nn.functional.rms_norm`."""
+    if eps is None:
+        eps = torch.finfo(torch.float64 if input.dtype is torch.float64 else torch.float32).eps
+    return _norm(input, normalized_shape, weight, None, eps, False)
+
+
+def matmul(input: Tensor, other: Tensor, *, out: None = None) -> Tensor:
+    """As `torch.matmul`. float32 uses TF32 only if PyTorch's own setting for that asks for it."""
+    if out is not None:
+        raise _refuse("matmul", "out")
+    device = input.device.type
+    if device != "meta" and torch.is_autocast_enabled(device) and input.is_floating_point() and input.dtype is not torch.float64:
+        input, other = input.to(torch.get_autocast_dtype(device)), other.to(torch.get_autocast_dtype(device))
+    a, b = input.unsqueeze(0) if input.ndim == 1 else input, other.unsqueeze(1) if other.ndim == 1 else other
+    result: Tensor = _functions_for(a, b).matmul(a, b, a.is_cuda and a.dtype is torch.float32 and _allows_tf32())
+    result = result.squeeze(-2) if input.ndim == 1 else result
+    return result.squeeze(-1) if other.ndim == 1 else result
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _allows_tf32() -> bool:
+    return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+
+
+def grid_sample(input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None) -> Tensor:
+    """As `torch.nn.functional.grid_sample`. It is fastest on a channels-last `input`. `grid` may be float32 for any `input`."""
+    if mode != "bilinear":
+        raise _refuse("grid_sample", f"mode={mode!r}")
+    if grid.ndim != input.ndim or input.ndim not in (4, 5):
+        raise _native.Error(f"input and grid must both have 4 or 5 axes, but have {input.ndim} and {grid.ndim}")
+    points = grid.flatten(1, -2)
+    result: Tensor = _functions_for(input, points).grid_sample(input, points, _exchange.padding_number(padding_mode), bool(align_corners))
+    return result.unflatten(2, grid.shape[1:-1])

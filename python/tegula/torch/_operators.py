@@ -1,0 +1,230 @@
+"""The operators under `torch.ops.tegula`: what autograd, torch.compile and the other transforms see.
+
+Their results are dense. A gradient that is not wanted is returned as an empty tensor.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.library import custom_op
+
+from .. import _native
+
+_Gradients = tuple[Tensor | None, ...]
+
+
+def _dense_like(x: Tensor, wanted: bool = True) -> Tensor:
+    return x.new_empty(x.shape if wanted else 0)
+
+
+def _if(wanted: bool, x: Tensor) -> Tensor | None:
+    return x if wanted else None
+
+
+def _rows(x: Tensor) -> Tensor:
+    return x.reshape(x.shape[:-1].numel(), x.shape[-1])
+
+
+def _save_inputs(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+    ctx.save_for_backward(*(each for each in inputs if each is None or isinstance(each, Tensor)))
+    ctx.constants = [each for each in inputs if each is not None and not isinstance(each, Tensor)]
+
+
+@custom_op("tegula::sum_along", mutates_args=())
+def sum_along(x: Tensor, dim: int) -> Tensor:
+    before, after = x.shape[:dim].numel(), x.shape[dim + 1 :].numel()
+    out = _sum_along_result(x, dim)
+    _native.sum_middle(x.reshape(before, x.shape[dim], after), out.view(before, after))
+    return out
+
+
+def _sum_along_result(x: Tensor, dim: int) -> Tensor:
+    return x.new_empty((*x.shape[:dim], 1, *x.shape[dim + 1 :]))
+
+
+def _save_shapes(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.shapes = [each.shape for each in inputs if isinstance(each, Tensor)]
+
+
+sum_along.register_fake(_sum_along_result)
+sum_along.register_autograd(lambda ctx, g: (g.expand(ctx.shapes[0]), None), setup_context=_save_shapes)
+
+
+def _undo_broadcast(g: Tensor, shape: torch.Size) -> Tensor:
+    for dim in range(g.ndim):
+        own = dim - g.ndim + len(shape)
+        if g.shape[dim] != 1 and (own < 0 or shape[own] == 1):
+            g = sum_along(g, dim)
+    return g.reshape(shape)
+
+
+@custom_op("tegula::add", mutates_args=())
+def add(a: Tensor, b: Tensor) -> Tensor:
+    return _native.add(a, b)
+
+
+def _add_gradients(ctx: Any, g: Tensor) -> _Gradients:
+    return tuple(_undo_broadcast(g, shape) if wanted else None for shape, wanted in zip(ctx.shapes, ctx.needs_input_grad, strict=True))
+
+
+add.register_fake(lambda a, b: a.new_empty(torch.broadcast_shapes(a.shape, b.shape)))
+add.register_autograd(_add_gradients, setup_context=_save_shapes)
+
+
+@custom_op("tegula::transpose", mutates_args=())
+def transpose(x: Tensor) -> Tensor:
+    return _native.transpose(x)
+
+
+transpose.register_fake(lambda x: _dense_like(x.mT))
+transpose.register_autograd(lambda ctx, g: transpose(g))
+
+
+@custom_op("tegula::cumsum", mutates_args=())
+def cumsum(x: Tensor, from_the_end: bool) -> Tensor:
+    return _native.cumsum(x, from_the_end)
+
+
+cumsum.register_fake(lambda x, from_the_end: _dense_like(x))
+cumsum.register_autograd(
+    lambda ctx, g: (cumsum(g, not ctx.from_the_end), None),
+    setup_context=lambda ctx, inputs, output: setattr(ctx, "from_the_end", inputs[1]),
+)
+
+
+@custom_op("tegula::matmul", mutates_args=())
+def matmul(a: Tensor, b: Tensor, tf32: bool) -> Tensor:
+    return _native.matmul(a, b, tf32)
+
+
+def _matmul_result(a: Tensor, b: Tensor, tf32: bool) -> Tensor:
+    dtype = a.dtype if a.element_size() > 1 else torch.bfloat16 if a.is_floating_point() else torch.int32
+    return a.new_empty((*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), dtype=dtype)
+
+
+def _matmul_gradients(ctx: Any, g: Tensor) -> _Gradients:
+    (a, b), (tf32,) = ctx.saved_tensors, ctx.constants
+    da = _undo_broadcast(matmul(g, b.mT, tf32), a.shape) if ctx.needs_input_grad[0] else None
+    if not ctx.needs_input_grad[1]:
+        return da, None, None
+    # For one matrix against a batch, the batch becomes part of the depth.
+    return da, matmul(_rows(a).mT, _rows(g), tf32) if b.ndim == 2 else _undo_broadcast(matmul(a.mT, g, tf32), b.shape), None
+
+
+matmul.register_fake(_matmul_result)
+matmul.register_autograd(_matmul_gradients, setup_context=_save_inputs)
+
+
+@custom_op("tegula::softmax", mutates_args=())
+def softmax(x: Tensor) -> Tensor:
+    return _native.softmax(x)
+
+
+@custom_op("tegula::softmax_backward", mutates_args=())
+def softmax_backward(y: Tensor, g: Tensor) -> Tensor:
+    dx = _dense_like(y)
+    _native.softmax_backward(_rows(y), _rows(g), _rows(dx))
+    return dx
+
+
+softmax.register_fake(lambda x: _dense_like(x))
+softmax_backward.register_fake(lambda y, g: _dense_like(y))
+softmax.register_autograd(
+    lambda ctx, g: softmax_backward(ctx.saved_tensors[0], g),
+    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(output),
+)
+
+
+@custom_op("tegula::norm", mutates_args=())
+def norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> Tensor:
+    return _native.norm(x, weight, bias, eps, centres)
+
+
+@custom_op("tegula::norm_backward", mutates_args=())
+def norm_backward(x: Tensor, g: Tensor, weight: Tensor | None, eps: float, centres: bool, wants_weight: bool) -> tuple[Tensor, Tensor]:
+    dx, dweight = _norm_backward_results(x, g, weight, eps, centres, wants_weight)
+    _native.norm_backward(_rows(x), _rows(g), weight, eps, centres, _rows(dx), _if(wants_weight, dweight))
+    return dx, dweight
+
+
+def _norm_backward_results(x: Tensor, g: Tensor, weight: Tensor | None, eps: float, centres: bool, wants_weight: bool) -> tuple[Tensor, Tensor]:
+    return _dense_like(x), _dense_like(x if weight is None else weight, wants_weight)
+
+
+def _norm_gradients(ctx: Any, g: Tensor) -> _Gradients:
+    x, weight, bias = ctx.saved_tensors
+    wants_weight = weight is not None and ctx.needs_input_grad[1]
+    dx, dweight = norm_backward(x, g, weight, *ctx.constants, wants_weight)
+    dbias = sum_along(_rows(g), 0)[0] if bias is not None and ctx.needs_input_grad[2] else None
+    return dx, _if(wants_weight, dweight), dbias, None, None
+
+
+norm.register_fake(lambda x, weight, bias, eps, centres: _dense_like(x))
+norm_backward.register_fake(_norm_backward_results)
+norm.register_autograd(_norm_gradients, setup_context=_save_inputs)
+
+
+@custom_op("tegula::trilinear", mutates_args=())
+def trilinear(feats: Tensor, points: Tensor) -> Tensor:
+    return _native.trilinear(feats, points)
+
+
+@custom_op("tegula::trilinear_backward", mutates_args=())
+def trilinear_backward(feats: Tensor, points: Tensor, g: Tensor, wants_feats: bool, wants_points: bool) -> tuple[Tensor, Tensor]:
+    dfeats, dpoints = _dense_like(feats, wants_feats), _dense_like(points, wants_points)
+    _native.trilinear_backward(feats, points, g, _if(wants_feats, dfeats), _if(wants_points, dpoints))
+    return dfeats, dpoints
+
+
+@custom_op("tegula::trilinear_second", mutates_args=())
+def trilinear_second(feats: Tensor, points: Tensor, g: Tensor, of_dfeats: Tensor, of_dpoints: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    results = _dense_like(feats), _dense_like(points), _dense_like(g)
+    _native.trilinear_second(feats, points, g, of_dfeats, of_dpoints, *results)
+    return results
+
+
+def _trilinear_gradients(ctx: Any, g: Tensor) -> _Gradients:
+    feats, points = ctx.saved_tensors
+    return tuple(map(_if, ctx.needs_input_grad, trilinear_backward(feats, points, g, *ctx.needs_input_grad)))
+
+
+def _trilinear_second_gradients(ctx: Any, *above: Tensor) -> _Gradients:
+    feats, points, g = ctx.saved_tensors
+    given = [each if was_made else model.new_zeros(()).expand(model.shape) for each, was_made, model in zip(above, ctx.constants, (feats, points), strict=True)]
+    return *trilinear_second(feats, points, g, *given), None, None
+
+
+trilinear.register_fake(lambda feats, points: feats.new_empty(feats.shape[0], feats.shape[2]))
+trilinear_backward.register_fake(lambda feats, points, g, wants_feats, wants_points: (_dense_like(feats, wants_feats), _dense_like(points, wants_points)))
+trilinear_second.register_fake(lambda feats, points, g, of_dfeats, of_dpoints: tuple(map(_dense_like, (feats, points, g))))
+trilinear.register_autograd(_trilinear_gradients, setup_context=_save_inputs)
+trilinear_backward.register_autograd(_trilinear_second_gradients, setup_context=_save_inputs)
+
+
+@custom_op("tegula::grid_sample", mutates_args=())
+def grid_sample(x: Tensor, points: Tensor, padding: int, align_corners: bool) -> Tensor:
+    return _native.grid_sample(x, points, padding, align_corners)
+
+
+@custom_op("tegula::grid_sample_backward", mutates_args=())
+def grid_sample_backward(x: Tensor, points: Tensor, g: Tensor, padding: int, align_corners: bool, wants_x: bool, wants_points: bool) -> tuple[Tensor, Tensor]:
+    dx, dpoints = _grid_sample_backward_results(x, points, g, padding, align_corners, wants_x, wants_points)
+    repeatable = torch.are_deterministic_algorithms_enabled()
+    _native.grid_sample_backward(x, points, g, padding, align_corners, repeatable, _if(wants_x, dx), _if(wants_points, dpoints))
+    return dx, dpoints
+
+
+def _grid_sample_backward_results(x: Tensor, points: Tensor, g: Tensor, padding: int, align_corners: bool, wants_x: bool, wants_points: bool) -> tuple[Tensor, Tensor]:
+    """The volume's gradient lies in memory as the volume does."""
+    return torch.empty_like(x) if wants_x else x.new_empty(0), _dense_like(points, wants_points)
+
+
+def _grid_sample_gradients(ctx: Any, g: Tensor) -> _Gradients:
+    (x, points), wanted = ctx.saved_tensors, ctx.needs_input_grad[:2]
+    return *map(_if, wanted, grid_sample_backward(x, points, g, *ctx.constants, *wanted)), None, None
+
+
+grid_sample.register_fake(lambda x, points, padding, align_corners: x.new_empty(*x.shape[:2], points.shape[1]))
+grid_sample_backward.register_fake(_grid_sample_backward_results)
+grid_sample.register_autograd(_grid_sample_gradients, setup_context=_save_inputs)

@@ -1,0 +1,50 @@
+// The C++ for one element of a tile. A tile that is used once, or is cheap, is worked out where it is used, so that a
+// chain of operations becomes one loop. The others are arrays.
+#pragma once
+
+#include <map>
+
+#include "ir/ir.h"
+
+namespace tegula::cpu {
+
+/// An expression for each axis.
+using Coordinates = std::vector<std::string>;
+
+class Elements {
+ public:
+  explicit Elements(const ir::Function& function);
+
+  /// Whether it is a variable or an array, which its operation fills.
+  bool is_held(ir::Value value) const { return is_held_[value.id]; }
+  static std::string name(ir::Value value);
+  /// The element, in a held tile.
+  std::string place(ir::Value value, const Coordinates& at) const;
+  /// These may write lines that work out its parts.
+  std::string get(ir::Value value, const Coordinates& at);
+  std::string compute(const ir::Op& op, const Coordinates& at);
+
+  Coordinates source_of(const ir::Op& movement, const Coordinates& at) const;
+
+void line(const std::string& text);
+  /// Writes `head {`, the body, and `}`.
+  void block(const std::string& head, const std::function<void()>& body);
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string elementwise(const ir::Op& op, const std::vector<std::string>& operands) const;
+  
+
+  const ir::Function& function_;
+  std::vector<bool> is_held_;
+  /// What has been worked out in the blocks that are open.
+  std::map<std::pair<ir::Value, Coordinates>, std::string> known_;
+  std::string text_;
+  size_t depth_ = 1;
+  int temporaries_ = 0;
+};
+
+std::string literal(ir::Number value, DType dtype);
+std::string converted(const std::string& value, DType from, DType to);
+
+}  // namespace tegula::cpu

@@ -1,0 +1,216 @@
+#include "cpu/emitter.h"
+
+#include <algorithm>
+
+#include "cpu/prelude.h"
+#include "cpu/rows.h"
+#include "ir/dot.h"
+#include "ir/parameters.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula::cpu {
+namespace {
+
+using namespace ir;
+
+/// A reduction keeps this many partial results, which is what lets it vectorise.
+constexpr int64_t partial_results = 32;
+
+class Emitter {
+ public:
+  explicit Emitter(const Function& function) : function_(function), out_(function), rows_(function, out_) {}
+
+  Emitted run() {
+    int number = 0;
+    for (const Op* op : parameters_of(function_)) declare_parameter(*op, cat("parameters[", number++, ']'));
+    out_.block("for (i64 block = first; block < last; ++block)", [&] { emit_ops(function_.body); });
+    return {cat(prelude, "\nstruct Tiles {\n", arrays_, "};\n\nextern \"C\" int ", entry_name,
+                "(const i64* parameters, i64 first, i64 last, Tiles& __restrict tiles) {\n", out_.text(), "  return 0;\n}\n"), tile_bytes_};
+  }
+
+ private:
+  static std::string name(Value value) { return Elements::name(value); }
+  DType dtype(Value value) const { return function_.dtype(value); }
+
+  void declare_parameter(const Op& op, const std::string& word) {
+    DType type = dtype(op.result());
+    std::string value = is_float(type) ? converted(cat("bitcast<f64>(", word, ')'), f64, type) : word;
+    if (op.code == Code::memory) value = cat('(', type == boolean ? u8 : type, "*)", word);
+    out_.line(cat(op.code == Code::memory ? "auto" : cat(type), ' ', name(op.result()), " = ", value, ';'));
+  }
+
+  void declare(Value value) {
+    int64_t count = product(function_.shape(value));
+    if (function_.shape(value).empty()) return out_.line(cat(dtype(value), ' ', name(value), "{};"));
+    arrays_ += cat("  alignas(64) ", dtype(value), ' ', name(value), '[', count, "];\n");
+    tile_bytes_ += round_up(count * size_of(dtype(value)), 64);
+  }
+
+  void assign(Value target, const Coordinates& at, const std::string& value) { out_.line(cat(out_.place(target, at), " = ", value, ';')); }
+
+  void assign(const Values& targets, const Values& sources) {
+    for (size_t i = 0; i < targets.size(); ++i)
+      rows_.each_element(function_.shape(targets[i]), [&](const Coordinates& at) { assign(targets[i], at, out_.get(sources[i], at)); });
+  }
+
+  void emit_ops(const Region& region) {
+    for (const Op* op : region.ops) {
+      if (is_parameter(op->code) || op->code == Code::box || (!op->results.empty() && !out_.is_held(op->result()))) continue;
+      for (Value result : op->results) declare(result);
+      emit_op(*op);
+    }
+  }
+
+  void emit_op(const Op& op) {
+    if (is_access(op.code)) return emit_access(op);
+    switch (op.code) {
+      case Code::constant: return assign(op.result(), {}, literal({op.attributes[0]}, dtype(op.result())));
+      case Code::grid: return emit_grid(op);
+      case Code::loop: return emit_loop(op);
+      case Code::branch:
+        for (int arm = 0; arm < 2; ++arm) {
+          out_.block(arm == 0 ? cat("if (", name(op.operands[0]), ')') : "else", [&] {
+            emit_ops(op.regions[arm]);
+            assign(op.results, op.regions[arm].yields);
+          });
+        }
+        return;
+      case Code::last_trip: return;
+      case Code::expect: return out_.line(cat("if (!", name(op.operands[0]), ") return ", ++expectations_, ';'));
+      case Code::reduce: return emit_reduce(op);
+      case Code::scan: return emit_scan(op);
+      case Code::dot: return emit_dot(op);
+      default: break;
+    }
+    const Shape& shape = function_.shape(op.result());
+    Visit fill = [&](const Coordinates& at) { assign(op.result(), at, out_.compute(op, at)); };
+    shape.empty() ? fill({}) : rows_.each_element(shape, fill);
+  }
+
+  void emit_grid(const Op& op) {
+    out_.line("i64 rest = block;");
+    for (size_t i = grid_order; i < op.attributes.size(); ++i) {
+      std::string index = name(op.results[op.attributes[i]]), extent = name(op.operands[op.attributes[i]]);
+      out_.line(i + 1 < op.attributes.size() ? cat(index, " = rest % ", extent, ", rest /= ", extent, ';') : cat(index, " = rest;"));
+    }
+  }
+
+  void emit_loop(const Op& op) {
+    const Region& body = op.regions[0];
+    Values carried(body.arguments.begin() + 1, body.arguments.end());
+    assign(op.results, {op.operands.begin() + 2, op.operands.end()});
+    std::string index = name(body.arguments[0]);
+    out_.block(cat("for (i64 ", index, " = ", name(op.operands[0]), "; ", index, " < ", name(op.operands[1]), "; ", index, " += ", op.attributes[0], ')'), [&] {
+      for (Value argument : carried) declare(argument);
+      assign(carried, op.results);
+      emit_ops(body);
+      assign(op.results, body.yields);
+      if (Value stop = stop_condition(op)) out_.line(cat("if (", name(stop), ") break;"));
+    });
+  }
+
+  std::string combined(Code combiner, DType type, const std::string& a, const std::string& b) const {
+    DType working = is_narrow_float(type) ? f32 : type;
+    return converted(cat(combiner, '<', working, ">(", converted(a, type, working), ", ", converted(b, type, working), ')'), working, type);
+  }
+
+  std::string atomic(const Op& op, const std::string& place, const Coordinates& at) {
+    Access access(op);
+    DType type = dtype(access.data);
+    std::string next = out_.get(access.data, at);
+    if (access.atomic == Atomic::compare_exchange) next = cat("same_bits<", type, ">(old, ", out_.get(op.operands[4], at), ") ? ", next, " : old");
+    if (access.atomic < Atomic::exchange) next = combined(access.atomic == Atomic::add ? Code::add : access.atomic == Atomic::min ? Code::min : Code::max, type, "old", next);
+    return cat("update(&", place, ", [&](", type, " old) -> ", type, " { return ", next, "; })");
+  }
+
+  void emit_access(const Op& op) {
+    Access access(op);
+    const Shape& shape = function_.shape(access.data);
+    int axis = Rows::inner_axis(shape);
+    int64_t extent = axis < 0 ? 1 : shape[axis];
+    rows_.each_row(shape, axis, [&](const Coordinates& row) {
+      auto is_present = rows_.bound(access.mask, row, axis, extent);
+      auto clear = [&](const Coordinates& at) { assign(op.result(), at, "0"); };
+      auto move = [&](const Coordinates& at) {
+        std::string test = is_present(at), place = cat(name(access.memory), '[', out_.get(access.offsets, at), ']');
+        std::string text = access.atomic ? atomic(op, place, at) : access.writes ? cat(place, " = ", out_.get(access.data, at)) : place;
+        op.results.empty() ? out_.line(cat("if (", test, ") ", text, ';')) : assign(op.result(), at, cat(test, " ? ", text, " : 0"));
+      };
+      bool independent = !access.atomic && (!access.writes || function_[access.offsets].distinct);
+      // A whole row has a length that the compiler knows.
+      out_.block(cat("if (low == 0 && high == ", extent, ')'), [&] { rows_.along(row, axis, "0", cat(extent), independent, move); });
+      out_.block("else", [&] {
+        if (!op.results.empty()) rows_.along(row, axis, "0", cat(extent), false, clear);
+        rows_.along(row, axis, "low", "high", independent, move);
+      });
+    });
+  }
+
+  void emit_reduce(const Op& op) {
+    auto combiner = static_cast<Code>(op.attributes[1]);
+    DType type = dtype(op.result()), working = is_narrow_float(type) ? f32 : type;
+    const Shape& shape = function_.shape(op.operands[0]);
+    int axis = op.axis();
+    int64_t lanes = axis == Rows::inner_axis(shape) && shape[axis] >= 2 * partial_results ? partial_results : 1;
+    std::string identity = literal(identity_of(combiner, working), working);
+    rows_.each_row(shape, axis, [&](const Coordinates& row) {
+      auto is_present = rows_.bound(op.operands[1], row, axis, shape[axis]);
+      auto add_to = [&](const std::string& partial, const std::string& position) {
+        Coordinates at = row;
+        at[axis] = position;
+        std::string test = is_present(at), value = converted(out_.get(op.operands[0], at), type, working);
+        out_.line(cat(partial, " = ", combined(combiner, working, partial, cat(test, " ? ", value, " : ", identity)), ';'));
+      };
+      std::string each_lane = cat("for (int lane = 0; lane < ", lanes, "; ++lane)");
+      out_.line(cat(working, " partials[", lanes, "], total = ", identity, ';'));
+      out_.line(cat(each_lane, " partials[lane] = total;"));
+      out_.block(cat("for (; low + ", lanes, " <= high; low += ", lanes, ')'), [&] { out_.block(each_lane, [&] { add_to("partials[lane]", "(low + lane)"); }); });
+      if (lanes > 1) out_.block("for (; low < high; ++low)", [&] { add_to("total", "low"); });
+      out_.line(cat(each_lane, " total = ", combined(combiner, working, "total", "partials[lane]"), ';'));
+      assign(op.result(), row, converted("total", working, type));
+    });
+  }
+
+  void emit_scan(const Op& op) {
+    auto combiner = static_cast<Code>(op.attributes[1]);
+    const Shape& shape = function_.shape(op.result());
+    // One long chain of sums would lose digits that a GPU's tree keeps.
+    DType type = dtype(op.result()), working = is_float(type) ? f64 : type;
+    rows_.each_row(shape, op.axis(), [&](const Coordinates& row) {
+      out_.line(cat(working, " total = ", literal(identity_of(combiner, working), working), ';'));
+      rows_.along(row, op.axis(), "0", cat(shape[op.axis()]), false, [&](const Coordinates& at) {
+        assign(op.result(), at, cat("total = ", combined(combiner, working, "total", out_.get(op.operands[0], at))));
+      });
+    });
+  }
+
+  void emit_dot(const Op& op) {
+    DType type = dtype(op.result());
+    const Shape& shape = function_.shape(op.result());
+    auto factor = [&](int side, const Coordinates& at) {
+      std::string value = converted(out_.get(op.operands[side], at), dtype(op.operands[side]), type);
+      return op.attributes[dot_tf32] != 0 && type == f32 ? cat("bitcast<f32>(bitcast<u32>(", value, ") & 0xffffe000)") : value;
+    };
+    assign(op.results, Values{op.operands[2]});
+    rows_.each_row({shape[0], function_.shape(op.operands[0])[1]}, -1, [&](const Coordinates& left) {
+      out_.line(cat(type, " factor = ", factor(0, left), ';'));
+      rows_.along(left, 1, "0", cat(shape[1]), false, [&](const Coordinates& at) {
+        out_.line(cat(out_.place(op.result(), at), " += factor * ", factor(1, {left[1], at[1]}), ';'));
+      });
+    });
+  }
+
+  const Function& function_;
+  Elements out_;
+  Rows rows_;
+  std::string arrays_;
+  int64_t tile_bytes_ = 0;
+  int expectations_ = 0;
+};
+
+}  // namespace
+
+Emitted emit(const Function& masked) { return Emitter(masked).run(); }
+
+}  // namespace tegula::cpu

@@ -1,0 +1,71 @@
+#include "cpu/prelude.h"
+
+namespace tegula::cpu {
+
+const std::string_view prelude = R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
+typedef float f32; typedef double f64;
+typedef u8 e4m3, e5m2; typedef u16 f16, bf16;
+#define INLINE inline __attribute__((always_inline))
+
+template <class To, class From> INLINE To bitcast(From x) { return __builtin_bit_cast(To, x); }
+
+template <class T> INLINE T min(T a, T b) { return (a < b) | (a != a) ? a : b; }
+template <class T> INLINE T max(T a, T b) { return (a > b) | (a != a) ? a : b; }
+template <class T> INLINE T add(T a, T b) { return a + b; }
+template <class T> INLINE T abs(T a) { return a < 0 ? -a : a; }
+template <class T> INLINE T divide(T a, T b) { return b == 0 ? 0 : T(-1) < 0 && b == T(-1) ? T(-a) : T(a / b); }
+template <class T> INLINE T remainder(T a, T b) { return b == 0 || (T(-1) < 0 && b == T(-1)) ? 0 : a % b; }
+template <class T> INLINE T shift_left(T a, T b) { return u64(b) < 8 * sizeof(T) ? T(u64(a) << b) : 0; }
+template <class T> INLINE T shift_right(T a, T b) { return u64(b) < 8 * sizeof(T) ? a >> b : a < 0 ? T(-1) : 0; }
+
+template <class To, class From> INLINE To saturate(From x) {
+  constexpr To high = To(~0ull >> (64 - 8 * sizeof(To) + (To(-1) < 0))), low = To(~high);
+  return x != x ? 0 : x >= From(high) ? high : x <= From(low) ? low : To(x);
+}
+
+INLINE f32 from_bf16(bf16 x) { return bitcast<f32>(u32(x) << 16); }
+INLINE bf16 to_bf16(f32 x) {
+  u32 bits = bitcast<u32>(x);
+  return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// A float with F bits of fraction and the exponent's bias B. Its bits go into an f32's place, and a product corrects the bias.
+template <int F, int B> INLINE f32 widen(u32 sign, u32 rest, bool is_special) {
+  u32 bits = bitcast<u32>(bitcast<f32>(rest << (23 - F)) * bitcast<f32>(u32(254 - B) << 23));
+  return bitcast<f32>(sign << 31 | bits | (is_special ? 0x7f800000 : 0));
+}
+// Adding a power of two makes the hardware round at the right place.
+template <int F, int B, int Bits> INLINE u32 narrow(f32 x, f32 limit) {
+  f32 size = __builtin_fabsf(x) < limit ? __builtin_fabsf(x) : limit;
+  i32 exponent = max(i32(bitcast<u32>(size) >> 23), 128 - B);
+  u32 place = u32(exponent + 23 - F) << 23, units = bitcast<u32>(size + bitcast<f32>(place)) - place;
+  return x != x ? (1 << (Bits - 1)) - 1 : bitcast<u32>(x) >> 31 << (Bits - 1) | (((exponent - 128 + B) << F) + units);
+}
+INLINE f32 from_f16(f16 x) { return widen<10, 15>(x >> 15, x & 0x7fff, (x & 0x7c00) == 0x7c00); }
+INLINE f32 from_e5m2(e5m2 x) { return from_f16(x << 8); }
+INLINE f32 from_e4m3(e4m3 x) { return widen<3, 7>(x >> 7, x & 0x7f, (x & 0x7f) == 0x7f); }
+INLINE f16 to_f16(f32 x) { return narrow<10, 15, 16>(x, 65536); }
+INLINE e5m2 to_e5m2(f32 x) { return narrow<2, 15, 8>(x, 57344); }
+INLINE e4m3 to_e4m3(f32 x) { return narrow<3, 7, 8>(x, 448); }
+
+// e^x = 2^n e^r, with |r| <= ln(2) / 2. The power goes on in two halves, so that subnormals and infinity come out right.
+INLINE f32 exponential(f32 x) {
+  f32 inside = x < -110 ? -110 : x > 90 ? 90 : x, rounded = inside * 1.44269504f + 12582912, n = rounded - 12582912;
+  f32 r = inside - n * 0.693359375f + n * 2.12194440e-4f;
+  f32 tail = 1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f + r * (1 / 5040.f)))));
+  i32 power = bitcast<i32>(rounded) - 0x4b400000, half = power >> 1;
+  return (1 + (r + r * r * tail)) * bitcast<f32>(u32(half + 127) << 23) * bitcast<f32>(u32(power - half + 127) << 23);
+}
+
+// Replaces `*place` by `next` of it, and returns what it was.
+template <class T, class Next> INLINE T update(T* place, Next next) {
+  T old, wanted;
+  __atomic_load(place, &old, __ATOMIC_RELAXED);
+  do wanted = next(old); while (!__atomic_compare_exchange(place, &old, &wanted, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  return old;
+}
+template <class T> INLINE bool same_bits(T a, T b) { return __builtin_memcmp(&a, &b, sizeof(T)) == 0; }
+)";
+
+}  // namespace tegula::cpu

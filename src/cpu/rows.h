@@ -1,0 +1,39 @@
+// Loops over a tile, a row at a time. A mask's edges become the bounds of the innermost loop, which then has no test
+// in it, and vectorises.
+#pragma once
+
+#include "cpu/elements.h"
+
+namespace tegula::cpu {
+
+using Visit = std::function<void(const Coordinates&)>;
+
+class Rows {
+ public:
+  Rows(const ir::Function& function, Elements& elements) : function_(function), elements_(elements) {}
+
+  /// The last axis that is longer than 1, or -1.
+  static int inner_axis(const Shape& shape);
+  /// Loops over every axis but `axis`, whose coordinate is left at 0.
+  void each_row(const Shape& shape, int axis, const Visit& visit);
+  /// The steps must not depend on each other if `independent`.
+  void along(Coordinates at, int axis, const std::string& begin, const std::string& end, bool independent, const Visit& visit);
+  void each_element(const Shape& shape, const Visit& visit);
+
+  /// Declares `low` and `high`, outside which `mask` is false in the row at `at`. Returns what is left of it to test between them.
+  std::function<std::string(const Coordinates&)> bound(ir::Value mask, const Coordinates& at, int axis, int64_t extent);
+
+ private:
+  /// How much an integer tile grows at each step along `axis`, if that is a constant.
+  std::optional<int64_t> slope(ir::Value value, int axis);
+  /// Returns whether the bounds now say all that `mask` does.
+  bool tighten(ir::Value mask, const Coordinates& at, int axis);
+  /// -1 if nothing changes along it, and nothing if a reshape breaks it up.
+std::optional<int> source_axis(const ir::Op& movement, int axis) const;
+
+  const ir::Function& function_;
+  Elements& elements_;
+  std::map<std::pair<ir::Value, int>, std::optional<int64_t>> slopes_;
+};
+
+}  // namespace tegula::cpu

@@ -1,0 +1,26 @@
+// A kernel that is compiled for this machine's processor.
+#pragma once
+
+#include <memory>
+
+#include "ir/arguments.h"
+
+namespace tegula::runtime {
+
+class HostLauncher {
+ public:
+  /// Says once, on the standard error, if there is no compiler.
+  static bool can_compile(const ir::Function& masked);
+
+  explicit HostLauncher(const ir::Function& masked);
+  void run(const ir::Arguments& arguments) const;
+
+ private:
+  ir::Function function_;
+  std::vector<const ir::Op*> parameters_;
+  std::shared_ptr<void> entry_;
+  int64_t tile_bytes_ = 0;
+  bool has_loop_;
+};
+
+}  // namespace tegula::runtime

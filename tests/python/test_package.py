@@ -1,0 +1,94 @@
+"""Other libraries' arrays, kernels of one's own, and the Python examples."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tegula
+
+SCALED = """#include "tegula/tegula.h"
+#include "the factor.h"
+using namespace tegula;
+void scaled(Tensor x, Tensor y, Tile shift, int width) {
+  auto [i] = grid(y.tiles({width}));
+  store(y.tile({width}, {i}), load(x.tile({width}, {i})) * factor + shift);
+}
+TEGULA_EXPORT(scaled);
+"""
+
+
+def python(*arguments, **environment):
+    environment = os.environ | {"PYTHONPATH": str(Path(tegula.__file__).parents[1])} | environment
+    process = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, env=environment, check=False)
+    assert process.returncode == 0, process.stderr
+    return process
+
+
+@pytest.mark.parametrize("library", ["numpy", "cupy", "jax.numpy"])
+def test_arrays_come_back_as_they_went_in(library):
+    xp = pytest.importorskip(library)
+    x = xp.arange(12, dtype=xp.float32).reshape(3, 4)[:, ::-1]
+    result = tegula.matmul(x, tegula.transpose(x))
+    assert type(result) is type(x)
+    assert result.tolist() == (x @ x.T).tolist()
+
+
+def test_read_only_and_empty_arrays_are_read():
+    assert tegula.add(np.broadcast_to(1.0, (2, 2)), np.ones(2)).tolist() == [[2, 2], [2, 2]]
+    assert tegula.softmax(np.ones((0, 3))).shape == (0, 3)
+    with pytest.raises(TypeError, match="not list"):
+        tegula.softmax([1.0])
+
+
+def test_load_follows_included_files_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path / "cache"))
+    source, y = tmp_path / "scaled.cpp", np.zeros(5)
+    source.write_text(SCALED)
+    for factor in (1, 2):
+        (tmp_path / "the factor.h").write_text(f"constexpr int factor = {factor};")
+        kernels = tegula.load(source)
+        kernels.scaled(np.ones(5), y, 0.5, 4)
+        assert y.tolist() == [factor + 0.5] * 5
+    assert tegula.load(source) is kernels
+    assert "scaled.cpp:6" in kernels.scaled.explain(np.ones(5), y, 0.5, 4)
+    with pytest.raises(AttributeError, match="it exports scaled"):
+        kernels.missing()
+    with pytest.raises(tegula.Error, match=r"argument 2 .* is read-only"):
+        kernels.scaled(y, np.frombuffer(bytes(40)), 0.5, 4)
+    with pytest.raises(tegula.Error, match="must be an integer"):
+        kernels.scaled(np.ones(5), y, 0.5, 4.0)
+    for library in tmp_path.glob("cache/*/*.so"):
+        library.write_bytes(library.read_bytes()[:100])
+    assert python("-c", f"import tegula; print(tegula.load({str(source)!r}).scaled.name)").stdout == "scaled\n"
+
+
+def test_load_passes_on_the_compilers_message(tmp_path):
+    (tmp_path / "broken.cpp").write_text("void f() { nonsense; }")
+    with pytest.raises(tegula.Error, match=r"(?s)broken.cpp:1.*nonsense"):
+        tegula.load(tmp_path / "broken.cpp")
+
+
+def test_with_no_compiler_the_cpu_says_so_once():
+    program = "import tegula, numpy; x = numpy.ones(2); print(tegula.add(x, x), tegula.cumsum(x))"
+    process = python("-c", program, TEGULA_CXX="/nowhere/c++")
+    assert process.stdout == "[2. 2.] [1. 2.]\n"
+    assert process.stderr.count("found no C++ compiler") == 1
+
+
+def test_the_example_of_an_own_kernel(root, capsys):
+    runpy.run_path(str(root / "examples/python/own_kernel.py"))["main"]("aot_eager")
+    assert "swiglu.cpp" in capsys.readouterr().out
+
+
+def test_both_fits_of_the_image_are_equally_good(root, tmp_path):
+    output = python(root / "examples/python/fit_image.py", "--steps", 60, "--batch", 8192, "--output", tmp_path / "fit.png").stdout
+    theirs, ours = map(float, re.findall(r"PSNR ([\d.]+)", output))
+    assert ours > 20
+    assert ours == pytest.approx(theirs, abs=0.1)
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,208 @@
+"""tegula.torch, against PyTorch's own functions in float64."""
+
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import tegula
+import tegula.torch as T
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request):
+    torch.manual_seed(0)
+    return request.param
+
+
+def plain_trilinear(feats, points):
+    u, v, w = (torch.stack([1 - t, t], 1) for t in ((points + 1) / 2).unbind(1))
+    return torch.einsum("ni,nj,nk,nijkf->nf", u, v, w, feats.unflatten(1, (2, 2, 2)))
+
+
+# Tegula's function, PyTorch's, and the shapes of the arguments.
+CASES = {
+    "add": (T.add, torch.add, [(3, 1, 5), (4, 1)]),
+    "transpose": (T.transpose, lambda x: x.mT, [(2, 3, 5)]),
+    "trilinear": (T.trilinear, plain_trilinear, [(5, 8, 3), (5, 3)]),
+    "softmax": (partial(T.softmax, dim=1), partial(torch.softmax, dim=1), [(2, 5, 3)]),
+    "cumsum": (partial(T.cumsum, dim=-1), partial(torch.cumsum, dim=-1), [(3, 7)]),
+    "rms_norm": (lambda x, w: T.rms_norm(x, (7,), w, 1e-3), lambda x, w: F.rms_norm(x, (7,), w, 1e-3), [(3, 7), (7,)]),
+    "layer_norm": (lambda x, *p: T.layer_norm(x, (2, 3), *p), lambda x, *p: F.layer_norm(x, (2, 3), *p), [(4, 2, 3), (2, 3), (2, 3)]),
+    "matmul": (T.matmul, torch.matmul, [(2, 3, 4), (4, 5)]),
+    "grid_sample": (T.grid_sample, partial(F.grid_sample, align_corners=False), [(2, 3, 4, 5), (2, 3, 2, 2)]),
+}
+
+
+def arguments(shapes, device, dtype=torch.float64):
+    return [(2.4 * torch.rand(shape, device=device, dtype=dtype) - 1.2).requires_grad_() for shape in shapes]
+
+
+def assert_same_with_gradients(ours, theirs, inputs, tolerance=1e-9):
+    exact = [x.detach().double().requires_grad_() for x in inputs]
+    result, expected = ours(*inputs), theirs(*exact)
+    above = torch.randn_like(result)
+    found = [result, *torch.autograd.grad(result, inputs, above)]
+    for actual, wanted in zip(found, [expected, *torch.autograd.grad(expected, exact, above.double())], strict=True):
+        torch.testing.assert_close(actual.double(), wanted, rtol=0, atol=tolerance * wanted.abs().max().item() if wanted.numel() else 0)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_pytorch_and_passes_gradcheck(name, device):
+    ours, theirs, shapes = CASES[name]
+    inputs = arguments(shapes, device)
+    assert_same_with_gradients(ours, theirs, inputs)
+    assert torch.autograd.gradcheck(ours, inputs, fast_mode=True, nondet_tol=1e-12)
+    with torch.no_grad():
+        torch.testing.assert_close(ours(*inputs), theirs(*inputs))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_compiles_whole(name, device):
+    ours, theirs, shapes = CASES[name]
+    torch.compiler.reset()
+    # On the CPU, Inductor takes long to compile nothing but calls.
+    compiled = torch.compile(lambda *x: ours(*x), fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor")
+    assert_same_with_gradients(compiled, theirs, arguments(shapes, device))
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "options"),
+    [
+        ("add", CASES["add"][2], []),
+        ("transpose", [(2, 3, 5)], []),
+        ("trilinear", CASES["trilinear"][2], []),
+        ("softmax", [(3, 7)], []),
+        ("cumsum", [(3, 7)], [False]),
+        ("norm", [(4, 6), (6,), (6,)], [1e-5, True]),
+        ("matmul", CASES["matmul"][2], [False]),
+        ("grid_sample", [(2, 3, 4, 5), (2, 6, 2)], [0, False]),
+    ],
+)
+def test_passes_opcheck(name, shapes, options, device):
+    results = torch.library.opcheck(getattr(torch.ops.tegula, name).default, (*arguments(shapes, device), *options))
+    assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", ["softmax", "layer_norm", "matmul", "trilinear"])
+def test_follows_autocast(name, device):
+    ours, theirs, shapes = CASES[name]
+    inputs = arguments(shapes, device, torch.float32)
+    inputs[0] = inputs[0].detach().bfloat16().requires_grad_()
+    with torch.autocast(device, torch.bfloat16):
+        assert ours(*inputs).dtype == theirs(*inputs).dtype
+        assert_same_with_gradients(ours, theirs, inputs, 0.03)
+
+
+@pytest.mark.parametrize("shape", [(600, 300), (3, 9001)])
+def test_gradients_of_many_rows_and_of_long_ones(shape, device):
+    x, weight, bias = arguments([shape, shape[1:], shape[1:]], device, torch.float32)
+    assert_same_with_gradients(partial(T.softmax, dim=1), partial(torch.softmax, dim=1), [x], 1e-5)
+    assert_same_with_gradients(lambda x, *p: T.layer_norm(x, shape[1:], *p), lambda x, *p: F.layer_norm(x, shape[1:], *p), [x, weight, bias], 1e-5)
+
+
+@pytest.mark.parametrize("features", [3, 300])
+def test_trilinear_has_second_derivatives(features, device):
+    feats, points = arguments([(3, 8, features), (3, 3)], device)
+    assert_same_with_gradients(T.trilinear, plain_trilinear, [feats, points])
+    assert torch.autograd.gradgradcheck(T.trilinear, [feats, points], fast_mode=True)
+    assert torch.autograd.gradgradcheck(partial(T.trilinear, feats.detach()), [points], fast_mode=True)
+
+
+@pytest.mark.parametrize("count", [2, 0])
+def test_trilinear_takes_a_repeated_or_empty_gradient(count, device):
+    feats = torch.rand(count, 8, 4, device=device, requires_grad=True)
+    points = torch.zeros(count, 3, device=device, requires_grad=True)
+    T.trilinear(feats, points).sum().backward()
+    assert torch.equal(feats.grad, torch.full_like(feats, 0.125))
+    assert points.grad.shape == (count, 3)
+
+
+@pytest.mark.parametrize(
+    ("axes", "padding_mode", "align_corners", "channels_last"),
+    [(2, "border", False, True), (2, "reflection", True, False), (2, "zeros", True, True), (3, "border", True, False), (3, "reflection", False, True), (3, "zeros", False, False)],
+)
+def test_grid_sample_in_each_mode(axes, padding_mode, align_corners, channels_last, device):
+    x, grid = arguments([(2, 5, 4, 1, 6)[: 2 + axes], (2, *(7, 3, 4)[:axes], axes)], device)
+    x = x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x
+    options = {"padding_mode": padding_mode, "align_corners": align_corners}
+    assert_same_with_gradients(partial(T.grid_sample, **options), partial(F.grid_sample, **options), [x, 3 * grid])
+
+
+def test_grid_sample_stays_inside_for_any_coordinate(device):
+    x = torch.ones(1, 1, 2, 2, 2, device=device, requires_grad=True)
+    grid = torch.zeros(1, 1, 1, 5, 3, device=device)
+    grid[..., 0] = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e20, 0])
+    result = T.grid_sample(x, grid, align_corners=True)
+    assert result.flatten().tolist() == [0, 0, 0, 0, 1]
+    result.sum().backward()
+    assert torch.equal(x.grad, torch.full_like(x, 0.125))
+
+
+def test_grid_sample_keeps_float32_coordinates(device):
+    x = (torch.arange(2001, device=device) % 2).bfloat16().view(1, 1, 1, -1)
+    grid = torch.tensor([[[[0.50025, 0]]]], device=device)
+    assert T.grid_sample(x, grid, align_corners=True).item() == pytest.approx(0.25, abs=0.002)
+
+
+def test_grid_sample_backward_can_repeat_bit_for_bit(device):
+    x, grid = arguments([(1, 4, 3, 3), (1, 200, 100, 2)], device, torch.float32)
+    above = torch.randn(1, 4, 200, 100, device=device)
+    expected = torch.autograd.grad(F.grid_sample(x.double(), grid.double(), align_corners=False), x, above.double())[0]
+    torch.use_deterministic_algorithms(True)
+    try:
+        forwards, backwards = (torch.autograd.grad(T.grid_sample(x, order(grid)), x, order(above.movedim(1, -1)).movedim(-1, 1))[0] for order in (torch.clone, lambda t: t.flip(1)))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert torch.equal(forwards, backwards)
+    torch.testing.assert_close(forwards, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_takes_the_forms_that_pytorch_does(device):
+    whole, real = torch.arange(6, device=device).view(2, 3), torch.rand(3, device=device)
+    for ours, theirs, inputs in [
+        (T.add, torch.add, (whole, 2.5)),
+        (T.add, torch.add, (whole, real)),
+        (T.add, torch.add, (real, torch.tensor(2.0, dtype=torch.float64))),
+        (T.cumsum, torch.cumsum, (whole > 2, 0)),
+        (T.softmax, torch.softmax, (real[0], 0)),
+        (T.matmul, torch.matmul, (real, real)),
+        (T.rms_norm, F.rms_norm, (real.bfloat16() * 1e-3, (3,))),
+    ]:
+        torch.testing.assert_close(ours(*inputs), theirs(*inputs))
+
+
+def test_refuses_by_name():
+    x = torch.rand(1, 2, 2, 2)
+    for message, call in {
+        "alpha": lambda: T.add(x, x, alpha=2),
+        "out": lambda: T.matmul(x, x, out=x),
+        "mode='nearest'": lambda: T.grid_sample(x, x, mode="nearest"),
+        "not 'wrap'": lambda: T.grid_sample(x, x, padding_mode="wrap"),
+        "normalized_shape": lambda: T.layer_norm(x, (3,)),
+        "complex": lambda: T.transpose(x.to(torch.complex64)),
+        "shape .N,8,F.": lambda: T.trilinear(x, x),
+    }.items():
+        with pytest.raises((NotImplementedError, ValueError, tegula.Error), match=message):
+            call()
+
+
+@needs_gpu
+def test_runs_on_the_current_stream_and_in_a_graph():
+    x, w = torch.ones(8, 4096, device="cuda").half(), torch.ones(4096, 8, device="cuda").half()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = T.matmul(T.add(x, x), w)
+    x.fill_(0.25)
+    graph.replay()
+    assert torch.equal(y, torch.full_like(y, 2048))
+
+
+@needs_gpu
+def test_grid_sample_reaches_past_32_bits():
+    x = torch.zeros(1, 1, 2049, 1024, 1024, dtype=torch.float16, device="cuda")
+    x[0, 0, -1, -1, -1] = 7
+    assert T.grid_sample(x, torch.ones(1, 1, 1, 1, 3, device="cuda"), align_corners=True).item() == 7
