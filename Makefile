@@ -1,9 +1,9 @@
 # A thin front to the CMake preset. scripts/setup.sh says what is missing, and installs it.
 JOBS ?= $(shell nproc)
 PYTHON := build/venv/bin/python
-CPP_FILES = $(shell find bench examples include ops reference src tests tool -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find bench examples include ops python reference src tests tool -name '*.cpp' -o -name '*.h')
 
-.PHONY: all demo test lint format clean
+.PHONY: with-python all demo test lint format clean
 
 all: build/build.ninja
 	cmake --build --preset default -j $(JOBS) --target tegula_tool
@@ -12,18 +12,23 @@ demo: all
 	cmake --build --preset default -j $(JOBS) --target example_demo
 	build/bin/example_demo
 
-test: build/build.ninja
+with-python: build/build.ninja
 	scripts/setup.sh test
+	cmake --preset default -DTEGULA_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)
+
+test: with-python
 	cmake --build --preset default -j $(JOBS)
 	ctest --preset default -j $(JOBS)
-	TEGULA_CACHE_DIR=$(CURDIR)/build/kernel-cache $(PYTHON) -m pytest
+	TEGULA_CACHE_DIR=$(CURDIR)/build/kernel-cache $(PYTHON) -m pytest -n $(JOBS)
 
-lint: build/build.ninja
+lint: with-python
 	scripts/setup.sh lint
 	@clang-format --dry-run --Werror $(CPP_FILES)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
-	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy -p build --quiet
+	$(PYTHON) -m mypy
+	@sed -n 's/^ *"file": "\(.*\)",\?$$/\1/p' build/compile_commands.json | grep -v /nanobind/ | xargs -d '\n' -n 1 -P $(JOBS) clang-tidy -p build --quiet
+	clang-tidy --quiet examples/python/*.cpp -- -std=c++20 -Iinclude
 
 format:
 	scripts/setup.sh lint

@@ -15,7 +15,7 @@ void add_kernel(Tensor a, Tensor b, Tensor out, const Shape& tile) {
   store(Out(at), load(A(at)) + load(B(at)));
 }
 
-Shape result_shape(const Array& a, const Array& b) {
+Shape sum_shape(const Array& a, const Array& b) {
   auto both = [&] { return to_string(a) + " and " + to_string(b); };
   if (a.dtype() != b.dtype()) refuse("add", both() + " differ in element type");
   std::optional<Shape> shape = broadcast_shapes(a.shape(), b.shape());
@@ -42,13 +42,13 @@ Shape choose_tile(const std::vector<Array>& arrays) {
 
 void add(const Array& a, const Array& b, const Array& out, const Stream& stream) {
   static const Kernel kernel(add_kernel, "add");
-  check_output("add", out, a.dtype(), result_shape(a, b));
+  check_output("add", out, a.dtype(), sum_shape(a, b));
   std::vector<Array> views = with_fewest_axes({&a, &b, &out});
   kernel.on(stream)(views[0], views[1], views[2], choose_tile(views));
 }
 
 Array add(const Array& a, const Array& b, const Stream& stream) {
-  Array out = Array::empty(result_shape(a, b), a.dtype(), a.device());
+  Array out = Array::empty(sum_shape(a, b), a.dtype(), a.device());
   add(a, b, out, stream);
   return out;
 }

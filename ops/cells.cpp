@@ -4,9 +4,9 @@ namespace tegula::ops {
 
 SampleTiling SampleTiling::of(const Array& x) {
   // All of a planar volume's points go through a few channels at a time, which then stay in L2.
-  if (x.strides()[1] != 1 || x.size(1) == 1) return {128, covering(x.size(1), 2), true};
+  if (x.strides()[1] != 1 || x.size(1) == 1) return {128, covering(x.size(1), 2), true, x.size(1) <= 2};
   int64_t channels = covering(x.size(1), 32);
-  return {std::min<int64_t>(128, 2048 / (channels * size_of(x.dtype()))), channels, false};
+  return {std::min<int64_t>(128, 2048 / (channels * size_of(x.dtype()))), channels, false, x.size(1) <= channels};
 }
 
 Cells::Cells(const Tensor& x, const Tensor& points, const Tile& index, int64_t count, SampleOptions options) {

@@ -8,7 +8,7 @@ namespace tegula::ops {
 struct SampleTiling {
   int64_t points, channels;
   /// Whether channels lie apart in memory.
-  bool is_planar;
+  bool is_planar, has_every_channel;
   bool operator==(const SampleTiling&) const = default;
 
   static SampleTiling of(const Array& x);

@@ -72,4 +72,9 @@ void require_same_shape(const Tensor& a, const Tensor& b) {
  for (int axis = 0; axis < a.rank(); ++axis) require(b.size(axis) == a.size(axis));
 }
 
+void along_chunks(const Tile& count, bool is_one, const std::function<void(const Tile&)>& body) {
+  if (is_one) return body(zeros({}, i64));
+  for (Tile index : range(count)) body(index);
+}
+
 }  // namespace tegula::ops

@@ -28,6 +28,9 @@ int64_t covering(int64_t size, int64_t limit);
 /// In a kernel.
 void require_same_shape(const Tensor& a, const Tensor& b);
 
+/// In a kernel: calls `body` for each index below `count`, with no loop if the host knows that there is only one.
+void along_chunks(const Tile& count, bool is_one, const std::function<void(const Tile&)>& body);
+
 /// Widens `tile` towards `shape`, last axis first, until it has `elements`.
 Shape grown(Shape tile, const Shape& shape, int64_t elements);
 

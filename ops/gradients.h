@@ -15,7 +15,7 @@ void fill_with_zeros(const Array& x, const Stream& stream);
 /// All are (rows, length). `y` is softmax's result.
 void softmax_backward(const Array& y, const Array& g, const Array& dx, const Stream& stream);
 /// For layer_norm if it `centres`, else for rms_norm.
-void norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Array& dx, const MaybeArray& dweight, const Stream& stream);
+void norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Array& dx, const MaybeArray& dweight, const MaybeArray& dbias, const Stream& stream);
 
 void trilinear_backward(const Array& feats, const Array& points, const Array& g, const MaybeArray& dfeats, const MaybeArray& dpoints, const Stream& stream);
 /// `of_dfeats` and `of_dpoints` are the gradients of trilinear_backward's results.

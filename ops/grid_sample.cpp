@@ -13,7 +13,7 @@ void grid_sample_kernel(Tensor x, Tensor points, Tensor out, SampleOptions optio
   store(out[n].permute({1, 0}).tile({t.points, t.channels}, {i, j}), total);
 }
 
-Shape result_shape(const Array& x, const Array& points) {
+Shape sampled_shape(const Array& x, const Array& points) {
   if (x.rank() != 4 && x.rank() != 5) refuse("grid_sample", "x must have shape (N,C,H,W) or (N,C,D,H,W), but is " + to_string(x));
   if (points.rank() != 3 || points.size(0) != x.size(0) || points.size(2) != x.rank() - 2) {
     refuse("grid_sample", "points must have shape (N,P," + std::to_string(x.rank() - 2) + ") to match " + to_string(x) + ", but is " + to_string(points));
@@ -30,12 +30,12 @@ Shape result_shape(const Array& x, const Array& points) {
 
 void grid_sample(const Array& x, const Array& points, SampleOptions options, const Array& out, const Stream& stream) {
   static const Kernel kernel(grid_sample_kernel, "grid_sample");
-  check_output("grid_sample", out, x.dtype(), result_shape(x, points));
+  check_output("grid_sample", out, x.dtype(), sampled_shape(x, points));
   kernel.on(stream)(x, points, out, options, SampleTiling::of(x));
 }
 
 Array grid_sample(const Array& x, const Array& points, SampleOptions options, const Stream& stream) {
-  Array out = Array::empty(result_shape(x, points), x.dtype(), x.device());
+  Array out = Array::empty(sampled_shape(x, points), x.dtype(), x.device());
   grid_sample(x, points, options, out, stream);
   return out;
 }

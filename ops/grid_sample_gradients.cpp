@@ -35,7 +35,7 @@ void grid_sample_backward_kernel(Tensor x, Tensor points, Tensor g, const MaybeT
     }
   };
   if (!dpoints) return take_chunk(at[1]);
-  for (Tile j : range(chunks)) take_chunk(j);
+  along_chunks(chunks, t.has_every_channel, take_chunk);
   for (int axis = 0; axis < cells.axes(); ++axis) store((*dpoints)[n].tile({t.points, 1}, {i, axis}), sum(pulls[axis], 1));
 }
 

@@ -48,7 +48,7 @@ Shape with_matrix(Shape batches, int64_t rows, int64_t columns) {
 
 Shape batches_of(const Array& x) { return {x.shape().begin(), x.shape().end() - 2}; }
 
-Shape result_shape(const Array& a, const Array& b) {
+Shape product_shape(const Array& a, const Array& b) {
   auto both = [&] { return ", but a is " + to_string(a) + " and b is " + to_string(b); };
   if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-2))
     refuse("matmul", "the shapes must be (...,M,K) and (...,K,N)" + both());
@@ -69,7 +69,7 @@ DType result_type(const Array& a, const Array& b) {
 void matmul(const Array& a, const Array& b, const MatmulOptions& options, const Array& out, const Stream& stream) {
   static const Kernel kernel(matmul_kernel, "matmul"), sum_parts(sum_parts_kernel, "sum_parts");
   DType dtype = result_type(a, b);
-  check_output("matmul", out, is_float(dtype) && is_float(out.dtype()) ? out.dtype() : dtype, result_shape(a, b));
+  check_output("matmul", out, is_float(dtype) && is_float(out.dtype()) ? out.dtype() : dtype, product_shape(a, b));
   const std::optional<Array>& bias = options.bias;
   if (bias && (bias->shape() != Shape{out.size(-1)} || is_float(bias->dtype()) != is_float(dtype))) {
     refuse("matmul", "bias must be like one row of " + to_string(out) + ", but is " + to_string(*bias));
@@ -88,7 +88,7 @@ void matmul(const Array& a, const Array& b, const MatmulOptions& options, const 
 }
 
 Array matmul(const Array& a, const Array& b, const MatmulOptions& options, const Stream& stream) {
-  Array out = Array::empty(result_shape(a, b), result_type(a, b), a.device());
+  Array out = Array::empty(product_shape(a, b), result_type(a, b), a.device());
   matmul(a, b, options, out, stream);
   return out;
 }

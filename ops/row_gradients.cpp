@@ -43,11 +43,10 @@ class RowPasses {
 
  private:
   void each_chunk(const std::function<void(const Tile&)>& body) const {
-    if (chunks_.is_whole) return body(zeros({}, i64));
-    for (Tile k : range(ceil_div(model_.size(1), chunks_.cols))) body(k);
-  }
+    along_chunks(ceil_div(model_.size(1), chunks_.cols), chunks_.is_whole, body);
+ }
 
-  /// `x` is a matrix, or one row for all. Whole rows are loaded only once.
+/// `x` is a matrix, or one row for all. Whole rows are loaded only once.
   Tile read(const Tensor& x, const Tile& k) {
     if (auto kept = kept_.find(&x); kept != kept_.end()) return kept->second;
     Tile chunk = load(x.rank() == 1 ? x.tile({chunks_.cols}, {k}) : x.tile({chunks_.rows, chunks_.cols}, {index_, k})).to(type_);
@@ -69,7 +68,7 @@ void softmax_backward_kernel(Tensor y, Tensor g, Tensor dx, RowChunks chunks) {
   rows.write(dx, [&](auto& chunk) { return chunk(y) * (chunk(g) - mean); });
 }
 
-/// `moments` (rows, 2) gets each row's mean and scale, for the weight's gradient.
+/// `moments` gets each row's scale, and then its mean if it `centres`, for the weight's gradient.
 void norm_backward_kernel(Tensor x, Tensor g, const MaybeTensor& weight, Tile eps, bool centres, Tensor dx, const MaybeTensor& moments, RowChunks chunks) {
   for (const Tensor& other : {g, dx}) require_same_shape(x, other);
   if (weight) require(weight->size(0) == x.size(1));
@@ -82,17 +81,24 @@ void norm_backward_kernel(Tensor x, Tensor g, const MaybeTensor& weight, Tile ep
   Tile scale = rsqrt(mean_of([&](auto& chunk) { return centred(chunk) * centred(chunk); }) + eps);
   Tile slope = mean_of([&](auto& chunk) { return weighted(chunk) * centred(chunk); }) * scale * scale;
   rows.write(dx, [&](auto& chunk) { return (weighted(chunk) - shift - centred(chunk) * slope) * scale; });
-  if (moments) store(moments->tile({chunks.rows, 2}, {rows.index(), 0}), join({mean, scale}, 1));
+  if (moments) store(moments->tile({chunks.rows, centres ? 2 : 1}, {rows.index(), 0}), centres ? join({scale, mean}, 1) : scale);
 }
 
-void norm_weight_kernel(Tensor x, Tensor g, Tensor moments, Tensor parts, int64_t rows, int64_t cols) {
+/// `dweight` and `dbias` have a row for each share of the rows.
+void norm_parameters_kernel(Tensor x, Tensor g, Tensor moments, bool centres, const MaybeTensor& dweight, const MaybeTensor& dbias, int64_t rows, int64_t cols) {
   require_same_shape(x, g);
-  auto [part, j] = grid(parts.tiles({1, cols}));
+  require(moments.size(0) == x.size(0) && moments.size(1) == (centres ? 2 : 1));
+  const Tensor& model = dweight ? *dweight : *dbias;
+  auto [part, j] = grid(model.tiles({1, cols}), {.blocks = 1});
   auto X = x.tiles({rows, cols}), G = g.tiles({rows, cols}), Moments = moments.tiles({rows, 1});
-  Tile total = zeros({rows, cols}, parts.dtype());
-  for (Tile k : range(X.count(0) * part / parts.size(0), X.count(0) * (part + 1) / parts.size(0)))
-    total += ((load(X(k, j)) - load(Moments(k, 0))) * load(Moments(k, 1)) * load(G(k, j))).fill(0);
-  store(parts.tile({1, cols}, {part, j}), sum(total, 0));
+  Tile weight_sums = zeros({1, cols}, moments.dtype()), bias_sums = weight_sums;
+  for (Tile k : range(X.count(0) * part / model.size(0), X.count(0) * (part + 1) / model.size(0))) {
+    Tile above = load(G(k, j)), centred = centres ? load(X(k, j)) - load(Moments(k, 1)) : load(X(k, j));
+    weight_sums += sum(centred * load(Moments(k, 0)) * above, 0);
+    bias_sums += sum(above, 0);
+  }
+  if (dweight) store(dweight->tile({1, cols}, {part, j}), weight_sums);
+  if (dbias) store(dbias->tile({1, cols}, {part, j}), bias_sums);
 }
 
 }  // namespace
@@ -102,17 +108,23 @@ void softmax_backward(const Array& y, const Array& g, const Array& dx, const Str
   kernel.on(stream)(y, g, dx, RowChunks::of(y));
 }
 
-void norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Array& dx, const MaybeArray& dweight, const Stream& stream) {
-  static const Kernel kernel(norm_backward_kernel, "norm_backward"), weight_kernel(norm_weight_kernel, "norm_weight");
+void norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Array& dx, const MaybeArray& dweight, const MaybeArray& dbias, const Stream& stream) {
+  static const Kernel kernel(norm_backward_kernel, "norm_backward"), parameters_kernel(norm_parameters_kernel, "norm_parameters");
   DType type = working_type(x.dtype());
-  MaybeArray moments = dweight ? std::optional(scratch({x.size(0), 2}, type, x.device(), stream)) : std::nullopt;
+  MaybeArray moments = dweight || dbias ? std::optional(scratch({x.size(0), centres ? 2 : 1}, type, x.device(), stream)) : std::nullopt;
   kernel.on(stream)(x, g, options.weight, options.eps, centres, dx, moments, RowChunks::of(x));
-  if (!dweight) return;
-  int64_t length = x.size(1), cols = covering(length, 256), rows = 4096 / cols;
-  int64_t parts = std::clamp<int64_t>(x.size(0) / (8 * rows), 1, ceil_div(4 * x.device().multiprocessors() * cols, std::max<int64_t>(length, 1)));
-  Array partial = scratch({parts, length}, type, x.device(), stream);
-  weight_kernel.on(stream)(x, g, *moments, partial, rows, cols);
-  sum_middle(partial.broadcast_to({1, parts, length}), dweight->broadcast_to({1, length}), stream);
+  if (!moments) return;
+  // Where the columns alone can fill the card, no partial sums are needed.
+  int64_t length = x.size(1), cols = covering(length, 32), rows = covering(x.size(0), 32768 / size_of(x.dtype()) / cols);
+  int64_t parts = std::max<int64_t>(std::min(x.size(0) / (4 * rows), x.device().multiprocessors() * cols / std::max<int64_t>(length, 1)), 1);
+  auto sums_for = [&](const MaybeArray& result) -> MaybeArray {
+    if (!result) return std::nullopt;
+    return parts == 1 ? result->broadcast_to({1, length}) : scratch({parts, length}, type, x.device(), stream);
+  };
+  MaybeArray weight_sums = sums_for(dweight), bias_sums = sums_for(dbias);
+  parameters_kernel.on(stream)(x, g, *moments, centres, weight_sums, bias_sums, rows, cols);
+  if (parts > 1 && dweight) sum_middle(weight_sums->broadcast_to({1, parts, length}), dweight->broadcast_to({1, length}), stream);
+  if (parts > 1 && dbias) sum_middle(bias_sums->broadcast_to({1, parts, length}), dbias->broadcast_to({1, length}), stream);
 }
 
 }  // namespace tegula::ops

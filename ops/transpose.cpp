@@ -19,7 +19,7 @@ void transpose_kernel(Tensor x, Tensor out, const Shape& tile) {
   store(Out(last_two_swapped(at)), transpose(load(X(at))));
 }
 
-Shape result_shape(const Array& x) {
+Shape swapped_shape(const Array& x) {
   if (x.rank() < 2) refuse("transpose", "x needs at least two axes, but is " + to_string(x));
   return last_two_swapped(x.shape());
 }
@@ -38,12 +38,12 @@ Shape choose_tile(const Array& x, const Array& out) {
 
 void transpose(const Array& x, const Array& out, const Stream& stream) {
   static const Kernel kernel(transpose_kernel, "transpose");
-  check_output("transpose", out, x.dtype(), result_shape(x));
+  check_output("transpose", out, x.dtype(), swapped_shape(x));
   kernel.on(stream)(x, out, choose_tile(x, out));
 }
 
 Array transpose(const Array& x, const Stream& stream) {
-  Array out = Array::empty(result_shape(x), x.dtype(), x.device());
+  Array out = Array::empty(swapped_shape(x), x.dtype(), x.device());
   transpose(x, out, stream);
   return out;
 }

@@ -23,7 +23,7 @@ void trilinear_kernel(Tensor feats, Tensor points, Tensor out, int64_t rows, int
   store(out.tile({rows, cols}, {i, j}), f.squeeze(1));
 }
 
-Shape result_shape(const Array& feats, const Array& points) {
+Shape blended_shape(const Array& feats, const Array& points) {
   if (feats.rank() != 3 || feats.size(1) != 8)
     refuse("trilinear", "feats must have shape (N,8,F), but is " + to_string(feats));
   if (points.rank() != 2 || points.size(1) != 3 || points.size(0) != feats.size(0)) {
@@ -42,7 +42,7 @@ Shape result_shape(const Array& feats, const Array& points) {
 
 void trilinear(const Array& feats, const Array& points, const Array& out, const Stream& stream) {
   static const Kernel kernel(trilinear_kernel, "trilinear");
-  check_output("trilinear", out, feats.dtype(), result_shape(feats, points));
+  check_output("trilinear", out, feats.dtype(), blended_shape(feats, points));
   int64_t features = feats.size(2), bytes = size_of(feats.dtype());
   bool whole_points = features >= 1 && features <= few_features;
   // Small blocks, down to one warp, keep the memory busiest.
@@ -53,7 +53,7 @@ void trilinear(const Array& feats, const Array& points, const Array& out, const 
 }
 
 Array trilinear(const Array& feats, const Array& points, const Stream& stream) {
-  Array out = Array::empty(result_shape(feats, points), feats.dtype(), feats.device());
+  Array out = Array::empty(blended_shape(feats, points), feats.dtype(), feats.device());
   trilinear(feats, points, out, stream);
   return out;
 }

@@ -28,12 +28,6 @@ struct Corners {
   std::array<Tile, 3> factors, slopes;
 };
 
-/// Calls `body` for each tile of features.
-void along_features(const Tensor& feats, int64_t cols, bool is_whole, const std::function<void(const Tile&)>& body) {
-  if (is_whole) return body(zeros({}, i64));
-  for (Tile j : range(ceil_div(feats.size(2), cols))) body(j);
-}
-
 Tile points_grid(const Tensor& feats, const Tensor& points, const Tensor& g, int64_t rows) {
   require(feats.size(1) == 8 && points.size(1) == 3 && points.size(0) == feats.size(0));
   require(g.size(0) == feats.size(0) && g.size(1) == feats.size(2));
@@ -45,14 +39,25 @@ void trilinear_backward_kernel(Tensor feats, Tensor points, Tensor g, const Mayb
   if (dfeats) require_same_shape(feats, *dfeats);
   if (dpoints) require_same_shape(points, *dpoints);
   DType type = working_type(feats.dtype());
-  Tile i = points_grid(feats, points, g, rows), pulls = zeros({rows, 8, 1}, type);
-  Corners corners(points, i, rows, type);
-  along_features(feats, cols, is_whole, [&](const Tile& j) {
-    Tile above = load(g.unsqueeze(1).tile({rows, 1, cols}, {i, 0, j})).to(type);
-    if (dpoints) pulls += sum(load(feats.tile({rows, 8, cols}, {i, 0, j})) * above, 2);
-    if (dfeats) store(dfeats->tile({rows, 8, cols}, {i, 0, j}), corners.weights() * above);
+  Tile i = points_grid(feats, points, g, rows), pulls = zeros({rows, 3, 1}, type);
+  std::array t = split<3>((load(points.unsqueeze(2).tile({rows, 3, 1}, {i, 0, 0})).to(type) + 1) / 2, 1);
+  along_chunks(ceil_div(feats.size(2), cols), is_whole, [&](const Tile& j) {
+    // Forward through the three interpolations, and then back.
+    Tile f = load(feats.tile({rows, 8, cols}, {i, 0, j})).to(type), above = load(g.unsqueeze(1).tile({rows, 1, cols}, {i, 0, j})).to(type);
+    std::array<Tile, 3> parts;
+    for (int axis = 0; axis < 3; ++axis) {
+      auto [low, high] = split<2>(f, 1);
+      parts[axis] = high - low;
+      f = lerp(low, high, t[axis]);
+    }
+    for (int axis = 3; axis-- > 0;) {
+      parts[axis] = sum(sum(parts[axis] * above, 1), 2);
+      above = join({above * (1 - t[axis]), above * t[axis]}, 1);
+    }
+    pulls += join({parts[0], parts[1], parts[2]}, 1).fill(0);
+    if (dfeats) store(dfeats->tile({rows, 8, cols}, {i, 0, j}), above);
   });
-  for (int axis = 0; dpoints && axis < 3; ++axis) store(Corners::place(*dpoints, i, rows, axis), sum(pulls * corners.weights(axis), 1));
+  if (dpoints) store(dpoints->unsqueeze(2).tile({rows, 3, 1}, {i, 0, 0}), pulls / 2);
 }
 
 void trilinear_second_kernel(Tensor feats, Tensor points, Tensor g, Tensor of_dfeats, Tensor of_dpoints, Tensor dfeats, Tensor dpoints, Tensor dg, int64_t rows, int64_t cols) {
@@ -69,7 +74,7 @@ void trilinear_second_kernel(Tensor feats, Tensor points, Tensor g, Tensor of_df
     return total;
   };
   Tile moved = change(-1);
-  along_features(feats, cols, false, [&](const Tile& j) {
+  along_chunks(ceil_div(feats.size(2), cols), false, [&](const Tile& j) {
     auto corner_tile = [&](const Tensor& x) { return x.tile({rows, 8, cols}, {i, 0, j}); };
     auto point_tile = [&](const Tensor& x) { return x.unsqueeze(1).tile({rows, 1, cols}, {i, 0, j}); };
     Tile above = load(point_tile(g)).to(type), f = load(corner_tile(feats)), other = load(corner_tile(of_dfeats));
@@ -89,7 +94,7 @@ void trilinear_backward(const Array& feats, const Array& points, const Array& g,
   int64_t features = feats.size(2);
   bool is_whole = (features >= 1 && features <= 32) || features == covering(features, 256);
   int64_t cols = is_whole ? features : covering(features, 256);
-  kernel.on(stream)(feats, points, g, dfeats, dpoints, covering(ceil_div(1024, cols * size_of(feats.dtype())), 128), cols, is_whole);
+  kernel.on(stream)(feats, points, g, dfeats, dpoints, covering(ceil_div(512, cols * size_of(feats.dtype())), 256), cols, is_whole);
 }
 
 void trilinear_second(const Array& feats, const Array& points, const Array& g, const Array& of_dfeats, const Array& of_dpoints,

@@ -4,6 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${native_sources})
+compile_by_folder(_native)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/ops)
 # The kernels that `tegula.load` compiles link to this module, so it holds the whole language, and shows it.
 target_link_libraries(_native PRIVATE -Wl,--whole-archive tegula -Wl,--no-whole-archive)

@@ -36,12 +36,12 @@ pip_install() {
     install_missing
     python3 -m venv build/venv
   fi
-  build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
+  build/venv/bin/pip install --quiet --no-compile --disable-pip-version-check "$@"
 }
 
 # Takes a module's name, then what to give pip if it cannot be found.
 want_module() {
-  build/venv/bin/python -c "import $1" 2>/dev/null && return
+  build/venv/bin/python -c "import importlib.util as u; exit(not u.find_spec('$1'))" 2>/dev/null && return
   echo "Missing: ${*: -1}. Installing it into build/venv."
   pip_install "${@:2}"
 }
@@ -81,6 +81,13 @@ std::span<int> s;' | "$compiler" -std=c++20 -fsyntax-only -xc++ - 2>/dev/null; t
   test)
     want_module numpy numpy
     want_module pytest pytest
+    want_module xdist pytest-xdist
+    want_module nanobind nanobind
+    want_module skimage scikit-image
+    want_module tqdm tqdm
+    want_module torch 'torch>=2.11'
+    [[ -e $(build/venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] || want python3-dev python3-devel
+    install_missing
     # For the pycute inside it, which needs none of its dependencies.
     want_module pycute --no-deps nvidia-cutlass==4.2.0.0
     ;;
@@ -89,6 +96,7 @@ std::span<int> s;' | "$compiler" -std=c++20 -fsyntax-only -xc++ - 2>/dev/null; t
     has_command clang-tidy || want clang-tidy clang-tools-extra
     install_missing
     want_module ruff ruff
+    want_module mypy mypy
     ;;
   *)
     echo "usage: $0 build|test|lint" >&2

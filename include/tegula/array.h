@@ -32,7 +32,7 @@ class Array {
     return from_host(values.data(), values.size(), dtype_of<T>(), shape, dtype, device);
   }
   /// Memory that stays the caller's. With no strides it is row-major.
-  static Array wrap(void* data, DType dtype, const Shape& shape, Device device, const Shape& strides = {});
+  static Array wrap(void* data, DType dtype, Shape shape, Device device, Shape strides = {});
 
   /// Formats 1 to 3, in either order and either byte order. bf16, e4m3 and e5m2 are '<V2', '<V1' and '<f1', as
   /// ml_dtypes saves them.

@@ -11,7 +11,7 @@ namespace {
 using detail::ArrayAccess;
 
 struct Torch {
-  nb::handle tensor_type, dtypes, new_empty, dtype_keyword;
+  nb::handle tensor_type, dtypes, empty_like, new_empty, dtype_keyword;
   const ExchangeApi* api = nullptr;
 } torch;
 
@@ -24,22 +24,33 @@ nb::dlpack::dtype encoded(DType dtype) {
   return {code, static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
-Array wrapped(const void* data, nb::dlpack::dtype type, int32_t device_type, int32_t device_id, const Shape& shape, const int64_t* strides) {
+Array wrapped(const void* data, nb::dlpack::dtype type, int32_t device_type, int32_t device_id, Shape shape, const int64_t* strides) {
   const auto* dtype = std::find_if(all_dtypes.begin(), all_dtypes.end(), [&](DType each) { return encoded(each) == type; });
   if (dtype == all_dtypes.end()) fail(type.code == 5 ? "complex numbers are" : "this element type is", " not supported");
   if (device_type > dlpack_pinned) fail("only arrays on the CPU or on a CUDA GPU are supported, and this one's DLPack device type is ", device_type);
   Device device = device_type == dlpack_cuda ? Device::cuda(device_id) : Device::cpu();
-  return Array::wrap(const_cast<void*>(data), *dtype, shape, device, strides != nullptr ? Shape(strides, strides + shape.size()) : Shape());
+  Shape steps(strides, strides + (strides != nullptr ? shape.size() : 0));
+  // CuPy divides a negative stride in bytes as if it were unsigned.
+  for (int64_t& step : steps) step = static_cast<int64_t>(static_cast<uint64_t>(step) * size_of(*dtype)) / size_of(*dtype);
+  return Array::wrap(const_cast<void*>(data), *dtype, std::move(shape), device, std::move(steps));
+}
+
+PyObject* new_empty(nb::handle model, const Shape& shape, DType dtype, bool is_models_type) {
+  nb::object sizes = nb::steal(PyTuple_New(std::ssize(shape))), wanted = torch.dtypes[static_cast<int>(dtype)];
+  for (int axis = 0; axis < std::ssize(shape); ++axis) PyTuple_SET_ITEM(sizes.ptr(), axis, PyLong_FromLongLong(shape[axis]));
+  std::array arguments{model.ptr(), sizes.ptr(), wanted.ptr()};
+  return PyObject_Vectorcall(torch.new_empty.ptr(), arguments.data(), 2, is_models_type ? nullptr : torch.dtype_keyword.ptr());
 }
 
 }  // namespace
 
-void use_torch(nb::handle tensor_type, const nb::list& dtypes) {
+void use_torch(nb::handle module, const nb::list& dtypes) {
+ nb::object tensor_type = module.attr("Tensor");
   nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
   const auto* api = static_cast<const ExchangeApi*>(PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0 ? PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api") : nullptr);
   while (api != nullptr && api->major != 1) api = api->earlier;
   if (api == nullptr || api->describe == nullptr) fail("this PyTorch lacks DLPack's C exchange API; Tegula needs PyTorch 2.11 or later");
-  torch = {tensor_type.inc_ref(), dtypes.inc_ref(), nb::object(tensor_type.attr("new_empty")).release(), nb::make_tuple("dtype").release(), api};
+  torch = {tensor_type.inc_ref(), dtypes.inc_ref(), nb::object(module.attr("empty_like")).release(), nb::object(tensor_type.attr("new_empty")).release(), nb::make_tuple("dtype").release(), api};
 }
 
 Array Exchange::take_from_torch(nb::handle tensor) {
@@ -49,6 +60,9 @@ Array Exchange::take_from_torch(nb::handle tensor) {
   if (first_from_torch_.is_valid()) return array;
   first_from_torch_ = tensor;
   torch_dtype_ = array.dtype();
+  int64_t packed = 1;
+  for (int axis = array.rank(); axis-- > 0 && packed > 0;) packed = array.strides()[axis] == packed ? packed * array.shape()[axis] : 0;
+  if (packed > 0) dense_shape_ = array.shape();
   void* stream = nullptr;
   if (view.device.device_type == dlpack_cuda && torch.api->current_stream(dlpack_cuda, view.device.device_id, &stream) != 0) throw nb::python_error();
   stream_ = Stream::wrap(stream);
@@ -82,10 +96,9 @@ Array Exchange::allocate(const Shape& shape, DType dtype, Device device) {
     return array;
   }
   nb::gil_scoped_acquire locked;
-  nb::object sizes = nb::steal(PyTuple_New(std::ssize(shape))), wanted = torch.dtypes[static_cast<int>(dtype)];
-  for (int axis = 0; axis < std::ssize(shape); ++axis) PyTuple_SET_ITEM(sizes.ptr(), axis, PyLong_FromLongLong(shape[axis]));
-  std::array arguments{first_from_torch_.ptr(), sizes.ptr(), wanted.ptr()};
-  nb::object tensor = nb::steal(PyObject_Vectorcall(torch.new_empty.ptr(), arguments.data(), 2, dtype == torch_dtype_ ? nullptr : torch.dtype_keyword.ptr()));
+  // PyTorch takes longer to read a shape than to allocate.
+  nb::object tensor = nb::steal(dtype == torch_dtype_ && shape == dense_shape_ ? PyObject_CallOneArg(torch.empty_like.ptr(), first_from_torch_.ptr())
+                                                                               : new_empty(first_from_torch_, shape, dtype, dtype == torch_dtype_));
   if (!tensor.is_valid()) throw nb::python_error();
   Array array = take_from_torch(tensor);
   allocated_.emplace_back(&ArrayAccess::storage(array), tensor);

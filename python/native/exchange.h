@@ -11,8 +11,8 @@ namespace tegula::python {
 
 namespace nb = nanobind;
 
-/// From now on, tensors of this type pass through their C exchange API, and their `new_empty` allocates. `dtypes` is in the order of DType.
-void use_torch(nb::handle tensor_type, const nb::list& dtypes);
+/// From now on, tensors pass through PyTorch's C exchange API, and PyTorch allocates. `dtypes` is in the order of DType.
+void use_torch(nb::handle module, const nb::list& dtypes);
 
 class Exchange : detail::Allocator {
  public:
@@ -46,6 +46,8 @@ class Exchange : detail::Allocator {
 
   nb::handle first_, first_from_torch_;
   DType torch_dtype_ = boolean;
+/// Of the first tensor from PyTorch, if that is row-major.
+ std::optional<Shape> dense_shape_;
   Stream stream_;
   std::optional<Device> foreign_gpu_;
   std::vector<nb::ndarray<nb::ro>> borrowed_;

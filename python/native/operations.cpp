@@ -73,8 +73,8 @@ void bind_operations(nb::module_& module) {
 
   bind(module, "sum_middle", +[](On s, In x, In out) { ops::sum_middle(x, out, s); });
   bind(module, "softmax_backward", +[](On s, In y, In g, In dx) { ops::softmax_backward(y, g, dx, s); });
-  bind(module, "norm_backward", +[](On s, In x, In g, Maybe weight, double eps, bool centres, In dx, Maybe dweight) {
-    ops::norm_backward(x, g, {weight, {}, eps}, centres, dx, dweight, s);
+  bind(module, "norm_backward", +[](On s, In x, In g, Maybe weight, double eps, bool centres, In dx, Maybe dweight, Maybe dbias) {
+    ops::norm_backward(x, g, {weight, {}, eps}, centres, dx, dweight, dbias, s);
   });
   bind(module, "trilinear_backward", +[](On s, In feats, In points, In g, Maybe dfeats, Maybe dpoints) { ops::trilinear_backward(feats, points, g, dfeats, dpoints, s); });
   bind(module, "trilinear_second", +[](On s, In feats, In points, In g, In of_dfeats, In of_dpoints, In dfeats, In dpoints, In dg) {

@@ -20,7 +20,7 @@ def use_torch() -> None:
     import torch
 
     names = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float8_e4m3fn float8_e5m2 float16 bfloat16 float32 float64"
-    _native.use_torch(torch.Tensor, [getattr(torch, name) for name in names.split()])
+    _native.use_torch(torch, [getattr(torch, name) for name in names.split()])
 
 
 def like(model: Any, exported: object) -> Any:

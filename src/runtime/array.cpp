@@ -97,9 +97,9 @@ Array Array::from_host(const void* values, size_t count, DType given, const Shap
   return array;
 }
 
-Array Array::wrap(void* data, DType dtype, const Shape& shape, Device device, const Shape& strides) {
+Array Array::wrap(void* data, DType dtype, Shape shape, Device device, Shape strides) {
   check_shape(shape);
-  Shape steps = strides.empty() ? dense_strides(shape) : strides;
+  Shape steps = strides.empty() ? dense_strides(shape) : std::move(strides);
   check_view(shape, steps);
   auto [begin, end] = offset_range(shape, steps);
   if (data == nullptr && begin != end) fail("cannot wrap a null pointer as ", describe(dtype, shape));
@@ -108,7 +108,7 @@ Array Array::wrap(void* data, DType dtype, const Shape& shape, Device device, co
   }
   auto* first = static_cast<char*>(data);
   auto storage = std::make_shared<Storage>(first + begin * size_of(dtype), (end - begin) * size_of(dtype), device);
-  Array array(storage, dtype, shape, steps, device);
+  Array array(std::move(storage), dtype, std::move(shape), std::move(steps), device);
   array.data_ = first;
   return array;
 }

@@ -8,18 +8,18 @@ namespace {
 
 TEGULA_DEVICE_SUITE(Dot);
 
-struct Tiling {
+struct Cut {
   int64_t m, n, k;
   bool generic;
   int stages = 0, threads = 0;
   bool paired = false;
-  bool operator==(const Tiling&) const = default;
+  bool operator==(const Cut&) const = default;
   GridOptions options() const {
     return {.threads = threads, .stages = stages, .paired = paired, .generic_dots = generic};
   }
 };
 
-void product(Tensor a, Tensor b, Tensor c, Tile first, Tiling t) {
+void product(Tensor a, Tensor b, Tensor c, Tile first, Cut t) {
   auto A = a.tiles({t.m, t.k}), B = b.tiles({t.k, t.n}), C = c.tiles({t.m, t.n});
   auto [i, j] = grid(C, t.options());
   Tile acc = zeros({t.m, t.n}, f32);
@@ -31,7 +31,7 @@ TEST_P(Dot, TakesAnyExtentsOnBothPaths) {
   Kernel kernel(product);
   Array a = random({150, 104}, bf16), b = random({104, 280}, bf16);
   Doubles expected = reference::matmul(a, b);
-  for (Tiling t : {Tiling{128, 256, 64, false},
+  for (Cut t : {Cut{128, 256, 64, false},
                    {192, 48, 32, false},
                    {256, 32, 16, false},
                    {40, 176, 48, false},
@@ -57,7 +57,7 @@ TEST_P(Dot, APipelineIsRightForEachTripCount) {
     for (bool generic : {false, true}) {
       for (int stages : {1, 2, 3}) {
         Array out = filled(-1, {320, 16});
-        kernel(a, b, out, first, Tiling{64, 16, 16, generic, stages});
+        kernel(a, b, out, first, Cut{64, 16, 16, generic, stages});
         EXPECT_EQ(values_of(out), Doubles(size_t{320} * 16, 36 - first * (first + 1) / 2.0))
             << first << ' ' << generic << ' ' << stages;
       }
@@ -72,13 +72,13 @@ TEST_P(Dot, SkipsWhatEitherSideLacks) {
   for (const Array& second : {b, padded, b}) {
     // The rows that `a` lacks stay as they were.
     Array out = filled(7, {80, 24}, f16);
-    kernel(a, second, out, 0, Tiling{64, 32, 64, false});
+    kernel(a, second, out, 0, Cut{64, 32, 64, false});
     EXPECT_TRUE(matches(out.narrow(0, 0, 70), reference::matmul(a, b)));
     EXPECT_EQ(values_of(out.narrow(0, 70, 10)), Doubles(240, 7));
   }
 }
 
-void chained(Tensor x, Tensor w, Tensor v, Tensor sums, Tiling t) {
+void chained(Tensor x, Tensor w, Tensor v, Tensor sums, Cut t) {
   auto [i] = grid({ceil_div(x.size(0), t.m)}, t.options());
   Tile rows = load(x.tile({t.m, t.k}, {i, 0})), total = zeros({t.m, t.k}, f32);
   for (Tile j : range(ceil_div(w.size(0), t.n))) {
@@ -89,7 +89,7 @@ void chained(Tensor x, Tensor w, Tensor v, Tensor sums, Tiling t) {
 }
 
 TEST_P(Dot, OneProductFeedsAnotherFromItsRegisters) {
-  Kernel kernel([](Tensor x, Tensor w, Tensor v, Tensor sums, Tiling t) {
+  Kernel kernel([](Tensor x, Tensor w, Tensor v, Tensor sums, Cut t) {
     require(w.size(0) == v.size(0));
     chained(x, w, v, sums, t);
   });
@@ -105,10 +105,10 @@ TEST_P(Dot, OneProductFeedsAnotherFromItsRegisters) {
       reference::matmul(array(reference::matmul(array(hidden, {300, 100}), v), {300, 32}), filled(1, {32, 1}));
   for (bool generic : {false, true}) {
     Array out = filled(0, {300, 1});
-    kernel(x, w, v, out, Tiling{64, 48, 32, generic});
+    kernel(x, w, v, out, Cut{64, 48, 32, generic});
     EXPECT_EQ(values_of(out), expected);
     EXPECT_TRUE(
-        contains(kernel.explain(x, w, v, out, Tiling{64, 48, 32, generic}).text(), "none: every element stays"));
+        contains(kernel.explain(x, w, v, out, Cut{64, 48, 32, generic}).text(), "none: every element stays"));
   }
 }
 
@@ -130,7 +130,7 @@ TEST_P(Dot, BothOperandsCanBeComputed) {
 TEST(DotOnHopper, BecomesAPersistentPipeline) {
   Array x = meta({4096, 4096}, bf16);
   Report report =
-      Kernel(product).explain(x, meta({4096, 4096}, bf16), meta({4096, 4096}, bf16), 0, Tiling{128, 256, 64, false});
+      Kernel(product).explain(x, meta({4096, 4096}, bf16), meta({4096, 4096}, bf16), 0, Cut{128, 256, 64, false});
   EXPECT_TRUE(contains(report.text(), "256 threads and a producer, persistent"));
   EXPECT_EQ(count_of(report.text(), "TMA, 4 stages"), 2);
   for (const char* part : {"m64n256k16", "wgmma.wait_group.sync.aligned 1", "stmatrix", "bulk.tensor.2d.global"})
@@ -141,7 +141,7 @@ TEST(DotOnHopper, BecomesAPersistentPipeline) {
 TEST(DotOnTheGenericPath, HasNoBankConflicts) {
   for (int64_t k : {16, 32, 64}) {
     Array a = Array::zeros({128, 128}, f16, Device::sim()), out = Array::zeros({128, 128}, f32, Device::sim());
-    Traffic traffic = count_traffic([&] { Kernel{product}(a, a, out, 0, Tiling{128, 128, k, true}); });
+    Traffic traffic = count_traffic([&] { Kernel{product}(a, a, out, 0, Cut{128, 128, k, true}); });
     EXPECT_GT(traffic.shared_requests, 0);
     EXPECT_EQ(traffic.bank_conflicts, 0);
   }

@@ -166,11 +166,11 @@ void random_kernel(Tensor x, Tensor out, uint32_t seed) {
   store(out[index[0]].window(shape, {0, 0, 0}), generator.tile(shape, 1 + generator.below(4)));
 }
 
-TEGULA_SUITE_ON(RandomPrograms, Device::sim(), Device::cuda());
+TEGULA_SUITE_ON(RandomPrograms, Device::cpu(), Device::sim(), Device::cuda());
 
 TEST_P(RandomPrograms, AgreeWithTheReferenceInterpreter) {
   const char* wanted = std::getenv("TEGULA_RANDOM_PROGRAMS");
-  uint32_t count = wanted != nullptr ? std::stoi(wanted) : 150, refused = 0;
+  uint32_t count = wanted != nullptr ? std::stoi(wanted) : device() == Device::cpu() ? 25 : 150, refused = 0;
   for (uint32_t seed = 0; seed < count; ++seed) {
     constexpr std::array types{f32, i32, bf16, u8, f64, f16, i64};
     DType dtype = types[seed % types.size()];

@@ -97,7 +97,7 @@ def test_follows_autocast(name, device):
         assert_same_with_gradients(ours, theirs, inputs, 0.03)
 
 
-@pytest.mark.parametrize("shape", [(600, 300), (3, 9001)])
+@pytest.mark.parametrize("shape", [(2100, 40), (3, 9001)])
 def test_gradients_of_many_rows_and_of_long_ones(shape, device):
     x, weight, bias = arguments([shape, shape[1:], shape[1:]], device, torch.float32)
     assert_same_with_gradients(partial(T.softmax, dim=1), partial(torch.softmax, dim=1), [x], 1e-5)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from .. import _exchange, _native
 from . import _operators
@@ -12,20 +13,11 @@ from . import _operators
 __all__ = ["add", "cumsum", "grid_sample", "layer_norm", "matmul", "rms_norm", "softmax", "transpose", "trilinear"]
 
 _exchange.use_torch()
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
 def _functions_for(*tensors: Tensor | None) -> Any:
     """The operators, or the bare kernels if nothing in PyTorch is watching: an operator costs as much again as a launch."""
-    if torch.compiler.is_compiling():
-        return _operators
-    for x in tensors:
-        if x is not None and (type(x) not in _PLAIN_TYPES or (x.requires_grad and torch.is_grad_enabled()) or x.is_meta or x.is_neg()):
-            return _operators
-    if torch.autograd.forward_ad._current_level >= 0 and any(x is not None and torch.autograd.forward_ad.unpack_dual(x).tangent is not None for x in tensors):
-        raise NotImplementedError("Tegula's operations do not support forward-mode differentiation")
-    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active() or torch._C._is_tracing()
-    return _operators if is_watched else _native
+    return _operators if is_dynamo_compiling() or _native.is_watched(*tensors) else _native
 
 
 def _refuse(function: str, option: str) -> NotImplementedError:

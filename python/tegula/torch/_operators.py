@@ -142,22 +142,21 @@ def norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, cent
 
 
 @custom_op("tegula::norm_backward", mutates_args=())
-def norm_backward(x: Tensor, g: Tensor, weight: Tensor | None, eps: float, centres: bool, wants_weight: bool) -> tuple[Tensor, Tensor]:
-    dx, dweight = _norm_backward_results(x, g, weight, eps, centres, wants_weight)
-    _native.norm_backward(_rows(x), _rows(g), weight, eps, centres, _rows(dx), _if(wants_weight, dweight))
-    return dx, dweight
+def norm_backward(x: Tensor, g: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> tuple[Tensor, Tensor, Tensor]:
+    dx, dweight, dbias = _norm_backward_results(x, g, weight, bias, eps, centres)
+    _native.norm_backward(_rows(x), _rows(g), weight, eps, centres, _rows(dx), _if(weight is not None, dweight), _if(bias is not None, dbias))
+    return dx, dweight, dbias
 
 
-def _norm_backward_results(x: Tensor, g: Tensor, weight: Tensor | None, eps: float, centres: bool, wants_weight: bool) -> tuple[Tensor, Tensor]:
-    return _dense_like(x), _dense_like(x if weight is None else weight, wants_weight)
+def _norm_backward_results(x: Tensor, g: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> tuple[Tensor, Tensor, Tensor]:
+    dweight, dbias = (x.new_empty(0) if each is None else _dense_like(each) for each in (weight, bias))
+    return _dense_like(x), dweight, dbias
 
 
 def _norm_gradients(ctx: Any, g: Tensor) -> _Gradients:
     x, weight, bias = ctx.saved_tensors
-    wants_weight = weight is not None and ctx.needs_input_grad[1]
-    dx, dweight = norm_backward(x, g, weight, *ctx.constants, wants_weight)
-    dbias = sum_along(_rows(g), 0)[0] if bias is not None and ctx.needs_input_grad[2] else None
-    return dx, _if(wants_weight, dweight), dbias, None, None
+    dx, dweight, dbias = norm_backward(x, g, weight, bias, *ctx.constants)
+    return dx, _if(weight is not None, dweight), _if(bias is not None, dbias), None, None
 
 
 norm.register_fake(lambda x, weight, bias, eps, centres: _dense_like(x))

@@ -130,15 +130,18 @@ class Inference {
     return {product(shape(family)), kind};
   }
 
-  /// Of the access that has most to lose: one that steps through memory, in wide vectors, of many bytes.
+  /// Of the accesses that have most to lose: those that step through memory, in many wide vectors, of many bytes.
   AccessPattern pattern(const Family& family) const {
+    std::vector<AccessPattern> patterns;
+    patterns.reserve(family.accesses.size());
+    for (const Op* op : family.accesses) patterns.push_back(AccessPattern::of(function_, *op, contiguity_));
     AccessPattern best = AccessPattern::dense(shape(family), 4);
     std::tuple<bool, int64_t, int> best_merit{false, 0, 0};
-    for (const Op* op : family.accesses) {
-      AccessPattern each = AccessPattern::of(function_, *op, contiguity_);
+    for (const AccessPattern& each : patterns) {
       bool repeats = std::any_of(each.offsets.axes.begin(), each.offsets.axes.end(),
                                  [](Contiguity::Axis axis) { return axis.run > 1 && axis.stride == 0; });
-      std::tuple merit{!repeats, each.vector_width(), each.element_bytes};
+      auto runs_alike = [&](const AccessPattern& other) { return other.axes_by_stride()[0] == each.axes_by_stride()[0]; };
+      std::tuple merit{!repeats, each.vector_width() * std::count_if(patterns.begin(), patterns.end(), runs_alike), each.element_bytes};
       if (merit <= best_merit) continue;
       best = each;
       best_merit = merit;
