@@ -40,7 +40,8 @@ def weighted_corners(feats: Tensor, points: Tensor) -> Tensor:
 
 def three_lerps(feats: Tensor, points: Tensor) -> Tensor:
     for t in ((points + 1) / 2).unbind(1):
-        feats = torch.lerp(*feats.chunk(2, 1), t[:, None, None])
+        low, high = feats.chunk(2, 1)
+        feats = torch.lerp(low, high, t[:, None, None])
     return feats.squeeze(1)
 
 
@@ -52,21 +53,58 @@ def all_cases(on_gpu: bool) -> Iterator[Case]:
     part, row_type = (1, torch.bfloat16) if on_gpu else (8, torch.float32)
     rows, row = (32768 // part, 4096), (4096,)
     yield Case("add", T.add, torch.add, [((1 << 27) // part,)] * 2, triton=triton("add"))
-    yield Case("transpose", T.transpose, lambda x: x.mT.contiguous(), [(16384 // part, 16384)], triton=triton("transpose"))
-    yield Case("cumsum", partial(T.cumsum, dim=1), partial(torch.cumsum, dim=1), [rows], triton=triton("along_rows", "cumsum"))
+    yield Case(
+        "transpose", T.transpose, lambda x: x.mT.contiguous(), [(16384 // part, 16384)], triton=triton("transpose")
+    )
+    yield Case(
+        "cumsum", partial(T.cumsum, dim=1), partial(torch.cumsum, dim=1), [rows], triton=triton("along_rows", "cumsum")
+    )
     yield Case("matmul", T.matmul, torch.matmul, [(4096 // part, 4096), (4096, 4096 // part)], row_type)
     for backward in (False, True):
         by_rows = partial(Case, dtype=row_type, backward=backward)
-        yield by_rows("softmax", partial(T.softmax, dim=1), partial(torch.softmax, dim=1), [rows], triton=triton("along_rows", "softmax"))
-        yield by_rows("rms_norm", lambda x, w: T.rms_norm(x, row, w, 1e-5), lambda x, w: F.rms_norm(x, row, w, 1e-5), [rows, row], triton=triton("along_rows", "rms_norm"))
-        yield by_rows("layer_norm", lambda x, *p: T.layer_norm(x, row, *p), lambda x, *p: F.layer_norm(x, row, *p), [rows, row, row], triton=triton("along_rows", "layer_norm"))
+        yield by_rows(
+            "softmax",
+            partial(T.softmax, dim=1),
+            partial(torch.softmax, dim=1),
+            [rows],
+            triton=triton("along_rows", "softmax"),
+        )
+        yield by_rows(
+            "rms_norm",
+            lambda x, w: T.rms_norm(x, row, w, 1e-5),
+            lambda x, w: F.rms_norm(x, row, w, 1e-5),
+            [rows, row],
+            triton=triton("along_rows", "rms_norm"),
+        )
+        yield by_rows(
+            "layer_norm",
+            lambda x, *p: T.layer_norm(x, row, *p),
+            lambda x, *p: F.layer_norm(x, row, *p),
+            [rows, row, row],
+            triton=triton("along_rows", "layer_norm"),
+        )
         for count, features in ((65536, 256), (1 << 20, 16), (1 << 23, 2), (1 << 22, 3)):
             shapes = [(count // part, 8, features), (count // part, 3)]
-            yield Case(f"trilinear F={features}", T.trilinear, weighted_corners, shapes, also=three_lerps, triton=triton("trilinear"), backward=backward)
+            yield Case(
+                f"trilinear F={features}",
+                T.trilinear,
+                weighted_corners,
+                shapes,
+                also=three_lerps,
+                triton=triton("trilinear"),
+                backward=backward,
+            )
         for channels_last in (True, False):
             shapes = [(1, 16, 128, 128, 128 // part), (1, 1, 1, (1 << 21) // part, 3)]
             name = "grid_sample " + ("channels-last" if channels_last else "planar")
-            yield Case(name, T.grid_sample, partial(F.grid_sample, align_corners=False), shapes, backward=backward, channels_last=channels_last)
+            yield Case(
+                name,
+                T.grid_sample,
+                partial(F.grid_sample, align_corners=False),
+                shapes,
+                backward=backward,
+                channels_last=channels_last,
+            )
 
 
 def medians(contenders: Sequence[Callable[[], object]], on_gpu: bool) -> list[float]:
@@ -87,7 +125,9 @@ def medians(contenders: Sequence[Callable[[], object]], on_gpu: bool) -> list[fl
         last.synchronize()
         return float(200 * first.elapsed_time(last))
 
-    return [statistics.median(times) for times in zip(*([once(work) for work in contenders] for _ in range(7)), strict=True)]
+    return [
+        statistics.median(times) for times in zip(*([once(work) for work in contenders] for _ in range(7)), strict=True)
+    ]
 
 
 def prepared(function: Function, inputs: Sequence[Tensor], above: Tensor | None) -> Work:
@@ -133,13 +173,16 @@ def measure(case: Case, device: str, peers: Sequence[str]) -> str:
     cells = [f"{ours:9.1f} us", f"{copy / ours:.2f} of a copy"]
     cells += [f"{other / ours:5.2f}x {name}" for name, other in zip(list(works)[1:], others, strict=True)]
     if device == "cuda":
-        own, eager = peak_bytes(lambda: prepared(case.ours, [first, *inputs[1:]], above)()), peak_bytes(lambda: prepared(case.theirs, inputs, above)())
+        own, eager = (
+            peak_bytes(lambda: prepared(case.ours, [first, *inputs[1:]], above)()),
+            peak_bytes(lambda: prepared(case.theirs, inputs, above)()),
+        )
         cells.append(f"{own / eager:.4f} of eager's memory")
     return "  ".join(cells)
 
 
 def call_costs(device: str) -> str:
-    x = torch.rand(1024, device=device)
+    x = torch.rand(32, 32, device=device)
 
     def once(function: Function) -> float:
         function(x, x).cpu()
@@ -156,12 +199,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="runs the cases whose names contain it")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--peers", nargs="*", choices=["compile", "triton"], help="besides eager; by default, both on a GPU")
+    parser.add_argument(
+        "--peers", nargs="*", choices=["compile", "triton"], help="besides eager; by default, both on a GPU"
+    )
     options = parser.parse_args()
     on_gpu = options.device == "cuda"
     peers = options.peers if options.peers is not None else ["compile", "triton"] if on_gpu else []
     torch._functorch.config.donated_buffer = False  # A backward pass is timed many times over.
-    print(torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads", "with torch", torch.__version__)
+    print(
+        torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads",
+        "with torch",
+        torch.__version__,
+    )
     if options.filter in "call":
         print(f"{'call':36}{call_costs(options.device)}")
     for case in all_cases(on_gpu):

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "cuda/library.h"
-#include "support/text.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace tegula::bench {
 namespace {

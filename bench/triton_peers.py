@@ -27,7 +27,9 @@ def transpose_kernel(x: Any, out: Any, rows: Any, columns: Any, BLOCK: tl.conste
     tl.store(out + j * rows + i, tl.load(x + i * columns + j, inside), inside)
 
 
-def trilinear_kernel(feats: Any, points: Any, out: Any, count: Any, F: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr) -> None:
+def trilinear_kernel(
+    feats: Any, points: Any, out: Any, count: Any, F: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr
+) -> None:
     n = (tl.program_id(0) * (BLOCK // WIDTH) + tl.arange(0, BLOCK // WIDTH))[:, None]
     f = tl.arange(0, WIDTH)[None, :]
     total = tl.zeros((BLOCK // WIDTH, WIDTH), tl.float32)

@@ -13,7 +13,8 @@ Cells::Cells(const Tensor& x, const Tensor& points, const Tile& index, int64_t c
   DType type = x.dtype() == f64 ? f64 : working_type(points.dtype());
   for (int axis = 0; axis + 1 < x.rank(); ++axis) {
     Tile size = x.size(-1 - axis).to(type), slope = (options.align_corners ? size - 1 : size) / 2;
-    Tile place = (load(points.tile({count, 1}, {index, axis})).to(type) + 1) * slope - (options.align_corners ? 0 : 0.5);
+    Tile place =
+        (load(points.tile({count, 1}, {index, axis})).to(type) + 1) * slope - (options.align_corners ? 0 : 0.5);
     if (options.padding == Padding::reflection) {
       Tile start = full({}, options.align_corners ? 0 : -0.5, type), span = 2 * slope, distance = abs(place - start);
       Tile is_mirrored = floor(distance / span) % 2 != 0, past = distance % span;
@@ -43,7 +44,9 @@ Tile Cells::weight(int corner, int derived) const {
   Tile product;
   for (int axis = 0; axis < axes(); ++axis) {
     bool is_far = (corner >> axis & 1) != 0;
-    Tile factor = axis == derived ? (is_far ? slopes_[axis] : -slopes_[axis]) : is_far ? fractions_[axis] : 1 - fractions_[axis];
+    Tile factor = axis == derived ? (is_far ? slopes_[axis] : -slopes_[axis])
+                  : is_far        ? fractions_[axis]
+                                  : 1 - fractions_[axis];
     product = axis == 0 ? factor : product * factor;
   }
   return product;

@@ -14,7 +14,8 @@ struct SampleTiling {
   static SampleTiling of(const Array& x);
 };
 
-/// Tiles are (points, 1), or (points, channels). Axes are counted as in a point's coordinates, so 0 is the volume's last.
+/// Tiles are (points, 1), or (points, channels). Axes are counted as in a point's coordinates, so 0 is the volume's
+/// last.
 class Cells {
  public:
   /// `x` is one volume of a batch, and `points` (P, axes) its points.

@@ -69,7 +69,7 @@ Shape grown(Shape tile, const Shape& shape, int64_t elements) {
 }
 
 void require_same_shape(const Tensor& a, const Tensor& b) {
- for (int axis = 0; axis < a.rank(); ++axis) require(b.size(axis) == a.size(axis));
+  for (int axis = 0; axis < a.rank(); ++axis) require(b.size(axis) == a.size(axis));
 }
 
 void along_chunks(const Tile& count, bool is_one, const std::function<void(const Tile&)>& body) {

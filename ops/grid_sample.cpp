@@ -9,19 +9,23 @@ void grid_sample_kernel(Tensor x, Tensor points, Tensor out, SampleOptions optio
   auto [n, j, i] = grid(out.tiles({1, t.channels, t.points}));
   Cells cells(x[n], points[n], i, t.points, options);
   Tile channels = (j * t.channels + arange(t.channels)).unsqueeze(0), total = zeros({}, f32);
-  for (int corner = 0; corner < cells.corners(); ++corner) total = total + cells.weight(corner) * load(cells.at(x[n], channels, corner)).fill(0);
+  for (int corner = 0; corner < cells.corners(); ++corner)
+    total = total + cells.weight(corner) * load(cells.at(x[n], channels, corner)).fill(0);
   store(out[n].permute({1, 0}).tile({t.points, t.channels}, {i, j}), total);
 }
 
 Shape sampled_shape(const Array& x, const Array& points) {
-  if (x.rank() != 4 && x.rank() != 5) refuse("grid_sample", "x must have shape (N,C,H,W) or (N,C,D,H,W), but is " + to_string(x));
+  if (x.rank() != 4 && x.rank() != 5)
+    refuse("grid_sample", "x must have shape (N,C,H,W) or (N,C,D,H,W), but is " + to_string(x));
   if (points.rank() != 3 || points.size(0) != x.size(0) || points.size(2) != x.rank() - 2) {
-    refuse("grid_sample", "points must have shape (N,P," + std::to_string(x.rank() - 2) + ") to match " + to_string(x) + ", but is " + to_string(points));
+    refuse("grid_sample", "points must have shape (N,P," + std::to_string(x.rank() - 2) + ") to match " + to_string(x) +
+                              ", but is " + to_string(points));
   }
   check_float("grid_sample", "x", x);
   check_float("grid_sample", "points", points);
   for (int axis = 2; axis < x.rank(); ++axis) {
-    if (x.size(axis) < 1 || x.size(axis) >= 1 << 30) refuse("grid_sample", "each side of the volume must be from 1 to 2^30 - 1, but x is " + to_string(x));
+    if (x.size(axis) < 1 || x.size(axis) >= 1 << 30)
+      refuse("grid_sample", "each side of the volume must be from 1 to 2^30 - 1, but x is " + to_string(x));
   }
   return {x.size(0), x.size(1), points.size(1)};
 }

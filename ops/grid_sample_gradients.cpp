@@ -8,11 +8,13 @@ namespace tegula::ops {
 namespace {
 
 /// What one step of a fixed-point sum is worth: `headroom` halvings of the largest gradient.
-Tile fixed_point_unit(const Tensor& largest, const Tile& headroom) { return maximum(Tile(largest(0)), 1e-280) * headroom; }
+Tile fixed_point_unit(const Tensor& largest, const Tile& headroom) {
+  return maximum(Tile(largest(0)), 1e-280) * headroom;
+}
 
 /// With `dpoints`, a block takes every channel. `dx` is i64 if `largest` is given.
-void grid_sample_backward_kernel(Tensor x, Tensor points, Tensor g, const MaybeTensor& dx, const MaybeTensor& dpoints, const MaybeTensor& largest,
-                                 Tile headroom, SampleOptions options, SampleTiling t) {
+void grid_sample_backward_kernel(Tensor x, Tensor points, Tensor g, const MaybeTensor& dx, const MaybeTensor& dpoints,
+                                 const MaybeTensor& largest, Tile headroom, SampleOptions options, SampleTiling t) {
   require(points.size(0) == x.size(0) && points.size(2) == x.rank() - 2);
   require(g.size(0) == x.size(0) && g.size(1) == x.size(1) && g.size(2) == points.size(1));
   if (dx) require_same_shape(x, *dx);
@@ -31,12 +33,14 @@ void grid_sample_backward_kernel(Tensor x, Tensor points, Tensor g, const MaybeT
     }
     for (int corner = 0; dx && corner < cells.corners(); ++corner) {
       Tile share = cells.weight(corner) * above;
-      atomic_add(cells.at((*dx)[n], channels, corner), largest ? round(share.to(f64) / fixed_point_unit(*largest, headroom)).to(i64) : share);
+      atomic_add(cells.at((*dx)[n], channels, corner),
+                 largest ? round(share.to(f64) / fixed_point_unit(*largest, headroom)).to(i64) : share);
     }
   };
   if (!dpoints) return take_chunk(at[1]);
   along_chunks(chunks, t.has_every_channel, take_chunk);
-  for (int axis = 0; axis < cells.axes(); ++axis) store((*dpoints)[n].tile({t.points, 1}, {i, axis}), sum(pulls[axis], 1));
+  for (int axis = 0; axis < cells.axes(); ++axis)
+    store((*dpoints)[n].tile({t.points, 1}, {i, axis}), sum(pulls[axis], 1));
 }
 
 void largest_kernel(Tensor g, Tensor largest, const Shape& tile) {
@@ -52,10 +56,10 @@ void from_fixed_point_kernel(Tensor sums, Tensor dx, Tensor largest, Tile headro
 
 }  // namespace
 
-void grid_sample_backward(const Array& x, const Array& points, const Array& g, SampleOptions options, bool repeatable, const MaybeArray& dx,
-                          const MaybeArray& dpoints, const Stream& stream) {
-  static const Kernel kernel(grid_sample_backward_kernel, "grid_sample_backward"), find_largest(largest_kernel, "largest"),
-      from_fixed_point(from_fixed_point_kernel, "from_fixed_point");
+void grid_sample_backward(const Array& x, const Array& points, const Array& g, SampleOptions options, bool repeatable,
+                          const MaybeArray& dx, const MaybeArray& dpoints, const Stream& stream) {
+  static const Kernel kernel(grid_sample_backward_kernel, "grid_sample_backward"),
+      find_largest(largest_kernel, "largest"), from_fixed_point(from_fixed_point_kernel, "from_fixed_point");
   auto tile_of = [](const Array& array) { return grown(Shape(array.rank(), 1), array.shape(), 4096); };
   // No sum can exceed the largest gradient times the number of points.
   double headroom = std::ldexp(1.0, static_cast<int>(std::bit_width(static_cast<uint64_t>(points.size(1)))) - 62);

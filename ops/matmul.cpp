@@ -3,8 +3,6 @@
 namespace tegula::ops {
 namespace {
 
-
-
 Tile with_bias(const Tile& sums, const MaybeTensor& bias, const Tile& j) {
   return bias ? sums + load(bias->tile({sums.size(-1)}, {j})) : sums;
 }

@@ -4,8 +4,6 @@
 namespace tegula::ops {
 namespace {
 
-
-
 /// Scales and shifts the part of a normalised row that starts at `origin`.
 Tile affine(Tile part, const MaybeTensor& weight, const MaybeTensor& bias, const Tile& origin) {
   if (weight) part *= load(weight->window({part.size(-1)}, {origin}));

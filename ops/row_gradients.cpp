@@ -13,7 +13,9 @@ struct RowChunks {
   bool operator==(const RowChunks&) const = default;
 
   static RowChunks of(const Array& x) {
-    int64_t length = x.size(1), cols = length > 8192 ? 4096 : length > 1024 ? ceil_div(length, 1024) * 1024 : covering(length, 1024);
+    int64_t length = x.size(1), cols = length > 8192   ? 4096
+                                       : length > 1024 ? ceil_div(length, 1024) * 1024
+                                                       : covering(length, 1024);
     return {covering(x.size(0), 2048 / cols), cols, length <= cols};
   }
 };
@@ -23,7 +25,8 @@ class RowPasses {
  public:
   using Chunk = std::function<Tile(const Tensor&)>;
 
-  RowPasses(const Tensor& model, RowChunks chunks) : model_(model), chunks_(chunks), type_(working_type(model.dtype())) {
+  RowPasses(const Tensor& model, RowChunks chunks)
+      : model_(model), chunks_(chunks), type_(working_type(model.dtype())) {
     if (chunks.is_whole) require(model.size(1) <= chunks.cols);
     index_ = grid({ceil_div(model.size(0), chunks.rows)})[0];
   }
@@ -38,18 +41,21 @@ class RowPasses {
   }
 
   void write(const Tensor& out, const std::function<Tile(const Chunk&)>& value) {
-    each_chunk([&](const Tile& k) { store(out.tile({chunks_.rows, chunks_.cols}, {index_, k}), value([&](const Tensor& x) { return read(x, k); })); });
+    each_chunk([&](const Tile& k) {
+      store(out.tile({chunks_.rows, chunks_.cols}, {index_, k}), value([&](const Tensor& x) { return read(x, k); }));
+    });
   }
 
  private:
   void each_chunk(const std::function<void(const Tile&)>& body) const {
     along_chunks(ceil_div(model_.size(1), chunks_.cols), chunks_.is_whole, body);
- }
+  }
 
-/// `x` is a matrix, or one row for all. Whole rows are loaded only once.
+  /// `x` is a matrix, or one row for all. Whole rows are loaded only once.
   Tile read(const Tensor& x, const Tile& k) {
     if (auto kept = kept_.find(&x); kept != kept_.end()) return kept->second;
-    Tile chunk = load(x.rank() == 1 ? x.tile({chunks_.cols}, {k}) : x.tile({chunks_.rows, chunks_.cols}, {index_, k})).to(type_);
+    Tile chunk =
+        load(x.rank() == 1 ? x.tile({chunks_.cols}, {k}) : x.tile({chunks_.rows, chunks_.cols}, {index_, k})).to(type_);
     if (chunks_.is_whole) kept_.emplace(&x, chunk);
     return chunk;
   }
@@ -69,23 +75,27 @@ void softmax_backward_kernel(Tensor y, Tensor g, Tensor dx, RowChunks chunks) {
 }
 
 /// `moments` gets each row's scale, and then its mean if it `centres`, for the weight's gradient.
-void norm_backward_kernel(Tensor x, Tensor g, const MaybeTensor& weight, Tile eps, bool centres, Tensor dx, const MaybeTensor& moments, RowChunks chunks) {
+void norm_backward_kernel(Tensor x, Tensor g, const MaybeTensor& weight, Tile eps, bool centres, Tensor dx,
+                          const MaybeTensor& moments, RowChunks chunks) {
   for (const Tensor& other : {g, dx}) require_same_shape(x, other);
   if (weight) require(weight->size(0) == x.size(1));
   RowPasses rows(x, chunks);
   auto mean_of = [&](auto term) { return rows.total(term) / x.size(1); };
   auto weighted = [&](auto& chunk) { return weight ? chunk(g) * chunk(*weight) : chunk(g); };
   Tile none = zeros({chunks.rows, 1}, working_type(x.dtype()));
-  Tile mean = centres ? mean_of([&](auto& chunk) { return chunk(x); }) : none, shift = centres ? mean_of(weighted) : none;
+  Tile mean = centres ? mean_of([&](auto&chunk) { return chunk(x); }) : none,
+       shift = centres ? mean_of(weighted) : none;
   auto centred = [&](auto& chunk) { return centres ? chunk(x) - mean : chunk(x); };
   Tile scale = rsqrt(mean_of([&](auto& chunk) { return centred(chunk) * centred(chunk); }) + eps);
   Tile slope = mean_of([&](auto& chunk) { return weighted(chunk) * centred(chunk); }) * scale * scale;
   rows.write(dx, [&](auto& chunk) { return (weighted(chunk) - shift - centred(chunk) * slope) * scale; });
-  if (moments) store(moments->tile({chunks.rows, centres ? 2 : 1}, {rows.index(), 0}), centres ? join({scale, mean}, 1) : scale);
+  if (moments)
+    store(moments->tile({chunks.rows, centres ? 2 : 1}, {rows.index(), 0}), centres ? join({scale, mean}, 1) : scale);
 }
 
 /// `dweight` and `dbias` have a row for each share of the rows.
-void norm_parameters_kernel(Tensor x, Tensor g, Tensor moments, bool centres, const MaybeTensor& dweight, const MaybeTensor& dbias, int64_t rows, int64_t cols) {
+void norm_parameters_kernel(Tensor x, Tensor g, Tensor moments, bool centres, const MaybeTensor& dweight,
+                            const MaybeTensor& dbias, int64_t rows, int64_t cols) {
   require_same_shape(x, g);
   require(moments.size(0) == x.size(0) && moments.size(1) == (centres ? 2 : 1));
   const Tensor& model = dweight ? *dweight : *dbias;
@@ -108,23 +118,30 @@ void softmax_backward(const Array& y, const Array& g, const Array& dx, const Str
   kernel.on(stream)(y, g, dx, RowChunks::of(y));
 }
 
-void norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Array& dx, const MaybeArray& dweight, const MaybeArray& dbias, const Stream& stream) {
-  static const Kernel kernel(norm_backward_kernel, "norm_backward"), parameters_kernel(norm_parameters_kernel, "norm_parameters");
+void norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Array& dx,
+                   const MaybeArray& dweight, const MaybeArray& dbias, const Stream& stream) {
+  static const Kernel kernel(norm_backward_kernel, "norm_backward"),
+      parameters_kernel(norm_parameters_kernel, "norm_parameters");
   DType type = working_type(x.dtype());
-  MaybeArray moments = dweight || dbias ? std::optional(scratch({x.size(0), centres ? 2 : 1}, type, x.device(), stream)) : std::nullopt;
+  MaybeArray moments =
+      dweight || dbias ? std::optional(scratch({x.size(0), centres ? 2 : 1}, type, x.device(), stream)) : std::nullopt;
   kernel.on(stream)(x, g, options.weight, options.eps, centres, dx, moments, RowChunks::of(x));
   if (!moments) return;
   // Where the columns alone can fill the card, no partial sums are needed.
-  int64_t length = x.size(1), cols = covering(length, 32), rows = covering(x.size(0), 32768 / size_of(x.dtype()) / cols);
-  int64_t parts = std::max<int64_t>(std::min(x.size(0) / (4 * rows), x.device().multiprocessors() * cols / std::max<int64_t>(length, 1)), 1);
+  int64_t length = x.size(1), cols = covering(length, 32),
+          rows = covering(x.size(0), 32768 / size_of(x.dtype()) / cols);
+  int64_t parts = std::max<int64_t>(
+      std::min(x.size(0) / (4 * rows), x.device().multiprocessors() * cols / std::max<int64_t>(length, 1)), 1);
   auto sums_for = [&](const MaybeArray& result) -> MaybeArray {
     if (!result) return std::nullopt;
     return parts == 1 ? result->broadcast_to({1, length}) : scratch({parts, length}, type, x.device(), stream);
   };
   MaybeArray weight_sums = sums_for(dweight), bias_sums = sums_for(dbias);
   parameters_kernel.on(stream)(x, g, *moments, centres, weight_sums, bias_sums, rows, cols);
-  if (parts > 1 && dweight) sum_middle(weight_sums->broadcast_to({1, parts, length}), dweight->broadcast_to({1, length}), stream);
-  if (parts > 1 && dbias) sum_middle(bias_sums->broadcast_to({1, parts, length}), dbias->broadcast_to({1, length}), stream);
+  if (parts > 1 && dweight)
+    sum_middle(weight_sums->broadcast_to({1, parts, length}), dweight->broadcast_to({1, length}), stream);
+  if (parts > 1 && dbias)
+    sum_middle(bias_sums->broadcast_to({1, parts, length}), dbias->broadcast_to({1, length}), stream);
 }
 
 }  // namespace tegula::ops

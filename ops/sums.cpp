@@ -9,7 +9,8 @@ void sum_kernel(Tensor x, Tensor out, int64_t rows, int64_t cols) {
   auto [a, part, j] = grid(out.tiles({1, 1, cols}));
   auto X = x[a].tiles({rows, cols});
   Tile total = zeros({rows, cols}, working_type(x.dtype()));
-  for (Tile k : range(X.count(0) * part / out.size(1), X.count(0) * (part + 1) / out.size(1))) total += load(X(k, j)).fill(0);
+  for (Tile k : range(X.count(0) * part / out.size(1), X.count(0) * (part + 1) / out.size(1)))
+    total += load(X(k, j)).fill(0);
   store(out[a].tile({1, cols}, {part, j}), sum(total, 0));
 }
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "tegula/tegula.h"
 #include "support/files.h"
+#include "tegula/tegula.h"
 
 namespace tegula {
 
@@ -47,7 +47,8 @@ std::string device_name(const testing::TestParamInfo<Device>& info);
 #define TEGULA_SUITE_ON(Suite, ...) \
   class Suite : public OnDevice {}; \
   INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values(__VA_ARGS__), device_name)
-#define TEGULA_DEVICE_SUITE(Suite) TEGULA_SUITE_ON(Suite, Device::reference(), Device::cpu(), Device::sim(), Device::cuda())
+#define TEGULA_DEVICE_SUITE(Suite) \
+  TEGULA_SUITE_ON(Suite, Device::reference(), Device::cpu(), Device::sim(), Device::cuda())
 #define TEGULA_GPU_SUITE(Suite) TEGULA_SUITE_ON(Suite, Device::cuda())
 
 inline Doubles values_of(const Array& array) { return array.to_vector<double>(); }

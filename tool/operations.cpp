@@ -41,8 +41,11 @@ const std::vector<Operation> operations{
      {"A", "B", "[BIAS]"},
      "A @ B + BIAS, with batches",
      [](Inputs in) { return ops::matmul(in[0], in[1], {in.size() > 2 ? std::optional(in[2]) : std::nullopt}); }},
-    {"grid_sample", {"X", "POINTS"}, "interpolates (N,C,[D,]H,W) at (N,P,2 or 3) points, with zeros outside", [](Inputs in) { return ops::grid_sample(in[0], in[1]); }},
-{"cumsum", {"X"}, "over the last axis", [](Inputs in) { return ops::cumsum(in[0]); }},
+    {"grid_sample",
+     {"X", "POINTS"},
+     "interpolates (N,C,[D,]H,W) at (N,P,2 or 3) points, with zeros outside",
+     [](Inputs in) { return ops::grid_sample(in[0], in[1]); }},
+    {"cumsum", {"X"}, "over the last axis", [](Inputs in) { return ops::cumsum(in[0]); }},
 };
 
 DType dtype_named(std::string_view name) {

@@ -66,7 +66,9 @@ def main() -> None:
     parser.add_argument("image", nargs="?", type=Path, help="by default, scikit-image's astronaut")
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--batch", type=int, default=1 << 20 if device == "cuda" else 1 << 15)
-    parser.add_argument("--output", type=Path, default=Path("fit.png"), help="gets the image and both fits, side by side")
+    parser.add_argument(
+        "--output", type=Path, default=Path("fit.png"), help="gets the image and both fits, side by side"
+    )
     options = parser.parse_args()
     if options.steps < 1 or options.batch < 1:
         parser.error("--steps and --batch must be positive")

@@ -11,7 +11,7 @@ namespace tegula {
 /// A GPU's lines appear when the host next waits for it.
 void print(const std::string& label, const Operand& tile);
 
-/// Stops the kernel if any present element of `condition` is false. The devices cpu and sim throw an Error with the
+/// Stops the kernel if any present element of `condition` is false. The host's devices throw an Error with the
 /// message. A GPU prints it, and then fails all further work in this process, as after CUDA's own assert.
 void assert_that(const Operand& condition, const std::string& message);
 

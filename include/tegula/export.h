@@ -9,5 +9,6 @@ namespace tegula::detail {
 }  // namespace tegula::detail
 
 /// At namespace scope: makes this kernel function callable from Python, under its own name.
-#define TEGULA_EXPORT(function) \
-  [[maybe_unused]] static const bool tegula_exports_##function = ::tegula::detail::export_kernel(::tegula::Kernel(function, #function))
+#define TEGULA_EXPORT(function)                                  \
+  [[maybe_unused]] static const bool tegula_exports_##function = \
+      ::tegula::detail::export_kernel(::tegula::Kernel(function, #function))

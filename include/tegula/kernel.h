@@ -142,7 +142,7 @@ class Kernel {
 
  private:
   friend class detail::TunerState;
- friend struct detail::KernelAccess;
+  friend struct detail::KernelAccess;
   Kernel(detail::AnyFunction function, detail::Invoker invoke, std::vector<detail::Parameter> parameters,
          const std::string& name, SourceLine where);
   void call(const Stream& stream, std::span<const detail::Argument> arguments) const;

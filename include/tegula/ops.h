@@ -44,7 +44,8 @@ struct SampleOptions {
 /// Linear interpolation, as PyTorch's function of this name: `x` (N,C,H,W) at `points` (N,P,2), or `x` (N,C,D,H,W) at
 /// `points` (N,P,3), gives (N,C,P). A point's first coordinate is along W. Coordinates are worked out in at least f32.
 Array grid_sample(const Array& x, const Array& points, SampleOptions options = {}, const Stream& stream = {});
-void grid_sample(const Array& x, const Array& points, SampleOptions options, const Array& out, const Stream& stream = {});
+void grid_sample(const Array& x, const Array& points, SampleOptions options, const Array& out,
+                 const Stream& stream = {});
 
 struct MatmulOptions {
   /// One element for each column of the result.

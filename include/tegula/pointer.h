@@ -5,8 +5,8 @@
 
 namespace tegula {
 
-/// A tile of addresses in one argument: `x.data() + offsets`, counted in elements. Nothing keeps them inside it on a
-/// GPU; the devices cpu and sim report those that leave it.
+/// A tile of addresses in one argument: `x.data() + offsets`, counted in elements. Nothing keeps them inside it; the
+/// devices reference and sim report those that leave it.
 class Pointer {
  public:
   Pointer(const Pointer& other) = default;

@@ -9,6 +9,7 @@
 #include "tegula/dot.h"
 #include "tegula/elementwise.h"
 #include "tegula/error.h"
+#include "tegula/export.h"
 #include "tegula/kernel.h"
 #include "tegula/layout.h"
 #include "tegula/ops.h"
@@ -21,4 +22,3 @@
 #include "tegula/tile.h"
 #include "tegula/tuner.h"
 #include "tegula/types.h"
-#include "tegula/export.h"

@@ -71,7 +71,7 @@ class Tensor {
   Window at(const Operand& i, const Operand& j, const Operand& k) const;
   Window at(const Operand& i, const Operand& j, const Operand& k, const Operand& l) const;
 
-  /// One element, as in CUDA: `y(j, i) = x(i, j)`. An index outside is a mistake that only cpu and sim report.
+  /// One element, as in CUDA: `y(j, i) = x(i, j)`. An index outside is a mistake that a GPU does not report.
   Element operator()(const Operand& i) const;
   Element operator()(const Operand& i, const Operand& j) const;
   Element operator()(const Operand& i, const Operand& j, const Operand& k) const;

@@ -3,21 +3,18 @@
 
 #include <nanobind/nanobind.h>
 
-#include "dlpack.h"
+#include "pytorch.h"
 #include "runtime/storage.h"
 #include "tegula/stream.h"
 
 namespace tegula::python {
 
-namespace nb = nanobind;
-
-/// From now on, tensors pass through PyTorch's C exchange API, and PyTorch allocates. `dtypes` is in the order of DType.
-void use_torch(nb::handle module, const nb::list& dtypes);
-
 class Exchange : detail::Allocator {
  public:
   Array take(nb::handle object);
-  std::optional<Array> take_optional(nb::handle object) { return object.is_none() ? std::nullopt : std::optional(take(object)); }
+  std::optional<Array> take_optional(nb::handle object) {
+    return object.is_none() ? std::nullopt : std::optional(take(object));
+  }
   bool is_read_only(const Array& array) const;
 
   /// Runs `work` on PyTorch's current stream. For other arrays it takes the default stream, and waits.
@@ -45,9 +42,6 @@ class Exchange : detail::Allocator {
   nb::object give(const Array& array) const;
 
   nb::handle first_, first_from_torch_;
-  DType torch_dtype_ = boolean;
-/// Of the first tensor from PyTorch, if that is row-major.
- std::optional<Shape> dense_shape_;
   Stream stream_;
   std::optional<Device> foreign_gpu_;
   std::vector<nb::ndarray<nb::ro>> borrowed_;

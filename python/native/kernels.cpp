@@ -9,9 +9,9 @@
 #include "bindings.h"
 #include "cuda/library.h"
 #include "runtime/kernel_cache.h"
+#include "runtime/observers.h"
 #include "support/text.h"
 #include "tegula/export.h"
-#include "runtime/observers.h"
 
 namespace tegula {
 namespace {
@@ -36,7 +36,9 @@ using detail::KernelAccess;
 class Arguments {
  public:
   Arguments(const Kernel& kernel, const nb::args& given) : cache_(KernelAccess::cache(kernel)) {
-    for (nb::handle object : given) std::visit([&](const auto& value) { all_.push_back(Argument::of(value)); }, values_.emplace_back(value_of(object)));
+    for (nb::handle object : given)
+      std::visit([&](const auto& value) { all_.push_back(Argument::of(value)); },
+                 values_.emplace_back(value_of(object)));
   }
 
   void run() {
@@ -44,7 +46,8 @@ class Arguments {
       runtime::Call call;
       const runtime::Program& program = cache_.prepare(call, all_);
       for (size_t written : program.written()) {
-        if (exchange_.is_read_only(std::get<Array>(values_[written]))) fail("argument ", written + 1, " of ", call.describe(cache_.source), " is written, but is read-only");
+        if (exchange_.is_read_only(std::get<Array>(values_[written])))
+          fail("argument ", written + 1, " of ", call.describe(cache_.source), " is written, but is read-only");
       }
       if (!runtime::CallObserver::notify(program, call)) program.run(call, stream);
     });
@@ -83,7 +86,9 @@ void bind_kernels(nb::module_& module) {
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("name", [](const Kernel& kernel) { return KernelAccess::cache(kernel).source.name; })
       .def("__call__", [](const Kernel& kernel, const nb::args& given) { Arguments(kernel, given).run(); })
-      .def("explain", [](const Kernel& kernel, const nb::args& given) { return explain([&] { Arguments(kernel, given).run(); })[0].text(); });
+      .def("explain", [](const Kernel& kernel, const nb::args& given) {
+        return explain([&] { Arguments(kernel, given).run(); })[0].text();
+      });
   module.def("open_library", open_library);
 }
 

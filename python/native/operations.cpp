@@ -1,6 +1,7 @@
 // Forward passes make their results. Backward passes fill the tensors that they are given.
 #include "bindings.h"
 #include "gradients.h"
+#include "shortcuts.h"
 
 namespace tegula::python {
 namespace {
@@ -26,15 +27,23 @@ struct Passed<const ops::MaybeArray&> {
 
 template <class Result, class... Parameters>
 void bind(nb::module_& module, const char* name, Result (*operation)(const Stream&, Parameters...)) {
-  auto call_operation = [operation](typename Passed<Parameters>::Type... passed) -> nb::object {
+  auto call_operation = [operation, shortcuts = std::make_shared<Shortcuts>()](
+                            typename Passed<Parameters>::Type... passed) -> nb::object {
+    CallKey key;
+    if constexpr (!std::is_void_v<Result>) {
+      (key.add(passed), ...);
+      if (nb::object result = shortcuts->repeat(key); result.is_valid()) return result;
+    }
     Exchange call;
     std::tuple<std::remove_cvref_t<Parameters>...> arguments{Passed<Parameters>::take(call, passed)...};
-    auto work = [&](const Stream& stream) { return std::apply([&](const auto&... each) { return operation(stream, each...); }, arguments); };
+    auto work = [&](const Stream& stream) {
+      return std::apply([&](const auto&... each) { return operation(stream, each...); }, arguments);
+    };
     if constexpr (std::is_void_v<Result>) {
       call.run(work);
       return nb::none();
     } else {
-      return call.result_of(work);
+      return shortcuts->learn(key, call, work);
     }
   };
   module.def(name, call_operation, (void(sizeof(Parameters)), nb::arg().none())...);
@@ -53,36 +62,56 @@ void bind_operations(nb::module_& module) {
   using In = const Array&;
   using Maybe = const ops::MaybeArray&;
   using On = const Stream&;
-  bind(module, "add", +[](On s, In a, In b) { return ops::add(a, b, s); });
-  bind(module, "transpose", +[](On s, In x) { return ops::transpose(x, s); });
-  bind(module, "trilinear", +[](On s, In feats, In points) { return ops::trilinear(feats, points, s); });
-  bind(module, "softmax", +[](On s, In x) { return ops::softmax(x, s); });
-  bind(module, "matmul", +[](On s, In a, In b, bool tf32) { return ops::matmul(a, b, {.tf32 = tf32}, s); });
-  bind(module, "norm", +[](On s, In x, Maybe weight, Maybe bias, double eps, bool centres) {
-    return centres ? ops::layer_norm(x, {weight, bias, eps}, s) : ops::rms_norm(x, {weight, bias, eps}, s);
-  });
-  bind(module, "cumsum", +[](On s, In x, bool from_the_end) {
-    if (!from_the_end) return ops::cumsum(x, s);
-    Array out = Array::empty(x.shape(), x.dtype(), x.device());
-    ops::cumsum(backwards(x), backwards(out), s);
-    return out;
-  });
-  bind(module, "grid_sample", +[](On s, In x, In points, int padding, bool align_corners) {
-    return ops::grid_sample(x, points, {static_cast<ops::Padding>(padding), align_corners}, s);
-  });
+  bind(
+      module, "add", +[](On s, In a, In b) { return ops::add(a, b, s); });
+  bind(
+      module, "transpose", +[](On s, In x) { return ops::transpose(x, s); });
+  bind(
+      module, "trilinear", +[](On s, In feats, In points) { return ops::trilinear(feats, points, s); });
+  bind(
+      module, "softmax", +[](On s, In x) { return ops::softmax(x, s); });
+  bind(
+      module, "matmul", +[](On s, In a, In b, bool tf32) { return ops::matmul(a, b, {.tf32 = tf32}, s); });
+  bind(
+      module, "norm", +[](On s, In x, Maybe weight, Maybe bias, double eps, bool centres) {
+        return centres ? ops::layer_norm(x, {weight, bias, eps}, s) : ops::rms_norm(x, {weight, bias, eps}, s);
+      });
+  bind(
+      module, "cumsum", +[](On s, In x, bool from_the_end) {
+        if (!from_the_end) return ops::cumsum(x, s);
+        Array out = Array::empty(x.shape(), x.dtype(), x.device());
+        ops::cumsum(backwards(x), backwards(out), s);
+        return out;
+      });
+  bind(
+      module, "grid_sample", +[](On s, In x, In points, int padding, bool align_corners) {
+        return ops::grid_sample(x, points, {static_cast<ops::Padding>(padding), align_corners}, s);
+      });
 
-  bind(module, "sum_middle", +[](On s, In x, In out) { ops::sum_middle(x, out, s); });
-  bind(module, "softmax_backward", +[](On s, In y, In g, In dx) { ops::softmax_backward(y, g, dx, s); });
-  bind(module, "norm_backward", +[](On s, In x, In g, Maybe weight, double eps, bool centres, In dx, Maybe dweight, Maybe dbias) {
-    ops::norm_backward(x, g, {weight, {}, eps}, centres, dx, dweight, dbias, s);
-  });
-  bind(module, "trilinear_backward", +[](On s, In feats, In points, In g, Maybe dfeats, Maybe dpoints) { ops::trilinear_backward(feats, points, g, dfeats, dpoints, s); });
-  bind(module, "trilinear_second", +[](On s, In feats, In points, In g, In of_dfeats, In of_dpoints, In dfeats, In dpoints, In dg) {
-    ops::trilinear_second(feats, points, g, of_dfeats, of_dpoints, dfeats, dpoints, dg, s);
-  });
-  bind(module, "grid_sample_backward", +[](On s, In x, In points, In g, int padding, bool align_corners, bool repeatable, Maybe dx, Maybe dpoints) {
-    ops::grid_sample_backward(x, points, g, {static_cast<ops::Padding>(padding), align_corners}, repeatable, dx, dpoints, s);
-  });
+  bind(
+      module, "sum_middle", +[](On s, In x, In out) { ops::sum_middle(x, out, s); });
+  bind(
+      module, "softmax_backward", +[](On s, In y, In g, In dx) { ops::softmax_backward(y, g, dx, s); });
+  bind(
+      module, "norm_backward",
+      +[](On s, In x, In g, Maybe weight, double eps, bool centres, In dx, Maybe dweight, Maybe dbias) {
+        ops::norm_backward(x, g, {weight, {}, eps}, centres, dx, dweight, dbias, s);
+      });
+  bind(
+      module, "trilinear_backward", +[](On s, In feats, In points, In g, Maybe dfeats, Maybe dpoints) {
+        ops::trilinear_backward(feats, points, g, dfeats, dpoints, s);
+      });
+  bind(
+      module, "trilinear_second",
+      +[](On s, In feats, In points, In g, In of_dfeats, In of_dpoints, In dfeats, In dpoints, In dg) {
+        ops::trilinear_second(feats, points, g, of_dfeats, of_dpoints, dfeats, dpoints, dg, s);
+      });
+  bind(
+      module, "grid_sample_backward",
+      +[](On s, In x, In points, In g, int padding, bool align_corners, bool repeatable, Maybe dx, Maybe dpoints) {
+        ops::grid_sample_backward(x, points, g, {static_cast<ops::Padding>(padding), align_corners}, repeatable, dx,
+                                  dpoints, s);
+      });
 }
 
 }  // namespace tegula::python

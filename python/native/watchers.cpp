@@ -1,4 +1,5 @@
-// Whether a call can skip PyTorch's dispatcher. Every eager call asks, and in Python that would cost a third of a launch.
+// Whether a call can skip PyTorch's dispatcher. Every eager call asks, and in Python that would cost a third of a
+// launch.
 #include "bindings.h"
 
 namespace tegula::python {
@@ -13,10 +14,17 @@ struct Watchers {
 void learn_watchers() {
   nb::object torch = nb::module_::import_("torch"), inside = torch.attr("_C");
   auto kept = [](nb::object object) { return object.release(); };
-  watchers = {kept(torch.attr("Tensor")), kept(torch.attr("nn").attr("Parameter")), kept(torch.attr("autograd").attr("forward_ad")),
-              kept(torch.attr("is_grad_enabled")), kept(inside.attr("_len_torch_dispatch_stack")), kept(inside.attr("_are_functorch_transforms_active")),
-              kept(inside.attr("_is_tracing")), PyUnicode_InternFromString("requires_grad"), PyUnicode_InternFromString("is_meta"),
-              PyUnicode_InternFromString("is_neg"), PyUnicode_InternFromString("_current_level")};
+  watchers = {kept(torch.attr("Tensor")),
+              kept(torch.attr("nn").attr("Parameter")),
+              kept(torch.attr("autograd").attr("forward_ad")),
+              kept(torch.attr("is_grad_enabled")),
+              kept(inside.attr("_len_torch_dispatch_stack")),
+              kept(inside.attr("_are_functorch_transforms_active")),
+              kept(inside.attr("_is_tracing")),
+              PyUnicode_InternFromString("requires_grad"),
+              PyUnicode_InternFromString("is_meta"),
+              PyUnicode_InternFromString("is_neg"),
+              PyUnicode_InternFromString("_current_level")};
 }
 
 bool is_true(const nb::object& object) { return PyObject_IsTrue(object.ptr()) == 1; }

@@ -9,7 +9,21 @@ from . import _exchange, _native
 from ._load import Kernels, load
 from ._native import Error, Kernel
 
-__all__ = ["Error", "Kernel", "Kernels", "add", "cumsum", "grid_sample", "layer_norm", "load", "matmul", "rms_norm", "softmax", "transpose", "trilinear"]
+__all__ = [
+    "Error",
+    "Kernel",
+    "Kernels",
+    "add",
+    "cumsum",
+    "grid_sample",
+    "layer_norm",
+    "load",
+    "matmul",
+    "rms_norm",
+    "softmax",
+    "transpose",
+    "trilinear",
+]
 
 _Array = TypeVar("_Array")
 

@@ -19,7 +19,8 @@ def padding_number(name: str) -> int:
 def use_torch() -> None:
     import torch
 
-    names = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float8_e4m3fn float8_e5m2 float16 bfloat16 float32 float64"
+    names = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+    names += " float8_e4m3fn float8_e5m2 float16 bfloat16 float32 float64"
     _native.use_torch(torch, [getattr(torch, name) for name in names.split()])
 
 

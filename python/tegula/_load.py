@@ -14,7 +14,15 @@ from ._native import Error, Kernel
 
 _PACKAGE = Path(_native.__file__)
 # A kernel's function runs only to be traced, so optimising it would gain nothing.
-_OPTIONS = ["-std=c++20", "-O0", "-fPIC", "-shared", f"-I{_PACKAGE.parent / 'include'}", "-Wl,--allow-shlib-undefined", "-Wl,-z,defs"]
+_OPTIONS = [
+    "-std=c++20",
+    "-O0",
+    "-fPIC",
+    "-shared",
+    f"-I{_PACKAGE.parent / 'include'}",
+    "-Wl,--allow-shlib-undefined",
+    "-Wl,-z,defs",
+]
 
 
 class Kernels:
@@ -46,8 +54,26 @@ def _version(recipe: str, files: Iterable[str]) -> str:
 
 def _compile(source: Path, folder: Path) -> list[str]:
     """Makes `folder`/library.so, and returns the files that went into it."""
-    command = [_native.host_compiler(), *_OPTIONS, "-MMD", "-MF", folder / "depends", "-MT", "library", "-x", "c++", source, "-x", "none", _PACKAGE, "-o", folder / "library.so"]
-    process = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", check=False)
+    command = [
+        _native.host_compiler(),
+        *_OPTIONS,
+        "-MMD",
+        "-MF",
+        folder / "depends",
+        "-MT",
+        "library",
+        "-x",
+        "c++",
+        source,
+        "-x",
+        "none",
+        _PACKAGE,
+        "-o",
+        folder / "library.so",
+    ]
+    process = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, errors="replace", check=False
+    )
     if process.returncode != 0:
         raise Error(f"{source} does not compile:\n{process.stderr}")
     rule = (folder / "depends").read_text().replace("\\\n", " ").replace("'", "\\'").replace("$$", "$")
@@ -64,7 +90,7 @@ def _open(source: Path, version: str, library: Path) -> Kernels:
 
 
 def _from_cache(source: Path, recipe: str, cache: Path) -> Kernels | None:
-    """An entry is a library, and a list of its checksum and its sources. One that is stale or damaged counts as missing."""
+    """An entry is a library, and a list of its checksum and sources. A stale or damaged one counts as missing."""
     with contextlib.suppress(OSError, ValueError):
         checksum, *files = (cache / recipe).read_text().splitlines()
         version = _version(recipe, files)
@@ -80,7 +106,7 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Kernels:
-    """The kernels that a C++ file names with TEGULA_EXPORT. It is compiled again when it, or a file it includes, changes."""
+    """The kernels that a C++ file names with TEGULA_EXPORT. A change to it, or to what it includes, recompiles it."""
     source = Path(path).resolve(strict=True)
     if not _native.host_compiler():
         raise Error("tegula.load needs a C++20 compiler; install one, or set TEGULA_CXX to its path")

@@ -26,7 +26,39 @@ def cumsum(x: _Array, from_the_end: bool, /) -> _Array: ...
 def grid_sample(x: _Array, points: _Array, padding: int, align_corners: bool, /) -> _Array: ...
 def sum_middle(x: _Array, out: _Array, /) -> None: ...
 def softmax_backward(y: _Array, g: _Array, dx: _Array, /) -> None: ...
-def norm_backward(x: _Array, g: _Array, weight: _Array | None, eps: float, centres: bool, dx: _Array, dweight: _Array | None, dbias: _Array | None, /) -> None: ...
-def trilinear_backward(feats: _Array, points: _Array, g: _Array, dfeats: _Array | None, dpoints: _Array | None, /) -> None: ...
-def trilinear_second(feats: _Array, points: _Array, g: _Array, of_dfeats: _Array, of_dpoints: _Array, dfeats: _Array, dpoints: _Array, dg: _Array, /) -> None: ...
-def grid_sample_backward(x: _Array, points: _Array, g: _Array, padding: int, align_corners: bool, repeatable: bool, dx: _Array | None, dpoints: _Array | None, /) -> None: ...
+def norm_backward(
+    x: _Array,
+    g: _Array,
+    weight: _Array | None,
+    eps: float,
+    centres: bool,
+    dx: _Array,
+    dweight: _Array | None,
+    dbias: _Array | None,
+    /,
+) -> None: ...
+def trilinear_backward(
+    feats: _Array, points: _Array, g: _Array, dfeats: _Array | None, dpoints: _Array | None, /
+) -> None: ...
+def trilinear_second(
+    feats: _Array,
+    points: _Array,
+    g: _Array,
+    of_dfeats: _Array,
+    of_dpoints: _Array,
+    dfeats: _Array,
+    dpoints: _Array,
+    dg: _Array,
+    /,
+) -> None: ...
+def grid_sample_backward(
+    x: _Array,
+    points: _Array,
+    g: _Array,
+    padding: int,
+    align_corners: bool,
+    repeatable: bool,
+    dx: _Array | None,
+    dpoints: _Array | None,
+    /,
+) -> None: ...

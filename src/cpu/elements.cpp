@@ -22,7 +22,8 @@ std::string flat_index(const Coordinates& at, const Shape& shape) {
 std::string literal(Number value, DType dtype) {
   uint64_t bits = 0;
   write_number(&bits, dtype, value);
-  return dtype == f32 || dtype == f64 ? cat("bitcast<", dtype, ">(u", 8 * size_of(dtype), '(', bits, "ull))") : cat(dtype, '(', bits, "ull)");
+  return dtype == f32 || dtype == f64 ? cat("bitcast<", dtype, ">(u", 8 * size_of(dtype), '(', bits, "ull))")
+                                      : cat(dtype, '(', bits, "ull)");
 }
 
 std::string converted(const std::string& value, DType from, DType to) {
@@ -39,14 +40,16 @@ Elements::Elements(const Function& function) : function_(function), is_held_(fun
     for (const Op* op : region.ops) {
       for (const Region& inner : op->regions) visit(inner);
       // These read an operand's elements several times.
-      if (op->code != Code::broadcast && op->code != Code::dot) used_once_here.insert(op->operands.begin(), op->operands.end());
+      if (op->code != Code::broadcast && op->code != Code::dot)
+        used_once_here.insert(op->operands.begin(), op->operands.end());
     }
     used_once_here.insert(region.yields.begin(), region.yields.end());
     for (const Op* op : region.ops) {
       bool is_light = is_elementwise(op->code) || is_movement(op->code) || op->code == Code::iota;
       if (!is_light || function.shape(op->result()).empty()) continue;
       Value value = op->result();
-      is_held_[value.id] = !function[value].recomputable && op->code != Code::broadcast && (uses[value.id] > 1 || !used_once_here.contains(value));
+      is_held_[value.id] = !function[value].recomputable && op->code != Code::broadcast &&
+                           (uses[value.id] > 1 || !used_once_here.contains(value));
     }
   };
   visit(function.body);
@@ -85,7 +88,8 @@ Coordinates Elements::source_of(const Op& movement, const Coordinates& at) const
   if (movement.code == Code::reshape) {
     for (const AxisGroup& group : reshape_groups(from, to)) {
       std::string index = at[group.to[0]];
-      for (size_t i = 1; i < group.to.size(); ++i) index = cat('(', index, " * ", to[group.to[i]], " + ", at[group.to[i]], ')');
+      for (size_t i = 1; i < group.to.size(); ++i)
+        index = cat('(', index, " * ", to[group.to[i]], " + ", at[group.to[i]], ')');
       for (size_t i = group.from.size(); i-- > 1; index = cat('(', index, " / ", from[group.from[i]], ')'))
         source[group.from[i]] = cat('(', index, " % ", from[group.from[i]], ')');
       source[group.from[0]] = index;
@@ -93,21 +97,25 @@ Coordinates Elements::source_of(const Op& movement, const Coordinates& at) const
     return source;
   }
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (movement.code != Code::broadcast || from[axis] > 1) source[movement.code == Code::permute ? movement.attributes[axis] : axis] = at[axis];
+    if (movement.code != Code::broadcast || from[axis] > 1)
+      source[movement.code == Code::permute ? movement.attributes[axis] : axis] = at[axis];
   }
   if (movement.code != Code::slice) return source;
   int64_t start = movement.attributes[1], extent = from[movement.axis()];
   std::string& position = source[movement.axis()] = cat('(', at[movement.axis()], " + ", start, ')');
   bool overhangs = start < 0 || start + to[movement.axis()] > extent;
-  if (overhangs && !function_[movement.result()].recomputable) position = cat("min<i64>(max<i64>(", position, ", 0), ", extent - 1, ')');
+  if (overhangs && !function_[movement.result()].recomputable)
+    position = cat("min<i64>(max<i64>(", position, ", 0), ", extent - 1, ')');
   return source;
 }
 
 std::string Elements::elementwise(const Op& op, const std::vector<std::string>& operands) const {
   static const std::map<Code, const char*> infixes{
-      {Code::add, "+"}, {Code::subtract, "-"}, {Code::multiply, "*"}, {Code::bit_and, "&"}, {Code::bit_or, "|"}, {Code::bit_xor, "^"},
-      {Code::less, "<"}, {Code::less_equal, "<="}, {Code::equal, "=="}, {Code::not_equal, "!="}};
-  static const std::map<Code, const char*> renamed{{Code::abs, "fabs"}, {Code::round, "rint"}, {Code::remainder, "fmod"}};
+      {Code::add, "+"},    {Code::subtract, "-"},  {Code::multiply, "*"}, {Code::bit_and, "&"},
+      {Code::bit_or, "|"}, {Code::bit_xor, "^"},   {Code::less, "<"},     {Code::less_equal, "<="},
+      {Code::equal, "=="}, {Code::not_equal, "!="}};
+  static const std::map<Code, const char*> renamed{
+      {Code::abs, "fabs"}, {Code::round, "rint"}, {Code::remainder, "fmod"}};
   DType from = function_.dtype(op.operands.back()), to = function_.dtype(op.result());
   const std::string &a = operands[0], &b = operands.back();
   std::string arguments = cat('(', joined(operands, ", "), ')');
@@ -123,7 +131,9 @@ std::string Elements::elementwise(const Op& op, const std::vector<std::string>& 
   if (!is_float(from) || op.code == Code::min || op.code == Code::max) return cat(op.code, '<', from, '>', arguments);
   if (op.code == Code::divide) return cat(a, " / ", b);
   if (op.code == Code::exp && from == f32) return "exponential" + arguments;
-  std::string function = op.code == Code::rsqrt ? "sqrt" : renamed.contains(op.code) ? renamed.at(op.code) : cat(op.code);
+  std::string function = op.code == Code::rsqrt      ? "sqrt"
+                         : renamed.contains(op.code) ? renamed.at(op.code)
+                                                     : cat(op.code);
   return cat(op.code == Code::rsqrt ? "1 / " : "", "__builtin_", function, from == f32 ? "f" : "", arguments);
 }
 

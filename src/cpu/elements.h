@@ -26,14 +26,13 @@ class Elements {
 
   Coordinates source_of(const ir::Op& movement, const Coordinates& at) const;
 
-void line(const std::string& text);
+  void line(const std::string& text);
   /// Writes `head {`, the body, and `}`.
   void block(const std::string& head, const std::function<void()>& body);
   const std::string& text() const { return text_; }
 
  private:
   std::string elementwise(const ir::Op& op, const std::vector<std::string>& operands) const;
-  
 
   const ir::Function& function_;
   std::vector<bool> is_held_;

@@ -26,7 +26,9 @@ class Emitter {
     for (const Op* op : parameters_of(function_)) declare_parameter(*op, cat("parameters[", number++, ']'));
     out_.block("for (i64 block = first; block < last; ++block)", [&] { emit_ops(function_.body); });
     return {cat(prelude, "\nstruct Tiles {\n", arrays_, "};\n\nextern \"C\" int ", entry_name,
-                "(const i64* parameters, i64 first, i64 last, Tiles& __restrict tiles) {\n", out_.text(), "  return 0;\n}\n"), tile_bytes_};
+                "(const i64* parameters, i64 first, i64 last, Tiles& __restrict tiles) {\n", out_.text(),
+                "  return 0;\n}\n"),
+            tile_bytes_};
   }
 
  private:
@@ -47,16 +49,20 @@ class Emitter {
     tile_bytes_ += round_up(count * size_of(dtype(value)), 64);
   }
 
-  void assign(Value target, const Coordinates& at, const std::string& value) { out_.line(cat(out_.place(target, at), " = ", value, ';')); }
+  void assign(Value target, const Coordinates& at, const std::string& value) {
+    out_.line(cat(out_.place(target, at), " = ", value, ';'));
+  }
 
   void assign(const Values& targets, const Values& sources) {
     for (size_t i = 0; i < targets.size(); ++i)
-      rows_.each_element(function_.shape(targets[i]), [&](const Coordinates& at) { assign(targets[i], at, out_.get(sources[i], at)); });
+      rows_.each_element(function_.shape(targets[i]),
+                         [&](const Coordinates& at) { assign(targets[i], at, out_.get(sources[i], at)); });
   }
 
   void emit_ops(const Region& region) {
     for (const Op* op : region.ops) {
-      if (is_parameter(op->code) || op->code == Code::box || (!op->results.empty() && !out_.is_held(op->result()))) continue;
+      if (is_parameter(op->code) || op->code == Code::box || (!op->results.empty() && !out_.is_held(op->result())))
+        continue;
       for (Value result : op->results) declare(result);
       emit_op(*op);
     }
@@ -92,7 +98,8 @@ class Emitter {
     out_.line("i64 rest = block;");
     for (size_t i = grid_order; i < op.attributes.size(); ++i) {
       std::string index = name(op.results[op.attributes[i]]), extent = name(op.operands[op.attributes[i]]);
-      out_.line(i + 1 < op.attributes.size() ? cat(index, " = rest % ", extent, ", rest /= ", extent, ';') : cat(index, " = rest;"));
+      out_.line(i + 1 < op.attributes.size() ? cat(index, " = rest % ", extent, ", rest /= ", extent, ';')
+                                             : cat(index, " = rest;"));
     }
   }
 
@@ -101,26 +108,35 @@ class Emitter {
     Values carried(body.arguments.begin() + 1, body.arguments.end());
     assign(op.results, {op.operands.begin() + 2, op.operands.end()});
     std::string index = name(body.arguments[0]);
-    out_.block(cat("for (i64 ", index, " = ", name(op.operands[0]), "; ", index, " < ", name(op.operands[1]), "; ", index, " += ", op.attributes[0], ')'), [&] {
-      for (Value argument : carried) declare(argument);
-      assign(carried, op.results);
-      emit_ops(body);
-      assign(op.results, body.yields);
-      if (Value stop = stop_condition(op)) out_.line(cat("if (", name(stop), ") break;"));
-    });
+    out_.block(cat("for (i64 ", index, " = ", name(op.operands[0]), "; ", index, " < ", name(op.operands[1]), "; ",
+                   index, " += ", op.attributes[0], ')'),
+               [&] {
+                 for (Value argument : carried) declare(argument);
+                 assign(carried, op.results);
+                 emit_ops(body);
+                 assign(op.results, body.yields);
+                 if (Value stop = stop_condition(op)) out_.line(cat("if (", name(stop), ") break;"));
+               });
   }
 
   std::string combined(Code combiner, DType type, const std::string& a, const std::string& b) const {
     DType working = is_narrow_float(type) ? f32 : type;
-    return converted(cat(combiner, '<', working, ">(", converted(a, type, working), ", ", converted(b, type, working), ')'), working, type);
+    return converted(
+        cat(combiner, '<', working, ">(", converted(a, type, working), ", ", converted(b, type, working), ')'), working,
+        type);
   }
 
   std::string atomic(const Op& op, const std::string& place, const Coordinates& at) {
     Access access(op);
     DType type = dtype(access.data);
     std::string next = out_.get(access.data, at);
-    if (access.atomic == Atomic::compare_exchange) next = cat("same_bits<", type, ">(old, ", out_.get(op.operands[4], at), ") ? ", next, " : old");
-    if (access.atomic < Atomic::exchange) next = combined(access.atomic == Atomic::add ? Code::add : access.atomic == Atomic::min ? Code::min : Code::max, type, "old", next);
+    if (access.atomic == Atomic::compare_exchange)
+      next = cat("same_bits<", type, ">(old, ", out_.get(op.operands[4], at), ") ? ", next, " : old");
+    if (access.atomic < Atomic::exchange)
+      next = combined(access.atomic == Atomic::add   ? Code::add
+                      : access.atomic == Atomic::min ? Code::min
+                                                     : Code::max,
+                      type, "old", next);
     return cat("update(&", place, ", [&](", type, " old) -> ", type, " { return ", next, "; })");
   }
 
@@ -134,12 +150,16 @@ class Emitter {
       auto clear = [&](const Coordinates& at) { assign(op.result(), at, "0"); };
       auto move = [&](const Coordinates& at) {
         std::string test = is_present(at), place = cat(name(access.memory), '[', out_.get(access.offsets, at), ']');
-        std::string text = access.atomic ? atomic(op, place, at) : access.writes ? cat(place, " = ", out_.get(access.data, at)) : place;
-        op.results.empty() ? out_.line(cat("if (", test, ") ", text, ';')) : assign(op.result(), at, cat(test, " ? ", text, " : 0"));
+        std::string text = access.atomic   ? atomic(op, place, at)
+                           : access.writes ? cat(place, " = ", out_.get(access.data, at))
+                                           : place;
+        op.results.empty() ? out_.line(cat("if (", test, ") ", text, ';'))
+                           : assign(op.result(), at, cat(test, " ? ", text, " : 0"));
       };
       bool independent = !access.atomic && (!access.writes || function_[access.offsets].distinct);
       // A whole row has a length that the compiler knows.
-      out_.block(cat("if (low == 0 && high == ", extent, ')'), [&] { rows_.along(row, axis, "0", cat(extent), independent, move); });
+      out_.block(cat("if (low == 0 && high == ", extent, ')'),
+                 [&] { rows_.along(row, axis, "0", cat(extent), independent, move); });
       out_.block("else", [&] {
         if (!op.results.empty()) rows_.along(row, axis, "0", cat(extent), false, clear);
         rows_.along(row, axis, "low", "high", independent, move);
@@ -160,12 +180,14 @@ class Emitter {
         Coordinates at = row;
         at[axis] = position;
         std::string test = is_present(at), value = converted(out_.get(op.operands[0], at), type, working);
-        out_.line(cat(partial, " = ", combined(combiner, working, partial, cat(test, " ? ", value, " : ", identity)), ';'));
+        out_.line(
+            cat(partial, " = ", combined(combiner, working, partial, cat(test, " ? ", value, " : ", identity)), ';'));
       };
       std::string each_lane = cat("for (int lane = 0; lane < ", lanes, "; ++lane)");
       out_.line(cat(working, " partials[", lanes, "], total = ", identity, ';'));
       out_.line(cat(each_lane, " partials[lane] = total;"));
-      out_.block(cat("for (; low + ", lanes, " <= high; low += ", lanes, ')'), [&] { out_.block(each_lane, [&] { add_to("partials[lane]", "(low + lane)"); }); });
+      out_.block(cat("for (; low + ", lanes, " <= high; low += ", lanes, ')'),
+                 [&] { out_.block(each_lane, [&] { add_to("partials[lane]", "(low + lane)"); }); });
       if (lanes > 1) out_.block("for (; low < high; ++low)", [&] { add_to("total", "low"); });
       out_.line(cat(each_lane, " total = ", combined(combiner, working, "total", "partials[lane]"), ';'));
       assign(op.result(), row, converted("total", working, type));
@@ -190,7 +212,8 @@ class Emitter {
     const Shape& shape = function_.shape(op.result());
     auto factor = [&](int side, const Coordinates& at) {
       std::string value = converted(out_.get(op.operands[side], at), dtype(op.operands[side]), type);
-      return op.attributes[dot_tf32] != 0 && type == f32 ? cat("bitcast<f32>(bitcast<u32>(", value, ") & 0xffffe000)") : value;
+      return op.attributes[dot_tf32] != 0 && type == f32 ? cat("bitcast<f32>(bitcast<u32>(", value, ") & 0xffffe000)")
+                                                         : value;
     };
     assign(op.results, Values{op.operands[2]});
     rows_.each_row({shape[0], function_.shape(op.operands[0])[1]}, -1, [&](const Coordinates& left) {

@@ -5,8 +5,8 @@
 
 namespace tegula::cpu {
 
-/// Runs the grid's indices from `first` up to `last`. `parameters` are `ir::parameters_of`'s values. Returns 0, or one more
-/// than the number of the `expect` that failed, in the order of `ir::walk`.
+/// Runs the grid's indices from `first` up to `last`. `parameters` are `ir::parameters_of`'s values. Returns 0, or one
+/// more than the number of the `expect` that failed, in the order of `ir::walk`.
 using Entry = int (*)(const int64_t* parameters, int64_t first, int64_t last, void* tiles);
 inline constexpr const char* entry_name = "run_blocks";
 

@@ -19,8 +19,9 @@ namespace {
 namespace fs = std::filesystem;
 
 const std::vector<std::string>& options() {
-  static const std::vector<std::string> all{"-std=c++17", "-O3", "-march=native", "-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fno-exceptions",
-                                            "-w", "-pipe", "-fPIC", "-shared", "-nostdlib"};
+  static const std::vector<std::string> all{
+      "-std=c++17",      "-O3", "-march=native", "-fwrapv", "-fno-math-errno", "-fno-trapping-math",
+      "-fno-exceptions", "-w",  "-pipe",         "-fPIC",   "-shared",         "-nostdlib"};
   return all;
 }
 
@@ -72,20 +73,24 @@ std::string host_identity() {
     fs::path program = fs::canonical(host_compiler(), ignored);
     std::ifstream processors("/proc/cpuinfo");
     std::string features;
-    while (std::getline(processors, features) && !features.starts_with("flags") && !features.starts_with("Features")) continue;
-    return cat(program.string(), ' ', fs::last_write_time(program, ignored).time_since_epoch().count(), ' ', joined(options(), " "), ' ', features);
+    while (std::getline(processors, features) && !features.starts_with("flags") && !features.starts_with("Features"))
+      continue;
+    return cat(program.string(), ' ', fs::last_write_time(program, ignored).time_since_epoch().count(), ' ',
+               joined(options(), " "), ' ', features);
   }();
   return identity;
 }
 
 std::string compile_library(const std::string& source) {
   TemporaryFolder folder;
-  std::string input = folder.path() + "/kernel.cpp", output = folder.path() + "/kernel.so", log = folder.path() + "/log";
+  std::string input = folder.path() + "/kernel.cpp", output = folder.path() + "/kernel.so",
+              log = folder.path() + "/log";
   replace_file(input, {source});
   std::vector<std::string> command = options();
   command.insert(command.begin(), host_compiler());
   command.insert(command.end(), {input, "-o", output, "-lm", "-lgcc"});
-  if (!run_program(command, log)) fail(host_compiler(), " could not compile a kernel for the CPU:\n", InputFile(log).read(4096));
+  if (!run_program(command, log))
+    fail(host_compiler(), " could not compile a kernel for the CPU:\n", InputFile(log).read(4096));
   return InputFile(output).read(SIZE_MAX);
 }
 
@@ -94,7 +99,8 @@ std::shared_ptr<void> load_symbol(const std::string& library, const char* name) 
   std::string path = folder.path() + "/kernel.so";
   replace_file(path, {library});
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) fail("cannot load a kernel for the CPU (", dlerror(), "); TMPDIR must name a folder whose files may run");
+  if (handle == nullptr)
+    fail("cannot load a kernel for the CPU (", dlerror(), "); TMPDIR must name a folder whose files may run");
   return {std::shared_ptr<void>(handle, dlclose), dlsym(handle, name)};
 }
 

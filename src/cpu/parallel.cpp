@@ -23,8 +23,10 @@ void run_on_threads(int64_t most, const std::function<void()>& work) {
   if (most <= 1) return work();
   static void* const open_mp = dlopen("libgomp.so.1", RTLD_NOW | RTLD_NOLOAD);
   using Parallel = void (*)(void (*)(const void*), const void*, unsigned threads, unsigned flags);
-  static const auto parallel = open_mp != nullptr ? reinterpret_cast<Parallel>(dlsym(open_mp, "GOMP_parallel")) : nullptr;
-  if (parallel != nullptr) return parallel([](const void* each) { (*static_cast<const std::function<void()>*>(each))(); }, &work, 0, 0);
+  static const auto parallel =
+      open_mp != nullptr ? reinterpret_cast<Parallel>(dlsym(open_mp, "GOMP_parallel")) : nullptr;
+  if (parallel != nullptr)
+    return parallel([](const void* each) { (*static_cast<const std::function<void()>*>(each))(); }, &work, 0, 0);
   std::vector<std::jthread> helpers(std::min(most, own_thread_count()) - 1);
   for (std::jthread& helper : helpers) helper = std::jthread(work);
   work();

@@ -24,7 +24,8 @@ void Rows::each_row(const Shape& shape, int axis, const Visit& visit) {
   elements_.block(loops, [&] { visit(at); });
 }
 
-void Rows::along(Coordinates at, int axis, const std::string& begin, const std::string& end, bool independent, const Visit& visit) {
+void Rows::along(Coordinates at, int axis, const std::string& begin, const std::string& end, bool independent,
+                 const Visit& visit) {
   if (axis >= 0) at[axis] = "j";
   if (independent) elements_.line("#pragma GCC ivdep");
   elements_.block(cat("for (i64 j = ", begin, "; j < ", end, "; ++j)"), [&] { visit(at); });
@@ -32,14 +33,17 @@ void Rows::along(Coordinates at, int axis, const std::string& begin, const std::
 
 void Rows::each_element(const Shape& shape, const Visit& visit) {
   int axis = inner_axis(shape);
-  each_row(shape, axis, [&](const Coordinates& row) { along(row, axis, "0", cat(axis < 0 ? 1 : shape[axis]), false, visit); });
+  each_row(shape, axis,
+           [&](const Coordinates& row) { along(row, axis, "0", cat(axis < 0 ? 1 : shape[axis]), false, visit); });
 }
 
 std::optional<int> Rows::source_axis(const Op& movement, int axis) const {
   const Shape& from = function_.shape(movement.operands[0]);
   if (movement.code == Code::broadcast) return from.empty() || from[axis] == 1 ? -1 : axis;
   if (movement.code == Code::permute) return static_cast<int>(movement.attributes[axis]);
-  if (movement.code != Code::reshape) return function_[movement.result()].recomputable || movement.code == Code::convert ? std::optional(axis) : std::nullopt;
+  if (movement.code != Code::reshape)
+    return function_[movement.result()].recomputable || movement.code == Code::convert ? std::optional(axis)
+                                                                                       : std::nullopt;
   for (const AxisGroup& group : reshape_groups(from, function_.shape(movement.result()))) {
     if (group.intact() && group.to[0] == axis) return group.from[0];
   }
@@ -61,7 +65,8 @@ std::optional<int64_t> Rows::slope(Value value, int axis) {
   for (Value operand : op->operands) is_flat = is_flat && slope(operand, axis) == 0;
   if (is_flat) return entry->second = 0;
   std::optional<int64_t> a = slope(op->operands[0], axis), b = slope(op->operands.back(), axis);
-  bool is_sum = (op->code == Code::add || op->code == Code::subtract) && function_.dtype(value) == i64 && !may_wrap(function_, *op);
+  bool is_sum = (op->code == Code::add || op->code == Code::subtract) && function_.dtype(value) == i64 &&
+                !may_wrap(function_, *op);
   return entry->second = is_sum && a && b ? std::optional(op->code == Code::add ? *a + *b : *a - *b) : std::nullopt;
 }
 
@@ -89,10 +94,13 @@ bool Rows::tighten(Value mask, const Coordinates& at, int axis) {
   return true;
 }
 
-std::function<std::string(const Coordinates&)> Rows::bound(Value mask, const Coordinates& at, int axis, int64_t extent) {
+std::function<std::string(const Coordinates&)> Rows::bound(Value mask, const Coordinates& at, int axis,
+                                                           int64_t extent) {
   elements_.line(cat("i64 low = 0, high = ", extent, ';'));
   bool is_complete = tighten(mask, at, axis);
-  return [this, mask, is_complete](const Coordinates& element) { return is_complete ? "true" : elements_.get(mask, element); };
+  return [this, mask, is_complete](const Coordinates& element) {
+    return is_complete ? "true" : elements_.get(mask, element);
+  };
 }
 
 }  // namespace tegula::cpu

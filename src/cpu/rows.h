@@ -17,10 +17,12 @@ class Rows {
   /// Loops over every axis but `axis`, whose coordinate is left at 0.
   void each_row(const Shape& shape, int axis, const Visit& visit);
   /// The steps must not depend on each other if `independent`.
-  void along(Coordinates at, int axis, const std::string& begin, const std::string& end, bool independent, const Visit& visit);
+  void along(Coordinates at, int axis, const std::string& begin, const std::string& end, bool independent,
+             const Visit& visit);
   void each_element(const Shape& shape, const Visit& visit);
 
-  /// Declares `low` and `high`, outside which `mask` is false in the row at `at`. Returns what is left of it to test between them.
+  /// Declares `low` and `high`, outside which `mask` is false in the row at `at`. Returns what is left of it to test
+  /// between them.
   std::function<std::string(const Coordinates&)> bound(ir::Value mask, const Coordinates& at, int axis, int64_t extent);
 
  private:
@@ -29,7 +31,7 @@ class Rows {
   /// Returns whether the bounds now say all that `mask` does.
   bool tighten(ir::Value mask, const Coordinates& at, int axis);
   /// -1 if nothing changes along it, and nothing if a reshape breaks it up.
-std::optional<int> source_axis(const ir::Op& movement, int axis) const;
+  std::optional<int> source_axis(const ir::Op& movement, int axis) const;
 
   const ir::Function& function_;
   Elements& elements_;

@@ -4,21 +4,21 @@
 #include <memory>
 
 #include "cuda/library.h"
-#include "support/text.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace tegula::cuda {
 namespace {
 
 std::vector<std::string>& preferred_folders() {
- static std::vector<std::string> folders;
- return folders;
+  static std::vector<std::string> folders;
+  return folders;
 }
 
 std::vector<std::string> nvrtc_candidates() {
   if (std::string chosen = environment("TEGULA_NVRTC"); !chosen.empty()) return {chosen};
   std::vector<std::string> folders = preferred_folders(), candidates;
- folders.emplace_back();
+  folders.emplace_back();
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (std::string root = environment(variable); !root.empty()) folders.push_back(root + "/lib64/");
   }

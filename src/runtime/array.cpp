@@ -67,7 +67,8 @@ Array::Array(std::shared_ptr<Storage> storage, DType dtype, Shape shape, Shape s
 
 Array Array::empty(const Shape& shape, DType dtype, Device device) {
   check_shape(shape);
- if (detail::Allocator* allocator = detail::Allocator::current(); allocator != nullptr && device != Device::meta()) return allocator->allocate(shape, dtype, device);
+  if (detail::Allocator* allocator = detail::Allocator::current(); allocator != nullptr && device != Device::meta())
+    return allocator->allocate(shape, dtype, device);
   return {std::make_shared<Storage>(product(shape) * size_of(dtype), device), dtype, shape, dense_strides(shape),
           device};
 }

@@ -37,7 +37,7 @@ std::string to_string(Device device) {
   switch (device.kind()) {
     case Device::Kind::cpu: return "cpu";
     case Device::Kind::reference: return "reference";
-case Device::Kind::sim: return "sim";
+    case Device::Kind::sim: return "sim";
     case Device::Kind::meta: return "meta";
     default: return device.ordinal() == 0 ? "cuda" : cat("cuda:", device.ordinal());
   }

@@ -20,13 +20,20 @@ using namespace ir;
 bool HostLauncher::can_compile(const Function& masked) {
   static std::once_flag said;
   if (cpu::host_compiler().empty()) {
-    std::call_once(said, [] { std::fputs("tegula: found no C++ compiler, so the device cpu runs the interpreter, which is slow; install one, or set TEGULA_CXX\n", stderr); });
+    std::call_once(said, [] {
+      std::fputs(
+          "tegula: found no C++ compiler, so the device cpu runs the interpreter, which is slow; install one, or set "
+          "TEGULA_CXX\n",
+          stderr);
+    });
   }
   return !cpu::host_compiler().empty() && find_all(masked.body, Code::print).empty();
 }
 
 HostLauncher::HostLauncher(const Function& masked)
-    : function_(Rewriter(masked).run()), parameters_(parameters_of(function_)), has_loop_(!find_all(function_.body, Code::loop).empty()) {
+    : function_(Rewriter(masked).run()),
+      parameters_(parameters_of(function_)),
+      has_loop_(!find_all(function_.body, Code::loop).empty()) {
   passes::order_grid(function_);
   auto [source, tile_bytes] = cpu::emit(function_);
   std::string key = cat(cpu::host_identity(), '\n', source);
@@ -52,7 +59,8 @@ void HostLauncher::run(const Arguments& arguments) const {
     thread_local std::vector<Line> tiles;
     tiles.resize(std::max<size_t>(tiles.size(), tile_bytes_ / sizeof(Line)));
     for (int64_t first = 0; failure == 0 && (first = next.fetch_add(share)) < arguments.blocks;) {
-      int failed = reinterpret_cast<cpu::Entry>(entry_.get())(words.data(), first, std::min(first + share, arguments.blocks), tiles.data());
+      int failed = reinterpret_cast<cpu::Entry>(entry_.get())(words.data(), first,
+                                                              std::min(first + share, arguments.blocks), tiles.data());
       if (failed != 0) failure = failed;
     }
   });

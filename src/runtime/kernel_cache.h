@@ -22,7 +22,7 @@ class KernelCache {
 };
 
 struct KernelAccess {
- static KernelCache& cache(const Kernel& kernel) { return *kernel.cache_; }
+  static KernelCache& cache(const Kernel& kernel) { return *kernel.cache_; }
 };
 
 }  // namespace tegula::detail

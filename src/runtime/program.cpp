@@ -53,7 +53,8 @@ Program::Program(const Source& source, const Call& call)
       plan_(prepared_.simplified) {
   if (device_.kind() == Device::Kind::cuda) runner_ = Runner::gpu;
   if ((device_ == Device::cpu() || device_ == Device::reference()) && cpu::can_interpret(prepared_.traced))
-    runner_ = device_ == Device::cpu() && HostLauncher::can_compile(prepared_.masked) ? Runner::host : Runner::interpreter;
+    runner_ =
+        device_ == Device::cpu() && HostLauncher::can_compile(prepared_.masked) ? Runner::host : Runner::interpreter;
   for (size_t i = 0; i < source.parameters.size(); ++i) {
     const Parameter& parameter = source.parameters[i];
     integers_.push_back(call.arguments.values[i].number.bits);

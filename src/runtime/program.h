@@ -6,9 +6,9 @@
 
 #include "passes/pipeline.h"
 #include "runtime/call.h"
+#include "runtime/host_launcher.h"
 #include "runtime/launch_plan.h"
 #include "runtime/launcher.h"
-#include "runtime/host_launcher.h"
 
 namespace tegula::runtime {
 
@@ -48,7 +48,7 @@ class Program {
   mutable std::atomic<bool> is_compiled_ = false;
   mutable std::optional<ir::Function> threads_;
   mutable std::optional<Launcher> launcher_;
- mutable std::optional<HostLauncher> host_launcher_;
+  mutable std::optional<HostLauncher> host_launcher_;
 };
 
 }  // namespace tegula::runtime

@@ -33,7 +33,8 @@ cuda::Handle pool_of(int ordinal) {
 }  // namespace
 
 Array scratch(const Shape& shape, DType dtype, Device device, const Stream& stream) {
-  if (device.kind() != Device::Kind::cuda || detail::Allocator::current() != nullptr) return Array::empty(shape, dtype, device);
+  if (device.kind() != Device::Kind::cuda || detail::Allocator::current() != nullptr)
+    return Array::empty(shape, dtype, device);
   detail::check_stream(stream, device);
   int64_t bytes = std::max<int64_t>(Array::empty(shape, dtype, Device::meta()).element_count() * size_of(dtype), 1);
   const cuda::Gpu& gpu = cuda::Gpu::get(device.ordinal());

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <random>
-#include <cstdlib>
 
 #include "support/text.h"
 
@@ -78,8 +78,10 @@ std::string InputFile::read(size_t count) {
   return bytes;
 }
 
-TemporaryFolder::TemporaryFolder() : path_((environment("TMPDIR").empty() ? "/tmp" : environment("TMPDIR")) + "/tegula-XXXXXX") {
-  if (mkdtemp(path_.data()) == nullptr) fail("cannot make the temporary folder ", path_, "; set TMPDIR to a folder that can be written");
+TemporaryFolder::TemporaryFolder()
+    : path_((environment("TMPDIR").empty() ? "/tmp" : environment("TMPDIR")) + "/tegula-XXXXXX") {
+  if (mkdtemp(path_.data()) == nullptr)
+    fail("cannot make the temporary folder ", path_, "; set TMPDIR to a folder that can be written");
 }
 
 TemporaryFolder::~TemporaryFolder() {

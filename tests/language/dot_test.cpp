@@ -32,15 +32,15 @@ TEST_P(Dot, TakesAnyExtentsOnBothPaths) {
   Array a = random({150, 104}, bf16), b = random({104, 280}, bf16);
   Doubles expected = reference::matmul(a, b);
   for (Cut t : {Cut{128, 256, 64, false},
-                   {192, 48, 32, false},
-                   {256, 32, 16, false},
-                   {40, 176, 48, false},
-                   {64, 128, 128, false, 0, 256},
-                   {64, 64, 32, false, 2, 0, true},
-                   {128, 96, 64, false, 0, 0, true},
-                   {128, 128, 32, true},
-                   {1, 200, 7, true},
-                   {50, 30, 24, true, 0, 96}}) {
+                {192, 48, 32, false},
+                {256, 32, 16, false},
+                {40, 176, 48, false},
+                {64, 128, 128, false, 0, 256},
+                {64, 64, 32, false, 2, 0, true},
+                {128, 96, 64, false, 0, 0, true},
+                {128, 128, 32, true},
+                {1, 200, 7, true},
+                {50, 30, 24, true, 0, 96}}) {
     Array out = filled(NAN, {150, 280}, bf16);
     kernel(a, b, out, 0, t);
     EXPECT_TRUE(matches(out, expected)) << t.m << 'x' << t.n << 'x' << t.k;
@@ -107,8 +107,7 @@ TEST_P(Dot, OneProductFeedsAnotherFromItsRegisters) {
     Array out = filled(0, {300, 1});
     kernel(x, w, v, out, Cut{64, 48, 32, generic});
     EXPECT_EQ(values_of(out), expected);
-    EXPECT_TRUE(
-        contains(kernel.explain(x, w, v, out, Cut{64, 48, 32, generic}).text(), "none: every element stays"));
+    EXPECT_TRUE(contains(kernel.explain(x, w, v, out, Cut{64, 48, 32, generic}).text(), "none: every element stays"));
   }
 }
 

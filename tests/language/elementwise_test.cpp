@@ -22,7 +22,9 @@ class Elementwise : public OnDevice {
     return out;
   }
 };
-INSTANTIATE_TEST_SUITE_P(On, Elementwise, testing::Values(Device::reference(), Device::cpu(), Device::sim(), Device::cuda()), device_name);
+INSTANTIATE_TEST_SUITE_P(On, Elementwise,
+                         testing::Values(Device::reference(), Device::cpu(), Device::sim(), Device::cuda()),
+                         device_name);
 
 #define FUNCTION(expression) \
   []([[maybe_unused]] const Tile& a, [[maybe_unused]] const Tile& b) -> Tile { return expression; }

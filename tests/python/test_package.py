@@ -25,7 +25,9 @@ TEGULA_EXPORT(scaled);
 
 def python(*arguments, **environment):
     environment = os.environ | {"PYTHONPATH": str(Path(tegula.__file__).parents[1])} | environment
-    process = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, env=environment, check=False)
+    process = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, env=environment, check=False
+    )
     assert process.returncode == 0, process.stderr
     return process
 
@@ -87,7 +89,9 @@ def test_the_example_of_an_own_kernel(root, capsys):
 
 
 def test_both_fits_of_the_image_are_equally_good(root, tmp_path):
-    output = python(root / "examples/python/fit_image.py", "--steps", 60, "--batch", 8192, "--output", tmp_path / "fit.png").stdout
+    output = python(
+        root / "examples/python/fit_image.py", "--steps", 60, "--batch", 8192, "--output", tmp_path / "fit.png"
+    ).stdout
     theirs, ours = map(float, re.findall(r"PSNR ([\d.]+)", output))
     assert ours > 20
     assert ours == pytest.approx(theirs, abs=0.1)

@@ -31,7 +31,11 @@ CASES = {
     "softmax": (partial(T.softmax, dim=1), partial(torch.softmax, dim=1), [(2, 5, 3)]),
     "cumsum": (partial(T.cumsum, dim=-1), partial(torch.cumsum, dim=-1), [(3, 7)]),
     "rms_norm": (lambda x, w: T.rms_norm(x, (7,), w, 1e-3), lambda x, w: F.rms_norm(x, (7,), w, 1e-3), [(3, 7), (7,)]),
-    "layer_norm": (lambda x, *p: T.layer_norm(x, (2, 3), *p), lambda x, *p: F.layer_norm(x, (2, 3), *p), [(4, 2, 3), (2, 3), (2, 3)]),
+    "layer_norm": (
+        lambda x, *p: T.layer_norm(x, (2, 3), *p),
+        lambda x, *p: F.layer_norm(x, (2, 3), *p),
+        [(4, 2, 3), (2, 3), (2, 3)],
+    ),
     "matmul": (T.matmul, torch.matmul, [(2, 3, 4), (4, 5)]),
     "grid_sample": (T.grid_sample, partial(F.grid_sample, align_corners=False), [(2, 3, 4, 5), (2, 3, 2, 2)]),
 }
@@ -47,7 +51,9 @@ def assert_same_with_gradients(ours, theirs, inputs, tolerance=1e-9):
     above = torch.randn_like(result)
     found = [result, *torch.autograd.grad(result, inputs, above)]
     for actual, wanted in zip(found, [expected, *torch.autograd.grad(expected, exact, above.double())], strict=True):
-        torch.testing.assert_close(actual.double(), wanted, rtol=0, atol=tolerance * wanted.abs().max().item() if wanted.numel() else 0)
+        torch.testing.assert_close(
+            actual.double(), wanted, rtol=0, atol=tolerance * wanted.abs().max().item() if wanted.numel() else 0
+        )
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -65,7 +71,9 @@ def test_compiles_whole(name, device):
     ours, theirs, shapes = CASES[name]
     torch.compiler.reset()
     # On the CPU, Inductor takes long to compile nothing but calls.
-    compiled = torch.compile(lambda *x: ours(*x), fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor")
+    compiled = torch.compile(
+        lambda *x: ours(*x), fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor"
+    )
     assert_same_with_gradients(compiled, theirs, arguments(shapes, device))
 
 
@@ -101,7 +109,12 @@ def test_follows_autocast(name, device):
 def test_gradients_of_many_rows_and_of_long_ones(shape, device):
     x, weight, bias = arguments([shape, shape[1:], shape[1:]], device, torch.float32)
     assert_same_with_gradients(partial(T.softmax, dim=1), partial(torch.softmax, dim=1), [x], 1e-5)
-    assert_same_with_gradients(lambda x, *p: T.layer_norm(x, shape[1:], *p), lambda x, *p: F.layer_norm(x, shape[1:], *p), [x, weight, bias], 1e-5)
+    assert_same_with_gradients(
+        lambda x, *p: T.layer_norm(x, shape[1:], *p),
+        lambda x, *p: F.layer_norm(x, shape[1:], *p),
+        [x, weight, bias],
+        1e-5,
+    )
 
 
 @pytest.mark.parametrize("features", [3, 300])
@@ -123,7 +136,14 @@ def test_trilinear_takes_a_repeated_or_empty_gradient(count, device):
 
 @pytest.mark.parametrize(
     ("axes", "padding_mode", "align_corners", "channels_last"),
-    [(2, "border", False, True), (2, "reflection", True, False), (2, "zeros", True, True), (3, "border", True, False), (3, "reflection", False, True), (3, "zeros", False, False)],
+    [
+        (2, "border", False, True),
+        (2, "reflection", True, False),
+        (2, "zeros", True, True),
+        (3, "border", True, False),
+        (3, "reflection", False, True),
+        (3, "zeros", False, False),
+    ],
 )
 def test_grid_sample_in_each_mode(axes, padding_mode, align_corners, channels_last, device):
     x, grid = arguments([(2, 5, 4, 1, 6)[: 2 + axes], (2, *(7, 3, 4)[:axes], axes)], device)
@@ -154,7 +174,10 @@ def test_grid_sample_backward_can_repeat_bit_for_bit(device):
     expected = torch.autograd.grad(F.grid_sample(x.double(), grid.double(), align_corners=False), x, above.double())[0]
     torch.use_deterministic_algorithms(True)
     try:
-        forwards, backwards = (torch.autograd.grad(T.grid_sample(x, order(grid)), x, order(above.movedim(1, -1)).movedim(-1, 1))[0] for order in (torch.clone, lambda t: t.flip(1)))
+        forwards, backwards = (
+            torch.autograd.grad(T.grid_sample(x, order(grid)), x, order(above.movedim(1, -1)).movedim(-1, 1))[0]
+            for order in (torch.clone, lambda t: t.flip(1))
+        )
     finally:
         torch.use_deterministic_algorithms(False)
     assert torch.equal(forwards, backwards)
@@ -173,6 +196,17 @@ def test_takes_the_forms_that_pytorch_does(device):
         (T.rms_norm, F.rms_norm, (real.bfloat16() * 1e-3, (3,))),
     ]:
         torch.testing.assert_close(ours(*inputs), theirs(*inputs))
+
+
+def test_a_repeated_call_takes_its_own_tensors(device):
+    numbers = torch.arange(40.0, device=device)
+    views = [numbers[start : start + 8].view(2, 4) for start in (0, 8, 16, 1, 9)] + [numbers[:8].view(4, 2).T]
+    for a in views:
+        for b in views:
+            assert torch.equal(T.add(a, b), a + b)
+        assert torch.equal(T.cumsum(a, 1), a.cumsum(1))
+    for eps in (1.0, 100.0, 1.0):
+        torch.testing.assert_close(T.rms_norm(views[0], (4,), eps=eps), F.rms_norm(views[0], (4,), eps=eps))
 
 
 def test_refuses_by_name():

@@ -1,6 +1,6 @@
 """Differentiable operations on PyTorch tensors. Where PyTorch has the function, these take its arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ _exchange.use_torch()
 
 
 def _functions_for(*tensors: Tensor | None) -> Any:
-    """The operators, or the bare kernels if nothing in PyTorch is watching: an operator costs as much again as a launch."""
+    """The operators, or the bare kernels if nothing in PyTorch is watching: an operator costs more than a launch."""
     return _operators if is_dynamo_compiling() or _native.is_watched(*tensors) else _native
 
 
@@ -26,19 +26,20 @@ def _refuse(function: str, option: str) -> NotImplementedError:
 
 def _widened(x: Tensor) -> Tensor:
     """Autocast runs sums along rows in float32 on a GPU."""
-    return x.float() if x.is_cuda and torch.is_autocast_enabled("cuda") and x.dtype in (torch.float16, torch.bfloat16) else x
+    return (
+        x.float()
+        if x.is_cuda and torch.is_autocast_enabled("cuda") and x.dtype in (torch.float16, torch.bfloat16)
+        else x
+    )
 
 
 def _along(name: str, x: Tensor, dim: int, *options: bool) -> Tensor:
-    operation = getattr(_functions_for(x), name)
-    result: Tensor
+    operation: Callable[..., Tensor] = getattr(_functions_for(x), name)
     if x.ndim == 0:
-        result = operation(x.unsqueeze(dim), *options).squeeze(0)
-    elif dim in (-1, x.ndim - 1):
-        result = operation(x, *options)
-    else:
-        result = operation(x.movedim(dim, -1), *options).movedim(-1, dim)
-    return result
+        return operation(x.unsqueeze(dim), *options).squeeze(0)
+    if dim in (-1, x.ndim - 1):
+        return operation(x, *options)
+    return operation(x.movedim(dim, -1), *options).movedim(-1, dim)
 
 
 def add(input: Tensor, other: Tensor | float, *, alpha: float = 1, out: None = None) -> Tensor:
@@ -62,10 +63,10 @@ def transpose(input: Tensor) -> Tensor:
 
 
 def trilinear(feats: Tensor, points: Tensor) -> Tensor:
-    """Interpolates between the corners `feats` (N,8,F) of a cube, at `points` (N,3) in [-1,1]. It has second derivatives.
+    """Interpolates between the corners `feats` (N,8,F) of a cube, at `points` (N,3) in [-1,1].
 
-    With (u,v,w) = (point + 1) / 2, corner 4i + 2j + k has the weight (i ? u : 1-u)(j ? v : 1-v)(k ? w : 1-w). `points` has
-    the type of `feats`; either may be float32 where the other has 16 bits.
+    With (u,v,w) = (point + 1) / 2, corner 4i + 2j + k has the weight (i ? u : 1-u)(j ? v : 1-v)(k ? w : 1-w).
+    `points` has the type of `feats`; either may be float32 where the other has 16 bits.
     """
     if feats.dtype is torch.float32 and points.dtype in (torch.float16, torch.bfloat16):
         points = points.float()
@@ -87,27 +88,38 @@ def cumsum(input: Tensor, dim: int, *, dtype: torch.dtype | None = None, out: No
     return _along("cumsum", _widened(input) if dtype is None else input.to(dtype), dim, False)
 
 
-def _norm(x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> Tensor:
+def _norm(
+    x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool
+) -> Tensor:
     shape = tuple(shape)
-    for name, given in (("input", x.shape[-len(shape) :]), ("weight", None if weight is None else weight.shape), ("bias", None if bias is None else bias.shape)):
+    for name, given in (
+        ("input", x.shape[-len(shape) :]),
+        ("weight", None if weight is None else weight.shape),
+        ("bias", None if bias is None else bias.shape),
+    ):
         if given is not None and given != shape:
             raise _native.Error(f"normalized_shape is {list(shape)}, but {name} has {list(given)}")
-    norm = _functions_for(x, weight, bias).norm
-    result: Tensor
+    norm: Callable[..., Tensor] = _functions_for(x, weight, bias).norm
     if len(shape) == 1:
-        result = norm(x, weight, bias, eps, centres)
-    else:
-        weight, bias = (None if each is None else each.flatten() for each in (weight, bias))
-        result = norm(x.flatten(-len(shape)), weight, bias, eps, centres).view(x.shape)
-    return result
+        return norm(x, weight, bias, eps, centres)
+    weight, bias = (None if each is None else each.flatten() for each in (weight, bias))
+    return norm(x.flatten(-len(shape)), weight, bias, eps, centres).view(x.shape)
 
 
-def layer_norm(input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
     """As `torch.nn.functional.layer_norm`."""
     return _norm(_widened(input), normalized_shape, weight, bias, eps, True)
 
 
-def rms_norm(input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
+def rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
     """As `torch.nn.functional.rms_norm`."""
     if eps is None:
         eps = torch.finfo(torch.float64 if input.dtype is torch.float64 else torch.float32).eps
@@ -119,7 +131,12 @@ def matmul(input: Tensor, other: Tensor, *, out: None = None) -> Tensor:
     if out is not None:
         raise _refuse("matmul", "out")
     device = input.device.type
-    if device != "meta" and torch.is_autocast_enabled(device) and input.is_floating_point() and input.dtype is not torch.float64:
+    if (
+        device != "meta"
+        and torch.is_autocast_enabled(device)
+        and input.is_floating_point()
+        and input.dtype is not torch.float64
+    ):
         input, other = input.to(torch.get_autocast_dtype(device)), other.to(torch.get_autocast_dtype(device))
     a, b = input.unsqueeze(0) if input.ndim == 1 else input, other.unsqueeze(1) if other.ndim == 1 else other
     result: Tensor = _functions_for(a, b).matmul(a, b, a.is_cuda and a.dtype is torch.float32 and _allows_tf32())
@@ -132,12 +149,16 @@ def _allows_tf32() -> bool:
     return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
 
 
-def grid_sample(input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None) -> Tensor:
-    """As `torch.nn.functional.grid_sample`. It is fastest on a channels-last `input`. `grid` may be float32 for any `input`."""
+def grid_sample(
+    input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
+) -> Tensor:
+    """As `torch.nn.functional.grid_sample`, but `grid` may always be float32. It is fastest on channels-last input."""
     if mode != "bilinear":
         raise _refuse("grid_sample", f"mode={mode!r}")
     if grid.ndim != input.ndim or input.ndim not in (4, 5):
         raise _native.Error(f"input and grid must both have 4 or 5 axes, but have {input.ndim} and {grid.ndim}")
     points = grid.flatten(1, -2)
-    result: Tensor = _functions_for(input, points).grid_sample(input, points, _exchange.padding_number(padding_mode), bool(align_corners))
-    return result.unflatten(2, grid.shape[1:-1])
+    result: Tensor = _functions_for(input, points).grid_sample(
+        input, points, _exchange.padding_number(padding_mode), bool(align_corners)
+    )
+    return result.view(*result.shape[:2], *grid.shape[1:-1])

@@ -65,7 +65,10 @@ def add(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _add_gradients(ctx: Any, g: Tensor) -> _Gradients:
-    return tuple(_undo_broadcast(g, shape) if wanted else None for shape, wanted in zip(ctx.shapes, ctx.needs_input_grad, strict=True))
+    return tuple(
+        _undo_broadcast(g, shape) if wanted else None
+        for shape, wanted in zip(ctx.shapes, ctx.needs_input_grad, strict=True)
+    )
 
 
 add.register_fake(lambda a, b: a.new_empty(torch.broadcast_shapes(a.shape, b.shape)))
@@ -109,7 +112,11 @@ def _matmul_gradients(ctx: Any, g: Tensor) -> _Gradients:
     if not ctx.needs_input_grad[1]:
         return da, None, None
     # For one matrix against a batch, the batch becomes part of the depth.
-    return da, matmul(_rows(a).mT, _rows(g), tf32) if b.ndim == 2 else _undo_broadcast(matmul(a.mT, g, tf32), b.shape), None
+    return (
+        da,
+        matmul(_rows(a).mT, _rows(g), tf32) if b.ndim == 2 else _undo_broadcast(matmul(a.mT, g, tf32), b.shape),
+        None,
+    )
 
 
 matmul.register_fake(_matmul_result)
@@ -142,13 +149,26 @@ def norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, cent
 
 
 @custom_op("tegula::norm_backward", mutates_args=())
-def norm_backward(x: Tensor, g: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> tuple[Tensor, Tensor, Tensor]:
+def norm_backward(
+    x: Tensor, g: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool
+) -> tuple[Tensor, Tensor, Tensor]:
     dx, dweight, dbias = _norm_backward_results(x, g, weight, bias, eps, centres)
-    _native.norm_backward(_rows(x), _rows(g), weight, eps, centres, _rows(dx), _if(weight is not None, dweight), _if(bias is not None, dbias))
+    _native.norm_backward(
+        _rows(x),
+        _rows(g),
+        weight,
+        eps,
+        centres,
+        _rows(dx),
+        _if(weight is not None, dweight),
+        _if(bias is not None, dbias),
+    )
     return dx, dweight, dbias
 
 
-def _norm_backward_results(x: Tensor, g: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> tuple[Tensor, Tensor, Tensor]:
+def _norm_backward_results(
+    x: Tensor, g: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool
+) -> tuple[Tensor, Tensor, Tensor]:
     dweight, dbias = (x.new_empty(0) if each is None else _dense_like(each) for each in (weight, bias))
     return _dense_like(x), dweight, dbias
 
@@ -170,14 +190,18 @@ def trilinear(feats: Tensor, points: Tensor) -> Tensor:
 
 
 @custom_op("tegula::trilinear_backward", mutates_args=())
-def trilinear_backward(feats: Tensor, points: Tensor, g: Tensor, wants_feats: bool, wants_points: bool) -> tuple[Tensor, Tensor]:
+def trilinear_backward(
+    feats: Tensor, points: Tensor, g: Tensor, wants_feats: bool, wants_points: bool
+) -> tuple[Tensor, Tensor]:
     dfeats, dpoints = _dense_like(feats, wants_feats), _dense_like(points, wants_points)
     _native.trilinear_backward(feats, points, g, _if(wants_feats, dfeats), _if(wants_points, dpoints))
     return dfeats, dpoints
 
 
 @custom_op("tegula::trilinear_second", mutates_args=())
-def trilinear_second(feats: Tensor, points: Tensor, g: Tensor, of_dfeats: Tensor, of_dpoints: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def trilinear_second(
+    feats: Tensor, points: Tensor, g: Tensor, of_dfeats: Tensor, of_dpoints: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     results = _dense_like(feats), _dense_like(points), _dense_like(g)
     _native.trilinear_second(feats, points, g, of_dfeats, of_dpoints, *results)
     return results
@@ -190,13 +214,23 @@ def _trilinear_gradients(ctx: Any, g: Tensor) -> _Gradients:
 
 def _trilinear_second_gradients(ctx: Any, *above: Tensor) -> _Gradients:
     feats, points, g = ctx.saved_tensors
-    given = [each if was_made else model.new_zeros(()).expand(model.shape) for each, was_made, model in zip(above, ctx.constants, (feats, points), strict=True)]
+    given = [
+        each if was_made else model.new_zeros(()).expand(model.shape)
+        for each, was_made, model in zip(above, ctx.constants, (feats, points), strict=True)
+    ]
     return *trilinear_second(feats, points, g, *given), None, None
 
 
 trilinear.register_fake(lambda feats, points: feats.new_empty(feats.shape[0], feats.shape[2]))
-trilinear_backward.register_fake(lambda feats, points, g, wants_feats, wants_points: (_dense_like(feats, wants_feats), _dense_like(points, wants_points)))
-trilinear_second.register_fake(lambda feats, points, g, of_dfeats, of_dpoints: tuple(map(_dense_like, (feats, points, g))))
+trilinear_backward.register_fake(
+    lambda feats, points, g, wants_feats, wants_points: (
+        _dense_like(feats, wants_feats),
+        _dense_like(points, wants_points),
+    )
+)
+trilinear_second.register_fake(
+    lambda feats, points, g, of_dfeats, of_dpoints: tuple(map(_dense_like, (feats, points, g)))
+)
 trilinear.register_autograd(_trilinear_gradients, setup_context=_save_inputs)
 trilinear_backward.register_autograd(_trilinear_second_gradients, setup_context=_save_inputs)
 
@@ -207,14 +241,20 @@ def grid_sample(x: Tensor, points: Tensor, padding: int, align_corners: bool) ->
 
 
 @custom_op("tegula::grid_sample_backward", mutates_args=())
-def grid_sample_backward(x: Tensor, points: Tensor, g: Tensor, padding: int, align_corners: bool, wants_x: bool, wants_points: bool) -> tuple[Tensor, Tensor]:
+def grid_sample_backward(
+    x: Tensor, points: Tensor, g: Tensor, padding: int, align_corners: bool, wants_x: bool, wants_points: bool
+) -> tuple[Tensor, Tensor]:
     dx, dpoints = _grid_sample_backward_results(x, points, g, padding, align_corners, wants_x, wants_points)
     repeatable = torch.are_deterministic_algorithms_enabled()
-    _native.grid_sample_backward(x, points, g, padding, align_corners, repeatable, _if(wants_x, dx), _if(wants_points, dpoints))
+    _native.grid_sample_backward(
+        x, points, g, padding, align_corners, repeatable, _if(wants_x, dx), _if(wants_points, dpoints)
+    )
     return dx, dpoints
 
 
-def _grid_sample_backward_results(x: Tensor, points: Tensor, g: Tensor, padding: int, align_corners: bool, wants_x: bool, wants_points: bool) -> tuple[Tensor, Tensor]:
+def _grid_sample_backward_results(
+    x: Tensor, points: Tensor, g: Tensor, padding: int, align_corners: bool, wants_x: bool, wants_points: bool
+) -> tuple[Tensor, Tensor]:
     """The volume's gradient lies in memory as the volume does."""
     return torch.empty_like(x) if wants_x else x.new_empty(0), _dense_like(points, wants_points)
 

@@ -140,8 +140,11 @@ class Inference {
     for (const AccessPattern& each : patterns) {
       bool repeats = std::any_of(each.offsets.axes.begin(), each.offsets.axes.end(),
                                  [](Contiguity::Axis axis) { return axis.run > 1 && axis.stride == 0; });
-      auto runs_alike = [&](const AccessPattern& other) { return other.axes_by_stride()[0] == each.axes_by_stride()[0]; };
-      std::tuple merit{!repeats, each.vector_width() * std::count_if(patterns.begin(), patterns.end(), runs_alike), each.element_bytes};
+      auto runs_alike = [&](const AccessPattern& other) {
+        return other.axes_by_stride()[0] == each.axes_by_stride()[0];
+      };
+      std::tuple merit{!repeats, each.vector_width() * std::count_if(patterns.begin(), patterns.end(), runs_alike),
+                       each.element_bytes};
       if (merit <= best_merit) continue;
       best = each;
       best_merit = merit;
