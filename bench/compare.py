@@ -117,7 +117,7 @@ def medians(contenders: Sequence[Callable[[], object]], on_gpu: bool) -> list[fl
             work()
             return 1e6 * (time.perf_counter() - start)
         first, last = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        torch.cuda._sleep(4_000_000)  # Lets the host queue the calls first.
+        torch.cuda._sleep(20_000_000)  # Lets the host queue the calls first.
         first.record()
         for _ in range(5):
             work()

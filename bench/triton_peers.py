@@ -15,12 +15,12 @@ def tuned(key: str, **choices: tuple[int, ...]) -> Any:
     return lambda function: triton.autotune(configs, key=[key])(triton.jit(function))
 
 
-def add_kernel(a: Any, b: Any, out: Any, count: Any, BLOCK: tl.constexpr) -> None:
+def add_kernel(a: tl.tensor, b: tl.tensor, out: tl.tensor, count: tl.tensor, BLOCK: tl.constexpr) -> None:
     n = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out + n, tl.load(a + n, n < count) + tl.load(b + n, n < count), n < count)
 
 
-def transpose_kernel(x: Any, out: Any, rows: Any, columns: Any, BLOCK: tl.constexpr) -> None:
+def transpose_kernel(x: tl.tensor, out: tl.tensor, rows: tl.tensor, columns: tl.tensor, BLOCK: tl.constexpr) -> None:
     i = (tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))[:, None]
     j = (tl.program_id(1) * BLOCK + tl.arange(0, BLOCK))[None, :]
     inside = (i < rows) & (j < columns)
@@ -28,7 +28,13 @@ def transpose_kernel(x: Any, out: Any, rows: Any, columns: Any, BLOCK: tl.conste
 
 
 def trilinear_kernel(
-    feats: Any, points: Any, out: Any, count: Any, F: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr
+    feats: tl.tensor,
+    points: tl.tensor,
+    out: tl.tensor,
+    count: tl.tensor,
+    F: tl.constexpr,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
 ) -> None:
     n = (tl.program_id(0) * (BLOCK // WIDTH) + tl.arange(0, BLOCK // WIDTH))[:, None]
     f = tl.arange(0, WIDTH)[None, :]
@@ -42,7 +48,15 @@ def trilinear_kernel(
     tl.store(out + n * F + f, total, (n < count) & (f < F))
 
 
-def rows_kernel(x: Any, weight: Any, bias: Any, out: Any, length: Any, KIND: tl.constexpr, WIDTH: tl.constexpr) -> None:
+def rows_kernel(
+    x: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    out: tl.tensor,
+    length: tl.tensor,
+    KIND: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
     j = tl.arange(0, WIDTH)
     n = tl.program_id(0) * length + j
     row = tl.load(x + n, j < length, other=-float("inf") if KIND == "softmax" else 0).to(tl.float32)

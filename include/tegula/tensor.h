@@ -108,6 +108,7 @@ class Element {
   Element(const Element&) = delete;
   operator Tile() &&;
   void operator=(const Operand& value) &&;
+  // NOLINTNEXTLINE(bugprone-exception-escape): it stores, and is no move
   void operator=(Element&& other) && noexcept(false) { std::move(*this) = Operand(std::move(other)); }
   void operator+=(const Operand& value) &&;
 

@@ -27,8 +27,8 @@ struct Passed<const ops::MaybeArray&> {
 
 template <class Result, class... Parameters>
 void bind(nb::module_& module, const char* name, Result (*operation)(const Stream&, Parameters...)) {
-  auto call_operation = [operation, shortcuts = std::make_shared<Shortcuts>()](
-                            typename Passed<Parameters>::Type... passed) -> nb::object {
+  auto shortcuts = std::make_shared<Shortcuts>();
+  auto call_operation = [operation, shortcuts](typename Passed<Parameters>::Type... passed) -> nb::object {
     CallKey key;
     if constexpr (!std::is_void_v<Result>) {
       (key.add(passed), ...);
@@ -47,6 +47,21 @@ void bind(nb::module_& module, const char* name, Result (*operation)(const Strea
     }
   };
   module.def(name, call_operation, (void(sizeof(Parameters)), nb::arg().none())...);
+  if constexpr (!std::is_void_v<Result> && (std::is_same_v<Parameters, const Array&> && ...)) {
+    // For the shortest calls: the result if there is a shortcut that nothing in PyTorch minds, else None.
+    module.def((name + std::string("_again")).c_str(),
+               [shortcuts](typename Passed<Parameters>::Type... passed) -> nb::object {
+                 if (is_recorded(std::array{passed...})) return nb::none();
+                 try {
+                   CallKey key;
+                   (key.add(passed), ...);
+                   nb::object result = shortcuts->repeat(key);
+                   return result.is_valid() ? result : nb::none();
+                 } catch (const nb::python_error&) {
+                   return nb::none();  // Some tensor has no memory. The full path deals with that.
+                 }
+               });
+  }
 }
 
 /// The same elements, from the end of each row.

@@ -28,7 +28,7 @@ nb::object Shortcuts::repeat(const CallKey& key) const {
       std::find_if(known_.rbegin(), known_.rend(), [&](const auto& each) { return each->words == key.words_; });
   if (!key.is_usable_ || found == known_.rend()) return {};
   // Allocating can let another thread change the list.
-  std::shared_ptr<const Shortcut> shortcut = *found;
+  std::shared_ptr<const Shortcut> shortcut = *found;  // NOLINT(performance-unnecessary-copy-initialization)
   nb::object result = shortcut->is_like_first ? pytorch::empty_like(key.first_)
                                               : pytorch::new_empty(key.first_, shortcut->shape, shortcut->dtype);
   char* made = pytorch::address_of(pytorch::describe(result));

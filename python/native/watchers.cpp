@@ -1,5 +1,7 @@
 // Whether a call can skip PyTorch's dispatcher. Every eager call asks, and in Python that would cost a third of a
 // launch.
+#include <algorithm>
+
 #include "bindings.h"
 
 namespace tegula::python {
@@ -29,7 +31,9 @@ void learn_watchers() {
 
 bool is_true(const nb::object& object) { return PyObject_IsTrue(object.ptr()) == 1; }
 
-bool is_watched(const nb::args& tensors) {
+}  // namespace
+
+bool is_recorded(std::span<const nb::handle> tensors) {
   if (!watchers.tensor.is_valid()) learn_watchers();
   bool has_tangents = nb::cast<int>(watchers.forward_ad.attr(watchers.current_level)) >= 0;
   for (nb::handle x : tensors) {
@@ -40,13 +44,19 @@ bool is_watched(const nb::args& tensors) {
       throw nb::python_error();
     }
     if (is_true(x.attr(watchers.requires_grad)) && is_true(watchers.is_grad_enabled())) return true;
-    if (is_true(x.attr(watchers.is_meta)) || is_true(x.attr(watchers.is_neg)())) return true;
+    if (is_true(x.attr(watchers.is_neg)())) return true;
   }
-  return is_true(watchers.dispatch_modes()) || is_true(watchers.is_transforming()) || is_true(watchers.is_tracing());
+  return is_true(watchers.dispatch_modes()) || is_true(watchers.is_tracing());
 }
 
-}  // namespace
-
-void bind_watchers(nb::module_& module) { module.def("is_watched", is_watched); }
+void bind_watchers(nb::module_& module) {
+  module.def("is_watched", [](const nb::args& given) {
+    std::vector<nb::handle> tensors(given.size());
+    for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = given[i];
+    auto is_meta = [](nb::handle x) { return !x.is_none() && is_true(x.attr(watchers.is_meta)); };
+    return is_recorded(tensors) || std::any_of(tensors.begin(), tensors.end(), is_meta) ||
+           is_true(watchers.is_transforming());
+  });
+}
 
 }  // namespace tegula::python

@@ -26,7 +26,7 @@ void Rows::each_row(const Shape& shape, int axis, const Visit& visit) {
 
 void Rows::along(Coordinates at, int axis, const std::string& begin, const std::string& end, bool independent,
                  const Visit& visit) {
-  if (axis >= 0) at[axis] = "j";
+  if (axis >= 0) at[axis] = cat('j');
   if (independent) elements_.line("#pragma GCC ivdep");
   elements_.block(cat("for (i64 j = ", begin, "; j < ", end, "; ++j)"), [&] { visit(at); });
 }

@@ -64,7 +64,7 @@ Module::Module(const Gpu& gpu, const std::string& cubin, const std::string& entr
         "reserving shared memory");
 }
 
-Module::~Module() {
+Module::~Module() {  // NOLINT(bugprone-exception-escape): the driver is loaded by now
   ManagingGpu scope(gpu_);
   Driver::get().unload_module(module_);
 }

@@ -47,7 +47,7 @@ class ManagingGpu {
 class Module {
  public:
   Module(const Gpu& gpu, const std::string& cubin, const std::string& entry, int threads, int64_t shared_bytes);
-  ~Module();
+  ~Module();  // NOLINT(bugprone-exception-escape)
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 

@@ -209,6 +209,13 @@ def test_a_repeated_call_takes_its_own_tensors(device):
         torch.testing.assert_close(T.rms_norm(views[0], (4,), eps=eps), F.rms_norm(views[0], (4,), eps=eps))
 
 
+def test_tensors_with_no_memory_take_the_operators():
+    x = torch.ones(2, 4)
+    T.add(x, x)
+    assert T.add(x.to("meta"), x.to("meta")).is_meta
+    assert torch.equal(torch.vmap(lambda row: T.add(row, row))(x), 2 * x)
+
+
 def test_refuses_by_name():
     x = torch.rand(1, 2, 2, 2)
     for message, call in {

@@ -46,6 +46,8 @@ def add(input: Tensor, other: Tensor | float, *, alpha: float = 1, out: None = N
     """As `torch.add`."""
     if alpha != 1 or out is not None:
         raise _refuse("add", "alpha" if out is None else "out")
+    if not is_dynamo_compiling() and (known := _native.add_again(input, other)) is not None:
+        return known
     if not isinstance(other, Tensor):
         dtype = (input.new_empty((0,) * min(input.ndim, 1)) + other).dtype
         input, other = input.to(dtype), input.new_full((), other, dtype=dtype)
@@ -58,6 +60,8 @@ def add(input: Tensor, other: Tensor | float, *, alpha: float = 1, out: None = N
 
 def transpose(input: Tensor) -> Tensor:
     """Swaps the last two axes, into a dense result."""
+    if not is_dynamo_compiling() and (known := _native.transpose_again(input)) is not None:
+        return known
     result: Tensor = _functions_for(input).transpose(input)
     return result
 
@@ -68,6 +72,8 @@ def trilinear(feats: Tensor, points: Tensor) -> Tensor:
     With (u,v,w) = (point + 1) / 2, corner 4i + 2j + k has the weight (i ? u : 1-u)(j ? v : 1-v)(k ? w : 1-w).
     `points` has the type of `feats`; either may be float32 where the other has 16 bits.
     """
+    if not is_dynamo_compiling() and (known := _native.trilinear_again(feats, points)) is not None:
+        return known
     if feats.dtype is torch.float32 and points.dtype in (torch.float16, torch.bfloat16):
         points = points.float()
     result: Tensor = _functions_for(feats, points).trilinear(feats, points)
