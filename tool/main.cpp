@@ -45,7 +45,7 @@ void add_layout(CLI::App& app, std::string& expression) {
 
 void add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* command =
-      app.add_subcommand("bench", "Time each operation beside a copy and a naive CUDA kernel; needs a GPU");
+      app.add_subcommand("bench", "Time each operation beside a copy and a naive kernel, or cuBLAS; needs a GPU");
   command->add_option("FILTER", options.filter, "Run only the cases whose name contains this");
   command->add_option("--json", options.json, "Also write the figures to this file");
   command->footer("Example:\n  tegula bench transpose --json transpose.json");

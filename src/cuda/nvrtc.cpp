@@ -79,7 +79,7 @@ struct Nvrtc {
 };
 
 std::vector<std::string> options_for(const ir::Target& target) {
-  return {"--gpu-architecture=" + target.name, "--std=c++17", "--disable-warnings", "--ptxas-options=-v"};
+  return {"--gpu-architecture=" + target.name, "--std=c++17", "--ptxas-options=-v"};
 }
 
 std::string fetch(Nvrtc::Program program, Nvrtc::SizeGetter size_of, Nvrtc::Getter get, bool is_text) {

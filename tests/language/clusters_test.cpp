@@ -1,4 +1,5 @@
 #include "reference.h"
+#include "runtime/disk_cache.h"
 #include "testing.h"
 
 namespace tegula {
@@ -47,6 +48,19 @@ TEST(Cluster, IsChosenForALongRowWhereTheChipHasThem) {
   EXPECT_TRUE(contains(text, "8 clusters of"));
   EXPECT_EQ(count_of(text, "16 bytes  100%"), 2);
   EXPECT_TRUE(contains(explain(softmax, "sm_80")[0].text(), "streaming_softmax"));
+}
+
+TEST(Cluster, SpillsOnlyAFewWordsOfALongRow) {
+  for (int64_t length : {50257, 131072}) {
+    Array x = meta({8, length}, bf16);
+    ops::NormOptions options{meta({length}, bf16), meta({length}, bf16)};
+    std::vector<Report> reports = explain([&] {
+      ops::softmax(x);
+      ops::layer_norm(x, options);
+    });
+    for (const Report& report : reports)
+      EXPECT_LE(resources_of(runtime::compile_cached(report.cuda(), ir::Target::hopper())).spilled_bytes, 64);
+  }
 }
 
 TEST(Cluster, IsRefusedWhereTheChipHasNone) {
