@@ -20,8 +20,6 @@ using Family = Families::Family;
 /// A reduced tile of more elements than this has its registers rationed, and may be spread over a cluster.
 constexpr int64_t block_elements = 4096;
 
-bool is_pin(const Op& op) { return op.code == Code::convert && !op.attributes.empty(); }
-
 /// Stores and reductions work on registers, so a recomputable tile that reaches one is given some. A pinned tile gets a
 /// family of its own, so that two pins never meet.
 void separate_families(Function& function) {
@@ -88,8 +86,7 @@ class Inference {
       bool rearranges = (op.code == Code::permute || op.code == Code::slice) && !function_[op.result()].recomputable;
       moves_or_shares = moves_or_shares || rearranges || is_buffer(op.code);
     });
-    bool reduces = false;
-    walk(function_.body, [&](const Op& op) { reduces = reduces || op.code == Code::reduce; });
+    bool reduces = !find_all(function_.body, Code::reduce).empty();
     return reduces && !moves_or_shares && product(shape(largest)) > block_elements;
   }
 

@@ -9,6 +9,9 @@
 
 namespace tegula::passes {
 
+/// Whether it is a conversion to a distribution that is already settled.
+inline bool is_pin(const ir::Op& op) { return op.code == ir::Code::convert && !op.attributes.empty(); }
+
 void infer_layouts(ir::Function& function, const ir::Target& target);
 
 }  // namespace tegula::passes

@@ -4,6 +4,7 @@
 #include "ir/builder.h"
 #include "passes/conversion.h"
 #include "passes/infer/coalesced.h"
+#include "passes/infer/infer_layouts.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {
@@ -77,7 +78,7 @@ void stage_accesses(Function& function) {
   bool has_dots = !find_all(function.body, Code::dot).empty();
   std::vector<Distribution> pinned;
   walk(function.body, [&](const Op& op) {
-    if (op.code == Code::convert && !op.attributes.empty()) pinned.push_back(function.distribution(op.result()));
+    if (is_pin(op)) pinned.push_back(function.distribution(op.result()));
   });
   std::vector<Contiguity> contiguity = analyse_contiguity(function);
   std::set<const Op*> per_thread = thread_level_ops(function);
