@@ -19,17 +19,6 @@ constexpr std::array<Candidate, 5> hopper_tiles{
 constexpr std::array<Candidate, 4> hopper_fp8_tiles{{{128, 192, 1}, {128, 128, 0.92}, {64, 128, 0.6}, {64, 64, 0.4}}};
 constexpr std::array<Candidate, 3> generic_tiles{{{128, 128, 1}, {64, 64, 0.6}, {16, 64, 0.25}}};
 
-/// Whether the copy engine can take it. Only 16-bit elements can be transposed on the way.
-bool is_copyable(const Array& x, int depth_axis) {
-  int64_t vector = 16 / size_of(x.dtype());
-  int unit_axis = x.strides()[depth_axis] == 1 || vector != 8 ? depth_axis : 2 * x.rank() - 3 - depth_axis;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    int64_t stride = x.strides()[axis];
-    if (x.size(axis) > 1 && (axis == unit_axis ? stride != 1 : stride < 0 || stride % vector != 0)) return false;
-  }
-  return x.device().kind() != Device::Kind::cuda || reinterpret_cast<uintptr_t>(x.data()) % 16 == 0;
-}
-
 }  // namespace
 
 MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <limits>
 
 namespace tegula::reference {
 
@@ -111,6 +112,33 @@ double error_of(const Array& actual, const std::vector<double>& expected) {
 double tolerance(DType dtype) {
   if (dtype == e4m3 || dtype == e5m2) return dtype == e4m3 ? 0.07 : 0.13;
   return dtype == bf16 ? 5e-3 : dtype == f16 ? 1e-3 : dtype == f32 ? 3e-6 : dtype == f64 ? 1e-13 : 0;
+}
+
+std::vector<double> attention(const Array& q, const Array& k, const Array& v, const ScoreRule& rule) {
+  std::vector<double> queries = q.to_vector<double>(), keys = k.to_vector<double>(), values = v.to_vector<double>();
+  int64_t length = k.size(2), depth = q.size(3), width = v.size(3), rows = q.size(0) * q.size(1) * q.size(2);
+  std::vector<double> out(rows * width), scores(length);
+  for (int64_t row = 0; row < rows; ++row) {
+    int64_t first_key = row / q.size(2) / (q.size(1) / k.size(1)) * length;
+    double top = std::numeric_limits<double>::lowest(), total = 0;
+    for (int64_t key = 0; key < length; ++key) {
+      double product = 0;
+      for (int64_t d = 0; d < depth; ++d) product += queries[row * depth + d] * keys[(first_key + key) * depth + d];
+      top = std::max(top, scores[key] = rule(product, row % q.size(2), key));
+    }
+    for (double& score : scores) total += score = std::exp(score - top);
+    for (int64_t key = 0; key < length; ++key) {
+      for (int64_t e = 0; e < width; ++e) out[row * width + e] += scores[key] / total * values[(first_key + key) * width + e];
+    }
+  }
+  return out;
+}
+
+std::vector<double> attention(const Array& q, const Array& k, const Array& v, const ops::AttentionOptions& options) {
+  double scale = options.scale.value_or(1 / std::sqrt(q.size(3)));
+  return attention(q, k, v, [&](double product, int64_t query, int64_t key) {
+    return options.causal && key > query ? -INFINITY : product * scale;
+  });
 }
 
 }  // namespace tegula::reference

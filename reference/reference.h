@@ -3,6 +3,7 @@
 #pragma once
 
 #include <vector>
+#include <functional>
 
 #include "tegula/ops.h"
 
@@ -12,6 +13,10 @@ std::vector<double> add(const Array& a, const Array& b);
 std::vector<double> transpose(const Array& x);
 std::vector<double> trilinear(const Array& feats, const Array& points);
 std::vector<double> matmul(const Array& a, const Array& b, const std::optional<Array>& bias = {});
+std::vector<double> attention(const Array& q, const Array& k, const Array& v, const ops::AttentionOptions& options);
+/// The score of a query and a key, from their product and their positions.
+using ScoreRule = std::function<double(double product, int64_t query, int64_t key)>;
+std::vector<double> attention(const Array& q, const Array& k, const Array& v, const ScoreRule& rule);
 std::vector<double> softmax(const Array& x);
 std::vector<double> cumsum(const Array& x);
 /// layer_norm if it `centres`, else rms_norm.

@@ -60,6 +60,21 @@ struct MatmulOptions {
 Array matmul(const Array& a, const Array& b, const MatmulOptions& options = {}, const Stream& stream = {});
 void matmul(const Array& a, const Array& b, const MatmulOptions& options, const Array& out, const Stream& stream = {});
 
+struct AttentionOptions {
+  /// Whether query i sees only the keys up to i.
+  bool causal = false;
+  /// By default, 1 / sqrt(D).
+  std::optional<double> scale = {};
+};
+
+/// softmax(q @ k^T * scale) @ v, for `q` (B,H,L,D), `k` (B,G,S,D) and `v` (B,G,S,E) of one float type, with D and E up
+/// to 256. Each H / G neighbouring heads of `q` share one of `k` and `v`. With no keys the result is 0. Few queries
+/// against many keys take a few megabytes of `scratch`.
+Array attention(const Array& q, const Array& k, const Array& v, const AttentionOptions& options = {},
+                const Stream& stream = {});
+void attention(const Array& q, const Array& k, const Array& v, const AttentionOptions& options, const Array& out,
+               const Stream& stream = {});
+
 struct NormOptions {
   /// One float for each element of a row.
   std::optional<Array> weight = {}, bias = {};

@@ -2,6 +2,7 @@
 #include "bindings.h"
 #include "gradients.h"
 #include "shortcuts.h"
+#include <nanobind/stl/optional.h>
 
 namespace tegula::python {
 namespace {
@@ -87,6 +88,10 @@ void bind_operations(nb::module_& module) {
       module, "softmax", +[](On s, In x) { return ops::softmax(x, s); });
   bind(
       module, "matmul", +[](On s, In a, In b, bool tf32) { return ops::matmul(a, b, {.tf32 = tf32}, s); });
+  bind(
+      module, "attention", +[](On s, In q, In k, In v, bool causal, std::optional<double> scale) {
+        return ops::attention(q, k, v, {causal, scale}, s);
+      });
   bind(
       module, "norm", +[](On s, In x, Maybe weight, Maybe bias, double eps, bool centres) {
         return centres ? ops::layer_norm(x, {weight, bias, eps}, s) : ops::rms_norm(x, {weight, bias, eps}, s);

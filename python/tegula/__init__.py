@@ -14,6 +14,7 @@ __all__ = [
     "Kernel",
     "Kernels",
     "add",
+    "attention",
     "cumsum",
     "grid_sample",
     "layer_norm",
@@ -68,6 +69,11 @@ def layer_norm(x: _Array, weight: _Array | None = None, bias: _Array | None = No
 def matmul(a: _Array, b: _Array, *, tf32: bool = False) -> _Array:
     """(...,M,K) @ (...,K,N)."""
     return _native.matmul(a, b, tf32)
+
+
+def attention(q: _Array, k: _Array, v: _Array, *, causal: bool = False, scale: float | None = None) -> _Array:
+    """softmax(q @ k.mT * scale) @ v, for q (B,H,L,D), k (B,G,S,D) and v (B,G,S,E), where G divides H."""
+    return _native.attention(q, k, v, causal, scale)
 
 
 def grid_sample(x: _Array, points: _Array, padding_mode: str = "zeros", align_corners: bool = False) -> _Array:

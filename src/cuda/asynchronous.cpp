@@ -47,13 +47,13 @@ std::string small_copy(const Spelling& spelling) {
 
 /// It emits nothing, and keeps the C++ compiler from moving a value's uses across a wait.
 std::string settle(const Spelling& spelling) {
-  int bytes = bytes_of(spelling.function.type(spelling.op.result()));
-  std::string type = raw_type(bytes), name = cat("settle", bytes),
-              each = cat("#pragma unroll\n  for (int i = 0; i < ", bytes / 4, "; ++i) ");
-  return cat(
-      spelling.helpers.define(name, cat(type, ' ', name, '(', type, " v) {\n  ", each,
-                                        R"(asm volatile("" : "+r"(((u32*)&v)[i]) :: "memory");)", "\n  return v;\n}")),
-      '(', spelling.operands[0], ')');
+  const Type& pack = spelling.function.type(spelling.op.result());
+  ensure(!pack.shape.empty(), "only packs are settled");
+  std::string type = type_name(pack), name = cat("settle", bytes_of(pack), holds_floats(pack) ? "f" : "");
+  std::string hold = cat("asm volatile(\"\" : ", holds_floats(pack) ? "\"+f\"(v.w[i])" : "\"+r\"(((u32*)&v)[i])", " :: \"memory\");");
+  return cat(spelling.helpers.define(name, cat(type, ' ', name, '(', type, " v) {\n  #pragma unroll\n  for (int i = 0; i < ",
+                                               bytes_of(pack) / 4, "; ++i) ", hold, "\n  return v;\n}")),
+             '(', spelling.operands[0], ')');
 }
 
 }  // namespace

@@ -172,6 +172,7 @@ class Expression {
   }
 
   std::string pack() const {
+    if (holds_floats(type_)) return cat(type_name(type_), '{', joined(operands_, ", "), '}');
     int part_bytes = bytes_of(function_.type(op_.operands[0]));
     bool parts_are_scalars = function_.shape(op_.operands[0]).empty();
     std::vector<std::string> words;
@@ -190,8 +191,17 @@ class Expression {
 
   std::string extract() const {
     int first = static_cast<int>(op_.attributes[0]) * size_of(from_), bytes = bytes_of(type_);
-    auto word = [&](int i) { return word_of(a_, bytes_of(function_.type(op_.operands[0])), first / 4 + i); };
-    if (bytes == 8 && !type_.shape.empty()) return cat("uint2{", word(0), ", ", word(1), '}');
+    const Type& whole = function_.type(op_.operands[0]);
+    if (holds_floats(whole) && type_.shape.empty()) return word_of(a_, bytes_of(whole), first / 4);
+    auto word = [&](int i) {
+      std::string part = word_of(a_, bytes_of(whole), first / 4 + i);
+      return holds_floats(whole) && !holds_floats(type_) ? to_bits(part, f32) : part;
+    };
+    if (bytes >= 8 && !type_.shape.empty()) {
+      std::vector<std::string> words(bytes / 4);
+      for (int i = 0; i < bytes / 4; ++i) words[i] = word(i);
+      return cat(type_name(type_), '{', joined(words, ", "), '}');
+    }
     std::string bits = bytes == 8       ? cat(word(0), " | u64(", word(1), ") << 32")
                        : first % 4 == 0 ? word(0)
                                         : cat(word(0), " >> ", 8 * (first % 4));

@@ -13,9 +13,10 @@ using namespace ir;
 class Bindings {
  public:
   /// "{%0, %1}"
-  std::string words(const char* mode, const std::string& pack, const Type& type) {
+  std::string words(const char* access, const std::string& pack, const Type& type) {
+ std::string mode = cat(access, holds_floats(type) ? 'f' : 'r');
     std::vector<std::string> names;
-    for (int i = 0; 4 * i < bytes_of(type); ++i) names.push_back(add(mode, word_of(pack, bytes_of(type), i)));
+    for (int i = 0; 4 * i < bytes_of(type); ++i) names.push_back(add(mode.c_str(), word_of(pack, bytes_of(type), i)));
     return cat('{', joined(names, ", "), '}');
   }
 
@@ -56,8 +57,8 @@ std::string warp_mma(const Spelling& spelling) {
   std::string form = cat("m16n8k", 32 / size_of(a.dtype), ".row.col.", sum_type(d), '.', ptx_type(a.dtype), '.',
                          ptx_type(b.dtype), '.', sum_type(d));
   Bindings bindings;
-  std::string sums = bindings.words("+r", "d", d), left = bindings.words("r", "a", a),
-              right = bindings.words("r", "b", b);
+  std::string sums = bindings.words("+", "d", d), left = bindings.words("", "a", a),
+              right = bindings.words("", "b", b);
   return call_helper(
       spelling, "mma_" + form,
       bindings.statement(cat("mma.sync.aligned.", form, ' ', sums, ", ", left, ", ", right, ", ", sums), false));
@@ -71,8 +72,8 @@ std::string warpgroup_mma(const Spelling& spelling) {
   std::string form = cat("m64n", 2 * d.shape[0], 'k', 32 / size_of(left_type), '.', sum_type(d), '.',
                          ptx_type(left_type), '.', ptx_type(right_type));
   Bindings bindings;
-  std::string sums = bindings.words(adds ? "+r" : "=r", "d", d),
-              left = is_in_registers ? bindings.words("r", "a", a) : bindings.add("l", "a");
+  std::string sums = bindings.words(adds ? "+" : "=", "d", d),
+              left = is_in_registers ? bindings.words("", "a", a) : bindings.add("l", "a");
   std::string right = bindings.add("l", "b"), flags = cat(adds ? '1' : '0', left_type == i8 ? "" : ", 1, 1");
   if (size_of(left_type) == 2) flags += cat(is_in_registers ? "" : cat(", ", op.attributes[2]), ", ", op.attributes[3]);
   std::string name = cat("wgmma_", form,
@@ -92,7 +93,7 @@ std::string matrices(const Spelling& spelling) {
   std::string name = cat(reads ? "ldmatrix" : "stmatrix", transposes ? "_trans" : "");
   std::string opcode = cat(name.substr(0, 8), ".sync.aligned.m8n8.x4", transposes ? ".trans" : "", ".shared.b16 ");
   Bindings bindings;
-  std::string words = bindings.words(reads ? "=r" : "r", "v", {u32, {4}}),
+  std::string words = bindings.words(reads ? "=" : "", "v", {u32, {4}}),
               place = cat('[', bindings.add("r", "place"), ']');
   helpers.define(name, reads ? cat("uint4 ", name, "(u32 place) {\n  uint4 v;\n  ",
                                    bindings.statement(cat(opcode, words, ", ", place), true), "\n  return v;\n}")

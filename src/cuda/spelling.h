@@ -12,6 +12,9 @@
 namespace tegula::cuda {
 
 std::string type_name(const ir::Type& type);
+/// Other packs hold plain words. An accumulator does not, since ptxas would then move it between a product and the
+/// arithmetic on it.
+bool holds_floats(const ir::Type& type);
 int bytes_of(const ir::Type& type);
 /// The letter that inline PTX knows a register of this type by.
 char constraint(const ir::Type& type);

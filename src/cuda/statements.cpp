@@ -57,6 +57,10 @@ std::string statement(const Spelling& spelling) {
     case Code::barrier:
       return op.attributes.empty() ? "__syncthreads()"
                                    : volatile_ptx(cat("bar.sync ", op.attributes[0], ", ", op.attributes[1]));
+    case Code::await_turn:
+    case Code::pass_turn:
+      return volatile_ptx(cat(op.code == Code::await_turn ? "bar.sync" : "bar.arrive", " %0, ", 2 * warpgroup_threads),
+                          {cat("\"r\"(int(", operands[0], "))")});
     case Code::warp_barrier: return "__syncwarp()";
     case Code::set_registers:
       return volatile_ptx(

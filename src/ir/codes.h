@@ -121,6 +121,8 @@ enum class Code : uint8_t {
   warp_index,     // known to be the same in every lane
   elect,          // true in one lane
   set_registers,  // [for each thread of this warpgroup, from now on; 1 if that is more]
+  await_turn,     // (a barrier's name): until another warpgroup has passed it
+  pass_turn,      // (a barrier's name), without waiting
   counter,        // starts at 0
   count,          // (counter) [period]: its value, after which it steps on
   commit,         // [Queue]: what this thread has started becomes a group

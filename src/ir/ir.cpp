@@ -11,6 +11,7 @@ Function Function::empty_copy() const {
   copy.body.warps = body.warps;
   copy.blocks = blocks;
   copy.is_paired = is_paired;
+  copy.takes_turns = takes_turns;
   copy.producer_warps = producer_warps;
   copy.is_persistent = is_persistent;
   copy.equalities = equalities;

@@ -132,6 +132,8 @@ class Function {
   bool is_persistent = false;
   /// Whether blocks run in clusters of two, each with an index of its own, and share what they both fetch.
   bool is_paired = false;
+  /// Whether its warpgroups take turns at the tensor cores.
+  bool takes_turns = false;
   /// How many blocks must fit on a multiprocessor, which bounds a thread's registers. 0 leaves that to ptxas.
   int resident_blocks = 0;
   int64_t shared_bytes = 0;
@@ -157,7 +159,7 @@ Op* find_grid(const Function& function);
 /// The parts of a `grid`'s attributes: GridOptions, the rows that are visited together, then the axes from fastest to
 /// slowest.
 inline constexpr int grid_threads = 0, grid_blocks = 1, grid_stages = 2, grid_generic = 3, grid_pairs = 4,
-                     grid_group = 5, grid_order = 6;
+                     grid_ping_pong = 5, grid_group = 6, grid_order = 7;
 /// How a memory is shared, if it is a shared buffer.
 std::optional<Sharing> sharing_of(const Function& function, Value memory);
 /// What ends a loop early, if anything does.

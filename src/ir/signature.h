@@ -18,6 +18,7 @@ inline constexpr int64_t wide_limit = int64_t{1} << 56;
 /// The most blocks that one CUDA launch takes along x.
 inline constexpr int64_t max_launch_blocks = INT32_MAX;
 inline constexpr int max_cluster_blocks = 8;
+inline constexpr int warpgroup_threads = 128;
 
 enum class StrideKind : uint8_t {
   any,

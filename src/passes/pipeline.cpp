@@ -19,6 +19,8 @@
 #include "passes/split_reductions.h"
 #include "support/numbers.h"
 #include "support/text.h"
+#include "passes/spare_masks.h"
+#include "passes/dots/take_turns.h"
 
 namespace tegula::passes {
 
@@ -55,6 +57,7 @@ Compiled compile(const Function& masked, const ir::Target& target) {
   check_types(masked, target);
   Function tiles = approximate(masked);
   order_grid(tiles);
+  spare_masks(tiles);
   verify(tiles, Stage::masked);
 
   plan_dots(tiles, target);
@@ -69,6 +72,7 @@ Compiled compile(const Function& masked, const ir::Target& target) {
   std::vector<DotNote> dots = feed_dots(tiles, target);
   place_shared(tiles, target);
   insert_barriers(tiles);
+  take_turns(tiles);
   verify(tiles, Stage::distributed);
 
   Function lowered = lower(tiles, target);

@@ -187,6 +187,8 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::last_trip:
     case Code::mbarrier_wait:
     case Code::barrier:
+    case Code::await_turn:
+    case Code::pass_turn:
     case Code::cluster_arrive:
     case Code::cluster_wait:
     case Code::local_buffer:

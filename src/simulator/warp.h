@@ -27,6 +27,8 @@ struct Launch {
   Gate cluster_gate;
   /// By the block's rank and the instruction, so that warps at different barriers never meet.
   std::map<std::pair<int, const ir::Op*>, Gate> barriers;
+  /// By the block's rank and their name.
+  std::map<std::pair<int, int64_t>, Gate> turns;
   /// By the block's rank and the address.
   std::map<std::pair<int, int64_t>, Mbarrier> mbarriers;
   int agents = 0;

@@ -72,6 +72,14 @@ bool Warp::passes(const Op& op, LaneMask lanes) {
                true);
       return is_let_through(gate);
     }
+    case Code::await_turn:
+    case Code::pass_turn: {
+      require_all_lanes(op, lanes);
+      Gate& gate = launch_.turns[{rank_, integer(op.operands[0], 0)}];
+      if (!awaited_) arrive(gate, 2 * warpgroup_threads / warp_size, true);
+      if (op.code == Code::pass_turn) awaited_.reset();
+      return op.code == Code::pass_turn || is_let_through(gate);
+    }
     case Code::cluster_arrive:
       require_all_lanes(op, lanes);
       arrive(launch_.cluster_gate, function_.launched_warps() * function_.cluster_size(), op.attributes[0] != 0);

@@ -10,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 from .. import _exchange, _native
 from . import _operators
 
-__all__ = ["add", "cumsum", "grid_sample", "layer_norm", "matmul", "rms_norm", "softmax", "transpose", "trilinear"]
+__all__ = ["add", "attention", "cumsum", "grid_sample", "layer_norm", "matmul", "rms_norm", "softmax", "transpose", "trilinear"]
 
 _exchange.use_torch()
 
@@ -31,6 +31,15 @@ def _widened(x: Tensor) -> Tensor:
         if x.is_cuda and torch.is_autocast_enabled("cuda") and x.dtype in (torch.float16, torch.bfloat16)
         else x
     )
+
+
+def _narrowed(*tensors: Tensor) -> Sequence[Tensor]:
+    """Autocast runs products in 16 bits."""
+    first, device = tensors[0], tensors[0].device.type
+    casts = device != "meta" and torch.is_autocast_enabled(device)
+    if not casts or not first.is_floating_point() or first.dtype is torch.float64:
+        return tensors
+    return [each.to(torch.get_autocast_dtype(device)) for each in tensors]
 
 
 def _along(name: str, x: Tensor, dim: int, *options: bool) -> Tensor:
@@ -136,14 +145,7 @@ def matmul(input: Tensor, other: Tensor, *, out: None = None) -> Tensor:
     """As `torch.matmul`. float32 uses TF32 only if PyTorch's own setting for that asks for it."""
     if out is not None:
         raise _refuse("matmul", "out")
-    device = input.device.type
-    if (
-        device != "meta"
-        and torch.is_autocast_enabled(device)
-        and input.is_floating_point()
-        and input.dtype is not torch.float64
-    ):
-        input, other = input.to(torch.get_autocast_dtype(device)), other.to(torch.get_autocast_dtype(device))
+    input, other = _narrowed(input, other)
     a, b = input.unsqueeze(0) if input.ndim == 1 else input, other.unsqueeze(1) if other.ndim == 1 else other
     result: Tensor = _functions_for(a, b).matmul(a, b, a.is_cuda and a.dtype is torch.float32 and _allows_tf32())
     result = result.squeeze(-2) if input.ndim == 1 else result
@@ -153,6 +155,40 @@ def matmul(input: Tensor, other: Tensor, *, out: None = None) -> Tensor:
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _allows_tf32() -> bool:
     return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """As `torch.nn.functional.scaled_dot_product_attention`, with no mask tensor, no dropout and no gradients."""
+    if attn_mask is not None or dropout_p != 0:
+        raise _refuse("attention", "dropout_p" if attn_mask is None else "attn_mask")
+    if torch.is_grad_enabled() and (query.requires_grad or key.requires_grad or value.requires_grad):
+        raise _refuse("attention", "gradients; call it under torch.no_grad(), or detach its arguments")
+    q, k, v = _narrowed(query, key, value)
+    if min(q.ndim, k.ndim, v.ndim) < 2:
+        raise _native.Error(f"query, key and value need 2 axes or more, but have {q.ndim}, {k.ndim} and {v.ndim}")
+    forward: Callable[..., Tensor] = _functions_for(q, k, v).attention
+    if q.ndim == 4 and k.shape[:-2] == v.shape[:-2] == (q.shape[0], k.shape[1] if enable_gqa else q.shape[1]):
+        return forward(q, k, v, is_causal, scale)
+
+    rank = max(q.ndim, k.ndim, v.ndim)
+    q, k, v = (x[(None,) * (max(rank, 4) - x.ndim)] for x in (q, k, v))
+    key_heads = k.shape[-3] if v.shape[-3] == 1 else v.shape[-3]
+    heads = key_heads if q.shape[-3] == 1 else q.shape[-3]
+    if key_heads not in (1, heads) and not enable_gqa:
+        raise _native.Error(f"query has {heads} heads and key has {key_heads}; to share them, pass enable_gqa=True")
+    batches = torch.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3])
+    q, k, v = (x.expand(*batches, n, -1, -1).flatten(0, -4) for x, n in ((q, heads), (k, key_heads), (v, key_heads)))
+    result = forward(q, k, v, is_causal, scale)
+    return result.view((*batches, *result.shape[1:])[-rank:])
 
 
 def grid_sample(

@@ -123,6 +123,14 @@ matmul.register_fake(_matmul_result)
 matmul.register_autograd(_matmul_gradients, setup_context=_save_inputs)
 
 
+@custom_op("tegula::attention", mutates_args=())
+def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float | None) -> Tensor:
+    return _native.attention(q, k, v, causal, scale)
+
+
+attention.register_fake(lambda q, k, v, causal, scale: q.new_empty(*q.shape[:3], v.shape[3]))
+
+
 @custom_op("tegula::softmax", mutates_args=())
 def softmax(x: Tensor) -> Tensor:
     return _native.softmax(x)

@@ -137,7 +137,7 @@ std::vector<DotNote> feed_dots(Function& function, const Target& target) {
                      function.distribution(dot->result()),
                      {stages_of(0), stages_of(1)}});
   }
-  has_producer ? feed_by_producer(function, stages) : feed_by_copies(function, stages);
+  has_producer ? feed_by_producer(function, target, stages) : feed_by_copies(function, stages);
   remove_dead_code(function);
   return notes;
 }

@@ -74,4 +74,8 @@ Value add_tile_buffer(Builder& builder, const SharedFormat& format, int64_t coun
       .result();
 }
 
+int64_t registers_at_entry(const Target& target, int64_t consumer_warps) {
+  return target.block_registers / warp_size / (consumer_warps + warpgroup_warps) / 8 * 8;
+}
+
 }  // namespace tegula::passes

@@ -6,6 +6,7 @@
 
 #include "ir/builder.h"
 #include "ir/dot.h"
+#include "ir/target.h"
 
 namespace tegula::passes {
 
@@ -52,6 +53,9 @@ struct Fragments {
   /// In elements: of one instruction, and of all with their padding.
   int64_t step, depth;
 };
+
+/// What each thread starts with in a block of this many warps and a producer, which then hands most of its own over.
+int64_t registers_at_entry(const ir::Target& target, int64_t consumer_warps);
 
 /// A buffer that lives throughout, for this many tiles.
 ir::Value add_tile_buffer(ir::Builder& builder, const SharedFormat& format, int64_t count);

@@ -160,7 +160,7 @@ class Planner {
     // ptxas wants room for one instruction even in the registers that a thread starts with, before the producer hands
     // any over.
     int64_t widest = std::min(max_instruction_width,
-                              2 * (target_.block_registers / warp_size / (warps + warpgroup_warps) / 8 * 8 - 32));
+                              2 * (registers_at_entry(target_, warps) - 32));
     Foresight foresight(function_, function_.body);
     return std::all_of(dots_.begin(), dots_.end(), [&](Op* dot) {
       assign(*dot, DotUnit::warpgroup,

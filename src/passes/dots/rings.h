@@ -19,7 +19,7 @@ ir::Region make_persistent(ir::Function& function);
 std::set<ir::Value> varying_with(const ir::Region& region, ir::Value index);
 /// The one in which the blocks of a pair differ.
 ir::Value paired_index(const ir::Op& grid);
-void feed_by_producer(ir::Function& function, const Stages& stages);
+void feed_by_producer(ir::Function& function, const ir::Target& target, const Stages& stages);
 
 /// Turns a `fetch` into the tile in one slot of `buffer`.
 void become_slot(ir::Builder& builder, ir::Op& fetch, ir::Value buffer, ir::Value slot);

@@ -11,6 +11,12 @@ using namespace ir;
 /// No tile access stands behind these reads.
 constexpr int64_t unnumbered = -1;
 
+/// How far an operand's element lies into its tile, in the descriptors' units.
+Value vectors_into(Builder& builder, const SharedFormat& format, int side, Value across, int64_t k) {
+  Values at = side == 0 ? Values{across, builder.integer(k)} : Values{builder.integer(k), across};
+  return builder.apply(Code::divide, format.unswizzled_offset(builder, at), vector_bytes / size_of(format.dtype));
+}
+
 class DotLowering {
  public:
   DotLowering(Lowering& lowering, const Op& op)
@@ -126,19 +132,9 @@ class DotLowering {
     }
   }
 
-  /// In units of 16 bytes: the address at bit 0, the step between panels at 16, and between eights of rows at 32.
-  Value descriptor(const SharedTile& tile, int side, Value across, int64_t k) {
-    const SharedFormat& format = tile.format;
-    Values at = side == 0 ? Values{across, builder_.integer(k)} : Values{builder_.integer(k), across};
-    Value bytes = times(builder_.add(tile.start, format.unswizzled_offset(builder_, at)), size_of(format.dtype));
-    Value buffer = builder_.apply(Code::bit_and, builder_.make(Code::shared_address, {i64}, {tile.buffer}), 0x3ffff);
-    Sum address = split_offset(builder_.function, builder_.add(buffer, bytes));
-    uint64_t panel_step = format.inner == side ? format.rows() * format.row_bytes : 0,
-             mode = format.row_bytes == 128  ? 1
-                    : format.row_bytes == 64 ? 2
-                                             : 3;
-    uint64_t fields = panel_step / 16 << 16 | uint64_t{8} * format.row_bytes / 16 << 32 | mode << 62;
-    return plus(builder_.apply(Code::shift_right, address.base, 4), static_cast<int64_t>(fields + address.offset / 16));
+  /// A warpgroup's share starts where a panel does, so every step from there is the same for all of them.
+  Value descriptor(const SharedTile& tile, int side, int64_t across, int64_t k) {
+    return builder_.add(lowering_.scalar(op_.operands[side]), vectors_into(builder_, tile.format, side, builder_.integer(across), k));
   }
 
   Value settled(Value pack) {
@@ -147,11 +143,8 @@ class DotLowering {
 
   void on_warpgroups() {
     const Function& source = lowering_.source;
-    Value group = builder_.apply(Code::divide, lowering_.warp(), warpgroup_warps);
-    int64_t groups_down = parts_.warps_down / warpgroup_warps, count = parts_.width / 2;
-    Value top = times(lowering_.digit_of(group, 1, groups_down), int64_t{warpgroup_warps} * slab_rows),
-          left = times(lowering_.digit_of(group, groups_down, parts_.warps_across), parts_.width);
-    Values held = a_ ? Values{} : left_fragments(), sums(parts_.slabs);
+    int64_t count = parts_.width / 2;
+Values held = a_ ? Values{} : left_fragments(), sums(parts_.slabs);
     // Registers must be written before the fence. A running sum is the tensor cores' already.
     for (Value& fragment : held) fragment = settled(fragment);
     for (int64_t slab = 0; slab < parts_.slabs && source.constant(op_.operands[2]) != Number{}; ++slab) {
@@ -164,8 +157,8 @@ class DotLowering {
     for (int64_t k = 0; k < parts_.depth; k += parts_.step) {
       for (int64_t slab = 0; slab < parts_.slabs; ++slab) {
         Values operands{
-            a_ ? descriptor(*a_, 0, plus(top, slab_start(slab)), k) : held[(slab * parts_.depth + k) / parts_.step],
-            descriptor(b_, 1, left, k)};
+            a_ ? descriptor(*a_, 0, slab_start(slab), k) : held[(slab * parts_.depth + k) / parts_.step],
+            descriptor(b_, 1, 0, k)};
         if (sums[slab]) operands.push_back(sums[slab]);
         sums[slab] = builder_.append(Code::warpgroup_mma, operands, attributes, {{dtype_, {count}}}).result();
       }
@@ -189,5 +182,49 @@ class DotLowering {
 }  // namespace
 
 void lower_dot(Lowering& lowering, const Op& op) { DotLowering(lowering, op).run(); }
+
+// In units of 16 bytes: the address at bit 0, the step between panels at 16, and between eights of rows at 32.
+Value first_descriptor(Lowering& lowering, const Op& dot, int side, bool is_long_lived) {
+  Builder& builder = lowering.builder;
+  Fragments parts(lowering.source, dot);
+  SharedTile tile(lowering, dot.operands[side]);
+  const SharedFormat& format = tile.format;
+  Value group = builder.apply(Code::divide, lowering.warp(), warpgroup_warps);
+  int64_t groups_down = parts.warps_down / warpgroup_warps;
+  Value across = side == 0 ? builder.apply(Code::multiply, lowering.digit_of(group, 1, groups_down), int64_t{warpgroup_warps} * slab_rows)
+                           : builder.apply(Code::multiply, lowering.digit_of(group, groups_down, parts.warps_across), parts.width);
+  Value buffer = builder.apply(Code::bit_and, builder.make(Code::shared_address, {i64}, {tile.buffer}), 0x3ffff);
+  Value address = builder.add(builder.apply(Code::divide, buffer, vector_bytes), vectors_into(builder, format, side, across, 0));
+  address = builder.add(address, builder.apply(Code::divide, tile.start, vector_bytes / size_of(format.dtype)));
+  // Or ptxas works it out again on every trip, while the tensor cores wait.
+  if (is_long_lived) {
+    Value shared = builder.make(Code::shuffle, {i32}, {builder.cast(address, i32), builder.integer(0)}, {0});
+    address = builder.cast(builder.cast(shared, u32), i64);
+  }
+  uint64_t panel_step = format.inner == side ? format.rows() * format.row_bytes : 0,
+           mode = format.row_bytes == 128  ? 1
+                  : format.row_bytes == 64 ? 2
+                                           : 3;
+  uint64_t fields = panel_step / 16 << 16 | uint64_t{8} * format.row_bytes / 16 << 32 | mode << 62;
+  return builder.apply(Code::add, address, static_cast<int64_t>(fields));
+}
+
+Values scaled_unless_by_one(Builder& builder, const std::vector<Values>& operands) {
+  constexpr size_t least_products_per_test = 8;
+  for (size_t side = 0; side < 2 && builder.function.dtype(operands[0][0]) == f32; ++side) {
+    const Values &factors = operands[side], &sums = operands[1 - side];
+    std::set<Value> different(factors.begin(), factors.end());
+    if (different.size() * least_products_per_test > sums.size()) continue;
+    Value are_ones = builder.truth(true);
+    for (Value factor : different)
+      are_ones = builder.both(are_ones, builder.apply(Code::equal, {factor, builder.constant(f32, Number::of_real(1))}));
+    return builder.branch(are_ones, [&](bool skips) {
+      Values scaled = sums;
+      for (size_t i = 0; i < sums.size() && !skips; ++i) scaled[i] = builder.multiply(sums[i], factors[i]);
+      return scaled;
+    });
+  }
+  return {};
+}
 
 }  // namespace tegula::passes

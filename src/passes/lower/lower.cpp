@@ -51,9 +51,18 @@ class Walk : Lowering {
     SourceLine outer = builder.where;
     for (const Op* op : region.ops) {
       builder.where = op->where;
-      lower_op(*op);
+      op->code == Code::shared_tile ? lower_shared_tile(*op, region) : lower_op(*op);
     }
     builder.where = outer;
+  }
+
+  void lower_shared_tile(const Op& op, const Region& region) {
+    for (const Op* dot : find_all(region, Code::dot)) {
+      bool is_nested = std::count(region.ops.begin(), region.ops.end(), dot) == 0;
+      for (int side = 0; side < 2 && Fragments(source, *dot).unit == DotUnit::warpgroup; ++side) {
+        if (dot->operands[side] == op.result()) set(op.result(), {first_descriptor(*this, *dot, side, is_nested)});
+      }
+    }
   }
 
   void lower_op(const Op& op) {
@@ -72,7 +81,7 @@ class Walk : Lowering {
       case Code::grid: return lower_grid(*this, op);
       case Code::dot: return lower_dot(*this, op);
       case Code::copy_in: return lower_copy_in(*this, op);
-      case Code::shared_tile: return;
+      
       case Code::threads:
         per_thread = true;
         lower_ops(op.regions[0]);
@@ -110,6 +119,9 @@ class Walk : Lowering {
     std::vector<Values> operands;
     for (Value operand : op.operands) operands.push_back(elements(operand, distribution));
     if (op.code == Code::cast && is_half(dtype)) return set(op.result(), round_in_pairs(*this, operands[0], dtype));
+    if (op.code == Code::multiply && starting_sums_.contains(op.result())) {
+if (Values scaled = scaled_unless_by_one(builder, operands); !scaled.empty()) return set(op.result(), scaled);
+    }
     Values results;
     for (int index = 0; index < distribution.registers(); ++index) {
       Values scalars;
@@ -122,9 +134,14 @@ class Walk : Lowering {
   /// An accumulator that the tensor cores may still be writing stays in one piece.
   void find_accumulators() {
     walk(source.body, [&](const Op& op) {
-      if (op.code == Code::settle) widths_[op.result()] = widths_.at(op.operands[0]);
-      if (op.code == Code::dot && Fragments(source, op).unit == DotUnit::warpgroup)
-        widths_[op.result()] = static_cast<int>(Fragments(source, op).width / 2);
+      if (op.code == Code::settle) widths_[op.result()] = packed_width(op.operands[0]);
+      if (op.code == Code::dot) {
+        const Op* held = source.defined_by(op.operands[2], Code::settle);
+        starting_sums_.insert(held != nullptr ? held->operands[0] : op.operands[2]);
+        Fragments parts(source, op);
+        if (parts.unit == DotUnit::warpgroup) widths_[op.result()] = static_cast<int>(parts.width / 2);
+        if (held != nullptr) widths_[held->result()] = widths_[op.result()];
+      }
       for (const Carried& variable : op.code == Code::loop ? carried_by(op) : std::vector<Carried>{}) {
         if (const Op* dot = source.defined_by(variable.next, Code::dot);
             dot != nullptr && Fragments(source, *dot).unit == DotUnit::warpgroup)
@@ -186,6 +203,8 @@ class Walk : Lowering {
   }
 
   std::map<Value, int> widths_;
+  /// What products are added to.
+  std::set<Value> starting_sums_;
 };
 
 }  // namespace

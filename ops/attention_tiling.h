@@ -1,0 +1,25 @@
+#pragma once
+
+#include "common.h"
+
+namespace tegula::ops {
+
+struct AttentionTiling {
+  /// Of queries in a block, and of keys in one of its steps.
+  int64_t rows, keys;
+  
+  bool operator==(const AttentionTiling&) const = default;
+};
+
+struct AttentionPlan {
+  AttentionTiling tiling;
+  /// Into how many parts the keys are cut, so that few queries can fill the card.
+  int64_t splits;
+};
+
+/// The extent of the tile that holds a head of this size.
+int64_t padded_head(int64_t size);
+
+AttentionPlan plan_attention(const Array& q, const Array& k, const Array& v, bool causal);
+
+}  // namespace tegula::ops

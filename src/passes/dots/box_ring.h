@@ -1,0 +1,50 @@
+// A ring of stages that the copy engine fills. A stage has two mbarriers: it is full once its bytes have come, and empty
+// once every consumer warp has waited for the product that read it. Each side counts stages over two laps, whose number
+// is the parity.
+#pragma once
+
+#include "passes/dots/foresight.h"
+
+namespace tegula::passes {
+
+class BoxRing {
+ public:
+  /// Declares its buffers, tensor maps and mbarriers. Of the fetches in `halved`, each block of a pair copies one half.
+  BoxRing(ir::Builder& builder, std::vector<ir::Op*> fetches, int64_t stages, const std::set<const ir::Op*>& halved);
+
+  /// The producer waits for an empty stage, and starts its copies.
+  void fill(Foresight& foresight) const;
+  /// The consumers wait for the next stage. The fetches become its tiles.
+  void take() const;
+  /// They give back the oldest stage that they hold, if `condition` is true.
+  void release(ir::Value condition) const;
+
+  bool holds(ir::Value tile) const;
+  bool feeds(const ir::Op& dot) const { return holds(dot.operands[0]) || holds(dot.operands[1]); }
+  int64_t stages() const { return stages_; }
+
+ private:
+  struct Slot {
+    ir::Op* fetch;
+    bool is_halved;
+    /// The rows that this block copies.
+    int64_t share;
+    ir::Value buffer, map;
+  };
+  /// The stage and the lap.
+  std::pair<ir::Value, ir::Value> next(ir::Value counter) const;
+
+  ir::Builder& builder_;
+  int64_t stages_;
+  std::vector<Slot> slots_;
+  ir::Value mbarriers_, filled_, taken_, released_;
+};
+
+/// Each holds the fetches of one region that one operation there uses, and is found by that operation.
+using BoxRings = std::map<const ir::Op*, BoxRing>;
+
+/// Builds `work` with its waits: for each ring's tiles, and for each product, as late as its sum allows.
+void consume(ir::Builder& builder, const ir::Region& work, const BoxRings& rings, const std::vector<int>& uses,
+             int64_t registers);
+
+}  // namespace tegula::passes
