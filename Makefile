@@ -28,7 +28,7 @@ lint: with-python
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 	@sed -n 's/^ *"file": "\(.*\)",\?$$/\1/p' build/compile_commands.json | grep -v /nanobind/ | xargs -d '\n' -n 1 -P $(JOBS) clang-tidy -p build --quiet
-	clang-tidy --quiet examples/python/*.cpp -- -std=c++20 -Iinclude
+	clang-tidy --quiet examples/python/*.cpp bench/kernels/*.cpp -- -std=c++20 -Iinclude
 
 format:
 	scripts/setup.sh lint

@@ -57,7 +57,9 @@ def rested_times(calls: int, *contenders: Work) -> list[float]:
         return float(1000 * first.elapsed_time(last) / calls)
 
     graphs = [record(work) for work in contenders]
-    return [statistics.median(times) for times in zip(*([once(graph) for graph in graphs] for _ in range(9)), strict=True)]
+    return [
+        statistics.median(times) for times in zip(*([once(graph) for graph in graphs] for _ in range(9)), strict=True)
+    ]
 
 
 def beside_cudnn(batch: int, length: int, depth: int, causal: bool) -> str:
@@ -85,7 +87,9 @@ def decoding() -> str:
     extra, target = torch.cuda.max_memory_allocated() - before, torch.empty_like(k)
     # In a graph, copy_ would go to the slower copy engine.
     own, copy = rested_times(4, ours, lambda: torch.neg(k, out=target))
-    return f"{own:8.1f} us  {2 * k.nbytes / own / 1e3:4.0f} GB/s     {copy / own:.3f} of a copy, {extra} bytes allocated"
+    return (
+        f"{own:8.1f} us  {2 * k.nbytes / own / 1e3:4.0f} GB/s     {copy / own:.3f} of a copy, {extra} bytes allocated"
+    )
 
 
 def beside_flex(name: str) -> str:
@@ -115,9 +119,19 @@ def beside_flex(name: str) -> str:
 
 
 def all_cases() -> Iterator[tuple[str, Callable[[], str]]]:
-    for batch, length, depth in ((4, 4096, 128), (16, 1024, 128), (1, 16384, 128), (4, 4096, 64), (4, 4096, 96), (2, 4096, 256)):
+    for batch, length, depth in (
+        (4, 4096, 128),
+        (16, 1024, 128),
+        (1, 16384, 128),
+        (4, 4096, 64),
+        (4, 4096, 96),
+        (2, 4096, 256),
+    ):
         for causal in (False, True):
-            yield f"B={batch} S={length} D={depth}{' causal' * causal}", partial(beside_cudnn, batch, length, depth, causal)
+            yield (
+                f"B={batch} S={length} D={depth}{' causal' * causal}",
+                partial(beside_cudnn, batch, length, depth, causal),
+            )
     yield "decoding", decoding
     for name in ("soft_capping", "sliding_window"):
         yield name, partial(beside_flex, name)

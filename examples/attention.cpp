@@ -17,7 +17,8 @@ Array noise(const Shape& shape, Device device) {
 }
 
 void check(const char* name, const Array& result, const std::vector<double>& expected) {
-  if (reference::error_of(result, expected) > 2 * reference::tolerance(f16)) throw Error(name + std::string(" is wrong"));
+  if (reference::error_of(result, expected) > 2 * reference::tolerance(f16))
+    throw Error(name + std::string(" is wrong"));
 }
 
 void run_on(Device device) {
@@ -31,18 +32,21 @@ void run_on(Device device) {
 
   Kernel{sliding_window}(q, k, v, out, scale, window);
   check("sliding_window", out, reference::attention(q, k, v, [&](double product, int64_t query, int64_t key) {
-    return key <= query && query - key < window ? product * scale : -INFINITY;
-  }));
+          return key <= query && query - key < window ? product * scale : -INFINITY;
+        }));
 
   Kernel{soft_capping}(q, k, v, out, scale, cap);
   check("soft_capping", out, reference::attention(q, k, v, [&](double product, int64_t /*query*/, int64_t /*key*/) {
-    return cap * std::tanh(product * scale / cap);
-  }));
+          return cap * std::tanh(product * scale / cap);
+        }));
 
   // Two sequences, whose keys are the pages 3, 1 and some of 4; and some of 0.
-  auto pages = [](const Array& x) { return x.as_strided({length / page, 1, page, 64}, {int64_t{page} * 64, 0, 64, 1}); };
+  auto pages = [](const Array& x) {
+    return x.as_strided({length / page, 1, page, 64}, {int64_t{page} * 64, 0, 64, 1});
+  };
   Array asked = noise({2, 1, 4, 64}, device), answers = Array::zeros(asked.shape(), f16, device);
-  Kernel{paged_attention}(asked, pages(k), pages(v), answers, scale, Array::from<int>({3, 1, 4, 0, -1, -1}, {2, 3}, i32, device),
+  Kernel{paged_attention}(asked, pages(k), pages(v), answers, scale,
+                          Array::from<int>({3, 1, 4, 0, -1, -1}, {2, 3}, i32, device),
                           Array::from<int>({2 * page + 9, 5}, {2}, i32, device));
   for (int b : {0, 1}) {
     auto rule = [&](double product, int64_t /*query*/, int64_t key) {

@@ -13,7 +13,10 @@ inline constexpr int64_t query_rows = 192, key_rows = 128;
 /// softmax(scores * scale) @ values, for scores and values that come a tile at a time.
 struct RunningSoftmax {
   RunningSoftmax(int64_t rows, int64_t width, const Tile& scale)
-      : scale(scale), top(full({rows, 1}, -FLT_MAX, f32)), total(zeros({rows, 1}, f32)), acc(zeros({rows, width}, f32)) {}
+      : scale(scale),
+        top(full({rows, 1}, -FLT_MAX, f32)),
+        total(zeros({rows, 1}, f32)),
+        acc(zeros({rows, width}, f32)) {}
 
   void add(const Tile& scores, const Tile& values) {
     Tile next = maximum(top, amax(scores, 1));
@@ -75,7 +78,9 @@ inline void paged_attention(Tensor q, Tensor k, Tensor v, Tensor out, Tile scale
   RunningSoftmax softmax(rows, depth, scale);
   for (Tile j : range(ceil_div(length, page))) {
     Tile number = table(b, j), used = length - j * page;
-    auto from = [&](const Tensor& pages) { return load(pages[number][h].narrow(0, 0, used).tile({page, depth}, {0, 0})); };
+    auto from = [&](const Tensor& pages) {
+      return load(pages[number][h].narrow(0, 0, used).tile({page, depth}, {0, 0}));
+    };
     softmax.add(dot(queries, transpose(from(k))).fill(-INFINITY), from(v).fill(0));
   }
   store(out[b][h].tile({rows, depth}, {i, 0}), softmax.result());

@@ -17,7 +17,7 @@ void attention_kernel(Tensor q, Tensor k, Tensor v, Tensor out, const MaybeTenso
   int64_t depth = padded_head(q.constant_size(3)), width = padded_head(v.constant_size(3));
   DType working = working_type(q.dtype());
   auto [part, b, h, i] = grid({out.size(0), q.size(0), q.size(1), ceil_div(q.size(2), t.rows)});
-Tile shared_head = h / (q.size(1) / k.size(1));
+  Tile shared_head = h / (q.size(1) / k.size(1));
   auto K = k[b][shared_head].tiles({t.keys, depth}), V = v[b][shared_head].tiles({t.keys, width});
   Tile steps = causal ? minimum(K.count(0), ceil_div((i + 1) * t.rows, t.keys)) : K.count(0);
   Tile share = ceil_div(steps, out.size(0));
@@ -31,9 +31,9 @@ Tile shared_head = h / (q.size(1) / k.size(1));
     if (negates) scores = -scores;
     if (causal) scores = where(j * t.keys + arange(t.keys) <= position, scores, -INFINITY);
     // Any value near the largest will do, and while it stays, nothing needs scaling.
-    Tile largest = amax(scores, 1), next =  where((largest - top) * scale <= 4, top, largest);
+    Tile largest = amax(scores, 1), next = where((largest - top) * scale <= 4, top, largest);
     // Scaling first would fuse with the subtraction, which then leaves a remainder that large scores make infinite.
-    Tile p =  exp2((scores - next) * scale), fade = exp2((top - next) * scale);
+    Tile p = exp2((scores - next) * scale), fade = exp2((top - next) * scale);
     total = total * fade + sum(p, 1);
     acc = acc * fade + dot(p.to(v.dtype()), load(V(j, 0)));
     top = next;
@@ -56,7 +56,8 @@ constexpr int64_t largest_head = 256;
 
 Shape attention_shape(const Array& q, const Array& k, const Array& v) {
   auto demand = [&](bool holds, const std::string& rule) {
-    if (!holds) refuse("attention", rule + ", but q is " + to_string(q) + ", k is " + to_string(k) + " and v is " + to_string(v));
+    if (!holds)
+      refuse("attention", rule + ", but q is " + to_string(q) + ", k is " + to_string(k) + " and v is " + to_string(v));
   };
   demand(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && k.size(0) == q.size(0) && v.size(0) == q.size(0) &&
              v.size(1) == k.size(1) && v.size(2) == k.size(2) && k.size(3) == q.size(3),
@@ -93,7 +94,9 @@ void attention(const Array& q, const Array& k, const Array& v, const AttentionOp
   auto run = [&, tiling = tiling](const Array& parts, const std::optional<Array>& weights) {
     // A hidden key's score stays infinite under the smallest scale, but not under 0.
     double factor = std::max<double>(std::abs(scale) * std::numbers::log2e, FLT_MIN);
-    auto with = [&](auto number) { kernel.on(stream)(q, k, v, parts, weights, number, scale < 0, options.causal, tiling); };
+    auto with = [&](auto number) {
+      kernel.on(stream)(q, k, v, parts, weights, number, scale < 0, options.causal, tiling);
+    };
     q.dtype() == f64 ? with(factor) : with(static_cast<float>(factor));
   };
   Shape shape = out.shape();

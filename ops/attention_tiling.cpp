@@ -16,8 +16,11 @@ struct AttentionCandidate {
   double efficiency;
 };
 
-constexpr std::array<AttentionCandidate, 5> hopper_attention_tiles{
-    {{128, {192, 128}, 1}, {128, {128, 128}, 0.88}, {128, {64, 128}, 0.55}, {256, {128, 64}, 0.9}, {256, {64, 64}, 0.5}}};
+constexpr std::array<AttentionCandidate, 5> hopper_attention_tiles{{{128, {192, 128}, 1},
+                                                                    {128, {128, 128}, 0.88},
+                                                                    {128, {64, 128}, 0.55},
+                                                                    {256, {128, 64}, 0.72},
+                                                                    {256, {64, 64}, 0.4}}};
 constexpr std::array<AttentionCandidate, 4> generic_attention_tiles{
     {{128, {128, 64}, 1}, {128, {64, 64}, 0.9}, {256, {64, 32}, 0.7}, {256, {16, 32}, 0.25}}};
 constexpr std::array<AttentionCandidate, 2> wide_attention_tiles{{{128, {32, 32}, 1}, {256, {16, 16}, 0.5}}};
@@ -38,14 +41,16 @@ AttentionPlan plan_attention(const Array& q, const Array& k, const Array& v, boo
     candidates = hopper_attention_tiles;
   if (size_of(q.dtype()) > 2) candidates = wide_attention_tiles;
   int64_t processors = q.device().multiprocessors();
-  
-AttentionPlan best{};
+
+  AttentionPlan best{};
   double least = INFINITY;
   for (const auto& [head, tiling, efficiency] : candidates) {
     if (std::max(q.size(3), v.size(3)) > head) continue;
-    int64_t row_tiles = ceil_div(q.size(2), tiling.rows), tiles = std::max<int64_t>(q.size(0) * q.size(1) * row_tiles, 1);
+    int64_t row_tiles = ceil_div(q.size(2), tiling.rows),
+            tiles = std::max<int64_t>(q.size(0) * q.size(1) * row_tiles, 1);
     int64_t seen = causal ? std::min(k.size(2), (row_tiles + 1) * tiling.rows / 2) : k.size(2);
-    int64_t fitting = std::clamp<int64_t>(std::min(processors / tiles, seen / tiling.keys / least_steps), 1, most_splits);
+    int64_t fitting =
+        std::clamp<int64_t>(std::min(processors / tiles, seen / tiling.keys / least_steps), 1, most_splits);
     for (int64_t splits : {int64_t{1}, fitting}) {
       double keys = static_cast<double>(ceil_div(seen, splits) + tile_overhead);
       double cost = static_cast<double>(ceil_div(tiles * splits, processors) * tiling.rows) * keys / efficiency +

@@ -7,7 +7,7 @@ namespace tegula::ops {
 struct AttentionTiling {
   /// Of queries in a block, and of keys in one of its steps.
   int64_t rows, keys;
-  
+
   bool operator==(const AttentionTiling&) const = default;
 };
 

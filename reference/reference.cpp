@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <limits>
+#include <numeric>
 
 namespace tegula::reference {
 
@@ -128,7 +128,8 @@ std::vector<double> attention(const Array& q, const Array& k, const Array& v, co
     }
     for (double& score : scores) total += score = std::exp(score - top);
     for (int64_t key = 0; key < length; ++key) {
-      for (int64_t e = 0; e < width; ++e) out[row * width + e] += scores[key] / total * values[(first_key + key) * width + e];
+      for (int64_t e = 0; e < width; ++e)
+        out[row * width + e] += scores[key] / total * values[(first_key + key) * width + e];
     }
   }
   return out;

@@ -2,8 +2,8 @@
 // They share nothing with the kernels. Each gives its result in row-major order.
 #pragma once
 
-#include <vector>
 #include <functional>
+#include <vector>
 
 #include "tegula/ops.h"
 

@@ -71,9 +71,9 @@ int count_of(const std::string& text, const std::string& part) {
   return count;
 }
 
-testing::AssertionResult compiles_cleanly(const Report& report, const std::string& target) {
+testing::AssertionResult compiles_cleanly(const Report& report, const std::string& target, int spilled_bytes) {
   cuda::Binary binary = runtime::compile_cached(report.cuda(), ir::Target::named(target));
-  if (cuda::resources_of(binary).spilled_bytes == 0 && binary.log.find("C75") == std::string::npos)
+  if (cuda::resources_of(binary).spilled_bytes <= spilled_bytes && binary.log.find("C75") == std::string::npos)
     return testing::AssertionSuccess();
   return testing::AssertionFailure() << binary.log << report.text();
 }

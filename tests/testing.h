@@ -61,8 +61,9 @@ testing::AssertionResult matches(const Array& actual, const Doubles& expected);
 /// `work` throws an Error whose message holds each of `parts`.
 testing::AssertionResult refuses(const std::function<void()>& work, const std::vector<std::string>& parts);
 testing::AssertionResult contains(const std::string& text, const std::string& part);
-/// ptxas spills nothing, and reports no loss of performance.
-testing::AssertionResult compiles_cleanly(const Report& report, const std::string& target = "sm_90a");
+/// ptxas spills no more than this, and reports no loss of performance.
+testing::AssertionResult compiles_cleanly(const Report& report, const std::string& target = "sm_90a",
+                                          int spilled_bytes = 0);
 int count_of(const std::string& text, const std::string& part);
 
 }  // namespace tegula

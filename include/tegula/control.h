@@ -23,8 +23,8 @@ struct GridOptions {
   bool paired = false;
   /// Compiles `dot` as for sm_80, whatever the chip.
   bool generic_dots = false;
-  /// On sm_90, makes a block's warpgroups take turns at the tensor cores, so that one multiplies while the others do the
-  /// arithmetic between a loop's products. By default they do so in loops that have several products.
+  /// On sm_90, makes a block's warpgroups take turns at the tensor cores, so that one multiplies while the others do
+  /// the arithmetic between a loop's products. By default they do so in loops that have several products.
   std::optional<bool> ping_pong = {};
 };
 

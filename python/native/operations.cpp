@@ -1,8 +1,8 @@
 // Forward passes make their results. Backward passes fill the tensors that they are given.
+#include <nanobind/stl/optional.h>
 #include "bindings.h"
 #include "gradients.h"
 #include "shortcuts.h"
-#include <nanobind/stl/optional.h>
 
 namespace tegula::python {
 namespace {

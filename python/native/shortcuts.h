@@ -13,7 +13,9 @@ class CallKey {
   CallKey() { words_.reserve(usual_words); }
   void add(nb::handle tensor);
   void add(double number) { words_.push_back(std::bit_cast<int64_t>(number)); }
-  void add(std::optional<double> number) { words_.insert(words_.end(), {number ? 1 : 0, std::bit_cast<int64_t>(number.value_or(0))}); }
+  void add(std::optional<double> number) {
+    words_.insert(words_.end(), {number ? 1 : 0, std::bit_cast<int64_t>(number.value_or(0))});
+  }
 
  private:
   friend class Shortcuts;

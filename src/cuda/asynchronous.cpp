@@ -50,10 +50,12 @@ std::string settle(const Spelling& spelling) {
   const Type& pack = spelling.function.type(spelling.op.result());
   ensure(!pack.shape.empty(), "only packs are settled");
   std::string type = type_name(pack), name = cat("settle", bytes_of(pack), holds_floats(pack) ? "f" : "");
-  std::string hold = cat("asm volatile(\"\" : ", holds_floats(pack) ? "\"+f\"(v.w[i])" : "\"+r\"(((u32*)&v)[i])", " :: \"memory\");");
-  return cat(spelling.helpers.define(name, cat(type, ' ', name, '(', type, " v) {\n  #pragma unroll\n  for (int i = 0; i < ",
-                                               bytes_of(pack) / 4, "; ++i) ", hold, "\n  return v;\n}")),
-             '(', spelling.operands[0], ')');
+  std::string hold =
+      cat("asm volatile(\"\" : ", holds_floats(pack) ? "\"+f\"(v.w[i])" : "\"+r\"(((u32*)&v)[i])", " :: \"memory\");");
+  return cat(
+      spelling.helpers.define(name, cat(type, ' ', name, '(', type, " v) {\n  #pragma unroll\n  for (int i = 0; i < ",
+                                        bytes_of(pack) / 4, "; ++i) ", hold, "\n  return v;\n}")),
+      '(', spelling.operands[0], ')');
 }
 
 }  // namespace

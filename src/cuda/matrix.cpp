@@ -14,7 +14,7 @@ class Bindings {
  public:
   /// "{%0, %1}"
   std::string words(const char* access, const std::string& pack, const Type& type) {
- std::string mode = cat(access, holds_floats(type) ? 'f' : 'r');
+    std::string mode = cat(access, holds_floats(type) ? 'f' : 'r');
     std::vector<std::string> names;
     for (int i = 0; 4 * i < bytes_of(type); ++i) names.push_back(add(mode.c_str(), word_of(pack, bytes_of(type), i)));
     return cat('{', joined(names, ", "), '}');
@@ -57,8 +57,7 @@ std::string warp_mma(const Spelling& spelling) {
   std::string form = cat("m16n8k", 32 / size_of(a.dtype), ".row.col.", sum_type(d), '.', ptx_type(a.dtype), '.',
                          ptx_type(b.dtype), '.', sum_type(d));
   Bindings bindings;
-  std::string sums = bindings.words("+", "d", d), left = bindings.words("", "a", a),
-              right = bindings.words("", "b", b);
+  std::string sums = bindings.words("+", "d", d), left = bindings.words("", "a", a), right = bindings.words("", "b", b);
   return call_helper(
       spelling, "mma_" + form,
       bindings.statement(cat("mma.sync.aligned.", form, ' ', sums, ", ", left, ", ", right, ", ", sums), false));

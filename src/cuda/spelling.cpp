@@ -163,7 +163,8 @@ std::string Helpers::global_store(int bytes) {
 std::string Helpers::text() const {
   return "typedef signed char i8;\ntypedef short i16;\ntypedef long long i64;\ntypedef unsigned char u8, e4m3, e5m2;\n"
          "typedef unsigned short u16, f16, bf16;\ntypedef unsigned u32;\ntypedef unsigned long long u64;\n"
-         "template <int N> struct Words { u32 w[N]; };\ntemplate <int N> struct Floats { float w[N]; };\nstruct alignas(64) TensorMap { u64 opaque[16]; };\n" +
+         "template <int N> struct Words { u32 w[N]; };\ntemplate <int N> struct Floats { float w[N]; };\nstruct "
+         "alignas(64) TensorMap { u64 opaque[16]; };\n" +
          definitions_;
 }
 

@@ -31,8 +31,9 @@ std::string resources_text(const Explanation& explanation) {
   }
   return cat("  ", explanation.blocks, threads.blocks > 1 ? cat(" clusters of ", threads.blocks) : "", " blocks of ",
              threads.threads(), " threads", threads.producer_warps > 0 ? " and a producer" : "",
-             threads.is_persistent ? ", persistent" : "", threads.is_paired ? ", in pairs" : "", threads.takes_turns ? ", ping-pong" : "", "; ", registers, "; ",
-             threads.shared_bytes, " bytes of shared memory; ", threads.signature.wide ? 64 : 32, "-bit offsets\n");
+             threads.is_persistent ? ", persistent" : "", threads.is_paired ? ", in pairs" : "",
+             threads.takes_turns ? ", ping-pong" : "", "; ", registers, "; ", threads.shared_bytes,
+             " bytes of shared memory; ", threads.signature.wide ? 64 : 32, "-bit offsets\n");
 }
 
 std::string access_name(const AccessSummary& access) {

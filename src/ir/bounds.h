@@ -11,7 +11,8 @@ class TileBounds {
  public:
   explicit TileBounds(Builder& builder) : builder_(builder), function_(builder.function) {}
 
-  /// A scalar that is true only if every element of `mask` is `wanted`. It is the constant false if there is no telling.
+  /// A scalar that is true only if every element of `mask` is `wanted`. It is the constant false if there is no
+  /// telling.
   Value is_everywhere(Value mask, bool wanted);
 
  private:

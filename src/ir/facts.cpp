@@ -73,7 +73,8 @@ Facts elementwise_facts(const Function& function, const Op& op) {
     case Code::multiply: return ring_facts(op.code, dtype, a, b);
     case Code::divide:
       if (b.min < 0) return any;
-      if (a.min < 0) return {a.min / std::max<int64_t>(b.min, 1), std::max<int64_t>(a.max, 0) / std::max<int64_t>(b.min, 1)};
+      if (a.min < 0)
+        return {a.min / std::max<int64_t>(b.min, 1), std::max<int64_t>(a.max, 0) / std::max<int64_t>(b.min, 1)};
       return {b.min > 0 ? a.min / b.max : 0, a.max / std::max<int64_t>(b.min, 1)};
     case Code::remainder:
       if (a.min < 0 || b.min < 0) return any;

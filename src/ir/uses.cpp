@@ -7,9 +7,11 @@ namespace tegula::ir {
 bool is_used_in(const Region& region, Value value) {
   auto uses = [&](const Op* op) {
     return std::count(op->operands.begin(), op->operands.end(), value) > 0 ||
-           std::any_of(op->regions.begin(), op->regions.end(), [&](const Region& inner) { return is_used_in(inner, value); });
+           std::any_of(op->regions.begin(), op->regions.end(),
+                       [&](const Region& inner) { return is_used_in(inner, value); });
   };
-  return std::count(region.yields.begin(), region.yields.end(), value) > 0 || std::any_of(region.ops.begin(), region.ops.end(), uses);
+  return std::count(region.yields.begin(), region.yields.end(), value) > 0 ||
+         std::any_of(region.ops.begin(), region.ops.end(), uses);
 }
 
 }  // namespace tegula::ir

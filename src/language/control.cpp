@@ -38,8 +38,15 @@ std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, Grid
     fail_at(where, "a cluster has up to ", ir::max_cluster_blocks, " blocks, not ", options.blocks);
   }
   ir::Values values;
-  Shape attributes{
-      options.threads, options.blocks, options.stages, options.generic_dots ? 1 : 0, options.paired ? 1 : 0, !options.ping_pong ? -1 : *options.ping_pong ? 1 : 0, 1};
+  Shape attributes{options.threads,
+                   options.blocks,
+                   options.stages,
+                   options.generic_dots ? 1 : 0,
+                   options.paired ? 1 : 0,
+                   !options.ping_pong   ? -1
+                   : *options.ping_pong ? 1
+                                        : 0,
+                   1};
   for (const Operand& extent : extents) {
     attributes.insert(attributes.begin() + ir::grid_order, std::ssize(values));
     values.push_back(index_value(trace, extent, "a grid's extent"));

@@ -6,6 +6,7 @@
 #include "passes/assume_requirements.h"
 #include "passes/canonical_order.h"
 #include "passes/dots/plan_dots.h"
+#include "passes/dots/take_turns.h"
 #include "passes/hoist_loads.h"
 #include "passes/infer/infer_layouts.h"
 #include "passes/infer/stage_accesses.h"
@@ -15,12 +16,11 @@
 #include "passes/order_grid.h"
 #include "passes/place_shared.h"
 #include "passes/resolve_edges.h"
+#include "passes/spare_masks.h"
 #include "passes/spare_registers.h"
 #include "passes/split_reductions.h"
 #include "support/numbers.h"
 #include "support/text.h"
-#include "passes/spare_masks.h"
-#include "passes/dots/take_turns.h"
 
 namespace tegula::passes {
 

@@ -34,10 +34,10 @@ class MaskSparer {
       }
     }
     // What no mask comes after is built just once.
-    
+
     for (size_t i = stretch.size(); i-- > 0;) {
       Op* op = stretch[i];
-      
+
       if (lighter_.contains(op) || is_used_in({{}, stretch, {}}, op->result())) continue;
       stretch.erase(stretch.begin() + static_cast<int>(i));
       rest.insert(rest.begin(), op);
@@ -46,8 +46,8 @@ class MaskSparer {
     Values escaping;
     for (Value value : inside) {
       if (is_used_in({{}, rest, yields}, value)) escaping.push_back(value);
-}
-if (!stretch.empty()) build_twice(stretch, escaping);
+    }
+    if (!stretch.empty()) build_twice(stretch, escaping);
     return rest;
   }
 
@@ -59,7 +59,9 @@ if (!stretch.empty()) build_twice(stretch, escaping);
   };
 
   static int mask_operand(const Op& op) { return op.code == Code::select ? 0 : 1; }
-  bool is_index(const Op& op) const { return effect_of(op.code) == Effect::none && function_[op.result()].recomputable; }
+  bool is_index(const Op& op) const {
+    return effect_of(op.code) == Effect::none && function_[op.result()].recomputable;
+  }
   bool is_arithmetic(const Op& op) const {
     return (is_elementwise(op.code) || is_movement(op.code) || op.code == Code::reduce) && !is_index(op);
   }
@@ -92,8 +94,8 @@ if (!stretch.empty()) build_twice(stretch, escaping);
     return true;
   }
 
-  /// What is left of `mask` if the parts that can be tested are as `usual`. A part that is the same for the whole launch
-  /// stays, since it might then never pass.
+  /// What is left of `mask` if the parts that can be tested are as `usual`. A part that is the same for the whole
+  /// launch stays, since it might then never pass.
   Value assumed(Value mask, bool usual, std::set<Value>& tests) {
     if (const Op* parts = function_.defined_by(mask, usual ? Code::bit_and : Code::bit_or)) {
       Values lighter{assumed(parts->operands[0], usual, tests), assumed(parts->operands[1], usual, tests)};
@@ -135,8 +137,8 @@ if (!stretch.empty()) build_twice(stretch, escaping);
         Values operands = op->operands;
         for (Value& operand : operands) operand = copies.contains(operand) ? copies[operand] : operand;
         copies[op->result()] = build_copy(*op, operands, &arm == arms.data());
-}
-for (Value value : escaping) arm.yields.push_back(copies[value]);
+      }
+      for (Value value : escaping) arm.yields.push_back(copies[value]);
       builder_.leave();
     }
     builder_.where = stretch[0]->where;

@@ -38,3 +38,13 @@ def root():
 @pytest.fixture(scope="session")
 def tegula():
     return Command()
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """One of PyTorch's."""
+    torch = pytest.importorskip("torch")
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    torch.manual_seed(0)
+    return request.param

@@ -8,7 +8,7 @@ def squeezed(text):
 
 
 def test_code_in_the_docs_comes_from_examples(root):
-    sources = squeezed(" ".join(path.read_text() for path in root.glob("examples/**/*.cpp")))
+    sources = squeezed(" ".join(path.read_text() for path in root.glob("examples/**/*.[ch]*")))
     pages = [root / "README.md", *root.glob("docs/*.md")]
     blocks = [block for page in pages for block in re.findall(r"```cpp\n(.*?)```", page.read_text(), re.DOTALL)]
     assert blocks

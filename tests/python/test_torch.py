@@ -12,12 +12,6 @@ import tegula.torch as T
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
-def device(request):
-    torch.manual_seed(0)
-    return request.param
-
-
 def plain_trilinear(feats, points):
     u, v, w = (torch.stack([1 - t, t], 1) for t in ((points + 1) / 2).unbind(1))
     return torch.einsum("ni,nj,nk,nijkf->nf", u, v, w, feats.unflatten(1, (2, 2, 2)))

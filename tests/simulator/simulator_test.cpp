@@ -77,6 +77,25 @@ TEST(Simulator, CatchesEachMissingWaitOrFenceOfAProduct) {
   }
 }
 
+TEST(Simulator, CatchesEachMissingStepOfPingPong) {
+  Kernel kernel([](Tensor x, Tensor out) {
+    require(x.size(0) == 192 && x.size(1) == 64);
+    Tile rows = load(x.tile({128, 64}, {0, 0})), acc = zeros({128, 64}, f32);
+    for (Tile j : range(3)) {
+      auto own = [&] { return load(x.tile({64, 64}, {j, 0})); };
+      acc = acc / 2 + dot(dot(rows, own()).to(f16), own());
+    }
+    store(whole(out), acc);
+  });
+  auto work = [&] { kernel(Array::zeros({192, 64}, f16, Device::sim()), Array::zeros({128, 64}, f32, Device::sim())); };
+  simulate_damaged(work, [](Function& threads) { EXPECT_TRUE(threads.takes_turns); });
+  for (auto [code, message] :
+       {std::pair{Code::pass_turn, "deadlock"}, {Code::wait, "no wait"}, {Code::mbarrier_wait, "no barrier or wait"}}) {
+    auto damage = [code = code](Function& threads) { remove_all(threads.body, code, std::nullopt); };
+    EXPECT_TRUE(refuses([&] { simulate_damaged(work, damage); }, {"simulator_test.cpp:", message})) << to_string(code);
+  }
+}
+
 TEST(Simulator, CatchesARemovedMask) {
   auto unmask = [](Function& threads) {
     Region front;

@@ -10,7 +10,18 @@ from torch.compiler import is_dynamo_compiling
 from .. import _exchange, _native
 from . import _operators
 
-__all__ = ["add", "attention", "cumsum", "grid_sample", "layer_norm", "matmul", "rms_norm", "softmax", "transpose", "trilinear"]
+__all__ = [
+    "add",
+    "attention",
+    "cumsum",
+    "grid_sample",
+    "layer_norm",
+    "matmul",
+    "rms_norm",
+    "softmax",
+    "transpose",
+    "trilinear",
+]
 
 _exchange.use_torch()
 

@@ -27,8 +27,9 @@ BoxRing::BoxRing(Builder& builder, std::vector<Op*> fetches, int64_t stages, con
   for (Op* fetch : fetches) {
     SharedFormat format = SharedFormat::of(function, fetch->result());
     int64_t share = format.rows() / (halved.contains(fetch) ? 2 : 1);
-    slots_.push_back({fetch, halved.contains(fetch), share, add_tile_buffer(builder, format, stages),
-                      add_tensor_map(builder, Box::of(function, fetch->operands[3]), format.row_bytes, box_rows(share))});
+    slots_.push_back(
+        {fetch, halved.contains(fetch), share, add_tile_buffer(builder, format, stages),
+         add_tensor_map(builder, Box::of(function, fetch->operands[3]), format.row_bytes, box_rows(share))});
   }
   Type both_kinds{u64, {2 * stages}, Space::shared};
   mbarriers_ = builder.append(Code::shared_buffer, {}, {0, static_cast<int>(Sharing::declared)}, {both_kinds}).result();
@@ -38,7 +39,8 @@ BoxRing::BoxRing(Builder& builder, std::vector<Op*> fetches, int64_t stages, con
                      {i < stages ? 1 : function.body.warps * function.cluster_size()});
     return Values{};
   });
-  for (Value* counter : {&filled_, &taken_, &released_}) *counter = builder.append(Code::counter, {}, {}, {{i32}}).result();
+  for (Value* counter : {&filled_, &taken_, &released_})
+    *counter = builder.append(Code::counter, {}, {}, {{i32}}).result();
 }
 
 bool BoxRing::holds(Value tile) const {

@@ -1,6 +1,6 @@
-// A ring of stages that the copy engine fills. A stage has two mbarriers: it is full once its bytes have come, and empty
-// once every consumer warp has waited for the product that read it. Each side counts stages over two laps, whose number
-// is the parity.
+// A ring of stages that the copy engine fills. A stage has two mbarriers: it is full once its bytes have come, and
+// empty once every consumer warp has waited for the product that read it. Each side counts stages over two laps, whose
+// number is the parity.
 #pragma once
 
 #include "passes/dots/foresight.h"

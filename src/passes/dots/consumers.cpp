@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/uses.h"
 #include "passes/dots/box_ring.h"
 #include "passes/dots/fragments.h"
 #include "support/numbers.h"
-#include "ir/uses.h"
 
 namespace tegula::passes {
 namespace {
@@ -68,7 +68,8 @@ class Consumer {
   }
 
   bool is_in_a_ring(const Op& dot, int side) const {
-    return std::any_of(rings_.begin(), rings_.end(), [&](const auto& ring) { return ring.second.holds(dot.operands[side]); });
+    return std::any_of(rings_.begin(), rings_.end(),
+                       [&](const auto& ring) { return ring.second.holds(dot.operands[side]); });
   }
 
   /// The variable that `dot` gives the next trip, if nothing else uses its sum.
@@ -94,7 +95,8 @@ class Consumer {
   }
 
   int64_t words(Value tile) const {
-    return function_[tile].distribution ? function_.distribution(tile).registers() * size_of(function_.dtype(tile)) / 4 : 0;
+    return function_[tile].distribution ? function_.distribution(tile).registers() * size_of(function_.dtype(tile)) / 4
+                                        : 0;
   }
 
   LoopPlan plan_for(Op& loop) const {
@@ -105,10 +107,11 @@ class Consumer {
     if (std::all_of(dots.begin(), dots.end(), [&](const Op* dot) { return only_accumulates(loop, *dot); }))
       return {&loop, dots};
     LoopPlan plan{.loop = &loop, .first = dots[0]};
-    if (dots.size() > 1 && can_trail(loop, *dots[0], *dots.back()) ) {
+    if (dots.size() > 1 && can_trail(loop, *dots[0], *dots.back())) {
       plan.trailing = dots.back();
       plan.overlaps = spare_registers_wanted + words(dots[0]->result()) + words(dots[0]->operands[0]) +
-                          words(dots.back()->result()) + words(dots.back()->operands[0]) <= registers_;
+                          words(dots.back()->result()) + words(dots.back()->operands[0]) <=
+                      registers_;
     }
     for (const Op* dot : dots) {
       if (rings_.contains(&loop) && rings_.at(&loop).feeds(*dot)) plan.last_reader = dot != dots.back() ? dot : nullptr;
@@ -116,7 +119,9 @@ class Consumer {
     return plan;
   }
 
-  Value is_later_trip(const Op& loop) { return builder_.apply(Code::less, {loop.operands[0], loop.regions[0].arguments[0]}); }
+  Value is_later_trip(const Op& loop) {
+    return builder_.apply(Code::less, {loop.operands[0], loop.regions[0].arguments[0]});
+  }
 
   void build_dot(Op& dot, const LoopPlan& plan) {
     bool follows_trailing = plan.trailing != nullptr && &dot == plan.first;
@@ -165,7 +170,8 @@ class Consumer {
 
 }  // namespace
 
-void consume(Builder& builder, const Region& work, const BoxRings& rings, const std::vector<int>& uses, int64_t registers) {
+void consume(Builder& builder, const Region& work, const BoxRings& rings, const std::vector<int>& uses,
+             int64_t registers) {
   Consumer(builder, rings, uses, registers).build(work.ops, {});
   // Shared memory must outlive the stores that read it.
   builder.append(Code::wait, {}, {static_cast<int>(Queue::box_stores), 0});

@@ -27,12 +27,14 @@ bool steers_a_stream(const Function& function, Value index) {
 bool is_uneven(const Region& work, const Op& grid) {
   std::vector<Op*> loops = find_all(work, Code::loop);
   std::set<Value> steered = varying_with(work, grid.results[grid.attributes[grid_order]]);
-  return std::any_of(loops.begin(), loops.end(), [&](const Op* loop) { return steered.contains(loop->operands[0]) || steered.contains(loop->operands[1]); });
+  return std::any_of(loops.begin(), loops.end(), [&](const Op* loop) {
+    return steered.contains(loop->operands[0]) || steered.contains(loop->operands[1]);
+  });
 }
 
-/// Which index comes `number`th, where the work varies along the grid's rows. A block's rounds even out only if the work
-/// changes slowly from each index to the next. So a group of rows is swept together, by turns up and down, and the last
-/// sweep is down, since work mostly grows with the index.
+/// Which index comes `number`th, where the work varies along the grid's rows. A block's rounds even out only if the
+/// work changes slowly from each index to the next. So a group of rows is swept together, by turns up and down, and the
+/// last sweep is down, since work mostly grows with the index.
 Value smoothly_ordered(Builder& builder, const Op& grid, Value number, Value total) {
   int64_t axis = grid.attributes[grid_order], most = builder.function.facts(total).max;
   auto in_range = [&](Value value) { return tightened(builder.function, value, 0, most); };
@@ -40,16 +42,21 @@ Value smoothly_ordered(Builder& builder, const Op& grid, Value number, Value tot
   Value length = grid.operands[axis], one = builder.integer(1);
   // A sweep takes about two rounds, or more.
   Value doublings = builder.integer(std::countr_zero<uint64_t>(rows_in_group));
-  for (int64_t short_row : {16, 8, 4}) doublings = builder.add(doublings, builder.cast(builder.apply(Code::less, length, short_row), i64));
+  for (int64_t short_row : {16, 8, 4})
+    doublings = builder.add(doublings, builder.cast(builder.apply(Code::less, length, short_row), i64));
   // All is counted from the end, where a whole group is wanted.
-  Value left = minus(builder.apply(Code::add, total, -1), number), rows = divide_by_extent(builder, total, length, axis, true).first;
-  Value sweep = in_range(builder.apply(Code::shift_right, {divide_by_extent(builder, left, length, axis, true).first, doublings}));
+  Value left = minus(builder.apply(Code::add, total, -1), number),
+        rows = divide_by_extent(builder, total, length, axis, true).first;
+  Value sweep = in_range(
+      builder.apply(Code::shift_right, {divide_by_extent(builder, left, length, axis, true).first, doublings}));
   Value top = in_range(builder.apply(Code::shift_left, {sweep, doublings}));
-  Value height = in_range(builder.apply(Code::min, {minus(rows, top), builder.apply(Code::shift_left, {one, doublings})}));
+  Value height =
+      in_range(builder.apply(Code::min, {minus(rows, top), builder.apply(Code::shift_left, {one, doublings})}));
   Value within = minus(left, builder.multiply(top, length)), column = builder.apply(Code::divide, {within, height});
   Value row = builder.add(top, minus(within, builder.multiply(column, height)));
   Value is_down = builder.apply(Code::less, builder.apply(Code::bit_and, sweep, 1), 1);
-  return builder.add(builder.multiply(row, length), builder.select(is_down, column, minus(builder.apply(Code::add, length, -1), column)));
+  return builder.add(builder.multiply(row, length),
+                     builder.select(is_down, column, minus(builder.apply(Code::add, length, -1), column)));
 }
 
 /// Both blocks must fetch in step. Where the extent is odd both take its last index, so that must be harmless.
@@ -118,11 +125,13 @@ Region make_persistent(Function& function) {
   bool turns_round = !grid->results.empty() && is_uneven(rest, *grid);
   auto place_in = [&](Value round) {
     if (!turns_round) return block;
-    Value from_end = builder.apply(Code::max, builder.apply(Code::add, builder.apply(Code::subtract, {launched, block}), -1), 0);
+    Value from_end =
+        builder.apply(Code::max, builder.apply(Code::add, builder.apply(Code::subtract, {launched, block}), -1), 0);
     return builder.select(builder.apply(Code::less, builder.apply(Code::bit_and, round, 1), 1), block, from_end);
   };
   Value whole_rounds = builder.apply(Code::divide, {total, launched});
-  Value has_more = builder.apply(Code::less, {builder.add(builder.multiply(whole_rounds, launched), place_in(whole_rounds)), total});
+  Value has_more =
+      builder.apply(Code::less, {builder.add(builder.multiply(whole_rounds, launched), place_in(whole_rounds)), total});
   Values bounds{builder.integer(0), builder.add(whole_rounds, builder.cast(has_more, i64))};
   builder.enter(outer);
   builder.enter(body);

@@ -159,8 +159,7 @@ class Planner {
     function_.body.warps = static_cast<int>(warps);
     // ptxas wants room for one instruction even in the registers that a thread starts with, before the producer hands
     // any over.
-    int64_t widest = std::min(max_instruction_width,
-                              2 * (registers_at_entry(target_, warps) - 32));
+    int64_t widest = std::min(max_instruction_width, 2 * (registers_at_entry(target_, warps) - 32));
     Foresight foresight(function_, function_.body);
     return std::all_of(dots_.begin(), dots_.end(), [&](Op* dot) {
       assign(*dot, DotUnit::warpgroup,

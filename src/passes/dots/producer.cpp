@@ -1,11 +1,11 @@
-// The warpgroup path's two roles. The producer's warps repeat the kernel's control flow, and each fills its own rings, so
-// that no ring waits for room in another.
+// The warpgroup path's two roles. The producer's warps repeat the kernel's control flow, and each fills its own rings,
+// so that no ring waits for room in another.
 #include <algorithm>
 #include <utility>
 
+#include "ir/uses.h"
 #include "passes/dots/box_ring.h"
 #include "passes/dots/rings.h"
-#include "ir/uses.h"
 
 namespace tegula::passes {
 namespace {
@@ -15,7 +15,11 @@ using namespace ir;
 class Roles {
  public:
   Roles(Function& function, const Target& target, const Stages& stages)
-      : function_(function), target_(target), stages_(stages), builder_(function, function.body), uses_(count_uses(function)) {}
+      : function_(function),
+        target_(target),
+        stages_(stages),
+        builder_(function, function.body),
+        uses_(count_uses(function)) {}
 
   void run() {
     if (stages_.empty()) return consume(builder_, {{}, std::exchange(function_.body.ops, {}), {}}, rings_, uses_, 0);
@@ -65,8 +69,9 @@ class Roles {
     for (Op* user : region.ops) {
       for (const Region& inner : user->regions) add_rings(inner);
       std::vector<Op*> fetches;
-      std::copy_if(region.ops.begin(), region.ops.end(), std::back_inserter(fetches),
-                   [&](const Op* op) { return op->code == Code::fetch && is_used_in({{}, {user}, {}}, op->result()); });
+      std::copy_if(region.ops.begin(), region.ops.end(), std::back_inserter(fetches), [&](const Op* op) {
+        return op->code == Code::fetch && is_used_in({{}, {user}, {}}, op->result());
+      });
       if (fetches.empty()) continue;
       producers_[user] = static_cast<int>(rings_.size() % warpgroup_warps);
       rings_.try_emplace(user, builder_, fetches, stages_.at(fetches[0]), halved_);
@@ -120,6 +125,8 @@ class Roles {
 
 }  // namespace
 
-void feed_by_producer(Function& function, const Target& target, const Stages& stages) { Roles(function, target, stages).run(); }
+void feed_by_producer(Function& function, const Target& target, const Stages& stages) {
+  Roles(function, target, stages).run();
+}
 
 }  // namespace tegula::passes

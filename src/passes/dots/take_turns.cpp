@@ -19,8 +19,8 @@ class Turns {
   explicit Turns(Function& function) : function_(function), groups_(function.body.warps / warpgroup_warps) {}
 
   void run() {
-    const Op* grid = find_grid(function_);
-    int64_t option = grid != nullptr ? grid->attributes[grid_ping_pong] : -1;
+    std::vector<Op*> grids = find_all(function_.body, Code::grid);
+    int64_t option = grids.empty() ? -1 : grids[0]->attributes[grid_ping_pong];
     if (option == 0 || groups_ < 2 || function_.producer_warps == 0) return;
     edit_in_place(function_, [&](Builder& builder, Op& op) {
       op.code == Code::loop ? share_loop(builder, op, option == 1 ? 1 : 2) : builder.keep(op);
@@ -43,7 +43,9 @@ class Turns {
   void give_first_turn() {
     Builder builder(function_, function_.body);
     std::vector<Op*>& ops = function_.body.ops;
-    Op* roles = *std::find_if(ops.begin(), ops.end(), [](Op* op) { return !find_all({{}, {op}, {}}, Code::await_turn).empty(); });
+    Op* roles = *std::find_if(ops.begin(), ops.end(), [](Op* op) {
+      return !find_all({{}, {op}, {}}, Code::await_turn).empty();
+    });
     std::vector<Op*> rest(std::find(ops.begin(), ops.end(), roles), ops.end());
     ops.resize(ops.size() - rest.size());
     builder.where = roles->where;
@@ -57,7 +59,8 @@ class Turns {
   bool computes(Op& outer) const {
     bool found = false;
     walk({{}, {&outer}, {}}, [&](const Op& op) {
-      found = found || ((is_elementwise(op.code) || op.code == Code::reduce_in_warp) && !function_[op.result()].recomputable);
+      found = found ||
+              ((is_elementwise(op.code) || op.code == Code::reduce_in_warp) && !function_[op.result()].recomputable);
     });
     return found;
   }
@@ -77,7 +80,7 @@ class Turns {
       return builder.keep(loop);
 
     function_.takes_turns = true;
-    bool wraps = !follows_work.front() ;
+    bool wraps = !follows_work.front();
     if (wraps) await(builder);
     std::vector<Op*> ops = std::exchange(body.ops, {});
     builder.enter(body);

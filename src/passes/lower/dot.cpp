@@ -134,7 +134,8 @@ class DotLowering {
 
   /// A warpgroup's share starts where a panel does, so every step from there is the same for all of them.
   Value descriptor(const SharedTile& tile, int side, int64_t across, int64_t k) {
-    return builder_.add(lowering_.scalar(op_.operands[side]), vectors_into(builder_, tile.format, side, builder_.integer(across), k));
+    return builder_.add(lowering_.scalar(op_.operands[side]),
+                        vectors_into(builder_, tile.format, side, builder_.integer(across), k));
   }
 
   Value settled(Value pack) {
@@ -144,7 +145,7 @@ class DotLowering {
   void on_warpgroups() {
     const Function& source = lowering_.source;
     int64_t count = parts_.width / 2;
-Values held = a_ ? Values{} : left_fragments(), sums(parts_.slabs);
+    Values held = a_ ? Values{} : left_fragments(), sums(parts_.slabs);
     // Registers must be written before the fence. A running sum is the tensor cores' already.
     for (Value& fragment : held) fragment = settled(fragment);
     for (int64_t slab = 0; slab < parts_.slabs && source.constant(op_.operands[2]) != Number{}; ++slab) {
@@ -156,9 +157,8 @@ Values held = a_ ? Values{} : left_fragments(), sums(parts_.slabs);
                      a_ && a_->format.inner == 0 ? 1 : 0, b_.format.inner};
     for (int64_t k = 0; k < parts_.depth; k += parts_.step) {
       for (int64_t slab = 0; slab < parts_.slabs; ++slab) {
-        Values operands{
-            a_ ? descriptor(*a_, 0, slab_start(slab), k) : held[(slab * parts_.depth + k) / parts_.step],
-            descriptor(b_, 1, 0, k)};
+        Values operands{a_ ? descriptor(*a_, 0, slab_start(slab), k) : held[(slab * parts_.depth + k) / parts_.step],
+                        descriptor(b_, 1, 0, k)};
         if (sums[slab]) operands.push_back(sums[slab]);
         sums[slab] = builder_.append(Code::warpgroup_mma, operands, attributes, {{dtype_, {count}}}).result();
       }
@@ -191,20 +191,23 @@ Value first_descriptor(Lowering& lowering, const Op& dot, int side, bool is_long
   const SharedFormat& format = tile.format;
   Value group = builder.apply(Code::divide, lowering.warp(), warpgroup_warps);
   int64_t groups_down = parts.warps_down / warpgroup_warps;
-  Value across = side == 0 ? builder.apply(Code::multiply, lowering.digit_of(group, 1, groups_down), int64_t{warpgroup_warps} * slab_rows)
-                           : builder.apply(Code::multiply, lowering.digit_of(group, groups_down, parts.warps_across), parts.width);
+  Value across =
+      side == 0 ? builder.apply(Code::multiply, lowering.digit_of(group, 1, groups_down),
+                                int64_t{warpgroup_warps} * slab_rows)
+                : builder.apply(Code::multiply, lowering.digit_of(group, groups_down, parts.warps_across), parts.width);
   Value buffer = builder.apply(Code::bit_and, builder.make(Code::shared_address, {i64}, {tile.buffer}), 0x3ffff);
-  Value address = builder.add(builder.apply(Code::divide, buffer, vector_bytes), vectors_into(builder, format, side, across, 0));
+  Value address =
+      builder.add(builder.apply(Code::divide, buffer, vector_bytes), vectors_into(builder, format, side, across, 0));
   address = builder.add(address, builder.apply(Code::divide, tile.start, vector_bytes / size_of(format.dtype)));
   // Or ptxas works it out again on every trip, while the tensor cores wait.
   if (is_long_lived) {
     Value shared = builder.make(Code::shuffle, {i32}, {builder.cast(address, i32), builder.integer(0)}, {0});
     address = builder.cast(builder.cast(shared, u32), i64);
   }
-  uint64_t panel_step = format.inner == side ? format.rows() * format.row_bytes : 0,
-           mode = format.row_bytes == 128  ? 1
-                  : format.row_bytes == 64 ? 2
-                                           : 3;
+  uint64_t panel_step = format.inner == side ? format.rows() * format.row_bytes : 0, mode = format.row_bytes == 128 ? 1
+                                                                                            : format.row_bytes == 64
+                                                                                                ? 2
+                                                                                                : 3;
   uint64_t fields = panel_step / 16 << 16 | uint64_t{8} * format.row_bytes / 16 << 32 | mode << 62;
   return builder.apply(Code::add, address, static_cast<int64_t>(fields));
 }
@@ -217,7 +220,8 @@ Values scaled_unless_by_one(Builder& builder, const std::vector<Values>& operand
     if (different.size() * least_products_per_test > sums.size()) continue;
     Value are_ones = builder.truth(true);
     for (Value factor : different)
-      are_ones = builder.both(are_ones, builder.apply(Code::equal, {factor, builder.constant(f32, Number::of_real(1))}));
+      are_ones =
+          builder.both(are_ones, builder.apply(Code::equal, {factor, builder.constant(f32, Number::of_real(1))}));
     return builder.branch(are_ones, [&](bool skips) {
       Values scaled = sums;
       for (size_t i = 0; i < sums.size() && !skips; ++i) scaled[i] = builder.multiply(sums[i], factors[i]);

@@ -1,6 +1,6 @@
 // Blocks are numbered in one dimension, so CUDA's small limits on y and z never apply.
-#include "passes/lower/lowering.h"
 #include "passes/grid_indices.h"
+#include "passes/lower/lowering.h"
 
 namespace tegula::passes {
 

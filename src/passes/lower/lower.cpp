@@ -81,7 +81,7 @@ class Walk : Lowering {
       case Code::grid: return lower_grid(*this, op);
       case Code::dot: return lower_dot(*this, op);
       case Code::copy_in: return lower_copy_in(*this, op);
-      
+
       case Code::threads:
         per_thread = true;
         lower_ops(op.regions[0]);
@@ -120,7 +120,7 @@ class Walk : Lowering {
     for (Value operand : op.operands) operands.push_back(elements(operand, distribution));
     if (op.code == Code::cast && is_half(dtype)) return set(op.result(), round_in_pairs(*this, operands[0], dtype));
     if (op.code == Code::multiply && starting_sums_.contains(op.result())) {
-if (Values scaled = scaled_unless_by_one(builder, operands); !scaled.empty()) return set(op.result(), scaled);
+      if (Values scaled = scaled_unless_by_one(builder, operands); !scaled.empty()) return set(op.result(), scaled);
     }
     Values results;
     for (int index = 0; index < distribution.registers(); ++index) {

@@ -68,8 +68,8 @@ void lower_movement(Lowering& lowering, const ir::Op& op);
 void lower_reduction(Lowering& lowering, const ir::Op& op);
 void lower_scan(Lowering& lowering, const ir::Op& op);
 void lower_dot(Lowering& lowering, const ir::Op& op);
-/// Of this warpgroup's share of an operand in shared memory. It stands for the `shared_tile`, and so is worked out before
-/// the wait for that.
+/// Of this warpgroup's share of an operand in shared memory. It stands for the `shared_tile`, and so is worked out
+/// before the wait for that.
 ir::Value first_descriptor(Lowering& lowering, const ir::Op& dot, int side, bool is_long_lived);
 void lower_copy_in(Lowering& lowering, const ir::Op& op);
 /// A store that has a box.
@@ -78,8 +78,8 @@ void lower_grid(Lowering& lowering, const ir::Op& op);
 /// `expect`, `print` and `assembly`, which run as often as they are written.
 void lower_effect(Lowering& lowering, const ir::Op& op);
 
-/// The products of two lists of f32 scalars, skipped where all of one list are 1, as a running sum's factors mostly are.
-/// Nothing, unless that list has few different values.
+/// The products of two lists of f32 scalars, skipped where all of one list are 1, as a running sum's factors mostly
+/// are. Nothing, unless that list has few different values.
 ir::Values scaled_unless_by_one(ir::Builder& builder, const std::vector<ir::Values>& operands);
 
 /// The conjunction of `masks`. Of several bounds on one index, only the tightest is tested.
