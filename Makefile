@@ -3,7 +3,7 @@ JOBS ?= $(shell nproc)
 PYTHON := build/venv/bin/python
 CPP_FILES = $(shell find bench examples include ops python reference src tests tool -name '*.cpp' -o -name '*.h')
 
-.PHONY: with-python all demo test lint format clean
+.PHONY: with-python all demo tutorial test lint format clean
 
 all: build/build.ninja
 	cmake --build --preset default -j $(JOBS) --target tegula_tool
@@ -11,6 +11,10 @@ all: build/build.ninja
 demo: all
 	cmake --build --preset default -j $(JOBS) --target example_demo
 	build/bin/example_demo
+
+tutorial: build/build.ninja
+	cmake --build --preset default -j $(JOBS) --target example_tutorial
+	build/bin/example_tutorial build/tutorial.html
 
 with-python: build/build.ninja
 	scripts/setup.sh test

@@ -1,6 +1,7 @@
 """Times attention beside cuDNN, decoding beside a copy, and two of the examples beside FlexAttention."""
 
 import argparse
+import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,14 @@ import tegula.torch as T
 Work = Callable[[], Tensor]
 # Gives the scores from the scaled products, and the queries' and keys' positions.
 Rule = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+# The figures beside cuDNN, for chart.py.
+figures: list[dict[str, object]] = []
+
+
+def name_of(batch: int, length: int, depth: int, causal: bool) -> str:
+    return f"B={batch} S={length} D={depth}{' causal' * causal}"
 
 
 def noise(*shape: int) -> Tensor:
@@ -74,6 +83,7 @@ def beside_cudnn(batch: int, length: int, depth: int, causal: bool) -> str:
         check(work, q, k, v, lambda s, query, key: s.masked_fill(key > query, -torch.inf) if causal else s)
     operations = (2 if causal else 4) * q.numel() * length
     own, peer = rested_times(max(2, int(2e12 / operations)), ours, theirs)
+    figures.append({"name": "attention " + name_of(batch, length, depth, causal), "tegula_us": own, "cudnn_us": peer})
     return f"{own:8.1f} us  {operations / own / 1e6:4.0f} TFLOP/s  {peer / own:.3f} of cuDNN"
 
 
@@ -128,10 +138,7 @@ def all_cases() -> Iterator[tuple[str, Callable[[], str]]]:
         (2, 4096, 256),
     ):
         for causal in (False, True):
-            yield (
-                f"B={batch} S={length} D={depth}{' causal' * causal}",
-                partial(beside_cudnn, batch, length, depth, causal),
-            )
+            yield name_of(batch, length, depth, causal), partial(beside_cudnn, batch, length, depth, causal)
     yield "decoding", decoding
     for name in ("soft_capping", "sliding_window"):
         yield name, partial(beside_flex, name)
@@ -140,13 +147,16 @@ def all_cases() -> Iterator[tuple[str, Callable[[], str]]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="runs the cases whose names contain it")
-    wanted = parser.parse_args().filter
+    parser.add_argument("--json", type=Path, help="also writes the figures beside cuDNN to this file")
+    options = parser.parse_args()
     if not torch.cuda.is_available():
         raise SystemExit("this benchmark needs a GPU")
     print(torch.cuda.get_device_name(), "with torch", torch.__version__, "and cuDNN", torch.backends.cudnn.version())
     for name, measure in all_cases():
-        if wanted in name:
+        if options.filter in name:
             print(f"{name:28}{measure()}", flush=True)
+    if options.json:
+        options.json.write_text(json.dumps({"card": torch.cuda.get_device_name(), "attention": figures}, indent=1) + "\n")
 
 
 if __name__ == "__main__":

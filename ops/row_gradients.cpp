@@ -121,7 +121,7 @@ void softmax_backward(const Array& y, const Array& g, const Array& dx, const Str
 void norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Array& dx,
                    const MaybeArray& dweight, const MaybeArray& dbias, const Stream& stream) {
   static const Kernel kernel(norm_backward_kernel, "norm_backward"),
-      parameters_kernel(norm_parameters_kernel, "norm_parameters");
+      for_parameters(norm_parameters_kernel, "norm_parameters");
   DType type = working_type(x.dtype());
   MaybeArray moments =
       dweight || dbias ? std::optional(scratch({x.size(0), centres ? 2 : 1}, type, x.device(), stream)) : std::nullopt;
@@ -137,7 +137,7 @@ void norm_backward(const Array& x, const Array& g, const NormOptions& options, b
     return parts == 1 ? result->broadcast_to({1, length}) : scratch({parts, length}, type, x.device(), stream);
   };
   MaybeArray weight_sums = sums_for(dweight), bias_sums = sums_for(dbias);
-  parameters_kernel.on(stream)(x, g, *moments, centres, weight_sums, bias_sums, rows, cols);
+  for_parameters.on(stream)(x, g, *moments, centres, weight_sums, bias_sums, rows, cols);
   if (parts > 1 && dweight)
     sum_middle(weight_sums->broadcast_to({1, parts, length}), dweight->broadcast_to({1, length}), stream);
   if (parts > 1 && dbias)

@@ -8,6 +8,7 @@
 #include "support/text.h"
 #include "tegula/layout.h"
 #include "tegula/report.h"
+#include "layout_picture.h"
 
 namespace tegula::tool {
 
@@ -31,7 +32,11 @@ void explain_command(const ExplainOptions& options) {
   std::vector<Array> inputs;
   inputs.reserve(options.inputs.size());
   for (const std::string& text : options.inputs) inputs.push_back(described_array(text));
-  for (const Report& report : explain([&] { operation.run(inputs); }, options.target)) {
+  std::vector<Report> reports = explain([&] { operation.run(inputs); }, options.target);
+  if (!options.html.empty()) replace_file(options.html, {to_html(reports)});
+  if (options.json) options.json->empty() ? void(std::cout << to_json(reports)) : replace_file(*options.json, {to_json(reports)});
+  if (options.emit.empty() && (options.json || !options.html.empty())) return;
+  for (const Report& report : reports) {
     std::cout << (options.emit == "ir"     ? report.ir()
                   : options.emit == "cuda" ? report.cuda()
                   : options.emit == "ptx"  ? report.ptx()
@@ -39,7 +44,22 @@ void explain_command(const ExplainOptions& options) {
   }
 }
 
-void layout_command(const std::string& expression) { std::cout << to_string(Layout(expression)) << '\n'; }
+void layout_command(const LayoutOptions& options) {
+  Layout layout(options.expression);
+  if (!options.table) std::cout << to_string(layout) << '\n';
+  if (!options.table && options.svg.empty()) {
+    if (options.tile.empty() && options.element_bytes == 0) return;
+    fail("--threads and --banks say what to draw, so they need --svg or --table");
+  }
+  // A swizzle mostly moves vectors of 16 bytes, which gives away the size of an element.
+  int base = layout.swizzle().base(), guessed = layout.swizzle().bits() == 0 ? 0 : base >= 1 && base <= 4 ? 16 >> base : 4;
+  int element_bytes = options.element_bytes > 0 ? options.element_bytes : guessed;
+  LayoutPicture picture = !options.tile.empty() ? LayoutPicture::of_threads(layout, options.tile[0], options.tile[1])
+                          : element_bytes > 0   ? LayoutPicture::of_banks(layout, element_bytes)
+                                                : LayoutPicture::of_offsets(layout);
+  if (options.table) std::cout << picture.table();
+  if (!options.svg.empty()) replace_file(options.svg, {picture.svg()});
+}
 
 void bench_command(const BenchOptions& options) {
   bench::Results results = bench::run(options.filter, std::cout);

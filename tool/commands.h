@@ -3,6 +3,8 @@
 
 #include <string>
 #include <vector>
+#include <optional>
+#include <cstdint>
 
 namespace tegula::tool {
 
@@ -16,11 +18,20 @@ void run_command(const RunOptions& options);
 struct ExplainOptions {
   std::string operation;
   std::vector<std::string> inputs;
-  std::string target = "sm_90a", emit;
+  std::string target = "sm_90a", emit, html;
+  std::optional<std::string> json;
 };
 void explain_command(const ExplainOptions& options);
 
-void layout_command(const std::string& expression);
+struct LayoutOptions {
+  std::string expression, svg;
+  bool table = false;
+  std::vector<int64_t> tile;
+  int element_bytes = 0;
+};
+void layout_command(const LayoutOptions& options);
+
+void info_command();
 
 struct BenchOptions {
   std::string filter, json;

@@ -18,8 +18,12 @@ struct Explanation;
 class Report {
  public:
   explicit Report(std::shared_ptr<const detail::Explanation> explanation) : explanation_(std::move(explanation)) {}
-  /// Layouts, conversions, vector widths, sector efficiency, bank conflicts, registers and shared memory.
+  /// What costs most and what to change; then layouts, products, conversions and accesses.
   std::string text() const;
+  /// All of that with pictures, the source and the CUDA, as one page that needs no other file.
+  std::string html() const;
+  /// The page's data. docs/reports.md lists its fields.
+  std::string json() const;
   /// The block's program with its layouts, then one thread's.
   std::string ir() const;
   std::string cuda() const;
@@ -31,6 +35,9 @@ class Report {
 };
 
 std::ostream& operator<<(std::ostream& stream, const Report& report);
+/// For several kernels at once.
+std::string to_html(const std::vector<Report>& reports);
+std::string to_json(const std::vector<Report>& reports);
 
 /// A report for each kernel that `work` calls on this thread. None of them runs. `target` is a chip such as "sm_80";
 /// by default it is the arrays' GPU, or sm_90a.

@@ -28,6 +28,12 @@ Array wrapped(const void* data, nb::dlpack::dtype type, int32_t device_type, int
 
 }  // namespace
 
+Array Exchange::placed(const Array& array) const {
+  if (!host_) return array;
+  if (array.device() != Device::cpu()) fail("the simulator takes arrays on the CPU, not on ", array.device());
+  return Array::wrap(array.data(), array.dtype(), array.shape(), *host_, array.strides());
+}
+
 Array Exchange::take_from_torch(nb::handle tensor) {
   dltensor view = pytorch::describe(tensor);
   Array array = wrapped(pytorch::address_of(view), view.dtype, view.device.device_type, view.device.device_id,
@@ -40,7 +46,7 @@ Array Exchange::take_from_torch(nb::handle tensor) {
 
 Array Exchange::take(nb::handle object) {
   if (!first_.is_valid()) first_ = object;
-  if (pytorch::is_tensor(object)) return take_from_torch(object);
+  if (pytorch::is_tensor(object)) return placed(take_from_torch(object));
   nb::ndarray<> writable;
   nb::ndarray<nb::ro> view;
   bool is_writable = nb::try_cast(object, writable, false);
@@ -51,6 +57,7 @@ Array Exchange::take(nb::handle object) {
             .c_str());
   Array array = wrapped(view.data(), view.dtype(), view.device_type(), view.device_id(),
                         {view.shape_ptr(), view.shape_ptr() + view.ndim()}, view.stride_ptr());
+  array = placed(array);
   borrowed_.push_back(view);
   if (!is_writable) read_only_.push_back(&ArrayAccess::storage(array));
   if (array.device().kind() == Device::Kind::cuda) foreign_gpu_ = array.device();

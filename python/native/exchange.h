@@ -11,6 +11,9 @@ namespace tegula::python {
 
 class Exchange : detail::Allocator {
  public:
+  /// If `host` is given, it takes only arrays on the CPU, as arrays on that device.
+  explicit Exchange(std::optional<Device> host = {}) : host_(host) {}
+
   Array take(nb::handle object);
   std::optional<Array> take_optional(nb::handle object) {
     return object.is_none() ? std::nullopt : std::optional(take(object));
@@ -37,10 +40,12 @@ class Exchange : detail::Allocator {
 
  private:
   Array allocate(const Shape& shape, DType dtype, Device device) override;
+  Array placed(const Array& array) const;
   Array take_from_torch(nb::handle tensor);
   void finish() const;
   nb::object give(const Array& array) const;
 
+  std::optional<Device> host_;
   nb::handle first_, first_from_torch_;
   Stream stream_;
   std::optional<Device> foreign_gpu_;

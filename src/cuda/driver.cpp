@@ -44,6 +44,7 @@ Driver load_driver() {
   library.bind(driver.unload_module, "cuModuleUnload");
   library.bind(driver.module_function, "cuModuleGetFunction");
   library.bind(driver.set_function_attribute, "cuFuncSetAttribute");
+  library.bind(driver.resident_blocks, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
   library.bind(driver.launch, "cuLaunchKernel");
   library.bind(driver.encode_tensor_map, "cuTensorMapEncodeTiled");
   library.bind(driver.create_pool, "cuMemPoolCreate");

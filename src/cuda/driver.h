@@ -34,6 +34,7 @@ struct Driver {
   int (*unload_module)(Handle);
   int (*module_function)(Handle*, Handle, const char*);
   int (*set_function_attribute)(Handle, int, int);
+  int (*resident_blocks)(int*, Handle, int, size_t);
   int (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, void**);
   int (*encode_tensor_map)(void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*,
                            const unsigned*, int, int, int, int);

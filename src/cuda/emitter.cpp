@@ -13,17 +13,6 @@ namespace {
 
 using namespace ir;
 
-/// The most bytes that one thread loads from global memory in one region.
-int most_bytes_loaded(const Function& function, const Region& region) {
-  int here = 0, inside = 0;
-  for (const Op* op : region.ops) {
-    if (is_access(op->code) && !Access(*op).writes && function.type(op->operands[0]).space == Space::global)
-      here += bytes_of(function.type(op->result()));
-    for (const Region& inner : op->regions) inside = std::max(inside, most_bytes_loaded(function, inner));
-  }
-  return std::max(here, inside);
-}
-
 /// Left alone, ptxas aims at 32 registers, and gets there by waiting for some loads before it issues the rest.
 /// Asking for just one block on each multiprocessor stops that.
 std::string launch_bounds(const Function& function) {
@@ -182,6 +171,16 @@ std::string entry_name(const Function& threads) {
   std::string name = "tegula_";
   for (char c : threads.name) name += std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
   return name;
+}
+
+int most_bytes_loaded(const Function& function, const Region& region) {
+  int here = 0, inside = 0;
+  for (const Op* op : region.ops) {
+    if (is_access(op->code) && !Access(*op).writes && function.type(op->operands[0]).space == Space::global)
+      here += bytes_of(function.type(op->result()));
+    for (const Region& inner : op->regions) inside = std::max(inside, most_bytes_loaded(function, inner));
+  }
+  return std::max(here, inside);
 }
 
 }  // namespace tegula::cuda

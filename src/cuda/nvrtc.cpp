@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <memory>
+#include <dlfcn.h>
 
 #include "cuda/library.h"
 #include "support/files.h"
@@ -104,6 +105,13 @@ void prefer_nvrtc_folder(const std::string& folder) { preferred_folders().push_b
 
 bool has_nvrtc() { return nvrtc_library().is_loaded(); }
 
+std::string describe_nvrtc() {
+  const Nvrtc& nvrtc = Nvrtc::get();
+  Dl_info found{};
+  dladdr(reinterpret_cast<void*>(nvrtc.version), &found);
+  return cat(nvrtc.major, '.', nvrtc.minor, " at ", found.dli_fname);
+}
+
 std::string compiler_identity(const ir::Target& target) {
   const Nvrtc& nvrtc = Nvrtc::get();
   return cat("NVRTC ", nvrtc.major, '.', nvrtc.minor, ' ', joined(options_for(target), " "));
@@ -125,7 +133,7 @@ Binary compile(const std::string& source, const ir::Target& target) {
 }
 
 Resources resources_of(const Binary& binary) {
-  return {number_before(binary.log, " registers"), number_before(binary.log, " bytes spill stores")};
+  return {number_before(binary.log, " registers"), number_before(binary.log, " bytes spill stores"), binary.log.find("are serialized") != std::string::npos};
 }
 
 }  // namespace tegula::cuda

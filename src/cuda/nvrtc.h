@@ -17,12 +17,16 @@ struct Binary {
 void prefer_nvrtc_folder(const std::string& folder);
 /// Whether NVRTC can be loaded. If not, the other functions say why.
 bool has_nvrtc();
+/// "13.0 at /usr/lib/libnvrtc.so.13"
+std::string describe_nvrtc();
 /// Everything but the source on which a binary depends: NVRTC's version and its options.
 std::string compiler_identity(const ir::Target& target);
 Binary compile(const std::string& source, const ir::Target& target);
 
 struct Resources {
   int registers = 0, spilled_bytes = 0;
+  /// Whether ptxas says that it waits for each warpgroup product before it starts the next.
+  bool serialises = false;
 };
 Resources resources_of(const Binary& binary);
 

@@ -10,20 +10,38 @@ namespace tegula::detail {
 /// One load or store of a tile, over the instructions that it became.
 struct AccessSummary {
   SourceLine where;
-  /// `load`, `store` or `atomic`.
+  /// `load`, `store` or `atomic`; or `fetch`, for a product's operand.
   ir::Code code;
   /// The argument's number from 0, or -1 for a buffer.
   int argument;
   ir::Space space;
   DType dtype;
-  Distribution distribution;
+  /// Of a tile that passes through registers.
+  std::optional<Shape> shape = {};
   /// Of its widest instruction.
   int vector_bytes = 0;
-  simulator::AccessCounts counts = {};
   bool by_copy_engine = false;
+  simulator::AccessCounts counts = {};
+  std::optional<simulator::Request> first_request = {};
+  /// As estimated for the whole launch.
+  double requests = 0, bytes = 0, sectors = 0, bank_conflicts = 0, unused_bytes = 0;
 
   /// The share of the touched sectors' bytes that were wanted.
   double sector_efficiency() const;
+  /// "load from argument 2", "store to shared memory"
+  std::string name() const;
+  /// "f32[64,64]", or just the type.
+  std::string tile() const;
+};
+
+/// What a launch must do, however well it is compiled.
+struct Workload {
+  /// Each element that is read or written counts once.
+  double bytes = 0;
+  /// A product and a sum are two.
+  double float_operations = 0, tensor_operations = 0;
+  /// Of the tensor cores' operands.
+  int tensor_element_bytes = 2;
 };
 
 struct Explanation {
@@ -33,8 +51,12 @@ struct Explanation {
   int64_t blocks;
   passes::Compiled compiled;
   std::vector<AccessSummary> accesses = {};
+  Workload workload = {};
 
   static const Explanation& of(const Report& report) { return *report.explanation_; }
 };
+
+/// Runs a few blocks of the compiled program, and fills in the accesses and the workload.
+void measure_by_sample(Explanation& explanation, const ir::Arguments& arguments);
 
 }  // namespace tegula::detail

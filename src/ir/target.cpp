@@ -7,17 +7,31 @@
 
 namespace tegula::ir {
 
+namespace {
+
+Card typical_card(int capability) {
+  if (capability == 80) return {"A100 SXM 80GB", 108, 1.41e9, 2039e9, 312e12, 19.5e12};
+  if (capability < 89) return {"RTX 3090", 82, 1.70e9, 936e9, 71e12, 35.6e12};
+  if (capability == 89 || capability >= 120) return {"RTX 4090", 128, 2.52e9, 1008e9, 165e12, 82.6e12};
+  return {"H100 SXM", 132, 1.98e9, 3350e9, 989e12, 67e12};
+}
+
+}  // namespace
+
 Target Target::of_capability(int capability) {
   if (capability < 80) fail("Tegula needs a GPU of compute capability 8.0 or later, not sm_", capability);
   int64_t shared_kib = capability == 80 || capability == 87 ? 163 : capability >= 90 && capability < 120 ? 227 : 99;
   return {.name = cat("sm_", capability, capability == 90 ? "a" : ""),
           .capability = capability,
           .shared_bytes = shared_kib * 1024,
+          .resident_warps = shared_kib > 99 && capability != 87 ? 64 : 48,
+          .resident_blocks = capability == 86 || capability == 87 ? 16 : capability == 89 ? 24 : 32,
           .cluster_blocks = capability >= 90 ? max_cluster_blocks : 1,
           .warpgroups = capability == 90,
           .fp8 = capability >= 89,
           .packed_bf16 = capability >= 90,
-          .vector_atomics = capability >= 90};
+          .vector_atomics = capability >= 90,
+.card = typical_card(capability)};
 }
 
 Target Target::named(std::string_view name) {

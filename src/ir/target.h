@@ -7,6 +7,15 @@
 
 namespace tegula::ir {
 
+/// A card's peak rates in a second, from its data sheet.
+struct Card {
+  const char* name;
+  int multiprocessors;
+  double cycles, bytes;
+  /// Operations on dense 16-bit floats in the tensor cores, and on f32 outside them.
+  double tensor_operations, float_operations;
+};
+
 struct Target {
   /// NVRTC's name for it, such as "sm_90a".
   std::string name;
@@ -17,6 +26,8 @@ struct Target {
   /// An H100's, unless a GPU says otherwise.
   int multiprocessors = 132;
   int block_registers = 65536, thread_registers = 255;
+  /// The most that are on a multiprocessor at once.
+  int resident_warps = 64, resident_blocks = 32;
   /// The most blocks in a cluster.
   int cluster_blocks = 1;
   /// Whether it has warpgroup products and the tensor copy engine.
@@ -26,6 +37,8 @@ struct Target {
   bool packed_bf16 = false;
   /// Whether it adds whole vectors of f32, f16 and bf16 to global memory atomically.
   bool vector_atomics = false;
+  /// What a report estimates times for: a card with this chip, or else the nearest.
+  Card card = {};
 
   static Target named(std::string_view name);
   static Target of_capability(int capability);

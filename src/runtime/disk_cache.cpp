@@ -51,6 +51,8 @@ std::string cache_folder() {
   return home.empty() ? "" : home + "/.cache/tegula";
 }
 
+std::string describe_cache() { return cache_folder(); }
+
 std::vector<std::string> read_cached(const std::string& key, size_t count) {
   if (cache_folder().empty()) return {};
   try {

@@ -11,6 +11,9 @@ namespace tegula::runtime {
 /// TEGULA_CACHE_DIR, else `tegula` in XDG_CACHE_HOME or ~/.cache. Empty if none of them is set.
 std::string cache_folder();
 
+/// Where it is, or why there is none.
+std::string describe_cache();
+
 /// The `count` fields that were written under `key`, or none.
 std::vector<std::string> read_cached(const std::string& key, size_t count);
 void write_cached(const std::string& key, const std::vector<std::string>& fields);

@@ -1,6 +1,7 @@
 #include "simulator/simulator.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "simulator/warp.h"
 #include "support/text.h"
@@ -29,6 +30,8 @@ void run_cluster(Launch& launch, std::vector<Warp>& warps) {
     moved = false;
     for (Warp& warp : warps) moved = warp.run() || moved;
   }
+  for (auto [sector, use] : std::exchange(launch.loaded, {}))
+    launch.seen.unused_bytes[use.first] += sector_bytes - std::popcount(use.second);
   auto stuck = std::find_if(warps.begin(), warps.end(), [](const Warp& warp) { return warp.position() != nullptr; });
   if (stuck == warps.end()) return;
   auto other =
@@ -37,7 +40,7 @@ void run_cluster(Launch& launch, std::vector<Warp>& warps) {
           other != warps.end() ? ", but " + describe_stop(*other) : ", as all do");
 }
 
-Counts run(const ir::Function& threads, const ir::Arguments& arguments, int64_t step, bool dry) {
+Sample run(const ir::Function& threads, const ir::Arguments& arguments, int64_t step, bool dry) {
   Launch launch(threads, arguments, dry);
   std::vector<Warp> warps;
   for (int rank = 0; rank < threads.cluster_size(); ++rank) {
@@ -46,16 +49,18 @@ Counts run(const ir::Function& threads, const ir::Arguments& arguments, int64_t 
   launch.launched =
       launched_clusters(threads, arguments, dry ? arguments.blocks + 1 : persistent_blocks * threads.cluster_size());
   for (launch.cluster = 0; launch.cluster < launch.launched; launch.cluster += step) run_cluster(launch, warps);
-  return std::move(launch.counts);
+  double share = static_cast<double>(launch.launched) / static_cast<double>(std::max<int64_t>(ceil_div(launch.launched, step), 1));
+  for (auto& [region, visits] : launch.seen.visits) visits = {visits.sampled, visits.warps * share, visits.threads * share};
+  return std::move(launch.seen);
 }
 
 }  // namespace
 
 Counts simulate(const ir::Function& threads, const ir::Arguments& arguments) {
-  return run(threads, arguments, 1, false);
+  return run(threads, arguments, 1, false).counts;
 }
 
-Counts sample(const ir::Function& threads, const ir::Arguments& arguments) {
+Sample sample(const ir::Function& threads, const ir::Arguments& arguments) {
   // An odd step meets more of the ways in which a tile can be misaligned.
   return run(threads, arguments, arguments.blocks / sampled_blocks | 1, true);
 }

@@ -29,8 +29,31 @@ using Counts = std::map<const ir::Op*, AccessCounts>;
 
 Counts simulate(const ir::Function& threads, const ir::Arguments& arguments);
 
+/// One instruction of one warp.
+struct Request {
+  /// Each lane's address in bytes, if it takes part.
+  std::array<std::optional<int64_t>, warp_size> addresses;
+  int bytes;
+};
+
+/// How often a region runs.
+struct Visits {
+  /// By warps, in the sample.
+  double sampled = 0;
+  /// As estimated for the whole launch.
+  double warps = 0, threads = 0;
+};
+
+struct Sample {
+  Counts counts;
+  std::map<const ir::Op*, Request> first_requests;
+  /// Of the sectors that a load is its block's first to touch: the bytes that no load of that block wants.
+  std::map<const ir::Op*, int64_t> unused_bytes;
+  std::map<const ir::Region*, Visits> visits;
+};
+
 /// Counts a few blocks from across the grid, and only the first trips of their loops. It touches no argument's memory,
 /// reading zeros instead, and checks nothing.
-Counts sample(const ir::Function& threads, const ir::Arguments& arguments);
+Sample sample(const ir::Function& threads, const ir::Arguments& arguments);
 
 }  // namespace tegula::simulator

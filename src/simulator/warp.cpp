@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <utility>
+#include <cmath>
 
 #include "ir/print_format.h"
 #include "support/numbers.h"
@@ -48,7 +49,8 @@ Warp::Warp(Launch& launch, int rank, int number)
       registers_(launch.slot_count) {}
 
 void Warp::start() {
-  frames_ = {{nullptr, &function_.body, all_lanes}};
+  frames_.clear();
+  enter({nullptr, &function_.body, all_lanes});
   clock_ = {};
   now_ = 1;
   fenced_ = mma_fences_ = 0;
@@ -104,13 +106,25 @@ bool Warp::run() {
   return moved;
 }
 
+void Warp::enter(Frame frame) {
+  frames_.push_back(frame);
+  if (!launch_.dry || frame.lanes == 0) return;
+  Visits& visits = launch_.seen.visits[frame.region];
+  visits.sampled += 1;
+  visits.warps += frame.weight;
+  visits.threads += frame.weight * std::popcount(frame.lanes);
+}
+
 void Warp::enter_loop(const Op& op, LaneMask lanes) {
   assign(op.regions[0].arguments[0], op.operands[0], lanes);
   for (const Carried& variable : carried_by(op)) assign(variable.result, variable.initial, lanes);
-  next_trip(op, lanes, 0);
+  int lane = std::countr_zero(lanes);
+  double span = static_cast<double>(integer(op.operands[1], lane)) - static_cast<double>(integer(op.operands[0], lane));
+  double trips = stop_condition(op) ? 0 : std::ceil(span / static_cast<double>(op.attributes[0]));
+  next_trip(op, lanes, 0, frames_.back().weight * std::max(trips / sampled_trips, 1.0));
 }
 
-void Warp::next_trip(const Op& op, LaneMask lanes, int64_t trips) {
+void Warp::next_trip(const Op& op, LaneMask lanes, int64_t trips, double weight) {
   Value counter = op.regions[0].arguments[0];
   for (int lane = 0; lane < warp_size; ++lane) {
     bool goes_on = integer(counter, lane) < integer(op.operands[1], lane);
@@ -118,7 +132,7 @@ void Warp::next_trip(const Op& op, LaneMask lanes, int64_t trips) {
   }
   if (lanes == 0 || (launch_.dry && trips == sampled_trips)) return;
   for (const Carried& variable : carried_by(op)) assign(variable.argument, variable.result, lanes);
-  frames_.push_back({&op, op.regions.data(), lanes, 0, trips});
+  enter({&op, op.regions.data(), lanes, 0, trips, weight});
 }
 
 void Warp::leave_region() {
@@ -142,7 +156,7 @@ void Warp::leave_region() {
     // It may be waiting for another warp.
     gives_way_ = true;
   }
-  next_trip(op, frame.lanes, frame.trips + 1);
+  next_trip(op, frame.lanes, frame.trips + 1, frame.weight);
 }
 
 void Warp::print(const Op& op, LaneMask lanes) {
@@ -266,8 +280,9 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::loop: return enter_loop(op, lanes);
     case Code::branch: {
       LaneMask taken = where_true(op.operands[0], lanes);
-      frames_.push_back({&op, &op.regions[1], lanes & ~taken});
-      return frames_.push_back({&op, op.regions.data(), taken});
+      double weight = frames_.back().weight;
+      enter({&op, &op.regions[1], lanes & ~taken, 0, 0, weight});
+      return enter({&op, op.regions.data(), taken, 0, 0, weight});
     }
     default:
       *registers(result) =

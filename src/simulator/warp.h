@@ -3,6 +3,7 @@
 
 #include "simulator/arithmetic.h"
 #include "simulator/memory.h"
+#include "simulator/counters.h"
 
 namespace tegula::simulator {
 
@@ -20,10 +21,13 @@ struct Launch {
   int slot_count = 0;
   /// Only counting: loops are cut short, and nothing is checked.
   bool dry;
-  Counts counts;
+  /// Unless it is dry, only the counts are kept.
+  Sample seen;
 
   // Of the cluster that is running. Without clusters, that is one block.
   int64_t cluster = 0;
+  /// If it is dry: for each sector that was loaded, the first load, and a bit for each byte that any wanted.
+  std::map<int64_t, std::pair<const ir::Op*, uint32_t>> loaded;
   Gate cluster_gate;
   /// By the block's rank and the instruction, so that warps at different barriers never meet.
   std::map<std::pair<int, const ir::Op*>, Gate> barriers;
@@ -56,6 +60,8 @@ class Warp {
     LaneMask lanes;
     size_t next = 0;
     int64_t trips = 0;
+    /// For how many runs this one stands, where loops are cut short.
+    double weight = 1;
   };
 
   Lanes* registers(ir::Value value) { return &registers_[launch_.slots[value.id]]; }
@@ -66,7 +72,8 @@ class Warp {
 
   void execute(const ir::Op& op, LaneMask lanes);
   void enter_loop(const ir::Op& op, LaneMask lanes);
-  void next_trip(const ir::Op& op, LaneMask lanes, int64_t trips);
+  void next_trip(const ir::Op& op, LaneMask lanes, int64_t trips, double weight);
+  void enter(Frame frame);
   void leave_region();
   Moment moment(const ir::Op& op, int lane) const;
   void require_all_lanes(const ir::Op& op, LaneMask lanes) const;
@@ -86,6 +93,7 @@ class Warp {
   // In warp_memory.cpp.
   void access(const ir::Op& op, LaneMask lanes);
   void access_in_lane(const ir::Op& op, int lane, const Place& place, int64_t offset);
+  void count(const ir::Op& op, ir::Space space, const LaneAddresses& addresses, LaneMask lanes, int bytes);
   void print(const ir::Op& op, LaneMask lanes);
 
   // In warp_copies.cpp.

@@ -41,7 +41,7 @@ void Warp::copy_small(const Op& op, LaneMask lanes) {
     memory.check_alignment(now.event, to, target, size);
     memory.write(now, to, target, size / to.element_bytes, bytes.data());
   }
-  if (reading != 0) launch_.counts[&op] += count_request(Space::global, addresses, reading, size);
+  if (reading != 0) count(op, Space::global, addresses, reading, size);
 }
 
 void Warp::copy_boxes(const Op& op, LaneMask lanes) {
@@ -76,7 +76,7 @@ void Warp::copy_box(const Op& op, int lane, int rank) {
     now = delivery(op, lane, mbarrier(op, op.operands[4], integer(op.operands[5], lane), rank),
                    product(box) * element_bytes);
   if (!loads) last_box_store_ = &op;
-  AccessCounts& counts = launch_.counts[&op];
+  AccessCounts& counts = launch_.seen.counts[&op];
   counts.requests += rank == rank_ ? 1 : 0;
   for (int64_t index = 0; index < product(box); index += chunk) {
     Shape at = origin;

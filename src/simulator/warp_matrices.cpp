@@ -48,7 +48,7 @@ void Warp::move_matrices(const Op& op) {
     parts.writes ? memory.write(moment(op, lane), place, offset, count, &rows[lane])
                  : memory.read(moment(op, lane), place, offset, count, &rows[lane]);
   }
-  launch_.counts[&op] += count_request(Space::shared, addresses, all_lanes, vector_bytes);
+  count(op, Space::shared, addresses, all_lanes, vector_bytes);
   for (int lane = 0; !parts.writes && lane < warp_size; ++lane) {
     for (int matrix = 0; matrix < 4; ++matrix) {
       auto element = [&](int column) -> uint32_t {

@@ -59,7 +59,20 @@ void Warp::access(const Op& op, LaneMask lanes) {
     addresses[lane] = static_cast<int64_t>(place.address + static_cast<uint64_t>(offset) * place.element_bytes);
     if (!launch_.dry) access_in_lane(op, lane, place, offset);
   }
-  launch_.counts[&op] += count_request(function_.type(parts.memory).space, addresses, lanes, bytes(parts.data));
+  count(op, function_.type(parts.memory).space, addresses, lanes, bytes(parts.data));
+}
+
+void Warp::count(const Op& op, Space space, const LaneAddresses& addresses, LaneMask lanes, int bytes) {
+  launch_.seen.counts[&op] += count_request(space, addresses, lanes, bytes);
+  if (!launch_.dry) return;
+  auto [first, is_new] = launch_.seen.first_requests.try_emplace(&op, Request{{}, bytes});
+  bool loads = space == Space::global && (!is_access(op.code) || !Access(op).writes);
+  for (int lane = 0; lane < warp_size; ++lane) {
+    if (!has_lane(lanes, lane)) continue;
+    if (is_new) first->second.addresses[lane] = addresses[lane];
+    for (int64_t byte = addresses[lane]; loads && byte < addresses[lane] + bytes; ++byte)
+      launch_.loaded.try_emplace(byte / sector_bytes, &op, 0).first->second.second |= 1U << floor_mod(byte, sector_bytes);
+  }
 }
 
 }  // namespace tegula::simulator

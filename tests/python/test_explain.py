@@ -1,4 +1,6 @@
-"""`tegula explain`, `layout`, `bench` and the help. None of these needs a GPU."""
+"""`tegula explain`, `layout`, `bench`, `info` and the help. None of these needs a GPU."""
+
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -47,3 +49,26 @@ def test_layout_prints_the_layout_alone(tegula):
 def test_help_has_an_example(tegula, command):
     assert command in tegula.output("--help")
     assert f"Example:\n  tegula {command} " in tegula.output(command, "--help")
+
+
+def test_layout_prints_each_kind_of_grid(tegula):
+    def grid(*arguments):
+        return [line.split() for line in tegula.output("layout", *arguments, "--table").splitlines()]
+
+    assert grid("(2,3):(3,1)") == [["0", "1", "2"], ["3", "4", "5"]]
+    assert grid("(2,2):(4,1)", "--threads", "2,4") == [["T0:V0", ".", "T1:V0", "."], ["T0:V1", ".", "T1:V1", "."]]
+    assert {row[0].split(":")[1] for row in grid("(8,64):(64,1)", "--banks", "2")} == {"b0"}
+    assert len({row[0].split(":")[1] for row in grid("Sw<3,3,3> o (8,64):(64,1)")}) == 8
+
+
+def test_layout_draws_svg_or_says_why_not(tegula, tmp_path):
+    tegula.output("layout", "Sw<2,0,2> o (4,4):(4,1)", "--svg", tmp_path / "a.svg")
+    assert len(ElementTree.parse(tmp_path / "a.svg").findall("{*}rect")) == 1 + 16
+    assert "65536 cells" in tegula.refusal("layout", "(1000000,1000000)", "--svg", tmp_path / "a.svg")
+    assert "outside a tile" in tegula.refusal("layout", "(4,4)", "--threads", "2,2", "--table")
+    assert "two modes" in tegula.refusal("layout", "16", "--threads", "4,4", "--table")
+
+
+def test_info_says_what_is_missing(tegula, tmp_path):
+    lines = tegula.output("info", TEGULA_NVRTC="/missing.so", TEGULA_CACHE_DIR=str(tmp_path), CUDA_VISIBLE_DEVICES="")
+    assert all(part in lines for part in ("GPU", "missing: NVRTC was not found", str(tmp_path)))

@@ -96,3 +96,8 @@ def test_both_fits_of_the_image_are_equally_good(root, tmp_path):
     assert ours > 20
     assert ours == pytest.approx(theirs, abs=0.1)
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_tutorials_last_step(root, capsys):
+    runpy.run_path(str(root / "examples/python/first_kernel.py"))
+    assert "Findings" in capsys.readouterr().out

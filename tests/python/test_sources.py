@@ -1,6 +1,9 @@
 """Promises about the project's own text."""
 
+import os
 import re
+import subprocess
+import sys
 
 
 def squeezed(text):
@@ -8,9 +11,9 @@ def squeezed(text):
 
 
 def test_code_in_the_docs_comes_from_examples(root):
-    sources = squeezed(" ".join(path.read_text() for path in root.glob("examples/**/*.[ch]*")))
+    sources = squeezed(" ".join(path.read_text() for path in root.glob("examples/**/*.*") if path.suffix != ".pyc"))
     pages = [root / "README.md", *root.glob("docs/*.md")]
-    blocks = [block for page in pages for block in re.findall(r"```cpp\n(.*?)```", page.read_text(), re.DOTALL)]
+    blocks = [block for page in pages for block in re.findall(r"```(?:cpp|c|python|cmake)\n(.*?)```", page.read_text(), re.DOTALL)]
     assert blocks
     assert [block for block in blocks if squeezed(block) not in sources] == []
 
@@ -35,3 +38,32 @@ def test_the_layouts_page_is_right(root, tegula):
     rows = re.findall(r"^\| `(.*)` \| `(.*)` \|$", (root / "docs/layouts.md").read_text(), re.MULTILINE)
     assert rows
     assert [(expression, tegula.output("layout", expression).strip()) for expression, _ in rows] == rows
+
+
+def test_the_pictures_are_what_their_commands_draw(root, tegula, tmp_path):
+    subprocess.run([root / "scripts/draw.sh", tmp_path], env=os.environ | {"TEGULA_COMMAND": tegula.path}, check=True)
+    with (tmp_path / "speed.svg").open("w") as chart:
+        subprocess.run([sys.executable, root / "bench/chart.py", *root.glob("docs/figures/*.json")], stdout=chart, check=True)
+    drawn = list(tmp_path.iterdir())
+    assert len(drawn) > 1
+    assert [path.name for path in drawn if path.read_text() != (root / "docs/pictures" / path.name).read_text()] == []
+
+
+def test_links_lead_somewhere(root):
+    for page in [root / "README.md", *root.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S)):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], page.name
+
+
+def test_the_reference_has_every_public_name(root):
+    text = "".join(path.read_text() for path in root.glob("include/tegula/*.h"))
+    hidden = r"//.*?$|namespace (tegula::)?detail {.*?^}  // namespace|^ private:.*?^};|^   private:.*?^  };"
+    text = re.sub(hidden, "", text, flags=re.DOTALL | re.MULTILINE)
+    types = re.findall(r"^ *(?:class|struct|enum class|using) (\w+) [{:=]", text, re.MULTILINE)
+    functions = re.findall(r"^ {0,2}(?!return|explicit)\w[\w:<>, ]*[\w>&*] (\w+)\(", text, re.MULTILINE)
+    listed = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (root / "docs/reference.md").read_text()))))
+    assert len(functions) > 150
+    assert {*types, *functions} - listed == {"operator", "begin", "end", "End", "Iterator", "OnStream"}

@@ -18,6 +18,8 @@ struct DotNote {
   Distribution accumulator;
   /// For each operand: 0 if it was not fetched, else its ring's stages.
   std::array<int64_t, 2> stages;
+  /// What keeps it from the warpgroup path, on a chip that has one.
+  std::string hindrance;
 };
 
 std::vector<DotNote> feed_dots(ir::Function& function, const ir::Target& target);

@@ -87,7 +87,9 @@ class Planner {
   void run() {
     if (option(grid_blocks) > 1)
       fail_at(dots_[0]->where, "dot works within one block, and this kernel runs in clusters");
-    bool uses_warpgroups = target_.warpgroups && option(grid_generic) == 0 && try_warpgroups();
+    const char* reason = !target_.warpgroups ? "" : option(grid_generic) != 0 ? "the grid asks for generic_dots" : try_warpgroups();
+    bool uses_warpgroups = reason == nullptr;
+    for (Op* dot : dots_) dot->text = uses_warpgroups ? "" : reason;
     if (!uses_warpgroups) share_among_warps();
 
     edit_in_place(function_, [&](Builder& builder, Op& op) {
@@ -139,35 +141,44 @@ class Planner {
            });
   }
 
-  bool suits_copy_engine(const Foresight& foresight, const Op& dot, int side) const {
+  /// What keeps an operand from the copy engine, if anything does.
+  const char* hindrance(const Foresight& foresight, const Op& dot, int side) const {
     const auto& [load, movements, box, inner] = sources_.at({&dot, side});
-    if (load == nullptr) return true;
-    if (!box || !foresight.can_foresee(load->operands[3]) || !can_foresee_control(foresight, function_.body, *load))
-      return false;
+    if (load == nullptr) return nullptr;
+    if (!box) return "an operand is not a window of a matrix whose start and rows are aligned to 16 bytes, with one stride of 1";
+    if (!foresight.can_foresee(load->operands[3]) || !can_foresee_control(foresight, function_.body, *load))
+      return "where an operand lies, or whether it is loaded, depends on a value that the kernel computes";
     const Type& type = function_.type(dot.operands[side]);
     SharedFormat format = Fragments(function_, dot).format(side, type.dtype, box->inner);
     int depth = 1 - side;
-    return format.inner == box->inner && box->axes[depth].is_exact && format.shape[depth] == type.shape[depth] &&
-           (box->axes[side].is_exact || dot.attributes[dot_keeps_edges + side] != 0);
+    if (format.inner != box->inner) return "an operand of 8 or 32 bits does not have its stride of 1 along K";
+    if (format.shape[depth] != type.shape[depth]) return "the tiles' depth is not a multiple of 32 bytes";
+    bool has_own_edges = box->axes[depth].is_exact && (box->axes[side].is_exact || dot.attributes[dot_keeps_edges + side] != 0);
+    return has_own_edges ? nullptr : "an operand is narrowed along K, or filled past a narrowed edge";
   }
 
-  bool try_warpgroups() {
+  /// Returns what stands in the way, if anything does.
+  const char* try_warpgroups() {
     int64_t slabs = ceil_div(largest()[0], warpgroup_rows);
     int64_t groups = slabs <= 3 ? slabs * ceil_div(largest()[1], max_instruction_width) : 2;
     int64_t warps = option(grid_threads) > 0 ? option(grid_threads) / warp_size : groups * warpgroup_warps;
-    if (warps % warpgroup_warps != 0 || warps > max_warpgroups * warpgroup_warps) return false;
+    if (warps % warpgroup_warps != 0 || warps > max_warpgroups * warpgroup_warps) return "the block is not 128, 256, 384 or 512 threads";
     function_.body.warps = static_cast<int>(warps);
     // ptxas wants room for one instruction even in the registers that a thread starts with, before the producer hands
     // any over.
     int64_t widest = std::min(max_instruction_width, 2 * (registers_at_entry(target_, warps) - 32));
     Foresight foresight(function_, function_.body);
-    return std::all_of(dots_.begin(), dots_.end(), [&](Op* dot) {
+    for (Op* dot : dots_) {
       assign(*dot, DotUnit::warpgroup,
              warpgroup_warps * largest_factor(warps / warpgroup_warps, ceil_div(shape(dot)[0], warpgroup_rows)));
-      return uses_tensor_cores(*dot) && 2 * shape(dot)[0] > warpgroup_rows &&
-             Fragments(function_, *dot).width <= widest && suits_copy_engine(foresight, *dot, 0) &&
-             suits_copy_engine(foresight, *dot, 1);
-    });
+      if (!uses_tensor_cores(*dot)) return "a product's type does not suit the tensor cores";
+      if (2 * shape(dot)[0] <= warpgroup_rows) return "a product has 32 rows or fewer";
+      if (Fragments(function_, *dot).width > widest) return "a product has too many columns for a thread's registers";
+      for (int side = 0; side < 2; ++side) {
+        if (const char* reason = hindrance(foresight, *dot, side)) return reason;
+      }
+    }
+    return nullptr;
   }
 
   /// Square shares read least from shared memory. A first operand in registers is best not repeated.

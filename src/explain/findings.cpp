@@ -1,0 +1,153 @@
+// The rules that turn counts into advice. Their costs are rough: good for an order, not for a forecast.
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/emitter.h"
+#include "explain/assessment.h"
+#include "support/text.h"
+
+namespace tegula::detail {
+namespace {
+
+using namespace ir;
+
+/// Less than this share of the kernel's least time is not worth a word.
+constexpr double least_share = 0.15;
+/// A kernel that is this short takes about as long to launch.
+constexpr double launch_seconds = 2e-6;
+/// What passes through a multiprocessor's L1 and shared memory in a cycle.
+constexpr double bytes_in_cycle = 128;
+/// Loads must be in flight for this long to keep memory busy.
+constexpr double latency_seconds = 0.75e-6;
+/// The generic path's share of the warpgroup path's speed, and a serialised pipeline's.
+constexpr double generic_share = 0.6, serial_share = 0.7;
+
+class Finder {
+ public:
+  Finder(const Explanation& explanation, const Assessment& assessment)
+      : explanation_(explanation),
+        assessment_(assessment),
+        threads_(explanation.compiled.threads),
+        card_(explanation.target.card),
+        least_(assessment.roofline.least_seconds()) {}
+
+  std::vector<Finding> run() {
+    for (const AccessSummary& access : explanation_.accesses) {
+      if (access.by_copy_engine || access.counts.requests == 0) continue;
+      if (access.space == Space::global) check_sectors(access);
+      if (access.space == Space::shared) check_banks(access);
+    }
+    check_conversions();
+    check_products();
+    if (!explanation_.accesses.empty()) check_launch(explanation_.accesses[0].where);
+    std::erase_if(findings_, [&](const Finding& each) { return each.seconds <= least_share * least_; });
+std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const Finding& b) { return a.seconds > b.seconds; });
+    return findings_;
+  }
+
+ private:
+  double cycles_to_seconds(double cycles) const { return cycles / card_.multiprocessors / card_.cycles; }
+
+  /// One line is often several accesses, as in an unrolled loop.
+  void add(const Finding& finding) {
+    auto same = std::find_if(findings_.begin(), findings_.end(), [&](const Finding& each) {
+      return to_string(each.where) == to_string(finding.where) && each.problem == finding.problem;
+    });
+    if (same == findings_.end()) return findings_.push_back(finding);
+    same->seconds += finding.seconds;
+  }
+
+  void check_sectors(const AccessSummary& access) {
+    double wasted = access.sectors - std::max(access.requests, access.bytes / simulator::sector_bytes);
+    if (access.sector_efficiency() > 0.6 || wasted <= 0) return;
+    // What another load of the block wants comes from L1.
+    bool loads = access.code == Code::load || access.code == Code::fetch;
+    wasted *= simulator::sector_bytes;
+    double seconds = loads ? std::min(wasted, access.unused_bytes) / card_.bytes + cycles_to_seconds(wasted / bytes_in_cycle) : wasted / card_.bytes;
+    add({access.where, "uncoalesced",
+         cat("The ", access.name(), " is uncoalesced: it uses ", std::lround(100 * access.sector_efficiency()), "% of each 32-byte sector that it touches."),
+         "Let neighbouring threads take neighbouring addresses. If a load and a store want different orders, pass the data "
+         "through shared memory, as a tile's load and store do by themselves.",
+         seconds});
+  }
+
+  void check_banks(const AccessSummary& access) {
+    double extra = static_cast<double>(access.counts.bank_conflicts) / static_cast<double>(access.counts.requests);
+    add({access.where, "bank_conflicts",
+         cat("The ", access.name(), " has bank conflicts: each request takes ", fixed(extra, 1), " more passes than its size needs."),
+         "Pad the buffer's rows by one word, or swizzle them, so that a warp's addresses fall in different banks.",
+         cycles_to_seconds(access.bank_conflicts)});
+  }
+
+  void check_conversions() {
+    double bytes = 0;
+    for (const AccessSummary& access : explanation_.accesses) bytes += access.space == Space::shared && access.shape ? access.bytes : 0;
+    const passes::ConversionNote* largest = nullptr;
+    for (const passes::ConversionNote& note : explanation_.compiled.conversions) {
+      bool is_larger = largest == nullptr || note.conversion.cost > largest->conversion.cost;
+      if (note.conversion.method == passes::Method::shared && is_larger) largest = &note;
+    }
+    if (largest == nullptr) return;
+    add({largest->where, "conversions",
+         cat("Moving tiles between warps takes longer than the kernel's own work. The largest move is here, ", largest->purpose, '.'),
+         "Transpose, slice or reshape less often, or do it to a smaller tile, or outside the loop.",
+         cycles_to_seconds(bytes / bytes_in_cycle) - least_});
+  }
+
+  void check_products() {
+    const std::vector<passes::DotNote>& dots = explanation_.compiled.dots;
+    if (dots.empty()) return;
+    double arithmetic = assessment_.roofline.arithmetic_seconds;
+    if (dots[0].unit == DotUnit::scalar && dots[0].dtype == f32) {
+      add({dots[0].where, "no_tensor_cores", "This product of f32 does not use the tensor cores.",
+           "Convert its operands to f16 or bf16, or pass {.tf32 = true}, if that is precise enough.",
+           least_ - std::max(assessment_.roofline.memory_seconds, 2 * assessment_.roofline.operations / card_.tensor_operations)});
+    }
+    if (dots[0].unit == DotUnit::warp && !dots[0].hindrance.empty()) {
+      add({dots[0].where, "generic_products", cat("The products cannot use wgmma and the copy engine, since ", dots[0].hindrance, '.'),
+           "Change that, and the compiler takes the faster path by itself.", arithmetic / generic_share - least_});
+    }
+    if (assessment_.resources && assessment_.resources->serialises) {
+      add({dots[0].where, "serialised_products", "ptxas waits for each wgmma before it starts the next.",
+           "Take print and assert_that out of the kernel, or use smaller tiles so that registers suffice.", arithmetic / serial_share - least_});
+    }
+  }
+
+  void check_launch(SourceLine first_access) {
+    std::vector<Op*> grids = find_all(explanation_.compiled.tiles.body, Code::grid);
+    SourceLine where = grids.empty() ? first_access : grids[0]->where;
+    auto blocks = static_cast<double>(explanation_.blocks * threads_.blocks);
+    double busy_share = std::min(blocks / card_.multiprocessors, 1.0);
+    if (blocks > 0 && least_ / busy_share > launch_seconds) {
+      add({where, "few_blocks", cat("The grid has ", fixed(blocks, 0), " blocks for ", card_.multiprocessors, " multiprocessors."),
+           "Use smaller tiles, or split a long loop among several blocks.", least_ / busy_share - least_});
+    }
+    if (!assessment_.resources || !assessment_.occupancy) return;
+    int spilled = assessment_.resources->spilled_bytes;
+    add({where, "spills", cat("Each thread spills ", spilled, " bytes of registers to memory."),
+         "Use smaller tiles or more threads, or keep fewer tiles alive at once.",
+         cycles_to_seconds(2 * spilled * blocks * threads_.threads() / bytes_in_cycle)});
+
+    int each = cuda::most_bytes_loaded(threads_, threads_.body);
+    if (each == 0 || !explanation_.compiled.dots.empty() || least_ < launch_seconds || busy_share < 1) return;
+    double in_flight = std::min<double>(assessment_.occupancy->blocks * card_.multiprocessors, blocks) * threads_.threads() * each;
+    add({where, "latency",
+         cat("Too few loads are in flight to keep memory busy: ", each, " bytes a thread, with ", assessment_.occupancy->blocks * threads_.launched_warps(),
+             " warps on a multiprocessor."),
+         "Give each thread more elements, in 16-byte vectors, as a larger tile does.",
+         assessment_.roofline.memory_seconds * card_.bytes * latency_seconds / in_flight - least_});
+  }
+
+  const Explanation& explanation_;
+  const Assessment& assessment_;
+  const Function& threads_;
+  const Card& card_;
+  double least_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::vector<Finding> find_costs(const Explanation& explanation, const Assessment& assessment) { return Finder(explanation, assessment).run(); }
+
+}  // namespace tegula::detail

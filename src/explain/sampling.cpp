@@ -1,0 +1,138 @@
+#include <algorithm>
+
+#include "explain/explanation.h"
+#include "support/numbers.h"
+#include "support/text.h"
+#include "ir/printer.h"
+
+namespace tegula::detail {
+namespace {
+
+using namespace ir;
+
+class Sampler {
+ public:
+  Sampler(Explanation& explanation, const Arguments& arguments)
+      : accesses_(explanation.accesses),
+        workload_(explanation.workload),
+        threads_(explanation.compiled.threads),
+        arguments_(arguments),
+        sample_(simulator::sample(threads_, arguments)) {
+    const Function& tiles = explanation.compiled.tiles;
+    walk(tiles.body, [&](const Op& op) {
+      if (!is_access(op.code)) return;
+      accesses_.push_back(summary_of(tiles, op, op.code, op.operands[0]));
+      accesses_.back().shape = tiles.shape(Access(op).data);
+    });
+  }
+
+  void run() {
+    add_region(threads_.body);
+    std::map<std::pair<int, bool>, double> moved;
+    for (const AccessSummary& access : accesses_) {
+      if (access.argument >= 0) moved[{access.argument, access.code == Code::store || access.code == Code::atomic}] += access.bytes;
+    }
+    for (auto [way, bytes] : moved) workload_.bytes += std::min(bytes, footprint(arguments_.values[way.first]));
+  }
+
+ private:
+  static AccessSummary summary_of(const Function& function, const Op& op, Code code, Value memory) {
+    const Op* argument = function.defined_by(memory, Code::memory);
+    return {op.where, code, argument != nullptr ? static_cast<int>(argument->attributes[0]) : -1, function.type(memory).space,
+            function.dtype(memory)};
+  }
+
+  static double footprint(const ArgumentValue& view) {
+    double bytes = view.element_bytes;
+    for (int axis = 0; axis < view.rank; ++axis) bytes *= view.strides[axis] != 0 ? static_cast<double>(view.sizes[axis]) : 1;
+    return bytes;
+  }
+
+  /// The instructions that feed products are summed up by their line and their memory.
+  AccessSummary& unnumbered(const Op& op, Code code, Value memory) {
+    AccessSummary wanted = summary_of(threads_, op, code, memory);
+    auto found = std::find_if(accesses_.begin(), accesses_.end(), [&](const AccessSummary& each) {
+      return !each.shape && each.name() == wanted.name() && to_string(each.where) == to_string(op.where);
+    });
+    return found != accesses_.end() ? *found : accesses_.emplace_back(wanted);
+  }
+
+  void add_counts(AccessSummary& summary, const Op& op, int bytes, const simulator::Visits& visits) {
+    summary.vector_bytes = std::max(summary.vector_bytes, bytes);
+    if (!sample_.counts.contains(&op)) return;
+    const simulator::AccessCounts& counts = sample_.counts.at(&op);
+    summary.counts += counts;
+    if (!summary.first_request) summary.first_request = sample_.first_requests.at(&op);
+    double scale = visits.warps / visits.sampled;
+    summary.requests += scale * static_cast<double>(counts.requests);
+    summary.bytes += scale * static_cast<double>(counts.bytes);
+    summary.sectors += scale * static_cast<double>(counts.sectors);
+    summary.unused_bytes += scale * static_cast<double>(sample_.unused_bytes[&op]);
+summary.bank_conflicts += scale * static_cast<double>(counts.bank_conflicts);
+  }
+
+  void add_access(const Op& op, const simulator::Visits& visits) {
+    Access access(op);
+    bool is_global = threads_.type(access.memory).space == Space::global;
+    AccessSummary& summary = op.attributes[1] >= 0
+                                 ? accesses_[op.attributes[1]]
+                                 : unnumbered(op, is_global ? Code::fetch : access.writes ? Code::store : Code::load, access.memory);
+    summary.by_copy_engine = summary.by_copy_engine || op.code == Code::write_matrices;
+    add_counts(summary, op, static_cast<int>(product(threads_.shape(access.data))) * size_of(summary.dtype), visits);
+  }
+
+  void add_box(const Op& op, double runs) {
+    const Op& map = *threads_[op.operands[3]].definition;
+    AccessSummary& summary = unnumbered(op, Code::fetch, map.operands[0]);
+    summary.by_copy_engine = true;
+    summary.bytes += runs * static_cast<double>(product({map.attributes.begin() + 1, map.attributes.end()}) * size_of(summary.dtype));
+  }
+
+  void add_operations(const Op& op, double threads) {
+    auto count = static_cast<double>(product(threads_.shape(op.result())));
+    if (is_elementwise(op.code)) {
+      bool is_arithmetic = op.code != Code::cast && op.code != Code::bitcast && op.code != Code::select;
+      if (is_arithmetic && is_float(threads_.dtype(op.result()))) workload_.float_operations += threads * count;
+      return;
+    }
+    DType dtype = op.code == Code::mma ? threads_.dtype(op.operands[0]) : static_cast<DType>(op.attributes[0]);
+    workload_.tensor_element_bytes = size_of(dtype);
+    workload_.tensor_operations += 2 * threads * count * 32 / size_of(dtype);
+  }
+
+  void add_region(const Region& region) {
+    simulator::Visits visits = sample_.visits[&region];
+    for (const Op* op : region.ops) {
+      for (const Region& inner : op->regions) add_region(inner);
+      if (is_access(op->code)) add_access(*op, visits);
+      if (op->code == Code::copy_box_in) add_box(*op, visits.warps);
+      if (op->code == Code::copy_async)
+        add_counts(unnumbered(*op, Code::fetch, op->operands[3]), *op, static_cast<int>(op->attributes[0]), visits);
+      if (is_elementwise(op->code) || op->code == Code::mma || op->code == Code::warpgroup_mma) add_operations(*op, visits.threads);
+    }
+  }
+
+  std::vector<AccessSummary>& accesses_;
+  Workload& workload_;
+  const Function& threads_;
+  const Arguments& arguments_;
+  simulator::Sample sample_;
+};
+
+}  // namespace
+
+double AccessSummary::sector_efficiency() const {
+  return counts.sectors == 0
+             ? 1
+             : static_cast<double>(counts.bytes) / static_cast<double>(simulator::sector_bytes * counts.sectors);
+}
+
+std::string AccessSummary::name() const { 
+  return cat(code, code == Code::load || code == Code::fetch ? " from " : " to ", argument < 0 ? cat(space, " memory") : cat("argument ", argument + 1));
+ }
+
+std::string AccessSummary::tile() const { return shape && !shape->empty() ? describe(dtype, *shape) : to_string(dtype); }
+
+void measure_by_sample(Explanation& explanation, const Arguments& arguments) { Sampler(explanation, arguments).run(); }
+
+}  // namespace tegula::detail
