@@ -83,5 +83,6 @@ endforeach()
 
 if(TEGULA_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(fuzz)
   add_subdirectory(tests)
 endif()

@@ -11,11 +11,12 @@
 #include "reference.h"
 #include "support/text.h"
 #include "tegula/stream.h"
+#include "compile_time.h"
 
 namespace tegula::bench {
 namespace {
 
-constexpr std::string_view calls_name = "call costs";
+constexpr std::string_view calls_name = "call costs", compile_name = "compile time";
 constexpr int naive_block = 256;
 constexpr size_t name_width = 36, column_width = 11;
 
@@ -78,8 +79,12 @@ Results run(const std::string& filter, std::ostream& progress) {
   std::vector<ProductCase> products = product_cases();
   std::erase_if(products, [&](const ProductCase& each) { return each.name.find(filter) == std::string::npos; });
   bool measures_calls = calls_name.find(filter) != std::string::npos;
-  if (cases.empty() && products.empty() && !measures_calls)
-    fail("no benchmark's name contains '", filter, "'; try an operation, a type, or '", calls_name, '\'');
+  bool needs_gpu = !cases.empty() || !products.empty() || measures_calls;
+  if (compile_name.find(filter) != std::string::npos) {
+    progress << cat("from tracing to CUDA: ", fixed(compile_milliseconds(1), 1), " ms for attention, ", fixed(compile_milliseconds(10), 1), " ms for ten times its steps\n");
+    if (!needs_gpu) return {};
+  }
+  if (!needs_gpu) fail("no benchmark's name contains '", filter, "'; try an operation, a type, '", calls_name, "' or '", compile_name, '\'');
   // The driver keeps NVRTC's results too, which would make the first call look faster than it is.
   setenv("CUDA_CACHE_DISABLE", "1", 1);
   const cuda::Gpu& gpu = cuda::Gpu::get(0);

@@ -13,6 +13,7 @@ struct Tiling {
 };
 
 void matmul(Tensor a, Tensor b, Tensor c, Tiling t) {
+  require(a.size(1) == b.size(0) && c.size(0) == a.size(0) && c.size(1) == b.size(1));
   auto A = a.tiles({t.m, t.k}), B = b.tiles({t.k, t.n}), C = c.tiles({t.m, t.n});
   auto [i, j] = grid(C);
   Tile acc = zeros({t.m, t.n}, f32);

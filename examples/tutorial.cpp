@@ -14,10 +14,10 @@ struct Step {
   std::function<void(const Array& x, const Array& y)> run;
 };
 
-Traffic checked(const Step& step, Device device) {
-  std::vector<float> values(size_t{256} * 200);
+Traffic checked(const Step& step, int64_t columns, Device device) {
+  std::vector<float> values(256 * columns);
   std::iota(values.begin(), values.end(), 0.0F);
-  Array x = Array::from(values, {256, 200}, f32, device), y = Array::zeros({200, 256}, f32, device);
+  Array x = Array::from(values, {256, columns}, f32, device), y = Array::zeros({columns, 256}, f32, device);
   Traffic traffic = count_traffic([&] { step.run(x, y); });
   if (y.to_vector<float>() != x.permute({1, 0}).to_vector<float>()) throw Error(step.name + std::string(" is wrong"));
   return traffic;
@@ -50,10 +50,10 @@ int main(int argc, char** argv) try {
                           {"in_blocks", Kernel(in_blocks, "in_blocks")},
                           {"by_offsets", Kernel(by_offsets, "by_offsets")},
                           {"by_tiles", Kernel(by_tiles, "by_tiles")}};
-  std::printf("%-18s %8s %8s %14s\n", "on 256 x 200", "requests", "sectors", "bank conflicts");
+  std::printf("%-18s %8s %8s %14s\n", "on 256 x 256", "requests", "sectors", "bank conflicts");
   for (const Step& step : steps) {
-    auto [loads, stores, shared_requests, conflicts] = checked(step, Device::sim());
-    checked(step, Device::best());
+    auto [loads, stores, shared_requests, conflicts] = checked(step, 256, Device::sim());
+    for (int64_t columns : {256, 201}) checked(step, columns, Device::best());
     std::printf("%-18s %8ld %8ld %14ld\n", step.name, loads.requests + stores.requests, loads.sectors + stores.sectors, conflicts);
   }
 

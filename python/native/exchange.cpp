@@ -29,7 +29,7 @@ Array wrapped(const void* data, nb::dlpack::dtype type, int32_t device_type, int
 }  // namespace
 
 Array Exchange::placed(const Array& array) const {
-  if (!host_) return array;
+  if (host_ != Device::sim()) return array;
   if (array.device() != Device::cpu()) fail("the simulator takes arrays on the CPU, not on ", array.device());
   return Array::wrap(array.data(), array.dtype(), array.shape(), *host_, array.strides());
 }
@@ -46,7 +46,10 @@ Array Exchange::take_from_torch(nb::handle tensor) {
 
 Array Exchange::take(nb::handle object) {
   if (!first_.is_valid()) first_ = object;
-  if (pytorch::is_tensor(object)) return placed(take_from_torch(object));
+  if (pytorch::is_tensor(object)) {
+    std::optional<Array> shape_only = host_ == Device::meta() ? pytorch::meta_array(object) : std::nullopt;
+    return shape_only ? *shape_only : placed(take_from_torch(object));
+  }
   nb::ndarray<> writable;
   nb::ndarray<nb::ro> view;
   bool is_writable = nb::try_cast(object, writable, false);

@@ -11,7 +11,7 @@ namespace tegula::python {
 
 class Exchange : detail::Allocator {
  public:
-  /// If `host` is given, it takes only arrays on the CPU, as arrays on that device.
+  /// With `sim`, it takes only arrays on the CPU, as the simulator's. With `meta`, it also takes tensors with no memory.
   explicit Exchange(std::optional<Device> host = {}) : host_(host) {}
 
   Array take(nb::handle object);

@@ -35,7 +35,7 @@ using detail::KernelAccess;
 /// A call's Python arguments, as the kernel takes them.
 class Arguments {
  public:
-  /// `host` stands in for the CPU.
+  
   Arguments(const Kernel& kernel, const nb::args& given, std::optional<Device> host = {}) : cache_(KernelAccess::cache(kernel)), exchange_(host) {
     for (nb::handle object : given)
       std::visit([&](const auto& value) { all_.push_back(Argument::of(value)); },
@@ -78,7 +78,7 @@ std::string explain_call(const Kernel& kernel, const nb::args& given, const std:
   static const std::map<std::string, std::string (Report::*)() const> formats{
       {"text", &Report::text}, {"html", &Report::html}, {"json", &Report::json}, {"ir", &Report::ir}, {"cuda", &Report::cuda}, {"ptx", &Report::ptx}};
   if (!formats.contains(format)) fail("a report's format is text, html, json, ir, cuda or ptx, not '", format, '\'');
-  return (explain([&] { Arguments(kernel, given).run(); }, target)[0].*formats.at(format))();
+  return (explain([&] { Arguments(kernel, given, Device::meta()).run(); }, target)[0].*formats.at(format))();
 }
 
 std::vector<Kernel> open_library(const std::string& path) {

@@ -1,8 +1,11 @@
 #include "pytorch.h"
 
 #include <algorithm>
+#include <nanobind/stl/vector.h>
 
 #include "support/text.h"
+#include "runtime/storage.h"
+#include "support/numbers.h"
 
 namespace tegula::python::pytorch {
 namespace {
@@ -70,6 +73,14 @@ nb::object new_empty(nb::handle model, const Shape& shape, DType dtype) {
     PyTuple_SET_ITEM(sizes.ptr(), axis, PyLong_FromLongLong(shape[axis]));
   std::array arguments{model.ptr(), sizes.ptr(), wanted.ptr()};
   return checked(PyObject_Vectorcall(known.new_empty.ptr(), arguments.data(), 2, known.dtype_keyword.ptr()));
+}
+
+std::optional<Array> meta_array(nb::handle tensor) {
+  if (!nb::cast<bool>(tensor.attr("is_meta"))) return std::nullopt;
+  auto dtype = static_cast<DType>(nb::cast<int>(known.dtypes.attr("index")(tensor.attr("dtype"))));
+  auto shape = nb::cast<Shape>(tensor.attr("shape")), strides = nb::cast<Shape>(tensor.attr("stride")());
+  auto offset = nb::cast<int64_t>(tensor.attr("storage_offset")());
+  return Array::empty({offset + detail::offset_range(shape, strides).second}, dtype, Device::meta()).as_strided(shape, strides, offset);
 }
 
 }  // namespace tegula::python::pytorch

@@ -3,6 +3,7 @@
 
 #include "dlpack.h"
 #include "tegula/stream.h"
+#include "tegula/array.h"
 
 namespace tegula::python {
 
@@ -24,4 +25,7 @@ nb::object empty_like(nb::handle model);
 nb::object new_empty(nb::handle model, const Shape& shape, DType dtype);
 
 }  // namespace pytorch
+/// An array like it with no memory, if it is on PyTorch's device meta.
+std::optional<Array> meta_array(nb::handle tensor);
+
 }  // namespace tegula::python

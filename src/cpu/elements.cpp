@@ -121,7 +121,7 @@ std::string Elements::elementwise(const Op& op, const std::vector<std::string>& 
   std::string arguments = cat('(', joined(operands, ", "), ')');
   if (infixes.contains(op.code)) return cat(a, ' ', infixes.at(op.code), ' ', b);
   switch (op.code) {
-    case Code::select: return cat(a, " ? ", operands[1], " : ", b);
+    case Code::select: return cat("choose<", to, '>', arguments);
     case Code::cast: return converted(a, from, to);
     case Code::bitcast: return cat("bitcast<", to, '>', arguments);
     case Code::negate: return cat('-', a);

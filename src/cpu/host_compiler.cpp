@@ -81,14 +81,15 @@ std::string host_identity() {
   return identity;
 }
 
-std::string compile_library(const std::string& source) {
+std::string compile_library(const std::string& source, bool optimises) {
   TemporaryFolder folder;
   std::string input = folder.path() + "/kernel.cpp", output = folder.path() + "/kernel.so",
               log = folder.path() + "/log";
   replace_file(input, {source});
   std::vector<std::string> command = options();
   command.insert(command.begin(), host_compiler());
-  command.insert(command.end(), {input, "-o", output, "-lm", "-lgcc"});
+  if (!optimises) command.emplace_back("-O0");
+command.insert(command.end(), {input, "-o", output, "-lm", "-lgcc"});
   if (!run_program(command, log))
     fail(host_compiler(), " could not compile a kernel for the CPU:\n", InputFile(log).read(4096));
   return InputFile(output).read(SIZE_MAX);

@@ -11,7 +11,7 @@ const std::string& host_compiler();
 /// Everything but the source on which a library depends: the compiler, its options and the processor.
 std::string host_identity();
 /// Returns the bytes of a shared library.
-std::string compile_library(const std::string& source);
+std::string compile_library(const std::string& source, bool optimises = true);
 /// Loads such bytes, for as long as the pointer to this symbol lives.
 std::shared_ptr<void> load_symbol(const std::string& library, const char* name);
 

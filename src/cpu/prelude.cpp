@@ -10,6 +10,11 @@ typedef u8 e4m3, e5m2; typedef u16 f16, bf16;
 
 template <class To, class From> INLINE To bitcast(From x) { return __builtin_bit_cast(To, x); }
 
+// No load stands under a condition, since GCC 12 can vectorise such loads with the wrong masks.
+template <class T> INLINE T choose(bool test, T a, T b) { return test ? a : b; }
+template <class T> constexpr T zero = 0;
+template <class T> INLINE T load_if(bool test, const T* memory, i64 offset) { return *(test ? memory + offset : &zero<T>); }
+
 template <class T> INLINE T min(T a, T b) { return (a < b) | (a != a) ? a : b; }
 template <class T> INLINE T max(T a, T b) { return (a > b) | (a != a) ? a : b; }
 template <class T> INLINE T add(T a, T b) { return a + b; }

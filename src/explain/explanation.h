@@ -42,6 +42,8 @@ struct Workload {
   double float_operations = 0, tensor_operations = 0;
   /// Of the tensor cores' operands.
   int tensor_element_bytes = 2;
+  /// How often threads run the region that they run most.
+  double busiest_runs = 0;
 };
 
 struct Explanation {

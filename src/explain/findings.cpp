@@ -19,6 +19,8 @@ constexpr double launch_seconds = 2e-6;
 constexpr double bytes_in_cycle = 128;
 /// Loads must be in flight for this long to keep memory busy.
 constexpr double latency_seconds = 0.75e-6;
+/// A few spilled words mostly lie outside the busiest loop.
+constexpr int harmless_spill_bytes = 128;
 /// The generic path's share of the warpgroup path's speed, and a serialised pipeline's.
 constexpr double generic_share = 0.6, serial_share = 0.7;
 
@@ -66,8 +68,9 @@ std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const 
     double seconds = loads ? std::min(wasted, access.unused_bytes) / card_.bytes + cycles_to_seconds(wasted / bytes_in_cycle) : wasted / card_.bytes;
     add({access.where, "uncoalesced",
          cat("The ", access.name(), " is uncoalesced: it uses ", std::lround(100 * access.sector_efficiency()), "% of each 32-byte sector that it touches."),
-         "Let neighbouring threads take neighbouring addresses. If a load and a store want different orders, pass the data "
-         "through shared memory, as a tile's load and store do by themselves.",
+         access.shape && !access.shape->empty()
+             ? "Give the tile 32 bytes or more along the axis whose stride is 1. If rows do not start at multiples of 16 bytes, pad them, or start the window misalignment() earlier."
+             : "Let neighbouring threads take neighbouring addresses. If a load and a store want different orders, pass the data through shared memory, as a tile's load and store do by themselves.",
          seconds});
   }
 
@@ -123,10 +126,15 @@ std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const 
            "Use smaller tiles, or split a long loop among several blocks.", least_ / busy_share - least_});
     }
     if (!assessment_.resources || !assessment_.occupancy) return;
+    double waves = blocks / card_.multiprocessors;
+    if (assessment_.occupancy->blocks == 1 && waves > 1 && least_ > launch_seconds) {
+      add({where, "last_wave", cat("The grid's ", fixed(blocks, 0), " blocks run ", card_.multiprocessors, " at a time, and the last wave leaves multiprocessors idle."),
+           "Choose tiles whose number is a multiple of that, or is much larger.", least_ * (std::ceil(waves) / waves - 1)});
+    }
     int spilled = assessment_.resources->spilled_bytes;
     add({where, "spills", cat("Each thread spills ", spilled, " bytes of registers to memory."),
          "Use smaller tiles or more threads, or keep fewer tiles alive at once.",
-         cycles_to_seconds(2 * spilled * blocks * threads_.threads() / bytes_in_cycle)});
+         cycles_to_seconds(2 * std::max(spilled - harmless_spill_bytes, 0) * explanation_.workload.busiest_runs / bytes_in_cycle)});
 
     int each = cuda::most_bytes_loaded(threads_, threads_.body);
     if (each == 0 || !explanation_.compiled.dots.empty() || least_ < launch_seconds || busy_share < 1) return;

@@ -102,6 +102,7 @@ summary.bank_conflicts += scale * static_cast<double>(counts.bank_conflicts);
 
   void add_region(const Region& region) {
     simulator::Visits visits = sample_.visits[&region];
+    workload_.busiest_runs = std::max(workload_.busiest_runs, visits.threads);
     for (const Op* op : region.ops) {
       for (const Region& inner : op->regions) add_region(inner);
       if (is_access(op->code)) add_access(*op, visits);

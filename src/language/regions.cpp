@@ -32,6 +32,8 @@ void Trace::touch(int variable) {
 }
 
 void Trace::open(ir::Values bounds, int64_t step) {
+  constexpr int max_depth = 256;
+  if (frames_.size() == max_depth) fail_at(where(), "range and when nest at most ", max_depth, " deep");
   last_then_.reset();
   frames_.push_back({std::move(bounds), step, where(), static_cast<int>(variables_.size()), ++regions_opened_});
   builder_.enter(frames_.back().region);

@@ -150,7 +150,21 @@ Value Trace::view(const Window& window) const {
 ir::Op& Trace::append(Code code, ir::Values operands, Shape attributes, const std::vector<ir::Type>& results) {
   for (Value operand : operands) check_visible(operand);
   last_then_.reset();
-  return builder_.append(code, std::move(operands), std::move(attributes), results);
+  ir::Op& op = builder_.append(code, std::move(operands), std::move(attributes), results);
+  check_size(op);
+  return op;
+}
+
+void Trace::check_size(const ir::Op& op) {
+  // Several passes follow a chain of arithmetic by recursion.
+  constexpr int max_operations = 100'000, max_chain = 8192;
+  const char* advice = "; a C++ loop is unrolled, so make the longest one a range()";
+  if (++operations_ > max_operations) fail_at(where(), "this kernel has more than ", max_operations, " operations", advice);
+  if (!is_elementwise(op.code) && !is_movement(op.code)) return;
+  chains_.resize(function.value_count());
+  int& length = chains_[op.result().id];
+  for (Value operand : op.operands) length = std::max(length, chains_[operand.id] + 1);
+  if (length > max_chain) fail_at(where(), "this tile comes from a chain of more than ", max_chain, " operations", advice);
 }
 
 Value Trace::emit(Code code, const ir::Type& type, ir::Values operands, Shape attributes) {

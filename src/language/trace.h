@@ -130,6 +130,7 @@ class Trace {
   };
 
   void check_open() const;
+  void check_size(const ir::Op& op);
   void check_visible(ir::Value value) const;
   void touch(int variable);
   void open(ir::Values bounds, int64_t step);
@@ -154,7 +155,9 @@ class Trace {
   SourceLine spoilt_region_;
   /// The last `when`, for as long as an `otherwise` may follow.
   std::optional<Frame> last_then_;
-  int branch_count_ = 0, regions_opened_ = 0, line_holders_ = 0;
+  /// For each value: how many operations in a row, on elements or on shapes, lead up to it.
+  std::vector<int> chains_;
+  int operations_ = 0, branch_count_ = 0, regions_opened_ = 0, line_holders_ = 0;
 };
 
 }  // namespace tegula::detail

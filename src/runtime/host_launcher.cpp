@@ -30,17 +30,21 @@ bool HostLauncher::can_compile(const Function& masked) {
   return !cpu::host_compiler().empty() && find_all(masked.body, Code::print).empty();
 }
 
-HostLauncher::HostLauncher(const Function& masked)
+std::shared_ptr<void> HostLauncher::load_through_cache(const std::string& source) {
+  std::string key = cat(cpu::host_identity(), '\n', source);
+  std::vector<std::string> library = read_cached(key, 1);
+  if (library.empty()) write_cached(key, library = {cpu::compile_library(source)});
+  return cpu::load_symbol(library[0], cpu::entry_name);
+}
+
+HostLauncher::HostLauncher(const Function& masked, const Loader& load)
     : function_(Rewriter(masked).run()),
       parameters_(parameters_of(function_)),
       has_loop_(!find_all(function_.body, Code::loop).empty()) {
   passes::order_grid(function_);
   auto [source, tile_bytes] = cpu::emit(function_);
-  std::string key = cat(cpu::host_identity(), '\n', source);
-  std::vector<std::string> library = read_cached(key, 1);
-  if (library.empty()) write_cached(key, library = {cpu::compile_library(source)});
-  entry_ = cpu::load_symbol(library[0], cpu::entry_name);
-  tile_bytes_ = std::max<int64_t>(tile_bytes, 64);
+entry_ = load(source);
+tile_bytes_ = std::max<int64_t>(tile_bytes, 64);
 }
 
 void HostLauncher::run(const Arguments& arguments) const {

@@ -12,7 +12,11 @@ class HostLauncher {
   /// Says once, on the standard error, if there is no compiler.
   static bool can_compile(const ir::Function& masked);
 
-  explicit HostLauncher(const ir::Function& masked);
+  /// Gives the entry of a program's C++.
+  using Loader = std::function<std::shared_ptr<void>(const std::string& source)>;
+  static std::shared_ptr<void> load_through_cache(const std::string& source);
+
+  explicit HostLauncher(const ir::Function& masked, const Loader& load = load_through_cache);
   void run(const ir::Arguments& arguments) const;
 
  private:

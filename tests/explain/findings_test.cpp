@@ -46,7 +46,7 @@ TEST(Findings, SayWhyAProductIsSlow) {
   };
   EXPECT_EQ(kinds_found(of_product(bf16, 4096)), Kinds{});
   EXPECT_EQ(kinds_found(of_product(f32, 4096)).at(0), "no_tensor_cores");
-  EXPECT_TRUE(contains(of_product(bf16, 4092).text(), "cannot use wgmma and the copy engine, since an operand is not"));
+  EXPECT_TRUE(contains(of_product(bf16, 4092).text(), "cannot use wgmma and the copy engine, since the first operand at"));
 }
 
 TEST(Findings, NoticeAGridThatLeavesTheCardIdle) {
@@ -56,6 +56,30 @@ TEST(Findings, NoticeAGridThatLeavesTheCardIdle) {
     total(0) = sum(sums);
   });
   EXPECT_EQ(kinds_found(kernel.explain(meta({1 << 24}), meta({1}))), Kinds{"few_blocks"});
+}
+
+TEST(Findings, NoticeALastWave) {
+  Kernel kernel([](Tensor a, Tensor b, Tensor c) {
+    auto [i, j] = grid(c.tiles({128, 256}));
+    Tile acc = zeros({128, 256}, f32);
+    for (Tile k : range(64)) acc += dot(load(a.tile({128, 64}, {i, k})), load(b.tile({64, 256}, {k, j})));
+    // Comparing two vectors of i64 takes no tile of them.
+    store(c.tile({128, 256}, {i, j}), where(load(a.tile({128, 1}, {i, 0})).to(i64) == arange(256), 0, acc));
+  });
+  for (int64_t rows : {132, 133}) {
+    Kinds kinds = kinds_found(kernel.explain(meta({rows * 128, 4096}, f16), meta({4096, 256}, f16), meta({rows * 128, 256}, f16)));
+    EXPECT_EQ(std::count(kinds.begin(), kinds.end(), "last_wave"), rows - 132);
+  }
+}
+
+TEST(Findings, NoneForOddRowsBesideAnAlignedWeight) {
+  Kernel kernel([](Tensor x, Tensor weight, Tensor out) {
+    auto [i] = grid({x.size(0)});
+    Tile row = load(x[i].tile({5120}, {0})).to(f32);
+    store(out[i].tile({5120}, {0}), row / sum(row) * load(weight.tile({5120}, {0})));
+  });
+  Kinds kinds = kinds_found(kernel.explain(meta({8192, 5001}, bf16), meta({5001}, bf16), meta({8192, 5001}, bf16)));
+  EXPECT_EQ(std::count(kinds.begin(), kinds.end(), "uncoalesced"), 0);
 }
 
 TEST(Workload, IsScaledUpFromTheSample) {

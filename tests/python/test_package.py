@@ -101,3 +101,9 @@ def test_both_fits_of_the_image_are_equally_good(root, tmp_path):
 def test_the_tutorials_last_step(root, capsys):
     runpy.run_path(str(root / "examples/python/first_kernel.py"))
     assert "Findings" in capsys.readouterr().out
+
+
+def test_a_report_takes_tensors_with_no_memory(root):
+    tensors = [torch.empty(1 << 33, dtype=torch.bfloat16, device="meta")[1:] for _ in range(3)]
+    report = tegula.load(root / "examples/python/swiglu.cpp").swiglu.explain(*tensors, target="sm_80")
+    assert all(part in report for part in ("bf16[8589934591]", "sm_80", "64-bit offsets", " 2 bytes"))

@@ -87,9 +87,9 @@ class Planner {
   void run() {
     if (option(grid_blocks) > 1)
       fail_at(dots_[0]->where, "dot works within one block, and this kernel runs in clusters");
-    const char* reason = !target_.warpgroups ? "" : option(grid_generic) != 0 ? "the grid asks for generic_dots" : try_warpgroups();
-    bool uses_warpgroups = reason == nullptr;
-    for (Op* dot : dots_) dot->text = uses_warpgroups ? "" : reason;
+    std::string reason = !target_.warpgroups ? "" : option(grid_generic) != 0 ? "the grid asks for generic_dots" : try_warpgroups();
+    bool uses_warpgroups = target_.warpgroups && reason.empty();
+    for (Op* dot : dots_) dot->text = reason;
     if (!uses_warpgroups) share_among_warps();
 
     edit_in_place(function_, [&](Builder& builder, Op& op) {
@@ -143,22 +143,22 @@ class Planner {
 
   /// What keeps an operand from the copy engine, if anything does.
   const char* hindrance(const Foresight& foresight, const Op& dot, int side) const {
-    const auto& [load, movements, box, inner] = sources_.at({&dot, side});
+const auto& [load, movements, box, inner] = sources_.at({&dot, side});
     if (load == nullptr) return nullptr;
-    if (!box) return "an operand is not a window of a matrix whose start and rows are aligned to 16 bytes, with one stride of 1";
+    if (!box) return "is not a window of a matrix with one stride of 1, whose start and other stride are multiples of 16 bytes";
     if (!foresight.can_foresee(load->operands[3]) || !can_foresee_control(foresight, function_.body, *load))
-      return "where an operand lies, or whether it is loaded, depends on a value that the kernel computes";
+      return "is found, or skipped, by a value that the kernel computes";
     const Type& type = function_.type(dot.operands[side]);
     SharedFormat format = Fragments(function_, dot).format(side, type.dtype, box->inner);
     int depth = 1 - side;
-    if (format.inner != box->inner) return "an operand of 8 or 32 bits does not have its stride of 1 along K";
-    if (format.shape[depth] != type.shape[depth]) return "the tiles' depth is not a multiple of 32 bytes";
+    if (format.inner != box->inner) return "has elements of 8 or 32 bits, and no stride of 1 along K";
+    if (format.shape[depth] != type.shape[depth]) return "has a tile whose depth is not a multiple of 32 bytes";
     bool has_own_edges = box->axes[depth].is_exact && (box->axes[side].is_exact || dot.attributes[dot_keeps_edges + side] != 0);
-    return has_own_edges ? nullptr : "an operand is narrowed along K, or filled past a narrowed edge";
+    return has_own_edges ? nullptr : "is narrowed along K, or filled past a narrowed edge";
   }
 
   /// Returns what stands in the way, if anything does.
-  const char* try_warpgroups() {
+  std::string try_warpgroups() {
     int64_t slabs = ceil_div(largest()[0], warpgroup_rows);
     int64_t groups = slabs <= 3 ? slabs * ceil_div(largest()[1], max_instruction_width) : 2;
     int64_t warps = option(grid_threads) > 0 ? option(grid_threads) / warp_size : groups * warpgroup_warps;
@@ -175,10 +175,10 @@ class Planner {
       if (2 * shape(dot)[0] <= warpgroup_rows) return "a product has 32 rows or fewer";
       if (Fragments(function_, *dot).width > widest) return "a product has too many columns for a thread's registers";
       for (int side = 0; side < 2; ++side) {
-        if (const char* reason = hindrance(foresight, *dot, side)) return reason;
-      }
-    }
-    return nullptr;
+        if (const char* reason = hindrance(foresight, *dot, side)) return cat("the ", side == 0 ? "first" : "second", " operand at ", dot->where, ' ', reason);
+}
+}
+return "";
   }
 
   /// Square shares read least from shared memory. A first operand in registers is best not repeated.
@@ -260,10 +260,13 @@ class Planner {
 }  // namespace
 
 void plan_dots(Function& function, const Target& target) {
-  if (find_all(function.body, Code::dot).empty()) return;
   fuse_accumulators(function, function.body, count_uses(function));
   remove_dead_code(function);
-  Planner(function, target).run();
+  if (!find_all(function.body, Code::dot).empty()) return Planner(function, target).run();
+  // Every product may have turned out to be unused since the boxes were added.
+  for (Op* load : find_all(function.body, Code::load)) load->operands.resize(3);
+  for (Op* store : find_all(function.body, Code::store)) store->operands.resize(4);
+  remove_dead_code(function);
 }
 
 }  // namespace tegula::passes

@@ -133,14 +133,20 @@ class Inference {
     patterns.reserve(family.accesses.size());
     for (const Op* op : family.accesses) patterns.push_back(AccessPattern::of(function_, *op, contiguity_));
     AccessPattern best = AccessPattern::dense(shape(family), 4);
-    std::tuple<bool, int64_t, int> best_merit{false, 0, 0};
+    std::tuple<bool, bool, int64_t, int> best_merit{false, false, 0, 0};
+    // Where registers are rationed a store gets no layout of its own, and one that is narrower than its layout wastes sectors.
+    int64_t widest_harmless = INT64_MAX;
+    for (size_t i = 0; i < patterns.size() ; ++i) {
+      if (Access(*family.accesses[i]).writes && patterns[i].vector_width() * patterns[i].element_bytes < vector_bytes)
+        widest_harmless = std::min(widest_harmless, patterns[i].vector_width());
+    }
     for (const AccessPattern& each : patterns) {
       bool repeats = std::any_of(each.offsets.axes.begin(), each.offsets.axes.end(),
                                  [](Contiguity::Axis axis) { return axis.run > 1 && axis.stride == 0; });
       auto runs_alike = [&](const AccessPattern& other) {
         return other.axes_by_stride()[0] == each.axes_by_stride()[0];
       };
-      std::tuple merit{!repeats, each.vector_width() * std::count_if(patterns.begin(), patterns.end(), runs_alike),
+      std::tuple merit{!repeats, function_.resident_blocks == 0 || each.vector_width() <= widest_harmless, each.vector_width() * std::count_if(patterns.begin(), patterns.end(), runs_alike),
                        each.element_bytes};
       if (merit <= best_merit) continue;
       best = each;
@@ -176,7 +182,9 @@ class Inference {
 void check_register_budget(const Function& function, const Target& target) {
   int budget = std::min(target.thread_registers, target.block_registers / function.threads());
   walk(function.body, [&](const Op& op) {
-    for (Value result : op.results) {
+    // A broadcast only gives new names to its operand's registers.
+if (op.code == Code::broadcast) return;
+for (Value result : op.results) {
       const ValueInfo& info = function[result];
       int64_t words =
           info.distribution ? ceil_div(int64_t{info.distribution->registers()} * size_of(info.type.dtype), 4) : 0;

@@ -1,0 +1,10 @@
+file(GLOB generator_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER generator_sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(tegula_generator STATIC ${generator_sources})
+compile_by_folder(tegula_generator)
+target_include_directories(tegula_generator PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tegula_generator PUBLIC tegula)
+
+add_executable(tegula_fuzz main.cpp)
+target_link_libraries(tegula_fuzz PRIVATE tegula_generator CLI11::CLI11)
+target_compile_options(tegula_fuzz PRIVATE -O0)

@@ -1,0 +1,88 @@
+// The ways to read and write memory.
+#include "generator.h"
+
+namespace tegula::fuzz {
+
+std::vector<int> Generator::any_order() {
+  std::vector<int> order{0, 1, 2};
+  for (int i = 1; i < 3; ++i) std::swap(order[i], order[i - choose_.below(i + 1)]);
+  return order;
+}
+
+Tile Generator::origin() {
+  // Much more of it would leave most tiles wholly absent.
+  if (!choose_.rarely(3)) return zeros({}, i64);
+  Tile steps = any_scalar() * choose_.among({0, 1, 1, 8, 4});
+  return steps + choose_.among({0, 0, 0, -2, -1, 1});
+}
+
+Tensor Generator::narrowed(const Tensor& tensor) {
+  if (!choose_.rarely(5)) return tensor;
+  int axis = choose_.below(tensor.rank());
+  Tile start = origin();
+  return tensor.narrow(axis, start, tensor.size(axis) - choose_.among({0, 3, 8, -2}));
+}
+
+Tile Generator::loaded(const Shape& shape) {
+  Tensor from = choose_.rarely(3) ? y_ : x_;
+  if (choose_.rarely(3)) from = from.permute(any_order());
+  Tensor part = narrowed(from);
+  Tile first = origin(), second = origin(), third = origin();
+  if (shape[0] == 1 && choose_.rarely(2)) return load(part[first].window({shape[1], shape[2]}, {second, third})).unsqueeze(0).to(x_.dtype());
+  return load(part.window(shape, {first, second, third})).to(x_.dtype());
+}
+
+Tile Generator::gathered(const Shape& shape, int depth) {
+  std::vector<Operand> at;
+  for (int axis = 0, steered = choose_.below(3); axis < 3; ++axis) {
+    Shape line{1, 1, 1};
+    line[axis] = shape[axis];
+    if (axis != steered) {
+      at.emplace_back(arange(shape[axis]).reshape(line));
+    } else if (choose_.rarely(2)) {
+      at.emplace_back(tile(choose_.rarely(2) ? line : shape, depth - 1).to(i32) * 3 - 1);
+    } else {
+      at.emplace_back(index(shape, 2) % 23);
+    }
+  }
+  return load(x_.at(at)).broadcast_to(shape);
+}
+
+Tile Generator::through_pointer(const Shape& shape) {
+  Pointer pointer = x_.data();
+  Tile inside = full({}, true, boolean);
+  for (int axis = 0; axis < 3; ++axis) {
+    Shape line{1, 1, 1};
+    line[axis] = shape[axis];
+    Tile at = choose_.rarely(4) ? index(shape, 2) : arange(shape[axis]).reshape(line) + origin();
+    inside = inside && at >= 0 && at < x_.size(axis);
+    pointer += at * x_.stride(axis);
+  }
+  return load(pointer, {.mask = inside, .other = choose_.below(3)}).broadcast_to(shape);
+}
+
+void Generator::write(const Tensor& out, const Tile& value) {
+  Shape shape = value.shape();
+  Tile start = origin();
+  Window window = out.window(shape, {0, 0, start});
+  switch (choose_.below(8)) {
+    case 4: {
+      // Backwards along one axis.
+      Tile rows = arange(shape[0]).reshape({-1, 1, 1}), columns = arange(shape[1]).reshape({1, -1, 1});
+      return store(out.at(rows, out.size(1) - 1 - columns, arange(shape[2]) + start), value);
+    }
+    case 5:
+      store(window, value);
+      // The block reads what other threads of it have written.
+      return store(window, small(load(window) + load(out.window(shape, {0, 1, start + 1})).fill(1)));
+    case 6:
+      if (out.dtype() != i32 && out.dtype() != i64 && out.dtype() != f32 && out.dtype() != f64) break;
+      atomic_add(out.at(0, 0, floor_mod(index(shape, 2), 5).broadcast_to(shape)), value);
+      return;
+    case 7: return store(narrowed(out).window(shape, {0, 0, 0}), value);
+    default: break;
+  }
+  store(window, value);
+}
+
+}  // namespace tegula::fuzz

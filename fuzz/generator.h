@@ -1,0 +1,62 @@
+// Writes a random kernel's body. Elements stay small whole numbers, so that floats are exact in any order, and all devices
+// must agree exactly. No expression makes two choices, since compilers evaluate operands in different orders.
+#pragma once
+
+#include <deque>
+
+#include "choices.h"
+#include "tegula/tegula.h"
+
+namespace tegula::fuzz {
+
+class Generator {
+ public:
+  /// `x` and `y` have three axes. With `avoids_threads`, a `threads` region gives way to tiles that mean the same.
+  Generator(Choices& choices, Tensor x, Tensor y, const Tile& number, bool avoids_threads)
+      : choose_(choices), x_(std::move(x)), y_(std::move(y)), scalars_{number}, avoids_threads_(avoids_threads) {}
+
+  /// Each fills `out[i]` for each i.
+  void write_tiles(const Tensor& out);
+  /// If it `is_regular`, `y` is square and as deep as `x`, and nothing that it chooses bars the fastest path.
+  void write_products(const Tensor& out, bool is_regular);
+
+ private:
+  // In tiles.cpp. Shapes have three axes.
+  Tile tile(const Shape& shape, int depth);
+  Tile combined(const Shape& shape, int depth);
+  Tile moved(const Shape& shape, int depth);
+  Tile reduced(const Shape& shape, int depth);
+  Tile controlled(const Shape& shape, int depth);
+  Tile through_threads(const Tile& value);
+  Tile small(const Tile& value) const { return (value.to(i32) % 7).to(x_.dtype()); }
+  int64_t extent_for(const Shape& shape, int axis);
+
+  // In accesses.cpp.
+  Tile loaded(const Shape& shape);
+  Tile gathered(const Shape& shape, int depth);
+  Tile through_pointer(const Shape& shape);
+  void write(const Tensor& out, const Tile& value);
+  Tensor narrowed(const Tensor& tensor);
+  Tile origin();
+  std::vector<int> any_order();
+
+  // In indices.cpp.
+  /// Integers that broadcast to `shape`, of any size.
+  Tile index(const Shape& shape, int depth);
+  Tile condition(const Shape& shape, int depth);
+  Tile any_scalar() { return scalars_[choose_.below(std::ssize(scalars_))]; }
+
+  // In products.cpp.
+  Tile operand(const Tensor& matrix, const Shape& shape, const Tile& i, const Tile& j);
+  Tile between_products(const Tile& sums, const Tile& row, const Tile& column);
+
+  Choices& choose_;
+  Tensor x_, y_;
+  /// An argument, and the indices of the grid and of the loops that are open.
+  std::deque<Tile> scalars_;
+  bool avoids_threads_, is_regular_ = false;
+  int threads_ = 0, blocks_ = 0;
+  int64_t most_elements_ = 0;
+};
+
+}  // namespace tegula::fuzz

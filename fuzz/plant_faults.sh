@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Shows that the random programs find faults: plants one at a time in a copy of the sources, and fails if one survives.
+set -euo pipefail
+copy=$(mktemp -d)
+trap 'rm -rf "$copy"' EXIT
+cd "$(dirname "$0")/.."
+git ls-files -z | xargs -0 cp --parents -t "$copy"
+cd "$copy"
+cmake -B build -G Ninja -DCMAKE_CXX_FLAGS=-O0 >/dev/null
+
+# Takes a file, a text in it, and what to write instead.
+plant() {
+  local before
+  before=$(<"$1")
+  [[ $before == *"$2"* ]] || { echo "$1 no longer holds: $2"; exit 2; }
+  echo "${before/"$2"/"$3"}" >"$1"
+  cmake --build build --target tegula_fuzz >/dev/null
+  if build/bin/tegula_fuzz --devices sim --count 3000 --faults 1 --terse >log 2>&1; then echo "$1: not found"; exit 1; fi
+  echo "$1: $(head -1 log | cut -c1-150)"
+  echo "$before" >"$1"
+}
+
+plant src/passes/insert_barriers.cpp 'distribution != function_.distribution(second.data) ||' 'false ||'
+plant src/passes/resolve_edges.cpp 'static_cast<Code>(op.attributes[1]) == Code::add;' 'static_cast<Code>(op.attributes[1]) != Code::max;'
+plant src/passes/narrow_integers.cpp 'return allows(op.result()) && std::all_of' 'return allows(op.result()) || std::all_of'
+plant src/passes/split_reductions.cpp '{axis, combiner, 1}' '{axis, combiner, 0}'
+plant src/ir/bounds.cpp 'is_upper ? type.shape[0] - 1 : 0' 'is_upper ? type.shape[0] - 2 : 0'
+plant src/passes/dots/consumers.cpp 'if (!unfinished.empty()) wait(0);' ''

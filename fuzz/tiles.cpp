@@ -1,0 +1,147 @@
+// Expressions over tiles: arithmetic, movements, reductions and control.
+#include <algorithm>
+#include <numeric>
+
+#include "generator.h"
+#include "support/numbers.h"
+
+namespace tegula::fuzz {
+namespace {
+
+Shape with(Shape shape, int axis, int64_t extent) {
+  shape[axis] = extent;
+  return shape;
+}
+
+}  // namespace
+
+void Generator::write_tiles(const Tensor& out) {
+  threads_ = choose_.among({0, 0, 32, 64, 96, 256});
+  blocks_ = threads_ == 0 && choose_.rarely(8) ? choose_.among({2, 4}) : 0;
+  most_elements_ = choose_.rarely(12) ? 3000 : 300;
+  Tile i = scalars_.emplace_back(grid({out.size(0)}, {.threads = threads_, .blocks = blocks_})[0]);
+  Shape shape{1, 1, 1};
+  for (int tries = 0; tries < 4; ++tries) {
+    int axis = 2 - choose_.below(3);
+    shape[axis] = extent_for(shape, axis);
+  }
+  write(out[i], tile(shape, choose_.among({1, 2, 2, 3, 3, 4})));
+}
+
+int64_t Generator::extent_for(const Shape& shape, int axis) {
+  return std::min(choose_.among<int64_t>({1, 2, 3, 4, 5, 6, 8, 8, 12, 16, 16, 24, 32, 33, 64}),
+                  std::max<int64_t>(most_elements_ / product(with(shape, axis, 1)), 1));
+}
+
+Tile Generator::tile(const Shape& shape, int depth) {
+  int kind = choose_.below(depth == 0 ? 5 : 20);
+  if (kind < 3) return loaded(shape);
+  if (kind == 3) return small(index(shape, 1 + choose_.below(3)) % 1009).broadcast_to(shape);
+  if (kind == 4) return through_pointer(shape);
+  if (kind == 5) return gathered(shape, depth);
+  if (kind < 10) return combined(shape, depth);
+  if (kind < 15) return moved(shape, depth);
+  return kind < 18 ? reduced(shape, depth) : controlled(shape, depth);
+}
+
+Tile Generator::combined(const Shape& shape, int depth) {
+  Tile a = tile(shape, depth - 1);
+  int kind = choose_.below(9);
+  if (kind == 0) return a.fill(choose_.below(3));
+  if (kind == 1) return small(a.to(choose_.among({f32, f16, bf16, i8, u8, i64, f64, boolean, e4m3, u32})));
+  if (kind == 2) return where(condition(shape, choose_.below(3)), a, 1);
+  if (kind == 3) return through_threads(a);
+  Tile b = tile(shape, depth - 1);
+  switch (kind) {
+    case 4: return small(a + b);
+    case 5: return small(a * b);
+    case 6: return small(floor((a.to(f32) - b.to(f32)) * 0.5));
+    case 7: return maximum(a, b);
+    default: return where(a < b, a, 1);
+  }
+}
+
+Tile Generator::through_threads(const Tile& value) {
+  Tile filled = value.fill(2);
+  if (threads_ == 0 || avoids_threads_) return small(filled + 1);
+  int64_t count = product(value.shape());
+  Tensor buffer = shared({count}, value.dtype());
+  store(whole(buffer), filled.reshape({count}));
+  for (Thread t : threads()) {
+    for (Tile k : range(t.index(), count, threads_)) buffer(k) = small(buffer(k) + 1);
+  }
+  return load(whole(buffer)).reshape(value.shape());
+}
+
+Tile Generator::moved(const Shape& shape, int depth) {
+  int kind = choose_.below(5), axis = choose_.below(3);
+  if (kind == 0) {
+    std::vector<int> order = any_order();
+    return tile(permuted(shape, inverse_permutation({order.begin(), order.end()})), depth - 1).permute(order);
+  }
+  if (kind == 1) {
+    int64_t extra = product(shape) > most_elements_ ? 0 : choose_.among<int64_t>({1, 3, shape[axis], shape[axis]});
+    int64_t start = choose_.below(2) * extra;
+    return tile(with(shape, axis, shape[axis] + extra), depth - 1).slice(axis, start, start + shape[axis]);
+  }
+  if (kind == 2 && shape[axis] > 1) {
+    int64_t seam = choose_.rarely(2) ? shape[axis] / 2 : 1 + choose_.below(shape[axis] - 1);
+    Tile first = tile(with(shape, axis, seam), depth - 1);
+    return join({first, tile(with(shape, axis, shape[axis] - seam), depth - 1)}, axis);
+  }
+  if (kind == 3) return tile(with(shape, axis, 1), depth - 1).broadcast_to(shape);
+  Shape from = shape;
+  int64_t factor = std::gcd(from[axis], choose_.among<int64_t>({2, 4, 3, 8, 12, 64}));
+  from[axis] /= factor;
+  from[choose_.below(3)] *= factor;
+  return tile(from, depth - 1).reshape(shape);
+}
+
+Tile Generator::reduced(const Shape& shape, int depth) {
+  int kind = choose_.below(9), axis = choose_.below(3);
+  if (kind == 8 && blocks_ == 0 && shape[0] == 1 && (is_float(x_.dtype()) || x_.dtype() == i8)) {
+    int64_t inner = choose_.among({16, 3, 32, 20});
+    Tile a = tile({1, shape[1], inner}, depth - 1).fill(0), b = tile({1, inner, shape[2]}, depth - 1).fill(1);
+    return small(dot(a.squeeze(0), b.squeeze(0))).unsqueeze(0);
+  }
+  Tile source = tile(kind == 6 || kind == 7 ? shape : with(shape, axis, extent_for(shape, axis)), depth - 1);
+  auto add = [](const Tile& a, const Tile& b) { return a + b; };
+  switch (kind) {
+    case 1: return small(amax(source, axis)).broadcast_to(shape);
+    case 2: return small(amin(source, axis)).broadcast_to(shape);
+    case 3: return small(argmax(source, axis)).broadcast_to(shape);
+    case 4: return small(sum(source)).broadcast_to(shape);
+    case 5: return small(reduce(source.to(i32), axis, 0, add)).broadcast_to(shape);
+    case 6: return small(cumsum(source, axis));
+    case 7: return cummax(source, axis);
+    default: return small(sum(source, axis)).broadcast_to(shape);
+  }
+}
+
+Tile Generator::controlled(const Shape& shape, int depth) {
+  Tile result = tile(shape, depth - 1), other = result;
+  int kind = choose_.below(4);
+  if (kind == 0) {
+    Tile first = any_scalar(), differs = first != choose_.below(3);
+    when(differs, [&] { result = tile(shape, depth - 1).fill(1); }).otherwise([&] {
+      if (choose_.rarely(2)) result = small(result + 1);
+    });
+  } else if (kind == 1) {
+    Tile left = small(sum(result).fill(0)).to(i32) % 3;
+    loop_while([&] { return left > 0; }, [&] {
+ result = small(result + left);
+ left -= 1;
+});
+  } else {
+    Tile begin = choose_.rarely(3) ? any_scalar() - 1 : zeros({}, i64), end = any_scalar() + 1;
+    for (Tile k : range(begin, minimum(end, 3), 1 + choose_.below(2))) {
+      scalars_.push_back(k);
+      std::swap(result, other);
+      result = small(result + k + tile(shape, depth - 1).fill(0));
+      scalars_.pop_back();
+    }
+  }
+  return choose_.rarely(4) ? other : result;
+}
+
+}  // namespace tegula::fuzz

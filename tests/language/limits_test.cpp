@@ -1,0 +1,36 @@
+#include "testing.h"
+
+namespace tegula {
+namespace {
+
+void chained_indices(Tensor out, int steps) {
+  Tile index = arange(4);
+  for (int i = 0; i < steps; ++i) index = (index ^ out.size(0)) + 1;
+  store(out.tile({4}, {0}), index);
+}
+
+TEST(Limits, AKernelJustWithinThemRuns) {
+  Array expected = Array::zeros({4}, i64, Device::reference()), out = Array::zeros({4}, i64, Device::sim());
+  Kernel{chained_indices}(expected, 4090);
+  Kernel{chained_indices}(out, 4090);
+  EXPECT_EQ(values_of(out), values_of(expected));
+}
+
+TEST(Limits, AreNamedBeforeMuchWorkIsDone) {
+  EXPECT_TRUE(refuses([] { Kernel{chained_indices}(meta({4}, i64), INT32_MAX); }, {"limits_test.cpp:8", "chain of more than 8192", "range()"}));
+  Kernel endless([](Tensor x) {
+    for (;;) store(x.tile({4}, {0}), 1);
+  });
+  EXPECT_TRUE(refuses([&] { endless(meta({4})); }, {"more than 100000 operations"}));
+  Kernel bottomless([](Tensor x) {
+    std::function<void()> nest = [&] { when(x.size(0) > 0, nest); };
+    nest();
+  });
+  EXPECT_TRUE(refuses([&] { bottomless(meta({4})); }, {"nest at most 256"}));
+  EXPECT_TRUE(refuses([] { meta(Shape(9, 1)); }, {"at most 8"}));
+  EXPECT_TRUE(refuses([] { Kernel([](Tensor x) { load(x.tile({1 << 23}, {0})); })(meta({4})); }, {"limit of 4194304"}));
+  EXPECT_TRUE(refuses([] { Layout(std::string(1 << 20, '(')); }, {"64"}));
+}
+
+}  // namespace
+}  // namespace tegula
