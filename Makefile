@@ -1,9 +1,9 @@
 # A thin front to the CMake preset. scripts/setup.sh says what is missing, and installs it.
 JOBS ?= $(shell nproc)
 PYTHON := build/venv/bin/python
-CPP_FILES = $(shell find bench examples include ops python reference src tests tool -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find bench examples fuzz include ops python reference src tests tool -name '*.cpp' -o -name '*.h' -o -name '*.c' -o -name '*.cu')
 
-.PHONY: with-python all demo tutorial test lint format clean
+.PHONY: with-python all demo tutorial test fuzz sanitize lint format clean
 
 all: build/build.ninja
 	cmake --build --preset default -j $(JOBS) --target tegula_tool
@@ -25,6 +25,24 @@ test: with-python
 	ctest --preset default -j $(JOBS)
 	TEGULA_CACHE_DIR=$(CURDIR)/build/kernel-cache $(PYTHON) -m pytest -n $(JOBS)
 
+PROGRAMS ?= 10000
+SECONDS ?= 60
+fuzz: build/address/build.ninja
+	cmake --build --preset default -j $(JOBS) --target tegula_fuzz
+	build/bin/tegula_fuzz --count $(PROGRAMS) --batch 100
+	TEGULA_CACHE_MB=0 TEGULA_CACHE_DIR=$(CURDIR)/build/no-cache build/bin/tegula_fuzz --count $$(($(PROGRAMS) / 20))
+	cmake --build build/address -j $(JOBS) --target fuzz_layout fuzz_npy
+	for parser in layout npy; do \
+	  build/address/bin/fuzz_$$parser -dict=fuzz/parsers/$$parser.dict -max_total_time=$(SECONDS) -timeout=10 \
+	    -artifact_prefix=build/ -verbosity=0 -print_final_stats=1 || exit; \
+	done
+
+sanitize: build/address/build.ninja build/thread/build.ninja
+	cmake --build build/address -j $(JOBS) --target tegula_tests
+	ctest --test-dir build/address/tests -j $(JOBS) --output-on-failure -E '^example_'
+	cmake --build build/thread -j $(JOBS) --target tegula_tests
+	ctest --test-dir build/thread/tests -j $(JOBS) --output-on-failure -R 'Cache|Thread/|Tuning'
+
 lint: with-python
 	scripts/setup.sh lint
 	@clang-format --dry-run --Werror $(CPP_FILES)
@@ -32,7 +50,7 @@ lint: with-python
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 	@sed -n 's/^ *"file": "\(.*\)",\?$$/\1/p' build/compile_commands.json | grep -v /nanobind/ | xargs -d '\n' -n 1 -P $(JOBS) clang-tidy -p build --quiet
-	clang-tidy --quiet examples/python/*.cpp bench/kernels/*.cpp -- -std=c++20 -Iinclude
+	clang-tidy --quiet examples/*/*.cpp bench/kernels/*.cpp  -- -std=c++20 -Iinclude
 
 format:
 	scripts/setup.sh lint
@@ -45,3 +63,7 @@ clean:
 build/build.ninja:
 	scripts/setup.sh build
 	cmake --preset default $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+
+build/%/build.ninja: | build/build.ninja
+	scripts/setup.sh sanitize
+	cmake --preset $* $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)

@@ -156,7 +156,9 @@ def main() -> None:
         if options.filter in name:
             print(f"{name:28}{measure()}", flush=True)
     if options.json:
-        options.json.write_text(json.dumps({"card": torch.cuda.get_device_name(), "attention": figures}, indent=1) + "\n")
+        options.json.write_text(
+            json.dumps({"card": torch.cuda.get_device_name(), "attention": figures}, indent=1) + "\n"
+        )
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@
 
 #include "call_costs.h"
 #include "cases.h"
+#include "compile_time.h"
 #include "measure.h"
 #include "products.h"
 #include "reference.h"
 #include "support/text.h"
 #include "tegula/stream.h"
-#include "compile_time.h"
 
 namespace tegula::bench {
 namespace {
@@ -81,10 +81,13 @@ Results run(const std::string& filter, std::ostream& progress) {
   bool measures_calls = calls_name.find(filter) != std::string::npos;
   bool needs_gpu = !cases.empty() || !products.empty() || measures_calls;
   if (compile_name.find(filter) != std::string::npos) {
-    progress << cat("from tracing to CUDA: ", fixed(compile_milliseconds(1), 1), " ms for attention, ", fixed(compile_milliseconds(10), 1), " ms for ten times its steps\n");
+    progress << cat("from tracing to CUDA: ", fixed(compile_milliseconds(1), 1), " ms for attention, ",
+                    fixed(compile_milliseconds(10), 1), " ms for ten times its steps\n");
     if (!needs_gpu) return {};
   }
-  if (!needs_gpu) fail("no benchmark's name contains '", filter, "'; try an operation, a type, '", calls_name, "' or '", compile_name, '\'');
+  if (!needs_gpu)
+    fail("no benchmark's name contains '", filter, "'; try an operation, a type, '", calls_name, "' or '", compile_name,
+         '\'');
   // The driver keeps NVRTC's results too, which would make the first call look faster than it is.
   setenv("CUDA_CACHE_DISABLE", "1", 1);
   const cuda::Gpu& gpu = cuda::Gpu::get(0);

@@ -35,7 +35,8 @@ double compile_milliseconds(int steps) {
   for (int round = 0; round < 5; ++round) {
     auto start = std::chrono::steady_clock::now();
     Kernel{repeated_attention}(array(), array(), array(), array(), 0.1F, steps);
-    least = std::min(least, std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    least =
+        std::min(least, std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
   }
   return least;
 }

@@ -54,7 +54,8 @@ int main(int argc, char** argv) try {
   for (const Step& step : steps) {
     auto [loads, stores, shared_requests, conflicts] = checked(step, 256, Device::sim());
     for (int64_t columns : {256, 201}) checked(step, columns, Device::best());
-    std::printf("%-18s %8ld %8ld %14ld\n", step.name, loads.requests + stores.requests, loads.sectors + stores.sectors, conflicts);
+    std::printf("%-18s %8ld %8ld %14ld\n", step.name, loads.requests + stores.requests, loads.sectors + stores.sectors,
+                conflicts);
   }
 
   Device device = Device::best() == Device::cpu() ? Device::meta() : Device::best();

@@ -28,7 +28,8 @@ Tile Generator::loaded(const Shape& shape) {
   if (choose_.rarely(3)) from = from.permute(any_order());
   Tensor part = narrowed(from);
   Tile first = origin(), second = origin(), third = origin();
-  if (shape[0] == 1 && choose_.rarely(2)) return load(part[first].window({shape[1], shape[2]}, {second, third})).unsqueeze(0).to(x_.dtype());
+  if (shape[0] == 1 && choose_.rarely(2))
+    return load(part[first].window({shape[1], shape[2]}, {second, third})).unsqueeze(0).to(x_.dtype());
   return load(part.window(shape, {first, second, third})).to(x_.dtype());
 }
 

@@ -13,13 +13,15 @@ CpuBatch::CpuBatch(uint32_t first_seed, uint32_t count) {
   auto note = [&](const std::string& source) {
     size_t number = numbers_.size();
     if (numbers_.try_emplace(source, number).second) {
-      all += cat("#undef ", cpu::entry_name, "\n#define ", cpu::entry_name, " entry", number, "\nnamespace p", number, " {",
-                 source.substr(cpu::prelude.size()), "}\n");
+      all += cat("#undef ", cpu::entry_name, "\n#define ", cpu::entry_name, " entry", number, "\nnamespace p", number,
+                 " {", source.substr(cpu::prelude.size()), "}\n");
       table += cat("(void*)p", number, "::entry", number, ", ");
     }
     return nullptr;
   };
-  observer_.emplace([&](const runtime::Program& program, const runtime::Call& /*call*/) { runtime::HostLauncher(program.masked(), note); });
+  observer_.emplace([&](const runtime::Program& program, const runtime::Call& /*call*/) {
+    runtime::HostLauncher(program.masked(), note);
+  });
   for (uint32_t seed = first_seed; seed < first_seed + count; ++seed) {
     try {
       Choices choices(seed);
@@ -35,7 +37,8 @@ CpuBatch::CpuBatch(uint32_t first_seed, uint32_t count) {
       if (!numbers_.contains(source)) return runtime::HostLauncher::load_through_cache(source);
       return std::shared_ptr<void>(entries_, static_cast<void**>(entries_.get())[numbers_[source]]);
     };
-    call.device == Device::cpu() ? runtime::HostLauncher(program.masked(), load).run(call.arguments) : program.run(call, {});
+    call.device == Device::cpu() ? runtime::HostLauncher(program.masked(), load).run(call.arguments)
+                                 : program.run(call, {});
   });
 }
 

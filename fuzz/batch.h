@@ -1,5 +1,5 @@
-// Most of a CPU program's time goes on starting the C++ compiler and on optimising. This compiles many programs at once,
-// unoptimised, which checks what Tegula emits some twenty times as fast.
+// Most of a CPU program's time goes on starting the C++ compiler and on optimising. This compiles many programs at
+// once, unoptimised, which checks what Tegula emits some twenty times as fast.
 #pragma once
 
 #include <map>

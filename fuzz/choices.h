@@ -1,5 +1,5 @@
-// The decisions that make one random program. They are drawn once and replayed for each device. 0 is always the plainest,
-// and a list that has run out gives 0, so a shorter list with smaller numbers is a simpler program.
+// The decisions that make one random program. They are drawn once and replayed for each device. 0 is always the
+// plainest, and a list that has run out gives 0, so a shorter list with smaller numbers is a simpler program.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// Writes a random kernel's body. Elements stay small whole numbers, so that floats are exact in any order, and all devices
-// must agree exactly. No expression makes two choices, since compilers evaluate operands in different orders.
+// Writes a random kernel's body. Elements stay small whole numbers, so that floats are exact in any order, and all
+// devices must agree exactly. No expression makes two choices, since compilers evaluate operands in different orders.
 #pragma once
 
 #include <deque>

@@ -14,7 +14,8 @@ Tile Generator::index(const Shape& shape, int depth) {
   }
   int kind = choose_.below(20);
   Tile a = index(shape, depth - 1);
-  auto number = choose_.among<int64_t>({1, 2, 3, 4, 8, 16, 5, 31, 32, 0, -1, -4, 100, 1 << 16, INT32_MAX, int64_t{1} << 40});
+  auto number =
+      choose_.among<int64_t>({1, 2, 3, 4, 8, 16, 5, 31, 32, 0, -1, -4, 100, 1 << 16, INT32_MAX, int64_t{1} << 40});
   Tile b = choose_.rarely(3) ? index(shape, depth - 1) : full({}, number, i64);
   if (choose_.rarely(4)) std::swap(a, b);
   switch (kind) {

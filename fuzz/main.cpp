@@ -1,11 +1,11 @@
 // Runs many random programs, and shrinks each one that goes wrong.
-#include <CLI/CLI.hpp>
-#include <iostream>
-#include <csignal>
 #include <unistd.h>
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <iostream>
 
-#include "trial.h"
 #include "batch.h"
+#include "trial.h"
 
 namespace tegula::fuzz {
 namespace {
@@ -37,12 +37,12 @@ int run(const Options& options) {
     return verdict.kind == Verdict::Kind::is_wrong ? 1 : 0;
   }
   for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) std::signal(signal, name_the_seed);
-std::optional<CpuBatch> batch;
-uint32_t agreed = 0, refused = 0, wrong = 0, seed = options.first;
+  std::optional<CpuBatch> batch;
+  uint32_t agreed = 0, refused = 0, wrong = 0, seed = options.first;
   for (; agreed < options.count && wrong < options.most_faults; ++seed) {
     if (options.batch > 0 && (seed - options.first) % options.batch == 0) batch.emplace(seed, options.batch);
-last_words = "seed " + std::to_string(seed) + " crashes\n";
-Choices choices(seed);
+    last_words = "seed " + std::to_string(seed) + " crashes\n";
+    Choices choices(seed);
     Verdict verdict = judge(choices, devices);
     ++(verdict.kind == Verdict::Kind::agrees ? agreed : verdict.kind == Verdict::Kind::is_refused ? refused : wrong);
     if (verdict.kind != Verdict::Kind::is_wrong) continue;
@@ -51,7 +51,8 @@ Choices choices(seed);
     auto is_wrong = [&](Choices& simpler) { return judge(simpler, devices).kind == Verdict::Kind::is_wrong; };
     std::cout << describe_program(shrunk(choices.used(), is_wrong)) << std::endl;
   }
-  std::cout << "seeds " << options.first << " to " << seed - 1 << ": " << agreed << " agree, " << refused << " are refused, " << wrong << " are wrong\n";
+  std::cout << "seeds " << options.first << " to " << seed - 1 << ": " << agreed << " agree, " << refused
+            << " are refused, " << wrong << " are wrong\n";
   return wrong > 0 ? 1 : 0;
 }
 
@@ -68,7 +69,7 @@ int main(int argc, char** argv) try {
   app.add_option("--devices", options.devices, "Of sim, cpu and cuda")->delimiter(',');
   app.add_option("--replay", options.replay, "Run just the program that these choices make")->delimiter(',');
   app.add_option("--batch", options.batch, "Compile this many programs for cpu at once, unoptimised");
-app.add_flag("--terse", options.is_terse, "Name a wrong program, but do not shrink it");
+  app.add_flag("--terse", options.is_terse, "Name a wrong program, but do not shrink it");
   CLI11_PARSE(app, argc, argv);
   return tegula::fuzz::run(options);
 } catch (const std::exception& error) {

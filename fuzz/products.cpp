@@ -37,12 +37,15 @@ void Generator::write_products(const Tensor& out, bool is_regular) {
   auto [batch, i] = grid({out.size(0), ceil_div(out.size(2), m)}, options);
   scalars_.push_back(batch);
   Tensor a = x_[choose_.rarely(2) ? batch : zeros({}, i64)], b = y_[0];
-  
+
   bool chains = choose_.rarely(2);
   DotOptions dots{.tf32 = choose_.rarely(2)};
   Tile zero = zeros({}, i64), begin = choose_.rarely(4) ? any_scalar() : zero;
   Tile end = choose_.rarely(3) ? i + batch : ceil_div(b.size(0), chains ? n : k);
-  Tile acc = zeros({m, n}, x_.dtype() == i8 ? i32 : x_.dtype() == f64 ? f64 : f32), row = i * m + arange(m).unsqueeze(1);
+  Tile acc = zeros({m, n}, x_.dtype() == i8    ? i32
+                           : x_.dtype() == f64 ? f64
+                                               : f32),
+       row = i * m + arange(m).unsqueeze(1);
   Tile held = chains ? operand(a, {m, k}, i, zero) : zero;
   for (Tile step : range(begin, end)) {
     Tile left = chains ? held : operand(a, {m, k}, i, step);

@@ -128,10 +128,11 @@ Tile Generator::controlled(const Shape& shape, int depth) {
     });
   } else if (kind == 1) {
     Tile left = small(sum(result).fill(0)).to(i32) % 3;
-    loop_while([&] { return left > 0; }, [&] {
- result = small(result + left);
- left -= 1;
-});
+    loop_while([&] { return left > 0; },
+               [&] {
+                 result = small(result + left);
+                 left -= 1;
+               });
   } else {
     Tile begin = choose_.rarely(3) ? any_scalar() - 1 : zeros({}, i64), end = any_scalar() + 1;
     for (Tile k : range(begin, minimum(end, 3), 1 + choose_.below(2))) {

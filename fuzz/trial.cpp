@@ -24,7 +24,8 @@ void random_kernel(Tensor x, Tensor y, Tensor out, Tile number, Recipe recipe) {
 }
 
 /// A view with any order of axes, padding, steps and alignment, and all the memory that it lies in.
-std::pair<Array, Array> any_array(Choices& choose, const Shape& shape, DType dtype, Device device, bool is_input, bool is_regular) {
+std::pair<Array, Array> any_array(Choices& choose, const Shape& shape, DType dtype, Device device, bool is_input,
+                                  bool is_regular) {
   auto rank = static_cast<int>(shape.size());
   bool is_tidy = is_regular || !choose.rarely(3), is_transposed = choose.rarely(4);
   Shape strides(rank);
@@ -48,12 +49,15 @@ std::pair<Array, Array> any_array(Choices& choose, const Shape& shape, DType dty
 }
 
 bool is_fair_refusal(const std::string& message) {
-  return std::ranges::any_of(std::array{"fill(", "smaller tiles"}, [&](const char* part) { return message.find(part) != std::string::npos; });
+  return std::ranges::any_of(std::array{"fill(", "smaller tiles"},
+                             [&](const char* part) { return message.find(part) != std::string::npos; });
 }
 
 std::string first_difference(const std::vector<double>& actual, const std::vector<double>& expected) {
   auto [got, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin());
-  return got == actual.end() ? "" : cat("element ", got - actual.begin(), " is ", fixed(*got, 1), ", not ", fixed(*wanted, 1));
+  return got == actual.end()
+             ? ""
+             : cat("element ", got - actual.begin(), " is ", fixed(*got, 1), ", not ", fixed(*wanted, 1));
 }
 
 }  // namespace
@@ -61,19 +65,22 @@ std::string first_difference(const std::vector<double>& actual, const std::vecto
 Array run_program(Choices& choose, Device device) {
   choose.rewind();
   bool multiplies = choose.rarely(10), is_regular = multiplies && !choose.rarely(3);
-  DType dtype = multiplies ? choose.among({f16, bf16, f16, bf16, i8, f32, e4m3, is_regular ? f16 : f64}) : choose.among({f32, i32, bf16, u8, f64, f16, i64, i8, i16});
-  Shape shape{choose.among({2, 5}), choose.among({8, 9, 16, 1}), choose.among({16, 21, 40, 3})}, other = shape, result = shape;
+  DType dtype = multiplies ? choose.among({f16, bf16, f16, bf16, i8, f32, e4m3, is_regular ? f16 : f64})
+                           : choose.among({f32, i32, bf16, u8, f64, f16, i64, i8, i16});
+  Shape shape{choose.among({2, 5}), choose.among({8, 9, 16, 1}), choose.among({16, 21, 40, 3})}, other = shape,
+                                                                                                 result = shape;
   if (multiplies) {
     shape = {2, choose.among({32, 70, 130}), choose.among({32, 48, 47, 33})};
     other = {1, choose.rarely(4) ? 40 : shape[2], choose.rarely(2) ? shape[2] : 16};
     if (is_regular) other = {1, shape[2], shape[2]};
-result = {1, shape[1], choose.among({32, 19})};
+    result = {1, shape[1], choose.among({32, 19})};
   }
   result.insert(result.begin(), choose.among({2, 1, 3}));
   Array x = any_array(choose, shape, dtype, device, true, is_regular).first;
   DType other_dtype = !multiplies && choose.rarely(4) ? choose.among({f32, u8, f16}) : dtype;
   Array y = !multiplies && choose.rarely(8) ? x : any_array(choose, other, other_dtype, device, true, is_regular).first;
-  auto [out, memory] = any_array(choose, result, multiplies ? choose.among({f16, f32}) : dtype, device, false, is_regular);
+  auto [out, memory] =
+      any_array(choose, result, multiplies ? choose.among({f16, f32}) : dtype, device, false, is_regular);
   int number = choose.among({1, 0, 2, -1});
   bool avoids_threads = device == Device::reference() || device == Device::cpu();
   Kernel(random_kernel, "random")(x, y, out, number, Recipe{&choose, multiplies, is_regular, avoids_threads});
@@ -91,12 +98,13 @@ Verdict judge(Choices& choices, const std::vector<Device>& devices) {
     return {Verdict::Kind::agrees};
   } catch (const std::exception& error) {
     bool is_fair = dynamic_cast<const Error*>(&error) != nullptr && is_fair_refusal(error.what());
-    return {is_fair ? Verdict::Kind::is_refused : Verdict::Kind::is_wrong, cat("on ", current, ", ", std::string(error.what()).substr(0, 400))};
+    return {is_fair ? Verdict::Kind::is_refused : Verdict::Kind::is_wrong,
+            cat("on ", current, ", ", std::string(error.what()).substr(0, 400))};
   }
 }
 
 std::vector<int> shrunk(std::vector<int> made, const std::function<bool(Choices&)>& is_wrong) {
-  int tries_left = 1500;
+  int tries_left = 3000;
   auto is_better = [&](const std::vector<int>& candidate) {
     Choices choices(candidate);
     if (--tries_left < 0 || !is_wrong(choices)) return false;
@@ -106,12 +114,13 @@ std::vector<int> shrunk(std::vector<int> made, const std::function<bool(Choices&
     return true;
   };
   for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
-    for (int first = 0; first < std::ssize(made); ++first) {
-      for (int length : {0, 16, 8, 4, 2, 1}) {
-        if (first + std::max(length, 1) > std::ssize(made) || (length == 0 && made[first] == 0)) continue;
+    // Long runs of choices first, then short ones: set to 0, and then left out.
+    for (int step : {64, 16, 4, 1, -8, -4, -2, -1}) {
+      for (int first = 0, length = std::abs(step); first<std::ssize(made); first += step> 0 ? length : 1) {
         std::vector<int> candidate = made;
-        candidate[first] = 0;
-        candidate.erase(candidate.begin() + first, candidate.begin() + first + length);
+        auto begin = candidate.begin() + first, end = begin + std::min<int64_t>(length, candidate.end() - begin);
+        if (std::all_of(begin, end, [](int choice) { return choice == 0; }) && step > 0) continue;
+        step > 0 ? std::fill(begin, end, 0) : void(candidate.erase(begin, end));
         has_shrunk = is_better(candidate) || has_shrunk;
       }
     }

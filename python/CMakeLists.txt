@@ -4,14 +4,16 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${native_sources})
-compile_by_folder(_native)
+tegula_compile_by_folder(_native)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/ops)
 # The kernels that `tegula.load` compiles link to this module, so it holds the whole language, and shows it.
 target_link_libraries(_native PRIVATE -Wl,--whole-archive tegula -Wl,--no-whole-archive)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tegula)
 
-install(TARGETS _native LIBRARY DESTINATION tegula)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION tegula)
+if(SKBUILD)
+  install(TARGETS _native LIBRARY DESTINATION tegula)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION tegula)
+endif()
 
 # The build folder's python/ is a package too, for the tests.
 file(GLOB package_files CONFIGURE_DEPENDS tegula/* ${PROJECT_SOURCE_DIR}/include)

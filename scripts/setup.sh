@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Says what is missing for `build`, `test` or `lint`, and installs it: programs and C++ libraries from the system's
+# Says what is missing for `build`, `test`, `sanitize` or `lint`, and installs it: programs and C++ libraries from the system's
 # packages, and everything else into build/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -93,6 +93,12 @@ std::span<int> s;' | "$compiler" -std=c++20 -fsyntax-only -xc++ - 2>/dev/null; t
     # For the pycute inside it, which needs none of its dependencies.
     want_module pycute --no-deps nvidia-cutlass==4.2.0.0
     ;;
+  sanitize)
+    has_command clang++ || want clang clang
+    install_missing
+    echo 'int main() {}' | clang++ -fsanitize=address -xc++ - -o /dev/null 2>/dev/null || want libclang-rt-dev compiler-rt
+    install_missing
+    ;;
   lint)
     has_command clang-format || want clang-format clang-tools-extra
     has_command clang-tidy || want clang-tidy clang-tools-extra
@@ -101,7 +107,7 @@ std::span<int> s;' | "$compiler" -std=c++20 -fsyntax-only -xc++ - 2>/dev/null; t
     want_module mypy mypy
     ;;
   *)
-    echo "usage: $0 build|test|lint" >&2
+    echo "usage: $0 build|test|sanitize|lint" >&2
     exit 2
     ;;
 esac

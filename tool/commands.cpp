@@ -3,12 +3,12 @@
 #include <iostream>
 
 #include "bench.h"
+#include "layout_picture.h"
 #include "operations.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "tegula/layout.h"
 #include "tegula/report.h"
-#include "layout_picture.h"
 
 namespace tegula::tool {
 
@@ -34,7 +34,8 @@ void explain_command(const ExplainOptions& options) {
   for (const std::string& text : options.inputs) inputs.push_back(described_array(text));
   std::vector<Report> reports = explain([&] { operation.run(inputs); }, options.target);
   if (!options.html.empty()) replace_file(options.html, {to_html(reports)});
-  if (options.json) options.json->empty() ? void(std::cout << to_json(reports)) : replace_file(*options.json, {to_json(reports)});
+  if (options.json)
+    options.json->empty() ? void(std::cout << to_json(reports)) : replace_file(*options.json, {to_json(reports)});
   if (options.emit.empty() && (options.json || !options.html.empty())) return;
   for (const Report& report : reports) {
     std::cout << (options.emit == "ir"     ? report.ir()
@@ -52,7 +53,9 @@ void layout_command(const LayoutOptions& options) {
     fail("--threads and --banks say what to draw, so they need --svg or --table");
   }
   // A swizzle mostly moves vectors of 16 bytes, which gives away the size of an element.
-  int base = layout.swizzle().base(), guessed = layout.swizzle().bits() == 0 ? 0 : base >= 1 && base <= 4 ? 16 >> base : 4;
+  int base = layout.swizzle().base(), guessed = layout.swizzle().bits() == 0 ? 0
+                                                : base >= 1 && base <= 4     ? 16 >> base
+                                                                             : 4;
   int element_bytes = options.element_bytes > 0 ? options.element_bytes : guessed;
   LayoutPicture picture = !options.tile.empty() ? LayoutPicture::of_threads(layout, options.tile[0], options.tile[1])
                           : element_bytes > 0   ? LayoutPicture::of_banks(layout, element_bytes)

@@ -1,10 +1,10 @@
 // What each subcommand does. Each throws an Error for bad input.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
-#include <optional>
-#include <cstdint>
 
 namespace tegula::tool {
 

@@ -33,12 +33,14 @@ std::string bandwidth(const Array& from, const Array& to, Device gpu) {
     copy(from, to, stream);
     least = std::min(least, stream.record().seconds_since(start));
   }
-  return cat(fixed(static_cast<double>(from.element_count()) * (from.device() == to.device() ? 2 : 1) / least / 1e9, 0), " GB/s");
+  return cat(fixed(static_cast<double>(from.element_count()) * (from.device() == to.device() ? 2 : 1) / least / 1e9, 0),
+             " GB/s");
 }
 
 std::string measured_bandwidths(Device gpu, int64_t free_bytes) {
   int64_t bytes = std::min<int64_t>(int64_t{1} << 30, free_bytes / 4), part = bytes / 8;
-  Array first = Array::zeros({bytes}, u8, gpu), second = Array::zeros({bytes}, u8, gpu), host = Array::pinned({part}, u8, gpu);
+  Array first = Array::zeros({bytes}, u8, gpu), second = Array::zeros({bytes}, u8, gpu),
+        host = Array::pinned({part}, u8, gpu);
   return cat("copy ", bandwidth(first, second, gpu), ", from the host ", bandwidth(host, first.narrow(0, 0, part), gpu),
              ", to the host ", bandwidth(first.narrow(0, 0, part), host, gpu));
 }
@@ -56,11 +58,14 @@ void add_gpu(Table& table, int ordinal) {
   size_t free = 0, total = 0;
   cuda::check(driver.memory_info(&free, &total), "reading the GPU's free memory");
   table.push_back({cat("cuda:", ordinal), cat(gpu.name, ", ", gpu.target.name)});
-  table.push_back({"  multiprocessors", cat(gpu.target.multiprocessors, ", each with ", attribute(resident_threads), " threads, ",
-                                            attribute(resident_registers), " registers and ", attribute(resident_shared_bytes) >> 10, " KiB of shared memory")});
+  table.push_back({"  multiprocessors", cat(gpu.target.multiprocessors, ", each with ", attribute(resident_threads),
+                                            " threads, ", attribute(resident_registers), " registers and ",
+                                            attribute(resident_shared_bytes) >> 10, " KiB of shared memory")});
   table.push_back({"  L2", cat(attribute(l2_bytes) >> 20, " MiB")});
   table.push_back({"  memory", cat(total >> 20, " MiB, of which ", free >> 20, " are free")});
-  table.push_back({"  measured", found_or_why([&] { return measured_bandwidths(Device::cuda(ordinal), static_cast<int64_t>(free)); })});
+  table.push_back({"  measured", found_or_why([&] {
+                     return measured_bandwidths(Device::cuda(ordinal), static_cast<int64_t>(free));
+                   })});
 }
 
 }  // namespace
@@ -74,8 +79,10 @@ void info_command() {
   });
   if (!trouble.empty()) table.push_back({"GPU", trouble});
   table.push_back({"NVRTC", found_or_why(cuda::describe_nvrtc)});
-  table.push_back({"C++ compiler", cpu::host_compiler().empty() ? "missing: the device cpu interprets kernels; set TEGULA_CXX" : cpu::host_compiler()});
-  table.push_back({"cache", runtime::describe_cache()});
+  table.push_back({"C++ compiler", cpu::host_compiler().empty()
+                                       ? "missing: the device cpu interprets kernels; set TEGULA_CXX"
+                                       : cpu::host_compiler()});
+  table.push_back({"cache", found_or_why(runtime::describe_cache)});
   std::cout << format_table(table);
 }
 

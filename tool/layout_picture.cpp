@@ -46,7 +46,8 @@ LayoutPicture LayoutPicture::of_offsets(const Layout& layout) {
   for (int64_t i = 0; i < layout.size(); ++i) offsets[i] = static_cast<double>(layout(i));
   auto [least, most] = std::minmax_element(offsets.begin(), offsets.end());
   for (int64_t i = 0; i < layout.size(); ++i)
-    picture.at(i) = {cat(layout(i)), "", 220 - static_cast<int>(200 * (offsets[i] - *least) / std::max(*most - *least, 1.0))};
+    picture.at(i) = {cat(layout(i)), "",
+                     220 - static_cast<int>(200 * (offsets[i] - *least) / std::max(*most - *least, 1.0))};
   return picture;
 }
 
@@ -82,7 +83,9 @@ std::string LayoutPicture::table() const {
   Table lines(rows_);
   for (int64_t i = 0; i < std::ssize(cells_); ++i) {
     const Cell& cell = cells_[i];
-    lines[i / columns_].push_back(cell.text.empty() ? "." : cell.detail.empty() ? cell.text : cat(cell.text, ':', cell.detail));
+    lines[i / columns_].push_back(cell.text.empty()     ? "."
+                                  : cell.detail.empty() ? cell.text
+                                                        : cat(cell.text, ':', cell.detail));
   }
   return format_table(lines);
 }
@@ -98,12 +101,14 @@ std::string LayoutPicture::svg() const {
     return cat("<text x=\"", x, "\" y=\"", y, '"', style, '>', text, "</text>");
   };
   const char* faint = " fill=\"#555\" font-size=\"9\"";
-  int64_t whole_width = std::max(left + columns_ * width, left + 8 * std::ssize(title_)) + 8, whole_height = top + rows_ * height + 8;
-  std::string text = cat("<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"", whole_width, "\" height=\"", whole_height,
-                         "\" font-family=\"monospace\" font-size=\"11\" text-anchor=\"middle\">\n",
+  int64_t whole_width = std::max(left + columns_ * width, left + 8 * std::ssize(title_)) + 8,
+          whole_height = top + rows_ * height + 8;
+  std::string text = cat("<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"", whole_width, "\" height=\"",
+                         whole_height, "\" font-family=\"monospace\" font-size=\"11\" text-anchor=\"middle\">\n",
                          "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
                          label(left, 18, as_xml(title_), " text-anchor=\"start\" font-size=\"13\""), '\n');
-  for (int64_t column = 0; column < columns_; ++column) text += label(left + column * width + width / 2, top - 5, cat(column), faint);
+  for (int64_t column = 0; column < columns_; ++column)
+    text += label(left + column * width + width / 2, top - 5, cat(column), faint);
   for (int64_t row = 0; row < rows_; ++row) {
     int64_t y = top + row * height;
     text += '\n' + label(left / 2, y + height / 2 + 3, cat(row), faint);

@@ -28,8 +28,11 @@ void add_explain(CLI::App& app, ExplainOptions& options) {
   command->add_option("--target", options.target, "The chip to compile for, sm_80 or later")->capture_default_str();
   command->add_option("--emit", options.emit, "Print only this text")->check(CLI::IsMember({"ir", "cuda", "ptx"}));
   command->add_option("--html", options.html, "Write one page with the findings, the source and pictures to this file");
-  command->add_option_function<std::string>("--json", [&](const std::string& path) { options.json = path; },
-                                            "Write that page's data to this file, or with no file to the standard output")->expected(0, 1);
+  command
+      ->add_option_function<std::string>(
+          "--json", [&](const std::string& path) { options.json = path; },
+          "Write that page's data to this file, or with no file to the standard output")
+      ->expected(0, 1);
   command->footer(list_operations() + "\nExample:\n  tegula explain transpose 'bf16[16384,16384]' --html report.html");
   command->callback([&] { explain_command(options); });
 }
@@ -39,10 +42,17 @@ void add_layout(CLI::App& app, LayoutOptions& options) {
   command->add_option("EXPR", options.expression, "A layout such as (4,8):(8,1), or a function of layouts")->required();
   command->add_option("--svg", options.svg, "Draw it in this file, as a grid of offsets");
   command->add_flag("--table", options.table, "Print that grid");
-  CLI::Option* threads = command->add_option("--threads", options.tile, "ROWS,COLUMNS: draw who holds each element of this tile; EXPR maps (thread, value) to a column-major index")
-      ->delimiter(',')->expected(2);
-  command->add_option("--banks", options.element_bytes, "Show each offset's shared-memory bank, for elements of this many bytes; a swizzle implies it")
-      ->check(CLI::IsMember({1, 2, 4, 8, 16}))->excludes(threads);
+  CLI::Option* threads = command
+                             ->add_option("--threads", options.tile,
+                                          "ROWS,COLUMNS: draw who holds each element of this tile; EXPR maps (thread, "
+                                          "value) to a column-major index")
+                             ->delimiter(',')
+                             ->expected(2);
+  command
+      ->add_option("--banks", options.element_bytes,
+                   "Show each offset's shared-memory bank, for elements of this many bytes; a swizzle implies it")
+      ->check(CLI::IsMember({1, 2, 4, 8, 16}))
+      ->excludes(threads);
   command->footer(
       "Functions:\n"
       "  coalesce(A)  complement(A, N)  right_inverse(A)  left_inverse(A)  slice(A, (1,_))  composition(A, B)\n"
@@ -74,7 +84,8 @@ int run(int argc, char** argv) {
   add_explain(app, explain_options);
   add_layout(app, layout_options);
   app.add_subcommand("info", "Show the GPU with its measured bandwidth, NVRTC and the cache; or what is missing")
-      ->footer("Example:\n  tegula info")->callback(info_command);
+      ->footer("Example:\n  tegula info")
+      ->callback(info_command);
   add_bench(app, bench_options);
   CLI11_PARSE(app, argc, argv);
   if (app.get_subcommands().empty()) {

@@ -1,11 +1,16 @@
-"""Fits a feature grid and a small network to an image, once with PyTorch's grid_sample and once with Tegula's."""
+"""Fits a feature grid and a small network to an image, once with PyTorch's grid_sample and once with Tegula's.
+
+Under `torchrun`, each process takes a share of every batch.
+"""
 
 import argparse
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
+import torch.distributed as dist
 from skimage import color, data, io, util
 from torch import Tensor, nn
 from tqdm import trange
@@ -14,6 +19,7 @@ import tegula.torch
 
 FEATURES = 16
 PIXELS_IN_A_CELL = 4
+RANK, PROCESSES = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 def read_image(path: Path | None) -> Tensor:
@@ -43,11 +49,13 @@ def fit(name: str, field: Field, image: Tensor, steps: int, batch: int) -> Tenso
     rows, columns = (torch.linspace(-1, 1, size, device=image.device) for size in image.shape[:2])
     points, colours = torch.cartesian_prod(rows, columns).flip(1), image.flatten(0, 1)
     optimiser = torch.optim.Adam(field.parameters(), lr=0.02, fused=True)
+    model = nn.parallel.DistributedDataParallel(field) if dist.is_initialized() else field
+    torch.manual_seed(1 + RANK)
     times = []
-    for _ in trange(steps, desc=name):
+    for _ in trange(steps, desc=name, disable=RANK > 0):
         start = time.perf_counter()
-        chosen = torch.randint(len(points), (batch,), device=image.device)
-        loss = nn.functional.mse_loss(field(points[chosen]), colours[chosen])
+        chosen = torch.randint(len(points), (max(batch // PROCESSES, 1),), device=image.device)
+        loss = nn.functional.mse_loss(model(points[chosen]), colours[chosen])
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -56,7 +64,8 @@ def fit(name: str, field: Field, image: Tensor, steps: int, batch: int) -> Tenso
     with torch.no_grad():
         picture: Tensor = field(points).clamp(0, 1).view(image.shape)
     psnr = -10 * nn.functional.mse_loss(picture, image).log10()
-    print(f"{name}: PSNR {psnr:.2f} dB, {1e3 * sorted(times)[steps // 2]:.2f} ms a step")
+    if RANK == 0:
+        print(f"{name}: PSNR {psnr:.2f} dB, {1e3 * sorted(times)[steps // 2]:.2f} ms a step")
     return picture
 
 
@@ -72,6 +81,10 @@ def main() -> None:
     options = parser.parse_args()
     if options.steps < 1 or options.batch < 1:
         parser.error("--steps and --batch must be positive")
+    if device == "cuda":
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    if "RANK" in os.environ:
+        dist.init_process_group("nccl" if device == "cuda" else "gloo")
     try:
         image = read_image(options.image).to(device)
     except (OSError, ValueError) as error:
@@ -87,8 +100,11 @@ def main() -> None:
         torch.manual_seed(0)
         field = Field(image.shape[0], image.shape[1], sample, order).to(device)
         pictures.append(fit(name, field, image, options.steps, options.batch))
-    io.imsave(options.output, util.img_as_ubyte(torch.cat(pictures, 1).cpu().numpy()))
-    print(f"wrote {options.output}")
+    if RANK == 0:
+        io.imsave(options.output, util.img_as_ubyte(torch.cat(pictures, 1).cpu().numpy()))
+        print(f"wrote {options.output}")
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 if __name__ == "__main__":

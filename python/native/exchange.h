@@ -11,7 +11,8 @@ namespace tegula::python {
 
 class Exchange : detail::Allocator {
  public:
-  /// With `sim`, it takes only arrays on the CPU, as the simulator's. With `meta`, it also takes tensors with no memory.
+  /// With `sim`, it takes only arrays on the CPU, as the simulator's. With `meta`, it also takes tensors with no
+  /// memory.
   explicit Exchange(std::optional<Device> host = {}) : host_(host) {}
 
   Array take(nb::handle object);

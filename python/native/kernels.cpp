@@ -35,8 +35,8 @@ using detail::KernelAccess;
 /// A call's Python arguments, as the kernel takes them.
 class Arguments {
  public:
-  
-  Arguments(const Kernel& kernel, const nb::args& given, std::optional<Device> host = {}) : cache_(KernelAccess::cache(kernel)), exchange_(host) {
+  Arguments(const Kernel& kernel, const nb::args& given, std::optional<Device> host = {})
+      : cache_(KernelAccess::cache(kernel)), exchange_(host) {
     for (nb::handle object : given)
       std::visit([&](const auto& value) { all_.push_back(Argument::of(value)); },
                  values_.emplace_back(value_of(object)));
@@ -74,9 +74,11 @@ class Arguments {
   std::vector<Argument> all_;
 };
 
-std::string explain_call(const Kernel& kernel, const nb::args& given, const std::string& format, const std::string& target) {
+std::string explain_call(const Kernel& kernel, const nb::args& given, const std::string& format,
+                         const std::string& target) {
   static const std::map<std::string, std::string (Report::*)() const> formats{
-      {"text", &Report::text}, {"html", &Report::html}, {"json", &Report::json}, {"ir", &Report::ir}, {"cuda", &Report::cuda}, {"ptx", &Report::ptx}};
+      {"text", &Report::text}, {"html", &Report::html}, {"json", &Report::json},
+      {"ir", &Report::ir},     {"cuda", &Report::cuda}, {"ptx", &Report::ptx}};
   if (!formats.contains(format)) fail("a report's format is text, html, json, ir, cuda or ptx, not '", format, '\'');
   return (explain([&] { Arguments(kernel, given, Device::meta()).run(); }, target)[0].*formats.at(format))();
 }
@@ -94,7 +96,8 @@ void bind_kernels(nb::module_& module) {
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("name", [](const Kernel& kernel) { return KernelAccess::cache(kernel).source.name; })
       .def("__call__", [](const Kernel& kernel, const nb::args& given) { Arguments(kernel, given).run(); })
-      .def("simulate", [](const Kernel& kernel, const nb::args& given) { Arguments(kernel, given, Device::sim()).run(); })
+      .def("simulate",
+           [](const Kernel& kernel, const nb::args& given) { Arguments(kernel, given, Device::sim()).run(); })
       .def("explain", explain_call, nb::arg("arguments"), nb::arg("format") = "text", nb::arg("target") = "");
   module.def("open_library", open_library);
 }

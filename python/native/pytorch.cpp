@@ -1,11 +1,11 @@
 #include "pytorch.h"
 
-#include <algorithm>
 #include <nanobind/stl/vector.h>
+#include <algorithm>
 
-#include "support/text.h"
 #include "runtime/storage.h"
 #include "support/numbers.h"
+#include "support/text.h"
 
 namespace tegula::python::pytorch {
 namespace {
@@ -80,7 +80,8 @@ std::optional<Array> meta_array(nb::handle tensor) {
   auto dtype = static_cast<DType>(nb::cast<int>(known.dtypes.attr("index")(tensor.attr("dtype"))));
   auto shape = nb::cast<Shape>(tensor.attr("shape")), strides = nb::cast<Shape>(tensor.attr("stride")());
   auto offset = nb::cast<int64_t>(tensor.attr("storage_offset")());
-  return Array::empty({offset + detail::offset_range(shape, strides).second}, dtype, Device::meta()).as_strided(shape, strides, offset);
+  return Array::empty({offset + detail::offset_range(shape, strides).second}, dtype, Device::meta())
+      .as_strided(shape, strides, offset);
 }
 
 }  // namespace tegula::python::pytorch

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "dlpack.h"
-#include "tegula/stream.h"
 #include "tegula/array.h"
+#include "tegula/stream.h"
 
 namespace tegula::python {
 
@@ -24,8 +24,9 @@ Stream current_stream(Device device);
 nb::object empty_like(nb::handle model);
 nb::object new_empty(nb::handle model, const Shape& shape, DType dtype);
 
-}  // namespace pytorch
 /// An array like it with no memory, if it is on PyTorch's device meta.
 std::optional<Array> meta_array(nb::handle tensor);
+
+}  // namespace pytorch
 
 }  // namespace tegula::python

@@ -80,29 +80,25 @@ def _compile(source: Path, folder: Path) -> list[str]:
     return shlex.split(rule)[1:]
 
 
-def _open(source: Path, version: str, library: Path) -> Kernels:
+def _open(source: Path, version: str, library: bytes) -> Kernels:
     if version not in _loaded:
-        kernels = _native.open_library(str(library))
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / f"{version}.so"
+            path.write_bytes(library)
+            kernels = _native.open_library(str(path))
         if not kernels:
             raise Error(f"{source} exports no kernel; after a kernel's function, write TEGULA_EXPORT(its_name);")
         _loaded[version] = Kernels(source, kernels)
     return _loaded[version]
 
 
-def _from_cache(source: Path, recipe: str, cache: Path) -> Kernels | None:
-    """An entry is a library, and a list of its checksum and sources. A stale or damaged one counts as missing."""
+def _from_cache(source: Path, recipe: str) -> Kernels | None:
+    """An entry is a version, the files that it comes from, and a library. A stale one counts as missing."""
     with contextlib.suppress(OSError, ValueError):
-        checksum, *files = (cache / recipe).read_text().splitlines()
-        version = _version(recipe, files)
-        if _digest((cache / f"{version}.so").read_bytes()) == checksum:
-            return _open(source, version, cache / f"{version}.so")
+        version, files, library = _native.read_cached(recipe, 3)
+        if _version(recipe, os.fsdecode(files).split("\0")) == version.decode():
+            return _open(source, version.decode(), library)
     return None
-
-
-def _write(path: Path, content: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(content)
-    Path(file.name).replace(path)
 
 
 def load(path: str | os.PathLike[str]) -> Kernels:
@@ -112,15 +108,10 @@ def load(path: str | os.PathLike[str]) -> Kernels:
         raise Error("tegula.load needs a C++20 compiler; install one, or set TEGULA_CXX to its path")
     tools = [Path(_native.host_compiler()).resolve(), _PACKAGE]
     recipe = _digest(bytes(source), *(f"{tool} {tool.stat().st_mtime_ns}".encode() for tool in tools))
-    cache = Path(_native.cache_folder()) / "loaded-v1" if _native.cache_folder() else None
-    if cache and (kernels := _from_cache(source, recipe, cache)):
+    if kernels := _from_cache(source, recipe):
         return kernels
     with tempfile.TemporaryDirectory() as name:
         files = _compile(source, Path(name))
-        version, library = _version(recipe, files), Path(name) / "library.so"
-        if cache:
-            with contextlib.suppress(OSError):
-                cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-                _write(cache / f"{version}.so", library.read_bytes())
-                _write(cache / recipe, "\n".join([_digest(library.read_bytes()), *files]).encode())
-        return _open(source, version, library)
+        version, library = _version(recipe, files), (Path(name) / "library.so").read_bytes()
+    _native.write_cached(recipe, [version.encode(), os.fsencode("\0".join(files)), library])
+    return _open(source, version, library)

@@ -149,8 +149,10 @@ class Emitter {
       auto is_present = rows_.bound(access.mask, row, axis, extent);
       auto clear = [&](const Coordinates& at) { assign(op.result(), at, "0"); };
       auto move = [&](const Coordinates& at) {
-        std::string test = is_present(at), offset = out_.get(access.offsets, at), place = cat(name(access.memory), '[', offset, ']');
-        if (!access.writes) return assign(op.result(), at, cat("load_if(", test, ", ", name(access.memory), ", ", offset, ')'));
+        std::string test = is_present(at), offset = out_.get(access.offsets, at),
+                    place = cat(name(access.memory), '[', offset, ']');
+        if (!access.writes)
+          return assign(op.result(), at, cat("load_if(", test, ", ", name(access.memory), ", ", offset, ')'));
         std::string text = access.atomic ? atomic(op, place, at) : cat(place, " = ", out_.get(access.data, at));
         op.results.empty() ? out_.line(cat("if (", test, ") ", text, ';'))
                            : assign(op.result(), at, cat(test, " ? ", text, " : 0"));
@@ -179,8 +181,10 @@ class Emitter {
         Coordinates at = row;
         at[axis] = position;
         std::string test = is_present(at), value = converted(out_.get(op.operands[0], at), type, working);
-        out_.line(
-            cat(partial, " = ", combined(combiner, working, partial, cat("choose<", working, ">(", test, ", ", value, ", ", identity, ')')), ';'));
+        out_.line(cat(
+            partial, " = ",
+            combined(combiner, working, partial, cat("choose<", working, ">(", test, ", ", value, ", ", identity, ')')),
+            ';'));
       };
       std::string each_lane = cat("for (int lane = 0; lane < ", lanes, "; ++lane)");
       out_.line(cat(working, " partials[", lanes, "], total = ", identity, ';'));

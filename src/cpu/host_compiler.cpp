@@ -89,7 +89,7 @@ std::string compile_library(const std::string& source, bool optimises) {
   std::vector<std::string> command = options();
   command.insert(command.begin(), host_compiler());
   if (!optimises) command.emplace_back("-O0");
-command.insert(command.end(), {input, "-o", output, "-lm", "-lgcc"});
+  command.insert(command.end(), {input, "-o", output, "-lm", "-lgcc"});
   if (!run_program(command, log))
     fail(host_compiler(), " could not compile a kernel for the CPU:\n", InputFile(log).read(4096));
   return InputFile(output).read(SIZE_MAX);

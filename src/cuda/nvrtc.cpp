@@ -1,8 +1,8 @@
 #include "cuda/nvrtc.h"
 
+#include <dlfcn.h>
 #include <cstdlib>
 #include <memory>
-#include <dlfcn.h>
 
 #include "cuda/library.h"
 #include "support/files.h"
@@ -133,7 +133,8 @@ Binary compile(const std::string& source, const ir::Target& target) {
 }
 
 Resources resources_of(const Binary& binary) {
-  return {number_before(binary.log, " registers"), number_before(binary.log, " bytes spill stores"), binary.log.find("are serialized") != std::string::npos};
+  return {number_before(binary.log, " registers"), number_before(binary.log, " bytes spill stores"),
+          binary.log.find("are serialized") != std::string::npos};
 }
 
 }  // namespace tegula::cuda

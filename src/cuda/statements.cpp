@@ -1,20 +1,11 @@
 #include "cuda/operations.h"
+#include "support/quoting.h"
 #include "support/text.h"
 
 namespace tegula::cuda {
 namespace {
 
 using namespace ir;
-
-std::string quoted(const std::string& text) {
-  std::string literal = "\"";
-  for (char c : text) {
-    auto code = static_cast<unsigned char>(c);
-    bool is_plain = code >= ' ' && c != '"' && c != '\\' && c != '?';
-    literal += is_plain ? cat(c) : c == '\n' ? "\\n" : cat('\\', code / 64, code / 8 % 8, code % 8);
-  }
-  return literal + '"';
-}
 
 std::string assembly(const Spelling& spelling) {
   const auto& [function, op, operands, helpers] = spelling;
@@ -24,7 +15,7 @@ std::string assembly(const Spelling& spelling) {
     bindings.push_back(cat('"', constraint(type), "\"(", type_name(type), '(', operands[i], "))"));
   }
   const Type& result = function.type(op.result());
-  return cat("[&] { ", type_name(result), " r; asm volatile(", quoted(op.text), " : \"=", constraint(result),
+  return cat("[&] { ", type_name(result), " r; asm volatile(", quoted_for_c(op.text), " : \"=", constraint(result),
              "\"(r) : ", joined(bindings, ", "), " : \"memory\"); return r; }()");
 }
 
@@ -87,11 +78,11 @@ std::string statement(const Spelling& spelling) {
     case Code::mbarrier_wait: return mbarrier(spelling);
     case Code::assembly: return assembly(spelling);
     case Code::print:
-      return cat("if (", operands[0], ") printf(", quoted(op.text), ", ",
+      return cat("if (", operands[0], ") printf(", quoted_for_c(op.text), ", ",
                  joined({operands.begin() + 1, operands.end()}, ", "), ')');
     case Code::expect:
-      return cat("if (!", operands[0], ") __assertfail(", quoted(op.text), ", ", quoted(op.where.file), ", ",
-                 op.where.line, ", ", quoted(function.name), ", 1)");
+      return cat("if (!", operands[0], ") __assertfail(", quoted_for_c(op.text), ", ", quoted_for_c(op.where.file),
+                 ", ", op.where.line, ", ", quoted_for_c(function.name), ", 1)");
     default: return asynchronous_instruction(spelling);
   }
 }

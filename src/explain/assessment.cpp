@@ -23,15 +23,19 @@ Occupancy occupancy_of(const ir::Function& threads, int registers, const ir::Tar
   // Each quarter of a multiprocessor has its own registers. Each block's shared memory has a part for the system.
   constexpr int64_t quarters = 4, register_step = 256, system_bytes = 1024, byte_step = 128;
   int64_t warps = threads.launched_warps();
-  int64_t warps_in_quarter = target.block_registers / quarters / round_up(int64_t{std::max(registers, 1)} * warp_size, register_step);
+  int64_t warps_in_quarter =
+      target.block_registers / quarters / round_up(int64_t{std::max(registers, 1)} * warp_size, register_step);
   auto limit = [](int64_t blocks, const char* name) { return Occupancy{static_cast<int>(blocks), name}; };
-  return std::min({limit(target.resident_warps / warps, "warps"), limit(target.resident_blocks, "blocks"),
-                   limit(quarters * warps_in_quarter / warps, "registers"),
-                   limit((target.shared_bytes + system_bytes) / round_up(threads.shared_bytes + system_bytes, byte_step), "shared memory")},
-                  [](Occupancy a, Occupancy b) { return a.blocks < b.blocks; });
+  return std::min(
+      {limit(target.resident_warps / warps, "warps"), limit(target.resident_blocks, "blocks"),
+       limit(quarters * warps_in_quarter / warps, "registers"),
+       limit((target.shared_bytes + system_bytes) / round_up(threads.shared_bytes + system_bytes, byte_step),
+             "shared memory")},
+      [](Occupancy a, Occupancy b) { return a.blocks < b.blocks; });
 }
 
-Assessment::Assessment(const Explanation& explanation) : roofline(roofline_of(explanation.workload, explanation.target.card)) {
+Assessment::Assessment(const Explanation& explanation)
+    : roofline(roofline_of(explanation.workload, explanation.target.card)) {
   const ir::Function& threads = explanation.compiled.threads;
   if (cuda::has_nvrtc()) {
     resources = resources_of(runtime::compile_cached(cuda::emit(threads), explanation.target));

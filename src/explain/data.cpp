@@ -4,11 +4,11 @@
 #include "explain/assessment.h"
 #include "explain/listing.h"
 #include "explain/wording.h"
+#include "ir/printer.h"
 #include "page.h"
 #include "passes/place_shared.h"
 #include "support/numbers.h"
 #include "support/text.h"
-#include "ir/printer.h"
 
 namespace tegula {
 namespace {
@@ -25,34 +25,45 @@ Json shape_data(const Shape& shape) { return Json::List(shape.begin(), shape.end
 Json layout_data(const Distribution& distribution) {
   auto digits = [&](Level level) {
     return Json::list_of(distribution.digits()[level], [](const Digit& digit) {
-      return Json::object({{"extent", digit.extent}, {"axis", digit.copies() ? Json() : digit.axis}, {"step", digit.stride}});
+      return Json::object(
+          {{"extent", digit.extent}, {"axis", digit.copies() ? Json() : digit.axis}, {"step", digit.stride}});
     });
   };
-  return Json::object({{"shape", shape_data(distribution.shape())}, {"text", to_string(distribution)},
-                       {"registers", digits(Level::registers)}, {"lanes", digits(Level::lanes)},
-                       {"warps", digits(Level::warps)}, {"blocks", digits(Level::blocks)}});
+  return Json::object({{"shape", shape_data(distribution.shape())},
+                       {"text", to_string(distribution)},
+                       {"registers", digits(Level::registers)},
+                       {"lanes", digits(Level::lanes)},
+                       {"warps", digits(Level::warps)},
+                       {"blocks", digits(Level::blocks)}});
 }
 
 /// Counted from the aligned line that holds the lowest, so that they do not depend on where an array happens to lie.
 Json request_data(const simulator::Request& request) {
   constexpr int64_t line_bytes = 128;
   int64_t lowest = INT64_MAX;
-  for (const std::optional<int64_t>& address : request.addresses) lowest = std::min(lowest, address.value_or(INT64_MAX));
+  for (const std::optional<int64_t>& address : request.addresses)
+    lowest = std::min(lowest, address.value_or(INT64_MAX));
   lowest -= floor_mod(lowest, line_bytes);
-  return Json::object({{"bytes", request.bytes}, {"addresses", Json::list_of(request.addresses, [&](std::optional<int64_t> address) {
-                          return address ? Json(*address - lowest) : Json();
-                        })}});
+  return Json::object(
+      {{"bytes", request.bytes}, {"addresses", Json::list_of(request.addresses, [&](std::optional<int64_t> address) {
+                                    return address ? Json(*address - lowest) : Json();
+                                  })}});
 }
 
 Json access_data(const detail::AccessSummary& access) {
   bool ran = access.counts.requests > 0 && !access.by_copy_engine;
-  return Json::object({{"place", place_data(access.where)}, {"name", access.name()}, {"space", to_string(access.space)}, {"tile", access.tile()},
-                       {"by_copy_engine", access.by_copy_engine},
-                       {"vector_bytes", access.by_copy_engine ? Json() : access.vector_bytes},
-                       {"sector_efficiency", ran && access.space == Space::global ? access.sector_efficiency() : Json()},
-                       {"requests", access.requests}, {"bytes", access.bytes},
-                       {"bank_conflicts", ran && access.space == Space::shared ? access.bank_conflicts : Json()},
-                       {"first_request", ran && access.first_request ? request_data(*access.first_request) : Json()}});
+  return Json::object(
+      {{"place", place_data(access.where)},
+       {"name", access.name()},
+       {"space", to_string(access.space)},
+       {"tile", access.tile()},
+       {"by_copy_engine", access.by_copy_engine},
+       {"vector_bytes", access.by_copy_engine ? Json() : access.vector_bytes},
+       {"sector_efficiency", ran && access.space == Space::global ? access.sector_efficiency() : Json()},
+       {"requests", access.requests},
+       {"bytes", access.bytes},
+       {"bank_conflicts", ran && access.space == Space::shared ? access.bank_conflicts : Json()},
+       {"first_request", ran && access.first_request ? request_data(*access.first_request) : Json()}});
 }
 
 Json buffers_data(const Function& tiles) {
@@ -64,7 +75,9 @@ Json buffers_data(const Function& tiles) {
                           : buffer->attributes.size() > 2                  ? "stages"
                           : is_declared                                    ? "shared()"
                                                                            : "conversion";
-    return Json::object({{"place", place_data(buffer->where)}, {"purpose", purpose}, {"offset", buffer->attributes[0]},
+    return Json::object({{"place", place_data(buffer->where)},
+                         {"purpose", purpose},
+                         {"offset", buffer->attributes[0]},
                          {"bytes", passes::buffer_bytes(tiles, *buffer)}});
   });
 }
@@ -76,24 +89,37 @@ Json roles_data(const Function& threads) {
     return Json::object({{"first_warp", first}, {"warps", count}, {"task", task}, {"registers", own}});
   };
   if (threads.producer_warps == 0) return Json::List{role(0, threads.body.warps, "load, compute and store", {})};
-  return Json::List{role(0, threads.body.warps, threads.takes_turns ? "compute and store, taking turns at the tensor cores" : "compute and store", registers[1]),
-                    role(threads.body.warps, threads.producer_warps, "start the copies that fill the stages", registers[0])};
+  return Json::List{
+      role(0, threads.body.warps,
+           threads.takes_turns ? "compute and store, taking turns at the tensor cores" : "compute and store",
+           registers[1]),
+      role(threads.body.warps, threads.producer_warps, "start the copies that fill the stages", registers[0])};
 }
 
 Json launch_data(const Explanation& explanation, const Assessment& assessment) {
   const Function& threads = explanation.compiled.threads;
   const auto& [used, fit] = std::tie(assessment.resources, assessment.occupancy);
-  return Json::object({{"indices", explanation.blocks}, {"cluster", threads.cluster_size()}, {"threads", threads.launched_warps() * warp_size},
-                       {"persistent", threads.is_persistent}, {"shared_bytes", threads.shared_bytes},
-                       {"registers", used ? used->registers : Json()}, {"spilled_bytes", used ? used->spilled_bytes : Json()},
-                       {"resident_blocks", fit ? fit->blocks : Json()}, {"limited_by", fit ? fit->limit : Json()},
-                       {"occupancy", fit ? 1.0 * fit->blocks * threads.launched_warps() / explanation.target.resident_warps : Json()}});
+  return Json::object(
+      {{"indices", explanation.blocks},
+       {"cluster", threads.cluster_size()},
+       {"threads", threads.launched_warps() * warp_size},
+       {"persistent", threads.is_persistent},
+       {"shared_bytes", threads.shared_bytes},
+       {"registers", used ? used->registers : Json()},
+       {"spilled_bytes", used ? used->spilled_bytes : Json()},
+       {"resident_blocks", fit ? fit->blocks : Json()},
+       {"limited_by", fit ? fit->limit : Json()},
+       {"occupancy", fit ? 1.0 * fit->blocks * threads.launched_warps() / explanation.target.resident_warps : Json()}});
 }
 
 Json roofline_data(const Explanation& explanation, const detail::Roofline& roofline) {
-  return Json::object({{"card", explanation.target.card.name}, {"bytes", explanation.workload.bytes}, {"operations", roofline.operations},
-                       {"peak_bytes", explanation.target.card.bytes}, {"peak_operations", roofline.peak},
-                       {"bound", roofline.is_memory_bound() ? "memory" : "arithmetic"}, {"least_seconds", roofline.least_seconds()}});
+  return Json::object({{"card", explanation.target.card.name},
+                       {"bytes", explanation.workload.bytes},
+                       {"operations", roofline.operations},
+                       {"peak_bytes", explanation.target.card.bytes},
+                       {"peak_operations", roofline.peak},
+                       {"bound", roofline.is_memory_bound() ? "memory" : "arithmetic"},
+                       {"least_seconds", roofline.least_seconds()}});
 }
 
 Json kernel_data(const Report& report) {
@@ -101,20 +127,34 @@ Json kernel_data(const Report& report) {
   const passes::Compiled& compiled = explanation.compiled;
   Assessment assessment(explanation);
   auto finding = [](const detail::Finding& each) {
-    return Json::object({{"place", place_data(each.where)}, {"kind", each.kind}, {"problem", each.problem}, {"advice", each.advice}, {"seconds", each.seconds}});
+    return Json::object({{"place", place_data(each.where)},
+                         {"kind", each.kind},
+                         {"problem", each.problem},
+                         {"advice", each.advice},
+                         {"seconds", each.seconds}});
   };
   auto tile = [](const detail::LaidOutTile& each) {
-    return Json::object({{"place", place_data(each.where)}, {"dtype", to_string(each.dtype)}, {"layout", layout_data(each.distribution)}});
+    return Json::object({{"place", place_data(each.where)},
+                         {"dtype", to_string(each.dtype)},
+                         {"layout", layout_data(each.distribution)}});
   };
   auto conversion = [](const passes::ConversionNote& each) {
-    return Json::object({{"place", place_data(each.where)}, {"dtype", to_string(each.dtype)}, {"purpose", each.purpose},
-                         {"method", detail::method_of(each)}, {"from", layout_data(each.from)}, {"to", layout_data(each.to)}});
+    return Json::object({{"place", place_data(each.where)},
+                         {"dtype", to_string(each.dtype)},
+                         {"purpose", each.purpose},
+                         {"method", detail::method_of(each)},
+                         {"from", layout_data(each.from)},
+                         {"to", layout_data(each.to)}});
   };
   auto dot = [](const passes::DotNote& each) {
-    return Json::object({{"place", place_data(each.where)}, {"tile", describe(each.dtype, each.accumulator.shape())}, {"unit", detail::unit_of(each)},
-                         {"operands", Json::List{detail::source_of(each, 0), detail::source_of(each, 1)}}, {"hindrance", each.hindrance}});
+    return Json::object({{"place", place_data(each.where)},
+                         {"tile", describe(each.dtype, each.accumulator.shape())},
+                         {"unit", detail::unit_of(each)},
+                         {"operands", Json::List{detail::source_of(each, 0), detail::source_of(each, 1)}},
+                         {"hindrance", each.hindrance}});
   };
-  return Json::object({{"call", explanation.call}, {"target", explanation.target.name},
+  return Json::object({{"call", explanation.call},
+                       {"target", explanation.target.name},
                        {"findings", Json::list_of(assessment.findings, finding)},
                        {"launch", launch_data(explanation, assessment)},
                        {"roofline", roofline_data(explanation, assessment.roofline)},
@@ -124,7 +164,8 @@ Json kernel_data(const Report& report) {
                        {"conversions", Json::list_of(compiled.conversions, conversion)},
                        {"buffers", buffers_data(compiled.tiles)},
                        {"products", Json::list_of(compiled.dots, dot)},
-                       {"roles", roles_data(compiled.threads)}, {"cuda", report.cuda()}});
+                       {"roles", roles_data(compiled.threads)},
+                       {"cuda", report.cuda()}});
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include "runtime/chips.h"
 #include "runtime/observers.h"
 
-
 namespace tegula {
 
 using namespace ir;
@@ -16,7 +15,7 @@ std::vector<Report> explain(const std::function<void()>& work, const std::string
     auto explanation = std::make_shared<detail::Explanation>(detail::Explanation{
         call.describe(program.source()), chip, call.arguments.blocks, passes::compile(program.masked(), chip)});
     measure_by_sample(*explanation, call.arguments);
-reports.emplace_back(explanation);
+    reports.emplace_back(explanation);
   });
   work();
   return reports;

@@ -43,7 +43,8 @@ class Finder {
     check_products();
     if (!explanation_.accesses.empty()) check_launch(explanation_.accesses[0].where);
     std::erase_if(findings_, [&](const Finding& each) { return each.seconds <= least_share * least_; });
-std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const Finding& b) { return a.seconds > b.seconds; });
+    std::stable_sort(findings_.begin(), findings_.end(),
+                     [](const Finding& a, const Finding& b) { return a.seconds > b.seconds; });
     return findings_;
   }
 
@@ -65,26 +66,33 @@ std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const 
     // What another load of the block wants comes from L1.
     bool loads = access.code == Code::load || access.code == Code::fetch;
     wasted *= simulator::sector_bytes;
-    double seconds = loads ? std::min(wasted, access.unused_bytes) / card_.bytes + cycles_to_seconds(wasted / bytes_in_cycle) : wasted / card_.bytes;
+    double seconds =
+        loads ? std::min(wasted, access.unused_bytes) / card_.bytes + cycles_to_seconds(wasted / bytes_in_cycle)
+              : wasted / card_.bytes;
     add({access.where, "uncoalesced",
-         cat("The ", access.name(), " is uncoalesced: it uses ", std::lround(100 * access.sector_efficiency()), "% of each 32-byte sector that it touches."),
+         cat("The ", access.name(), " is uncoalesced: it uses ", std::lround(100 * access.sector_efficiency()),
+             "% of each 32-byte sector that it touches."),
          access.shape && !access.shape->empty()
-             ? "Give the tile 32 bytes or more along the axis whose stride is 1. If rows do not start at multiples of 16 bytes, pad them, or start the window misalignment() earlier."
-             : "Let neighbouring threads take neighbouring addresses. If a load and a store want different orders, pass the data through shared memory, as a tile's load and store do by themselves.",
+             ? "Give the tile 32 bytes or more along the axis whose stride is 1. If rows do not start at multiples of "
+               "16 bytes, pad them, or start the window misalignment() earlier."
+             : "Let neighbouring threads take neighbouring addresses. If a load and a store want different orders, "
+               "pass the data through shared memory, as a tile's load and store do by themselves.",
          seconds});
   }
 
   void check_banks(const AccessSummary& access) {
     double extra = static_cast<double>(access.counts.bank_conflicts) / static_cast<double>(access.counts.requests);
     add({access.where, "bank_conflicts",
-         cat("The ", access.name(), " has bank conflicts: each request takes ", fixed(extra, 1), " more passes than its size needs."),
+         cat("The ", access.name(), " has bank conflicts: each request takes ", fixed(extra, 1),
+             " more passes than its size needs."),
          "Pad the buffer's rows by one word, or swizzle them, so that a warp's addresses fall in different banks.",
          cycles_to_seconds(access.bank_conflicts)});
   }
 
   void check_conversions() {
     double bytes = 0;
-    for (const AccessSummary& access : explanation_.accesses) bytes += access.space == Space::shared && access.shape ? access.bytes : 0;
+    for (const AccessSummary& access : explanation_.accesses)
+      bytes += access.space == Space::shared && access.shape ? access.bytes : 0;
     const passes::ConversionNote* largest = nullptr;
     for (const passes::ConversionNote& note : explanation_.compiled.conversions) {
       bool is_larger = largest == nullptr || note.conversion.cost > largest->conversion.cost;
@@ -92,7 +100,8 @@ std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const 
     }
     if (largest == nullptr) return;
     add({largest->where, "conversions",
-         cat("Moving tiles between warps takes longer than the kernel's own work. The largest move is here, ", largest->purpose, '.'),
+         cat("Moving tiles between warps takes longer than the kernel's own work. The largest move is here, ",
+             largest->purpose, '.'),
          "Transpose, slice or reshape less often, or do it to a smaller tile, or outside the loop.",
          cycles_to_seconds(bytes / bytes_in_cycle) - least_});
   }
@@ -104,15 +113,18 @@ std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const 
     if (dots[0].unit == DotUnit::scalar && dots[0].dtype == f32) {
       add({dots[0].where, "no_tensor_cores", "This product of f32 does not use the tensor cores.",
            "Convert its operands to f16 or bf16, or pass {.tf32 = true}, if that is precise enough.",
-           least_ - std::max(assessment_.roofline.memory_seconds, 2 * assessment_.roofline.operations / card_.tensor_operations)});
+           least_ - std::max(assessment_.roofline.memory_seconds,
+                             2 * assessment_.roofline.operations / card_.tensor_operations)});
     }
     if (dots[0].unit == DotUnit::warp && !dots[0].hindrance.empty()) {
-      add({dots[0].where, "generic_products", cat("The products cannot use wgmma and the copy engine, since ", dots[0].hindrance, '.'),
+      add({dots[0].where, "generic_products",
+           cat("The products cannot use wgmma and the copy engine, since ", dots[0].hindrance, '.'),
            "Change that, and the compiler takes the faster path by itself.", arithmetic / generic_share - least_});
     }
     if (assessment_.resources && assessment_.resources->serialises) {
       add({dots[0].where, "serialised_products", "ptxas waits for each wgmma before it starts the next.",
-           "Take print and assert_that out of the kernel, or use smaller tiles so that registers suffice.", arithmetic / serial_share - least_});
+           "Take print and assert_that out of the kernel, or use smaller tiles so that registers suffice.",
+           arithmetic / serial_share - least_});
     }
   }
 
@@ -122,26 +134,32 @@ std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const 
     auto blocks = static_cast<double>(explanation_.blocks * threads_.blocks);
     double busy_share = std::min(blocks / card_.multiprocessors, 1.0);
     if (blocks > 0 && least_ / busy_share > launch_seconds) {
-      add({where, "few_blocks", cat("The grid has ", fixed(blocks, 0), " blocks for ", card_.multiprocessors, " multiprocessors."),
+      add({where, "few_blocks",
+           cat("The grid has ", fixed(blocks, 0), " blocks for ", card_.multiprocessors, " multiprocessors."),
            "Use smaller tiles, or split a long loop among several blocks.", least_ / busy_share - least_});
     }
     if (!assessment_.resources || !assessment_.occupancy) return;
     double waves = blocks / card_.multiprocessors;
     if (assessment_.occupancy->blocks == 1 && waves > 1 && least_ > launch_seconds) {
-      add({where, "last_wave", cat("The grid's ", fixed(blocks, 0), " blocks run ", card_.multiprocessors, " at a time, and the last wave leaves multiprocessors idle."),
-           "Choose tiles whose number is a multiple of that, or is much larger.", least_ * (std::ceil(waves) / waves - 1)});
+      add({where, "last_wave",
+           cat("The grid's ", fixed(blocks, 0), " blocks run ", card_.multiprocessors,
+               " at a time, and the last wave leaves multiprocessors idle."),
+           "Choose tiles whose number is a multiple of that, or is much larger.",
+           least_ * (std::ceil(waves) / waves - 1)});
     }
     int spilled = assessment_.resources->spilled_bytes;
     add({where, "spills", cat("Each thread spills ", spilled, " bytes of registers to memory."),
          "Use smaller tiles or more threads, or keep fewer tiles alive at once.",
-         cycles_to_seconds(2 * std::max(spilled - harmless_spill_bytes, 0) * explanation_.workload.busiest_runs / bytes_in_cycle)});
+         cycles_to_seconds(2 * std::max(spilled - harmless_spill_bytes, 0) * explanation_.workload.busiest_runs /
+                           bytes_in_cycle)});
 
     int each = cuda::most_bytes_loaded(threads_, threads_.body);
     if (each == 0 || !explanation_.compiled.dots.empty() || least_ < launch_seconds || busy_share < 1) return;
-    double in_flight = std::min<double>(assessment_.occupancy->blocks * card_.multiprocessors, blocks) * threads_.threads() * each;
+    double in_flight =
+        std::min<double>(assessment_.occupancy->blocks * card_.multiprocessors, blocks) * threads_.threads() * each;
     add({where, "latency",
-         cat("Too few loads are in flight to keep memory busy: ", each, " bytes a thread, with ", assessment_.occupancy->blocks * threads_.launched_warps(),
-             " warps on a multiprocessor."),
+         cat("Too few loads are in flight to keep memory busy: ", each, " bytes a thread, with ",
+             assessment_.occupancy->blocks * threads_.launched_warps(), " warps on a multiprocessor."),
          "Give each thread more elements, in 16-byte vectors, as a larger tile does.",
          assessment_.roofline.memory_seconds * card_.bytes * latency_seconds / in_flight - least_});
   }
@@ -156,6 +174,8 @@ std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const 
 
 }  // namespace
 
-std::vector<Finding> find_costs(const Explanation& explanation, const Assessment& assessment) { return Finder(explanation, assessment).run(); }
+std::vector<Finding> find_costs(const Explanation& explanation, const Assessment& assessment) {
+  return Finder(explanation, assessment).run();
+}
 
 }  // namespace tegula::detail

@@ -17,7 +17,8 @@ Json lines_near(const std::string& path, const std::set<int>& used) {
   for (int number = 1; number <= *used.rbegin() + context_lines && std::getline(file, text); ++number) {
     if (text.ends_with('\r')) text.pop_back();
     auto nearest = used.lower_bound(number - context_lines);
-    if (nearest != used.end() && *nearest <= number + context_lines) lines.push_back(Json::object({{"line", number}, {"text", text}}));
+    if (nearest != used.end() && *nearest <= number + context_lines)
+      lines.push_back(Json::object({{"line", number}, {"text", text}}));
   }
   return lines;
 }

@@ -1,8 +1,8 @@
 // A Report's texts.
 #include "tegula/report.h"
 
-#include <ostream>
 #include <cmath>
+#include <ostream>
 
 #include "cuda/emitter.h"
 #include "explain/assessment.h"
@@ -25,7 +25,8 @@ std::string resources_text(const Explanation& explanation, const Assessment& ass
   if (const auto& used = assessment.resources)
     registers = cat(used->registers, " registers a thread, ", used->spilled_bytes, " bytes spilled");
   if (const auto& fit = assessment.occupancy)
-    occupancy = cat("  a multiprocessor holds ", fit->blocks, fit->blocks == 1 ? " block" : " blocks", ", limited by ", fit->limit, '\n');
+    occupancy = cat("  a multiprocessor holds ", fit->blocks, fit->blocks == 1 ? " block" : " blocks", ", limited by ",
+                    fit->limit, '\n');
   return cat("  ", explanation.blocks, threads.blocks > 1 ? cat(" clusters of ", threads.blocks) : "", " blocks of ",
              threads.threads(), " threads", threads.producer_warps > 0 ? " and a producer" : "",
              threads.is_persistent ? ", persistent" : "", threads.is_paired ? ", in pairs" : "",
@@ -38,7 +39,8 @@ std::string resources_text(const Explanation& explanation, const Assessment& ass
 std::string findings_text(const Assessment& assessment) {
   std::string text = "\nFindings, the most costly first\n";
   for (const detail::Finding& finding : assessment.findings) {
-    text += cat("  ", finding.where, "  ", finding.problem, " About ", fixed(1e6 * finding.seconds, 1), " us.\n    ", finding.advice, '\n');
+    text += cat("  ", finding.where, "  ", finding.problem, " About ", fixed(1e6 * finding.seconds, 1), " us.\n    ",
+                finding.advice, '\n');
   }
   return assessment.findings.empty() ? text + "  none\n" : text;
 }
@@ -82,7 +84,8 @@ std::string products_text(const Explanation& explanation) {
                      detail::source_of(note, 0), detail::source_of(note, 1)});
   }
   if (dots.empty()) return "";
-  return cat("\nMatrix products\n", format_table(table, "  "), dots[0].hindrance.empty() ? "" : cat("  on the generic path, since ", dots[0].hindrance, '\n'));
+  return cat("\nMatrix products\n", format_table(table, "  "),
+             dots[0].hindrance.empty() ? "" : cat("  on the generic path, since ", dots[0].hindrance, '\n'));
 }
 
 }  // namespace

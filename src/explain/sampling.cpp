@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "explain/explanation.h"
+#include "ir/printer.h"
 #include "support/numbers.h"
 #include "support/text.h"
-#include "ir/printer.h"
 
 namespace tegula::detail {
 namespace {
@@ -30,7 +30,8 @@ class Sampler {
     add_region(threads_.body);
     std::map<std::pair<int, bool>, double> moved;
     for (const AccessSummary& access : accesses_) {
-      if (access.argument >= 0) moved[{access.argument, access.code == Code::store || access.code == Code::atomic}] += access.bytes;
+      if (access.argument >= 0)
+        moved[{access.argument, access.code == Code::store || access.code == Code::atomic}] += access.bytes;
     }
     for (auto [way, bytes] : moved) workload_.bytes += std::min(bytes, footprint(arguments_.values[way.first]));
   }
@@ -38,13 +39,14 @@ class Sampler {
  private:
   static AccessSummary summary_of(const Function& function, const Op& op, Code code, Value memory) {
     const Op* argument = function.defined_by(memory, Code::memory);
-    return {op.where, code, argument != nullptr ? static_cast<int>(argument->attributes[0]) : -1, function.type(memory).space,
-            function.dtype(memory)};
+    return {op.where, code, argument != nullptr ? static_cast<int>(argument->attributes[0]) : -1,
+            function.type(memory).space, function.dtype(memory)};
   }
 
   static double footprint(const ArgumentValue& view) {
     double bytes = view.element_bytes;
-    for (int axis = 0; axis < view.rank; ++axis) bytes *= view.strides[axis] != 0 ? static_cast<double>(view.sizes[axis]) : 1;
+    for (int axis = 0; axis < view.rank; ++axis)
+      bytes *= view.strides[axis] != 0 ? static_cast<double>(view.sizes[axis]) : 1;
     return bytes;
   }
 
@@ -68,15 +70,18 @@ class Sampler {
     summary.bytes += scale * static_cast<double>(counts.bytes);
     summary.sectors += scale * static_cast<double>(counts.sectors);
     summary.unused_bytes += scale * static_cast<double>(sample_.unused_bytes[&op]);
-summary.bank_conflicts += scale * static_cast<double>(counts.bank_conflicts);
+    summary.bank_conflicts += scale * static_cast<double>(counts.bank_conflicts);
   }
 
   void add_access(const Op& op, const simulator::Visits& visits) {
     Access access(op);
     bool is_global = threads_.type(access.memory).space == Space::global;
-    AccessSummary& summary = op.attributes[1] >= 0
-                                 ? accesses_[op.attributes[1]]
-                                 : unnumbered(op, is_global ? Code::fetch : access.writes ? Code::store : Code::load, access.memory);
+    AccessSummary& summary = op.attributes[1] >= 0 ? accesses_[op.attributes[1]]
+                                                   : unnumbered(op,
+                                                                is_global       ? Code::fetch
+                                                                : access.writes ? Code::store
+                                                                                : Code::load,
+                                                                access.memory);
     summary.by_copy_engine = summary.by_copy_engine || op.code == Code::write_matrices;
     add_counts(summary, op, static_cast<int>(product(threads_.shape(access.data))) * size_of(summary.dtype), visits);
   }
@@ -85,7 +90,8 @@ summary.bank_conflicts += scale * static_cast<double>(counts.bank_conflicts);
     const Op& map = *threads_[op.operands[3]].definition;
     AccessSummary& summary = unnumbered(op, Code::fetch, map.operands[0]);
     summary.by_copy_engine = true;
-    summary.bytes += runs * static_cast<double>(product({map.attributes.begin() + 1, map.attributes.end()}) * size_of(summary.dtype));
+    summary.bytes += runs * static_cast<double>(product({map.attributes.begin() + 1, map.attributes.end()}) *
+                                                size_of(summary.dtype));
   }
 
   void add_operations(const Op& op, double threads) {
@@ -109,7 +115,8 @@ summary.bank_conflicts += scale * static_cast<double>(counts.bank_conflicts);
       if (op->code == Code::copy_box_in) add_box(*op, visits.warps);
       if (op->code == Code::copy_async)
         add_counts(unnumbered(*op, Code::fetch, op->operands[3]), *op, static_cast<int>(op->attributes[0]), visits);
-      if (is_elementwise(op->code) || op->code == Code::mma || op->code == Code::warpgroup_mma) add_operations(*op, visits.threads);
+      if (is_elementwise(op->code) || op->code == Code::mma || op->code == Code::warpgroup_mma)
+        add_operations(*op, visits.threads);
     }
   }
 
@@ -128,11 +135,14 @@ double AccessSummary::sector_efficiency() const {
              : static_cast<double>(counts.bytes) / static_cast<double>(simulator::sector_bytes * counts.sectors);
 }
 
-std::string AccessSummary::name() const { 
-  return cat(code, code == Code::load || code == Code::fetch ? " from " : " to ", argument < 0 ? cat(space, " memory") : cat("argument ", argument + 1));
- }
+std::string AccessSummary::name() const {
+  return cat(code, code == Code::load || code == Code::fetch ? " from " : " to ",
+             argument < 0 ? cat(space, " memory") : cat("argument ", argument + 1));
+}
 
-std::string AccessSummary::tile() const { return shape && !shape->empty() ? describe(dtype, *shape) : to_string(dtype); }
+std::string AccessSummary::tile() const {
+  return shape && !shape->empty() ? describe(dtype, *shape) : to_string(dtype);
+}
 
 void measure_by_sample(Explanation& explanation, const Arguments& arguments) { Sampler(explanation, arguments).run(); }
 

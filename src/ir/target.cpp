@@ -25,13 +25,15 @@ Target Target::of_capability(int capability) {
           .capability = capability,
           .shared_bytes = shared_kib * 1024,
           .resident_warps = shared_kib > 99 && capability != 87 ? 64 : 48,
-          .resident_blocks = capability == 86 || capability == 87 ? 16 : capability == 89 ? 24 : 32,
+          .resident_blocks = capability == 86 || capability == 87 ? 16
+                             : capability == 89                   ? 24
+                                                                  : 32,
           .cluster_blocks = capability >= 90 ? max_cluster_blocks : 1,
           .warpgroups = capability == 90,
           .fp8 = capability >= 89,
           .packed_bf16 = capability >= 90,
           .vector_atomics = capability >= 90,
-.card = typical_card(capability)};
+          .card = typical_card(capability)};
 }
 
 Target Target::named(std::string_view name) {

@@ -78,7 +78,9 @@ Value broadcast(Trace& trace, Value value, const Shape& shape) {
   if (type.shape == shape) return value;
   if (broadcast_shapes(type.shape, shape) != shape) {
     fail_at(trace.where(), "a tile of shape ", type.shape, " does not broadcast to ", shape,
- type.shape.size() > shape.size() && product(type.shape) == product(shape) ? "; a reduction keeps its axis, which squeeze() drops" : "");
+            type.shape.size() > shape.size() && product(type.shape) == product(shape)
+                ? "; a reduction keeps its axis, which squeeze() drops"
+                : "");
   }
   if (!type.shape.empty() && type.shape.size() < shape.size()) {
     type.shape.insert(type.shape.begin(), shape.size() - type.shape.size(), 1);

@@ -159,12 +159,14 @@ void Trace::check_size(const ir::Op& op) {
   // Several passes follow a chain of arithmetic by recursion.
   constexpr int max_operations = 100'000, max_chain = 8192;
   const char* advice = "; a C++ loop is unrolled, so make the longest one a range()";
-  if (++operations_ > max_operations) fail_at(where(), "this kernel has more than ", max_operations, " operations", advice);
+  if (++operations_ > max_operations)
+    fail_at(where(), "this kernel has more than ", max_operations, " operations", advice);
   if (!is_elementwise(op.code) && !is_movement(op.code)) return;
   chains_.resize(function.value_count());
   int& length = chains_[op.result().id];
   for (Value operand : op.operands) length = std::max(length, chains_[operand.id] + 1);
-  if (length > max_chain) fail_at(where(), "this tile comes from a chain of more than ", max_chain, " operations", advice);
+  if (length > max_chain)
+    fail_at(where(), "this tile comes from a chain of more than ", max_chain, " operations", advice);
 }
 
 Value Trace::emit(Code code, const ir::Type& type, ir::Values operands, Shape attributes) {

@@ -141,16 +141,17 @@ void finish_vector_by_vector(Function& function) {
                  return op->code == Code::mbarrier_wait || op->code == Code::barrier;
                }).base();
   if (first == ops.begin()) return;
-  std::vector<Op*> tail(first, ops.end());
-  ops.erase(first, ops.end());
+  // The function stays whole meanwhile, since `may_sink` asks what it writes.
+  std::vector<Op*> scheduled(ops.begin(), first);
   std::map<const Op*, Op*> waiting;
-  for (Op* op : tail) {
+  for (Op* op : std::vector(first, ops.end())) {
     if (may_sink(function, op) && !is_parameter(op->code)) {
       waiting[op] = op;
     } else {
-      schedule(function, op, waiting, ops);
+      schedule(function, op, waiting, scheduled);
     }
   }
+  ops = scheduled;
 }
 
 }  // namespace tegula::passes

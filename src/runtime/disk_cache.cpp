@@ -2,20 +2,18 @@
 // It holds its whole key, so a collision of file names is only a miss.
 #include "runtime/disk_cache.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <array>
 #include <charconv>
-#include <filesystem>
 
-#include "cuda/library.h"
+#include "runtime/cache_folder.h"
 #include "support/files.h"
 #include "support/text.h"
 
 namespace tegula::runtime {
 namespace {
-
-namespace fs = std::filesystem;
-
-constexpr std::string_view format_folder = "v1";
 
 /// FNV-1a.
 std::string digest(std::string_view bytes) {
@@ -40,27 +38,18 @@ std::string take_field(std::string_view& rest) {
   return field;
 }
 
-fs::path path_of(const std::string& key) { return fs::path(cache_folder()) / format_folder / digest(key); }
-
 }  // namespace
 
-std::string cache_folder() {
-  if (std::string chosen = environment("TEGULA_CACHE_DIR"); !chosen.empty()) return chosen;
-  if (std::string caches = environment("XDG_CACHE_HOME"); !caches.empty()) return caches + "/tegula";
-  std::string home = environment("HOME");
-  return home.empty() ? "" : home + "/.cache/tegula";
-}
-
-std::string describe_cache() { return cache_folder(); }
-
 std::vector<std::string> read_cached(const std::string& key, size_t count) {
-  if (cache_folder().empty()) return {};
+  std::string folder = private_entry_folder(), path = cat(folder, '/', digest(key));
+  if (folder.empty() || !is_private(path)) return {};
   try {
-    std::string bytes = InputFile(path_of(key)).read(SIZE_MAX);
+    std::string bytes = InputFile(path).read(SIZE_MAX);
     std::string_view rest = bytes, checksum = take_line(rest);
     if (checksum != digest(rest) || take_field(rest) != key) return {};
     std::vector<std::string> fields(count);
     for (std::string& field : fields) field = take_field(rest);
+    utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
     return fields;
   } catch (const Error&) {
     return {};
@@ -68,19 +57,16 @@ std::vector<std::string> read_cached(const std::string& key, size_t count) {
 }
 
 void write_cached(const std::string& key, const std::vector<std::string>& fields) {
-  if (cache_folder().empty()) return;
-  fs::path path = path_of(key);
-  std::error_code ignored;
-  // The entries get executed, so only their owner may write them.
-  if (fs::create_directories(path.parent_path(), ignored))
-    fs::permissions(path.parent_path(), fs::perms::owner_all, ignored);
+  std::string folder = private_entry_folder(), path = cat(folder, '/', digest(key));
+  if (folder.empty()) return;
   std::string body = cat(key.size(), '\n', key);
   for (const std::string& field : fields) body += cat(field.size(), '\n', field);
   try {
-    replace_file(path, {digest(body), "\n", body});
+    replace_private_file(path, {digest(body), "\n", body});
   } catch (const Error&) {
     return;  // The next run does the work again.
   }
+  trim_entries(folder);
 }
 
 cuda::Binary compile_cached(const std::string& source, const ir::Target& target) {

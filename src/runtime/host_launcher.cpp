@@ -43,8 +43,8 @@ HostLauncher::HostLauncher(const Function& masked, const Loader& load)
       has_loop_(!find_all(function_.body, Code::loop).empty()) {
   passes::order_grid(function_);
   auto [source, tile_bytes] = cpu::emit(function_);
-entry_ = load(source);
-tile_bytes_ = std::max<int64_t>(tile_bytes, 64);
+  entry_ = load(source);
+  tile_bytes_ = std::max<int64_t>(tile_bytes, 64);
 }
 
 void HostLauncher::run(const Arguments& arguments) const {

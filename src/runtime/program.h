@@ -28,6 +28,7 @@ class Program {
   /// The arguments that it stores into. Of identical ones, only the first.
   const std::vector<size_t>& written() const { return written_; }
   const ir::Function& masked() const { return prepared_.masked; }
+  const ir::Function& simplified() const { return prepared_.simplified; }
 
  private:
   void check_overlap(const Call& call, size_t written) const;

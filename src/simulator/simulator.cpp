@@ -49,8 +49,10 @@ Sample run(const ir::Function& threads, const ir::Arguments& arguments, int64_t 
   launch.launched =
       launched_clusters(threads, arguments, dry ? arguments.blocks + 1 : persistent_blocks * threads.cluster_size());
   for (launch.cluster = 0; launch.cluster < launch.launched; launch.cluster += step) run_cluster(launch, warps);
-  double share = static_cast<double>(launch.launched) / static_cast<double>(std::max<int64_t>(ceil_div(launch.launched, step), 1));
-  for (auto& [region, visits] : launch.seen.visits) visits = {visits.sampled, visits.warps * share, visits.threads * share};
+  double share =
+      static_cast<double>(launch.launched) / static_cast<double>(std::max<int64_t>(ceil_div(launch.launched, step), 1));
+  for (auto& [region, visits] : launch.seen.visits)
+    visits = {visits.sampled, visits.warps * share, visits.threads * share};
   return std::move(launch.seen);
 }
 

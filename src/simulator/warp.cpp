@@ -1,8 +1,8 @@
 #include "simulator/warp.h"
 
+#include <cmath>
 #include <numeric>
 #include <utility>
-#include <cmath>
 
 #include "ir/print_format.h"
 #include "support/numbers.h"

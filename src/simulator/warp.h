@@ -2,8 +2,8 @@
 #pragma once
 
 #include "simulator/arithmetic.h"
-#include "simulator/memory.h"
 #include "simulator/counters.h"
+#include "simulator/memory.h"
 
 namespace tegula::simulator {
 

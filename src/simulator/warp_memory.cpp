@@ -71,7 +71,8 @@ void Warp::count(const Op& op, Space space, const LaneAddresses& addresses, Lane
     if (!has_lane(lanes, lane)) continue;
     if (is_new) first->second.addresses[lane] = addresses[lane];
     for (int64_t byte = addresses[lane]; loads && byte < addresses[lane] + bytes; ++byte)
-      launch_.loaded.try_emplace(byte / sector_bytes, &op, 0).first->second.second |= 1U << floor_mod(byte, sector_bytes);
+      launch_.loaded.try_emplace(byte / sector_bytes, &op, 0).first->second.second |= 1U
+                                                                                      << floor_mod(byte, sector_bytes);
   }
 }
 

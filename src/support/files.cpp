@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <optional>
 #include <random>
 
 #include "support/text.h"
@@ -30,29 +31,36 @@ int write_and_close(int descriptor, std::initializer_list<std::string_view> part
   return close(descriptor) != 0 && error == 0 ? errno : error;
 }
 
-int write_beside_and_rename(const std::string& path, const struct stat* old,
+/// With no `mode`, the umask decides.
+int write_beside_and_rename(const std::filesystem::path& place, std::optional<mode_t> mode,
                             std::initializer_list<std::string_view> parts) {
-  if (old != nullptr && access(path.c_str(), W_OK) != 0) return errno;
-  std::error_code ignored;
-  std::filesystem::path place =
-      old != nullptr ? std::filesystem::canonical(path, ignored) : std::filesystem::path(path);
   std::string temporary = place.parent_path() / cat(".tegula-", getpid(), '-', std::random_device()());
-  int descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor >= 0 && old != nullptr) fchmod(descriptor, old->st_mode & 0777);
+  int descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode.value_or(0666));
+  if (descriptor >= 0 && mode) fchmod(descriptor, *mode);
   int error = write_and_close(descriptor, parts);
   if (error == 0 && rename(temporary.c_str(), place.c_str()) != 0) error = errno;
   if (error != 0 && descriptor >= 0) unlink(temporary.c_str());
   return error;
 }
 
+int write_over(const std::string& path, const struct stat& old, std::initializer_list<std::string_view> parts) {
+  if (!S_ISREG(old.st_mode)) return write_and_close(open(path.c_str(), O_WRONLY | O_CLOEXEC), parts);
+  if (access(path.c_str(), W_OK) != 0) return errno;
+  std::error_code ignored;
+  return write_beside_and_rename(std::filesystem::canonical(path, ignored), old.st_mode & 0777, parts);
+}
+
 }  // namespace
 
 void replace_file(const std::string& path, std::initializer_list<std::string_view> parts) {
   struct stat old {};
-  bool exists = stat(path.c_str(), &old) == 0;
-  int error = exists && !S_ISREG(old.st_mode) ? write_and_close(open(path.c_str(), O_WRONLY | O_CLOEXEC), parts)
-                                              : write_beside_and_rename(path, exists ? &old : nullptr, parts);
+  int error = stat(path.c_str(), &old) == 0 ? write_over(path, old, parts) : write_beside_and_rename(path, {}, parts);
   if (error != 0) fail("cannot write ", path, ": ", std::strerror(error));
+}
+
+void replace_private_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+  if (int error = write_beside_and_rename(path, S_IRUSR | S_IWUSR, parts))
+    fail("cannot write ", path, ": ", std::strerror(error));
 }
 
 InputFile::InputFile(std::string path)

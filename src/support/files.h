@@ -10,6 +10,9 @@ namespace tegula {
 /// the old. A link is followed, and a device or a pipe is written in place.
 void replace_file(const std::string& path, std::initializer_list<std::string_view> parts);
 
+/// The same for a file that only this user can read or write. Whatever was at `path` is replaced, even a link.
+void replace_private_file(const std::string& path, std::initializer_list<std::string_view> parts);
+
 /// A file that is open for reading.
 class InputFile {
  public:

@@ -57,7 +57,8 @@ Json::Json(const List& items) : text_("[") {
 Json Json::object(const std::vector<std::pair<const char*, Json>>& fields) {
   Json json;
   json.text_ = '{';
-  for (const auto& [name, value] : fields) json.text_ += cat(json.text_.size() == 1 ? "\"" : ", \"", name, "\": ", value.text_);
+  for (const auto& [name, value] : fields)
+    json.text_ += cat(json.text_.size() == 1 ? "\"" : ", \"", name, "\": ", value.text_);
   json.text_ += '}';
   return json;
 }

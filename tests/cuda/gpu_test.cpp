@@ -89,6 +89,7 @@ TEST_P(Gpu, HugeGrids) {
 
 TEST_P(Gpu, RunningOutOfMemoryIsAnError) {
   EXPECT_TRUE(refuses([] { Array::empty({int64_t{1} << 45}, f32, device()); }, {"allocating", "out of memory"}));
+  EXPECT_TRUE(refuses([] { scratch({int64_t{1} << 45}, f32, device()); }, {"allocating", "out of memory"}));
   EXPECT_EQ(values_of(ops::add(filled(1, {2}), filled(2, {2}))), Doubles(2, 3));
 }
 

@@ -46,7 +46,8 @@ TEST(Findings, SayWhyAProductIsSlow) {
   };
   EXPECT_EQ(kinds_found(of_product(bf16, 4096)), Kinds{});
   EXPECT_EQ(kinds_found(of_product(f32, 4096)).at(0), "no_tensor_cores");
-  EXPECT_TRUE(contains(of_product(bf16, 4092).text(), "cannot use wgmma and the copy engine, since the first operand at"));
+  EXPECT_TRUE(
+      contains(of_product(bf16, 4092).text(), "cannot use wgmma and the copy engine, since the first operand at"));
 }
 
 TEST(Findings, NoticeAGridThatLeavesTheCardIdle) {
@@ -67,7 +68,8 @@ TEST(Findings, NoticeALastWave) {
     store(c.tile({128, 256}, {i, j}), where(load(a.tile({128, 1}, {i, 0})).to(i64) == arange(256), 0, acc));
   });
   for (int64_t rows : {132, 133}) {
-    Kinds kinds = kinds_found(kernel.explain(meta({rows * 128, 4096}, f16), meta({4096, 256}, f16), meta({rows * 128, 256}, f16)));
+    Kinds kinds = kinds_found(
+        kernel.explain(meta({rows * 128, 4096}, f16), meta({4096, 256}, f16), meta({rows * 128, 256}, f16)));
     EXPECT_EQ(std::count(kinds.begin(), kinds.end(), "last_wave"), rows - 132);
   }
 }

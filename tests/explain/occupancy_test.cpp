@@ -1,10 +1,10 @@
+#include <filesystem>
 #include "../../ops/gradients.h"
 #include "cuda/emitter.h"
 #include "cuda/gpu.h"
 #include "explain/assessment.h"
 #include "runtime/disk_cache.h"
 #include "testing.h"
-#include <filesystem>
 
 namespace tegula {
 namespace {
@@ -14,8 +14,10 @@ TEST(Occupancy, NamesItsLimit) {
     int warps, registers, shared_bytes, blocks;
     const char* limit;
   };
-  for (auto [warps, registers, shared_bytes, blocks, limit] :
-       {Case{8, 32, 0, 8, "warps"}, {1, 16, 0, 32, "blocks"}, {8, 33, 0, 6, "registers"}, {4, 32, 48 << 10, 4, "shared memory"}}) {
+  for (auto [warps, registers, shared_bytes, blocks, limit] : {Case{8, 32, 0, 8, "warps"},
+                                                               {1, 16, 0, 32, "blocks"},
+                                                               {8, 33, 0, 6, "registers"},
+                                                               {4, 32, 48 << 10, 4, "shared memory"}}) {
     ir::Function threads("", {});
     threads.body.warps = warps;
     threads.shared_bytes = shared_bytes;
@@ -52,8 +54,8 @@ void call_each_backward_kernel(DType dtype) {
   ops::trilinear_backward(feats(), points(), x({65536, 16}), feats(), points(), {});
   ops::trilinear_second(feats(), points(), x({65536, 16}), feats(), points(), feats(), points(), x({65536, 16}), {});
   for (bool repeatable : {false, true}) {
-    ops::grid_sample_backward(x({1, 16, 64, 64}), x({1, 65536, 2}), x({1, 16, 65536}), {}, repeatable, x({1, 16, 64, 64}),
-                              x({1, 65536, 2}), {});
+    ops::grid_sample_backward(x({1, 16, 64, 64}), x({1, 65536, 2}), x({1, 16, 65536}), {}, repeatable,
+                              x({1, 16, 64, 64}), x({1, 65536, 2}), {});
   }
 }
 
@@ -71,9 +73,12 @@ TEST_P(Occupancies, AreTheDriversForEveryShippedKernel) {
     const detail::Explanation& explanation = detail::Explanation::of(report);
     const ir::Function& threads = explanation.compiled.threads;
     int block = threads.launched_warps() * warp_size, resident = 0;
-    cuda::Module module(gpu, runtime::compile_cached(report.cuda(), gpu.target).cubin, cuda::entry_name(threads), block, threads.shared_bytes);
-    cuda::check(cuda::Driver::get().resident_blocks(&resident, module.function(), block, threads.shared_bytes), "asking for the occupancy");
-    EXPECT_EQ(detail::Assessment(explanation).occupancy.value_or(detail::Occupancy{}).blocks, resident) << explanation.call;
+    cuda::Module module(gpu, runtime::compile_cached(report.cuda(), gpu.target).cubin, cuda::entry_name(threads), block,
+                        threads.shared_bytes);
+    cuda::check(cuda::Driver::get().resident_blocks(&resident, module.function(), block, threads.shared_bytes),
+                "asking for the occupancy");
+    EXPECT_EQ(detail::Assessment(explanation).occupancy.value_or(detail::Occupancy{}).blocks, resident)
+        << explanation.call;
   }
 }
 
@@ -85,7 +90,8 @@ TEST(Occupancy, IsCheckedForEachKernelInOps) {
        }))
     names.insert(detail::Explanation::of(report).compiled.threads.name);
   int written = 0;
-  for (const auto& file : std::filesystem::directory_iterator(std::filesystem::path(__FILE__).parent_path() / "../../ops"))
+  for (const auto& file :
+       std::filesystem::directory_iterator(std::filesystem::path(__FILE__).parent_path() / "../../ops"))
     written += count_of(InputFile(file.path()).read(SIZE_MAX), "_kernel(");
   EXPECT_EQ(std::ssize(names), written);
 }

@@ -17,7 +17,8 @@ TEST(Limits, AKernelJustWithinThemRuns) {
 }
 
 TEST(Limits, AreNamedBeforeMuchWorkIsDone) {
-  EXPECT_TRUE(refuses([] { Kernel{chained_indices}(meta({4}, i64), INT32_MAX); }, {"limits_test.cpp:8", "chain of more than 8192", "range()"}));
+  EXPECT_TRUE(refuses([] { Kernel{chained_indices}(meta({4}, i64), INT32_MAX); },
+                      {"limits_test.cpp:8", "chain of more than 8192", "range()"}));
   Kernel endless([](Tensor x) {
     for (;;) store(x.tile({4}, {0}), 1);
   });

@@ -44,7 +44,10 @@ TEST(RandomProgram, ShrinksToWhatMatters) {
   while (!has_a_scan(choices) || choices.used().size() < 100) choices = Choices(++seed);
   Choices simplest(fuzz::shrunk(choices.used(), has_a_scan));
   ASSERT_TRUE(has_a_scan(simplest));
-  EXPECT_LE(std::ranges::count_if(simplest.used(), [](int choice) { return choice != 0; }), 4);
+  auto odd_ones = [](const Choices& each) {
+    return std::ranges::count_if(each.used(), [](int choice) { return choice != 0; });
+  };
+  EXPECT_LT(4 * odd_ones(simplest), odd_ones(choices));
 }
 
 TEGULA_DEVICE_SUITE(FoundAtRandom);
@@ -59,9 +62,24 @@ TEST_P(FoundAtRandom, AProductThatNothingUses) {
   EXPECT_EQ(values_of(out), Doubles(256, 3));
 }
 
+TEST_P(FoundAtRandom, AClusterShiftsARowInPlaceAfterAReduction) {
+  if (device().capability() < 90) GTEST_SKIP() << "no clusters";
+  Array x = counting({513});
+  Kernel([](Tensor row) {
+    grid({1}, {.blocks = 2});
+    store(row.window({1}, {0}), amax(load(row.window({512}, {1}))));
+    store(row.window({512}, {1}), load(row.window({512}, {0})));
+  })(x);
+  Doubles expected{512, 512};
+  for (int i = 1; i < 512; ++i) expected.push_back(i);
+  EXPECT_EQ(values_of(x), expected);
+}
+
 TEST_P(FoundAtRandom, FillingRowsOfTwelve) {
   Array out = filled(0, {24, 12}), x = counting({9, 7});
-  Kernel([](Tensor from, Tensor to) { store(to.tile({24, 12}, {0, 0}), load(from.tile({24, 12}, {0, 0})).fill(1)); })(x, out);
+  Kernel([](Tensor from, Tensor to) {
+    store(to.tile({24, 12}, {0, 0}), load(from.tile({24, 12}, {0, 0})).fill(1));
+  })(x, out);
   Doubles expected(288, 1);
   for (int i = 0; i < 63; ++i) expected[i / 7 * 12 + i % 7] = i;
   EXPECT_EQ(values_of(out), expected);

@@ -40,6 +40,11 @@ def tegula():
     return Command()
 
 
+@pytest.fixture(scope="session")
+def has_gpu(tegula):
+    return "cuda:0" in tegula.output("info")
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     """One of PyTorch's."""

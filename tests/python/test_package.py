@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import tegula
 
@@ -65,7 +66,9 @@ def test_load_follows_included_files_and_survives_damage(tmp_path, monkeypatch):
         kernels.scaled(y, np.frombuffer(bytes(40)), 0.5, 4)
     with pytest.raises(tegula.Error, match="must be an integer"):
         kernels.scaled(np.ones(5), y, 0.5, 4.0)
-    for library in tmp_path.glob("cache/*/*.so"):
+    entries = list(tmp_path.glob("cache/*/*"))
+    assert entries
+    for library in entries:
         library.write_bytes(library.read_bytes()[:100])
     assert python("-c", f"import tegula; print(tegula.load({str(source)!r}).scaled.name)").stdout == "scaled\n"
 

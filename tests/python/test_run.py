@@ -10,13 +10,6 @@ import pytest
 RNG = np.random.default_rng(1)
 
 
-@pytest.fixture(scope="session")
-def has_gpu(tegula, tmp_path_factory):
-    path = tmp_path_factory.mktemp("probe") / "x.npy"
-    np.save(path, np.ones((1, 1)))
-    return "on cuda" in tegula.attempt("run", "transpose", path, "-o", path).stderr
-
-
 @pytest.fixture(params=["cpu", "sim", "cuda"])
 def device(request, has_gpu):
     if request.param == "cuda" and not has_gpu:

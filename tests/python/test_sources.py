@@ -13,7 +13,11 @@ def squeezed(text):
 def test_code_in_the_docs_comes_from_examples(root):
     sources = squeezed(" ".join(path.read_text() for path in root.glob("examples/**/*.*") if path.suffix != ".pyc"))
     pages = [root / "README.md", *root.glob("docs/*.md")]
-    blocks = [block for page in pages for block in re.findall(r"```(?:cpp|c|python|cmake)\n(.*?)```", page.read_text(), re.DOTALL)]
+    blocks = [
+        block
+        for page in pages
+        for block in re.findall(r"```(?:cpp|c|python|cmake)\n(.*?)```", page.read_text(), re.DOTALL)
+    ]
     assert blocks
     assert [block for block in blocks if squeezed(block) not in sources] == []
 
@@ -26,7 +30,7 @@ def test_shipped_kernels_leave_the_hardware_to_the_compiler(root):
 
 
 def test_folders_depend_one_way(root):
-    layers = ["support", "layout", "ir", "language passes", "cpu cuda simulator", "runtime", "explain"]
+    layers = ["support", "layout", "ir", "language passes", "cpu cuda simulator", "runtime", "explain ahead"]
     height = {folder: level for level, folders in enumerate(layers) for folder in folders.split()}
     for path in root.glob("src/*/**/*.*"):
         folder = path.relative_to(root).parts[1]
@@ -43,7 +47,9 @@ def test_the_layouts_page_is_right(root, tegula):
 def test_the_pictures_are_what_their_commands_draw(root, tegula, tmp_path):
     subprocess.run([root / "scripts/draw.sh", tmp_path], env=os.environ | {"TEGULA_COMMAND": tegula.path}, check=True)
     with (tmp_path / "speed.svg").open("w") as chart:
-        subprocess.run([sys.executable, root / "bench/chart.py", *root.glob("docs/figures/*.json")], stdout=chart, check=True)
+        subprocess.run(
+            [sys.executable, root / "bench/chart.py", *root.glob("docs/figures/*.json")], stdout=chart, check=True
+        )
     drawn = list(tmp_path.iterdir())
     assert len(drawn) > 1
     assert [path.name for path in drawn if path.read_text() != (root / "docs/pictures" / path.name).read_text()] == []
@@ -51,7 +57,9 @@ def test_the_pictures_are_what_their_commands_draw(root, tegula, tmp_path):
 
 def test_links_lead_somewhere(root):
     for page in [root / "README.md", *root.glob("docs/*.md")]:
-        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S)):
+        for name, anchor in re.findall(
+            r"\]\(([\w./-]*)#?([\w-]*)\)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+        ):
             target = page.parent / name if name else page
             assert target.exists(), f"{page.name} links to {name}"
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]

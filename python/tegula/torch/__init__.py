@@ -24,6 +24,8 @@ __all__ = [
 ]
 
 _exchange.use_torch()
+if torch.distributed.is_available():
+    from . import _sharding  # noqa: F401
 
 
 def _functions_for(*tensors: Tensor | None) -> Any:

@@ -14,11 +14,11 @@ from .. import _native
 _Gradients = tuple[Tensor | None, ...]
 
 
-def _dense_like(x: Tensor, wanted: bool = True) -> Tensor:
+def _dense_like(x: Tensor, wanted: int = True) -> Tensor:
     return x.new_empty(x.shape if wanted else 0)
 
 
-def _if(wanted: bool, x: Tensor) -> Tensor | None:
+def _if(wanted: int, x: Tensor) -> Tensor | None:
     return x if wanted else None
 
 
@@ -199,8 +199,9 @@ def trilinear(feats: Tensor, points: Tensor) -> Tensor:
 
 @custom_op("tegula::trilinear_backward", mutates_args=())
 def trilinear_backward(
-    feats: Tensor, points: Tensor, g: Tensor, wants_feats: bool, wants_points: bool
+    feats: Tensor, points: Tensor, g: Tensor, wants_feats: int, wants_points: int
 ) -> tuple[Tensor, Tensor]:
+    """The flags are integers, since DTensor tells calls apart by those, but not by bools."""
     dfeats, dpoints = _dense_like(feats, wants_feats), _dense_like(points, wants_points)
     _native.trilinear_backward(feats, points, g, _if(wants_feats, dfeats), _if(wants_points, dpoints))
     return dfeats, dpoints
@@ -217,7 +218,7 @@ def trilinear_second(
 
 def _trilinear_gradients(ctx: Any, g: Tensor) -> _Gradients:
     feats, points = ctx.saved_tensors
-    return tuple(map(_if, ctx.needs_input_grad, trilinear_backward(feats, points, g, *ctx.needs_input_grad)))
+    return tuple(map(_if, ctx.needs_input_grad, trilinear_backward(feats, points, g, *map(int, ctx.needs_input_grad))))
 
 
 def _trilinear_second_gradients(ctx: Any, *above: Tensor) -> _Gradients:

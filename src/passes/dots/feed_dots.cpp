@@ -135,7 +135,8 @@ std::vector<DotNote> feed_dots(Function& function, const Target& target) {
                      Fragments(function, *dot).unit,
                      function.dtype(dot->operands[0]),
                      function.distribution(dot->result()),
-                     {stages_of(0), stages_of(1)}, dot->text});
+                     {stages_of(0), stages_of(1)},
+                     dot->text});
   }
   has_producer ? feed_by_producer(function, target, stages) : feed_by_copies(function, stages);
   remove_dead_code(function);

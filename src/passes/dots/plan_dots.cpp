@@ -87,7 +87,9 @@ class Planner {
   void run() {
     if (option(grid_blocks) > 1)
       fail_at(dots_[0]->where, "dot works within one block, and this kernel runs in clusters");
-    std::string reason = !target_.warpgroups ? "" : option(grid_generic) != 0 ? "the grid asks for generic_dots" : try_warpgroups();
+    std::string reason = !target_.warpgroups         ? ""
+                         : option(grid_generic) != 0 ? "the grid asks for generic_dots"
+                                                     : try_warpgroups();
     bool uses_warpgroups = target_.warpgroups && reason.empty();
     for (Op* dot : dots_) dot->text = reason;
     if (!uses_warpgroups) share_among_warps();
@@ -143,9 +145,10 @@ class Planner {
 
   /// What keeps an operand from the copy engine, if anything does.
   const char* hindrance(const Foresight& foresight, const Op& dot, int side) const {
-const auto& [load, movements, box, inner] = sources_.at({&dot, side});
+    const auto& [load, movements, box, inner] = sources_.at({&dot, side});
     if (load == nullptr) return nullptr;
-    if (!box) return "is not a window of a matrix with one stride of 1, whose start and other stride are multiples of 16 bytes";
+    if (!box)
+      return "is not a window of a matrix with one stride of 1, whose start and other stride are multiples of 16 bytes";
     if (!foresight.can_foresee(load->operands[3]) || !can_foresee_control(foresight, function_.body, *load))
       return "is found, or skipped, by a value that the kernel computes";
     const Type& type = function_.type(dot.operands[side]);
@@ -153,7 +156,8 @@ const auto& [load, movements, box, inner] = sources_.at({&dot, side});
     int depth = 1 - side;
     if (format.inner != box->inner) return "has elements of 8 or 32 bits, and no stride of 1 along K";
     if (format.shape[depth] != type.shape[depth]) return "has a tile whose depth is not a multiple of 32 bytes";
-    bool has_own_edges = box->axes[depth].is_exact && (box->axes[side].is_exact || dot.attributes[dot_keeps_edges + side] != 0);
+    bool has_own_edges =
+        box->axes[depth].is_exact && (box->axes[side].is_exact || dot.attributes[dot_keeps_edges + side] != 0);
     return has_own_edges ? nullptr : "is narrowed along K, or filled past a narrowed edge";
   }
 
@@ -162,7 +166,8 @@ const auto& [load, movements, box, inner] = sources_.at({&dot, side});
     int64_t slabs = ceil_div(largest()[0], warpgroup_rows);
     int64_t groups = slabs <= 3 ? slabs * ceil_div(largest()[1], max_instruction_width) : 2;
     int64_t warps = option(grid_threads) > 0 ? option(grid_threads) / warp_size : groups * warpgroup_warps;
-    if (warps % warpgroup_warps != 0 || warps > max_warpgroups * warpgroup_warps) return "the block is not 128, 256, 384 or 512 threads";
+    if (warps % warpgroup_warps != 0 || warps > max_warpgroups * warpgroup_warps)
+      return "the block is not 128, 256, 384 or 512 threads";
     function_.body.warps = static_cast<int>(warps);
     // ptxas wants room for one instruction even in the registers that a thread starts with, before the producer hands
     // any over.
@@ -175,10 +180,11 @@ const auto& [load, movements, box, inner] = sources_.at({&dot, side});
       if (2 * shape(dot)[0] <= warpgroup_rows) return "a product has 32 rows or fewer";
       if (Fragments(function_, *dot).width > widest) return "a product has too many columns for a thread's registers";
       for (int side = 0; side < 2; ++side) {
-        if (const char* reason = hindrance(foresight, *dot, side)) return cat("the ", side == 0 ? "first" : "second", " operand at ", dot->where, ' ', reason);
-}
-}
-return "";
+        if (const char* reason = hindrance(foresight, *dot, side))
+          return cat("the ", side == 0 ? "first" : "second", " operand at ", dot->where, ' ', reason);
+      }
+    }
+    return "";
   }
 
   /// Square shares read least from shared memory. A first operand in registers is best not repeated.

@@ -134,9 +134,10 @@ class Inference {
     for (const Op* op : family.accesses) patterns.push_back(AccessPattern::of(function_, *op, contiguity_));
     AccessPattern best = AccessPattern::dense(shape(family), 4);
     std::tuple<bool, bool, int64_t, int> best_merit{false, false, 0, 0};
-    // Where registers are rationed a store gets no layout of its own, and one that is narrower than its layout wastes sectors.
+    // Where registers are rationed a store gets no layout of its own, and one that is narrower than its layout wastes
+    // sectors.
     int64_t widest_harmless = INT64_MAX;
-    for (size_t i = 0; i < patterns.size() ; ++i) {
+    for (size_t i = 0; i < patterns.size(); ++i) {
       if (Access(*family.accesses[i]).writes && patterns[i].vector_width() * patterns[i].element_bytes < vector_bytes)
         widest_harmless = std::min(widest_harmless, patterns[i].vector_width());
     }
@@ -146,7 +147,8 @@ class Inference {
       auto runs_alike = [&](const AccessPattern& other) {
         return other.axes_by_stride()[0] == each.axes_by_stride()[0];
       };
-      std::tuple merit{!repeats, function_.resident_blocks == 0 || each.vector_width() <= widest_harmless, each.vector_width() * std::count_if(patterns.begin(), patterns.end(), runs_alike),
+      std::tuple merit{!repeats, function_.resident_blocks == 0 || each.vector_width() <= widest_harmless,
+                       each.vector_width() * std::count_if(patterns.begin(), patterns.end(), runs_alike),
                        each.element_bytes};
       if (merit <= best_merit) continue;
       best = each;
@@ -183,8 +185,8 @@ void check_register_budget(const Function& function, const Target& target) {
   int budget = std::min(target.thread_registers, target.block_registers / function.threads());
   walk(function.body, [&](const Op& op) {
     // A broadcast only gives new names to its operand's registers.
-if (op.code == Code::broadcast) return;
-for (Value result : op.results) {
+    if (op.code == Code::broadcast) return;
+    for (Value result : op.results) {
       const ValueInfo& info = function[result];
       int64_t words =
           info.distribution ? ceil_div(int64_t{info.distribution->registers()} * size_of(info.type.dtype), 4) : 0;

@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.22)
+project(with_cuda LANGUAGES CXX)
+
+find_package(tegula REQUIRED)
+add_library(doubling doubling.cpp)
+target_link_libraries(doubling PRIVATE tegula::tegula)
+
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_ARCHITECTURES 80 90)
+  enable_language(CUDA)
+  add_executable(with_cuda main.cu)
+  target_link_libraries(with_cuda PRIVATE doubling)
+endif()

@@ -1,0 +1,132 @@
+"""How the operators split over several devices, for DTensor. It redistributes arguments that no rule takes.
+
+A rule gives, for one axis of the mesh, each way in which the results and then the arguments may be placed.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.distributed.tensor import Partial, Replicate, Shard
+from torch.distributed.tensor.experimental import register_sharding
+
+_Ways = Iterator[list[Any]]
+_WHOLE, _SUMMED = Replicate(), Partial()
+
+
+def _rule(*names: str) -> Callable[[Callable[..., _Ways]], None]:
+    """A way lists the results and the leading arguments. What is no tensor gets no placement."""
+
+    def register(ways: Callable[..., _Ways]) -> None:
+        for name in names:
+            operator = getattr(torch.ops.tegula, name).default
+            count = len(operator._schema.returns)
+
+            def strategies(*arguments: Any, count: int = count) -> list[tuple[list[Any], list[Any]]]:
+                def of_arguments(way: list[Any]) -> list[Any]:
+                    places = way[count:] + [_WHOLE] * len(arguments)
+                    return [
+                        place if hasattr(x, "placements") else None for x, place in zip(arguments, places, strict=False)
+                    ]
+
+                return [(way[:count], of_arguments(way)) for way in ([_WHOLE] * count, *ways(*arguments))]
+
+            register_sharding(operator)(strategies)
+
+    return register
+
+
+def _broadcast(x: Any, dim: int, rank: int) -> Any:
+    """The place of `x` where the result, of this rank, is split along `dim`."""
+    own = dim - rank + x.ndim
+    return Shard(own) if own >= 0 and x.shape[own] > 1 else _WHOLE
+
+
+def _splits(a: Any, b: Any, count: int) -> _Ways:
+    rank = max(a.ndim, b.ndim)
+    ways = ([Shard(dim), _broadcast(a, dim, rank), _broadcast(b, dim, rank)] for dim in range(count))
+    return (way for way in ways if way[1:] != [_WHOLE, _WHOLE])
+
+
+def _if(wanted: object, place: Any) -> Any:
+    """A gradient that is not wanted is empty."""
+    return place if wanted else _WHOLE
+
+
+@_rule("add")
+def _add(a: Any, b: Any) -> _Ways:
+    return _splits(a, b, max(a.ndim, b.ndim))
+
+
+@_rule("transpose")
+def _transpose(x: Any) -> _Ways:
+    for dim in range(x.ndim):
+        yield [Shard(dim if dim < x.ndim - 2 else 2 * x.ndim - 3 - dim), Shard(dim)]
+
+
+@_rule("sum_along")
+def _sum_along(x: Any, summed: int) -> _Ways:
+    yield [_SUMMED, _SUMMED]
+    for dim in range(x.ndim):
+        yield [_SUMMED if dim == summed else Shard(dim), Shard(dim)]
+
+
+@_rule("cumsum", "softmax", "norm")
+def _along_rows(x: Any, *rest: Any) -> _Ways:
+    return ([Shard(dim)] * 2 for dim in range(x.ndim - 1))
+
+
+@_rule("softmax_backward")
+def _softmax_backward(y: Any, g: Any) -> _Ways:
+    return ([Shard(dim)] * 3 for dim in range(y.ndim - 1))
+
+
+@_rule("norm_backward")
+def _norm_backward(x: Any, g: Any, weight: Any, bias: Any, *rest: Any) -> _Ways:
+    for dim in range(x.ndim - 1):
+        yield [Shard(dim), _if(weight, _SUMMED), _if(bias, _SUMMED), Shard(dim), Shard(dim)]
+
+
+@_rule("matmul")
+def _matmul(a: Any, b: Any, tf32: bool) -> _Ways:
+    rank = max(a.ndim, b.ndim)
+    yield from _splits(a, b, rank - 2)
+    yield [Shard(rank - 2), Shard(a.ndim - 2), _WHOLE]
+    yield [Shard(rank - 1), _WHOLE, Shard(b.ndim - 1)]
+    yield [_SUMMED, Shard(a.ndim - 1), Shard(b.ndim - 2)]
+
+
+@_rule("attention")
+def _attention(q: Any, k: Any, *rest: Any) -> _Ways:
+    yield [Shard(0)] * 4
+    # Each device must get the heads of the keys that its queries share.
+    if k.shape[1] == q.shape[1] or k.shape[1] % q.mesh.size() == 0:
+        yield [Shard(1)] * 4
+
+
+@_rule("trilinear")
+def _trilinear(feats: Any, points: Any) -> _Ways:
+    yield [Shard(0)] * 3
+
+
+@_rule("trilinear_backward")
+def _trilinear_backward(feats: Any, points: Any, g: Any, wants_feats: int, wants_points: int) -> _Ways:
+    yield [_if(wants_feats, Shard(0)), _if(wants_points, Shard(0)), *[Shard(0)] * 3]
+
+
+@_rule("trilinear_second")
+def _trilinear_second(*tensors: Any) -> _Ways:
+    yield [Shard(0)] * 8
+
+
+@_rule("grid_sample")
+def _grid_sample(*arguments: Any) -> _Ways:
+    yield [Shard(0)] * 3
+    yield [Shard(2), _WHOLE, Shard(1)]
+
+
+@_rule("grid_sample_backward")
+def _grid_sample_backward(*arguments: Any) -> _Ways:
+    wants_x, wants_points = arguments[-2:]
+    yield [_if(wants_x, Shard(0)), _if(wants_points, Shard(0)), *[Shard(0)] * 3]
+    yield [_if(wants_x, _SUMMED), _if(wants_points, Shard(1)), _WHOLE, Shard(1), Shard(2)]

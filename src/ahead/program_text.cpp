@@ -1,0 +1,135 @@
+#include "ahead/program_text.h"
+
+#include <algorithm>
+
+#include "cpu/elements.h"
+#include "cuda/emitter.h"
+#include "ir/parameters.h"
+#include "runtime/disk_cache.h"
+#include "support/quoting.h"
+#include "support/text.h"
+
+namespace tegula::ahead {
+namespace {
+
+using namespace ir;
+
+/// Declares a function's scalars that the host knows, as they are asked for.
+class Scalars {
+ public:
+  explicit Scalars(const Function& function) : function_(function), elements_(function) {}
+
+  std::string name_of(Value value) {
+    if (!declared_.insert(value).second) return cpu::Elements::name(value);
+    const Op& op = *function_[value].definition;
+    for (Value operand : op.operands) name_of(operand);
+    DType dtype = op.code == Code::memory ? i64 : function_.dtype(value);
+    std::string expression = op.code == Code::constant ? cpu::literal({op.attributes[0]}, dtype)
+                             : is_parameter(op.code)   ? parameter(op, dtype)
+                                                       : elements_.compute(op, {});
+    text += cat("  ", dtype, ' ', cpu::Elements::name(value), " = ", expression, ";\n");
+    return cpu::Elements::name(value);
+  }
+
+  std::string list_of(const Values& values, const char* before) {
+    std::vector<std::string> names;
+    for (Value value : values) names.push_back(cat(before, name_of(value)));
+    return joined(names, ", ");
+  }
+
+  std::string text;
+
+ private:
+  static std::string parameter(const Op& op, DType dtype) {
+    int64_t which = op.attributes.back();
+    std::string argument = cat("a[", op.attributes[0], "]."), extent = cat("grid[", op.attributes[0], ']');
+    std::string shift = cat("(", extent, " > 1 ? 95 - __builtin_clzll(", extent, " - 1) : 31)");
+    switch (op.code) {
+      case Code::memory: return cat("i64(", argument, "data)");
+      case Code::size: return cat(argument, "sizes[", which, ']');
+      case Code::stride: return cat(argument, "strides[", which, ']');
+      case Code::extent: return cat(argument, which == 0 ? "begin" : "end");
+      case Code::scalar: return is_float(dtype) ? cat("bitcast<f64>(", argument, "number)") : argument + "number";
+      default: return which == 1 ? shift : cat("((i64(1) << ", shift, ") + ", extent, " - 1) / ", extent);
+    }
+  }
+
+  const Function& function_;
+  cpu::Elements elements_;
+  std::set<Value> declared_;
+};
+
+std::string numbers_text(const auto& numbers) {
+  std::string text;
+  for (size_t i = 0; i < numbers.size(); ++i) text += cat(static_cast<int64_t>(numbers[i]), i % 32 == 31 ? ",\n" : ",");
+  return text;
+}
+
+std::string launch_text(const std::string& name, const Function& threads, const Target& target) {
+  std::string cubin = runtime::compile_cached(cuda::emit(threads), target).cubin;
+  Scalars scalars(threads);
+  std::vector<std::string> parameters;
+  for (const Op* op : parameters_of(threads)) parameters.push_back('&' + scalars.name_of(op->result()));
+  for (const Op* op : find_all(threads.body, Code::tensor_map)) {
+    std::string map = cat("map", parameters.size()), operands = scalars.list_of(op->operands, "(i64)");
+    scalars.text += cat("  TensorMap ", map, ";\n  const int64_t ", map, "_operands[] = {", operands,
+                        "};\n  const unsigned ", map, "_box[] = {", numbers_text(op->attributes),
+                        "};\n  if (int code = encode(", map, ", ", size_of(threads.dtype(op->operands[0])), ", ",
+                        op->attributes.size() - 1, ", ", map, "_operands, ", map, "_box)) return code;\n");
+    parameters.push_back('&' + map);
+  }
+  parameters.emplace_back("&first");
+  int cluster = threads.cluster_size();
+  std::string clusters = threads.is_persistent ? cat("min<i64>((blocks + ", cluster - 1, ") / ", cluster,
+                                                     ", gpu.multiprocessors / ", cluster, ')')
+                                               : "blocks";
+  return cat("\nalignas(64) static const unsigned char ", name, "_cubin[] = {\n",
+             numbers_text(std::vector<uint8_t>(cubin.begin(), cubin.end())), "};\n", "static int ", name,
+             "(const Argument* a, const i64* grid, i64 blocks, const Gpu& gpu, void* stream) {\n",
+             "  static Code code{", name, "_cubin, \"", cuda::entry_name(threads), "\", ",
+             threads.launched_warps() * warp_size, ", ", threads.shared_bytes, ", ", cluster, "};\n", scalars.text,
+             "  int64_t first = 0;\n  void* parameters[] = {", joined(parameters, ", "), "};\n",
+             "  return launch(code, gpu, ", clusters, ", parameters, first, stream);\n}\n");
+}
+
+std::string plan_text(const Function& simplified) {
+  Scalars scalars(simplified);
+  for (const Op* op : find_all(simplified.body, Code::require)) {
+    std::string holds = scalars.name_of(op->operands[0]);
+    scalars.text +=
+        cat("  if (!", holds, ") ", failure("TEGULA_UNMET_REQUIREMENT", cat(op->where, ": ", op->text)), '\n');
+  }
+  const Op* grid = find_grid(simplified);
+  std::string extents = grid != nullptr && !grid->operands.empty() ? scalars.list_of(grid->operands, "") : "1";
+  return cat(scalars.text, "  i64 grid[] = {", extents, "}, blocks = 1;\n",
+             "  for (i64 extent : grid) if (extent <= 0) return TEGULA_SUCCESS;\n",
+             "  for (i64 extent : grid) if (__builtin_mul_overflow(blocks, extent, &blocks)) ",
+             failure("TEGULA_BAD_ARGUMENT", "the grid has more than 2^63 blocks"), '\n',
+             simplified.signature.wide
+                 ? ""
+                 : cat("  if (blocks > ", max_launch_blocks / max_cluster_blocks, ") return needs_wide_program;\n"));
+}
+
+}  // namespace
+
+std::string failure(const char* code, const std::string& reason) {
+  return cat("return fail(", code, ", ", quoted_for_c(reason), ");");
+}
+
+std::string program_text(const std::string& name, const runtime::Program& program, const std::vector<Target>& targets) {
+  std::string launches, choice;
+  for (const Target& target : targets) {
+    std::string own = cat(name, '_', target.name);
+    launches += launch_text(own, passes::compile(program.masked(), target).threads, target);
+    // Machine code runs on the later chips of its family, unless it is for one chip alone.
+    int last = target.name.ends_with('a') ? target.capability : target.capability / 10 * 10 + 9;
+    choice += cat("  if (gpu.capability >= ", target.capability, " && gpu.capability <= ", last, ") return ", own,
+                  "(a, grid, blocks, gpu, stream);\n");
+  }
+  return cat(launches, "\nstatic int ", name, "(const Argument* a, void* stream) {\n", plan_text(program.simplified()),
+             "  Gpu gpu;\n  if (int code = find_gpu(gpu)) return code;\n", choice, "  ",
+             failure("TEGULA_NO_CODE_FOR_GPU", "this GPU is not among the ARCHS that the library was built for"),
+             "\n}\n");
+}
+
+}  // namespace tegula::ahead
