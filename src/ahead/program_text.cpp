@@ -65,7 +65,7 @@ std::string numbers_text(const auto& numbers) {
   return text;
 }
 
-std::string launch_text(const std::string& name, const Function& threads, const Target& target) {
+std::string launching_text(const std::string& name, const Function& threads, const Target& target) {
   std::string cubin = runtime::compile_cached(cuda::emit(threads), target).cubin;
   Scalars scalars(threads);
   std::vector<std::string> parameters;
@@ -120,7 +120,7 @@ std::string program_text(const std::string& name, const runtime::Program& progra
   std::string launches, choice;
   for (const Target& target : targets) {
     std::string own = cat(name, '_', target.name);
-    launches += launch_text(own, passes::compile(program.masked(), target).threads, target);
+    launches += launching_text(own, passes::compile(program.masked(), target).threads, target);
     // Machine code runs on the later chips of its family, unless it is for one chip alone.
     int last = target.name.ends_with('a') ? target.capability : target.capability / 10 * 10 + 9;
     choice += cat("  if (gpu.capability >= ", target.capability, " && gpu.capability <= ", last, ") return ", own,

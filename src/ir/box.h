@@ -38,4 +38,12 @@ struct Box {
   }
 };
 
+/// Where a `load`, `fetch` or `store` has its box among its operands.
+inline size_t box_position(const Op& access) { return access.code == Code::store ? 4 : 3; }
+/// Null if it has none.
+inline Value box_of(const Op& access) {
+  return access.operands.size() > box_position(access) ? access.operands[box_position(access)] : Value{};
+}
+inline void drop_box(Op& access) { access.operands.resize(box_position(access)); }
+
 }  // namespace tegula::ir

@@ -1,4 +1,6 @@
 // The first few of fuzz/'s programs. `make fuzz` runs many more.
+#include <algorithm>
+
 #include "batch.h"
 #include "testing.h"
 #include "trial.h"

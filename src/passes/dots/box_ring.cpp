@@ -27,9 +27,8 @@ BoxRing::BoxRing(Builder& builder, std::vector<Op*> fetches, int64_t stages, con
   for (Op* fetch : fetches) {
     SharedFormat format = SharedFormat::of(function, fetch->result());
     int64_t share = format.rows() / (halved.contains(fetch) ? 2 : 1);
-    slots_.push_back(
-        {fetch, halved.contains(fetch), share, add_tile_buffer(builder, format, stages),
-         add_tensor_map(builder, Box::of(function, fetch->operands[3]), format.row_bytes, box_rows(share))});
+    slots_.push_back({fetch, halved.contains(fetch), share, add_tile_buffer(builder, format, stages),
+                      add_tensor_map(builder, Box::of(function, box_of(*fetch)), format.row_bytes, box_rows(share))});
   }
   Type both_kinds{u64, {2 * stages}, Space::shared};
   mbarriers_ = builder.append(Code::shared_buffer, {}, {0, static_cast<int>(Sharing::declared)}, {both_kinds}).result();
@@ -57,7 +56,7 @@ void BoxRing::fill(Foresight& foresight) const {
   std::vector<Box> boxes;
   int64_t bytes = 0;
   for (const Slot& slot : slots_) {
-    boxes.push_back(Box::of(function, foresight.foresee(builder_, slot.fetch->operands[3])));
+    boxes.push_back(Box::of(function, foresight.foresee(builder_, box_of(*slot.fetch))));
     bytes += product(function.shape(slot.fetch->result())) * size_of(function.dtype(slot.fetch->result()));
   }
   builder_.where = slots_[0].fetch->where;

@@ -56,8 +56,8 @@ void route_store(Builder& builder, Op& store, const std::vector<Distribution>& a
   bool is_unpadded = function.distribution(data).padded_extent(1) == shape[1] &&
                      function.distribution(data).padded_extent(0) == shape[0];
   if (!is_alone || !is_product || !is_unpadded || !is_half(function.dtype(data)) ||
-      Box::of(function, store.operands[4]).inner != 1)
-    return store.operands.resize(4);
+      Box::of(function, box_of(store)).inner != 1)
+    return drop_box(store);
   int64_t row_bytes = power_of_two_in(2 * shape[1] / function.distribution(data).parts(Level::warps, 1), 128);
   SharedFormat format{function.dtype(data), {slab_rows, row_bytes / 2}, 1, row_bytes};
   Value buffer = add_tile_buffer(builder, format, int64_t{2} * function.body.warps);
@@ -118,8 +118,7 @@ std::vector<DotNote> feed_dots(Function& function, const Target& target) {
       bool needs_shared = side == 1 || Fragments(function, op).unit == DotUnit::scalar;
       if (needs_shared && function.type(op.operands[side]).space == Space::registers) stage_operand(builder, op, side);
     }
-    if (op.code == Code::store && op.operands.size() > 4)
-      route_store(builder, op, accumulators, accesses[op.operands[0]] == 1);
+    if (op.code == Code::store && box_of(op)) route_store(builder, op, accumulators, accesses[op.operands[0]] == 1);
     builder.keep(op);
   });
   bool has_producer = Fragments(function, *dots[0]).unit == DotUnit::warpgroup;

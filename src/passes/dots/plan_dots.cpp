@@ -4,10 +4,9 @@
 
 #include "ir/box.h"
 #include "ir/dead_code.h"
-#include "ir/parameters.h"
 #include "passes/dots/foresight.h"
 #include "passes/dots/fragments.h"
-#include "passes/infer/access_pattern.h"
+#include "passes/dots/loaded.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -36,43 +35,6 @@ void fuse_accumulators(Function& function, Region& region, const std::vector<int
   }
 }
 
-/// An operand that is a load from an input, but for changes of shape.
-struct Loaded {
-  const Op* load = nullptr;
-  /// In the order in which they apply.
-  std::vector<const Op*> movements;
-  /// As the product sees it.
-  std::optional<Box> box;
-  /// The axis along which memory is most nearly contiguous.
-  int inner = 1;
-};
-
-Loaded trace_to_load(const Function& function, Value operand, const std::vector<Contiguity>& contiguity) {
-  const Op* op = function[operand].definition;
-  if (op == nullptr) return {};
-  if (op->code == Code::permute || op->code == Code::reshape) {
-    Loaded loaded = trace_to_load(function, op->operands[0], contiguity);
-    loaded.movements.push_back(op);
-    if (op->code == Code::reshape) loaded.box.reset();
-    if (loaded.load == nullptr) return {};
-    auto last = static_cast<int>(function.shape(operand).size()) - 1;
-    bool was_last = loaded.inner + 1 == std::ssize(function.shape(op->operands[0]));
-    loaded.inner = op->code == Code::permute ? static_cast<int>(inverse_permutation(op->attributes)[loaded.inner])
-                   : was_last                ? last
-                                             : 0;
-    if (!loaded.box) return loaded;
-    std::swap(loaded.box->axes[0], loaded.box->axes[1]);
-    loaded.box->inner = 1 - loaded.box->inner;
-    return loaded;
-  }
-  if (op->code != Code::load || !is_input(function, op->operands[0])) return {};
-  if (!function[op->operands[1]].recomputable || !function[op->operands[2]].recomputable) return {};
-  return {op,
-          {},
-          op->operands.size() > 3 ? std::optional(Box::of(function, op->operands[3])) : std::nullopt,
-          function.shape(operand).empty() ? 0 : AccessPattern::of(function, *op, contiguity).axes_by_stride()[0]};
-}
-
 class Planner {
  public:
   Planner(Function& function, const Target& target)
@@ -95,8 +57,7 @@ class Planner {
     if (!uses_warpgroups) share_among_warps();
 
     edit_in_place(function_, [&](Builder& builder, Op& op) {
-      if (op.code == Code::load) op.operands.resize(3);
-      if (op.code == Code::store && !uses_warpgroups) op.operands.resize(4);
+      if (op.code == Code::load || (op.code == Code::store && !uses_warpgroups)) drop_box(op);
       if (op.code == Code::load) add_fetches(builder, op);
       if (op.code == Code::dot) place_operands(builder, op);
       builder.keep(op);
@@ -149,7 +110,7 @@ class Planner {
     if (load == nullptr) return nullptr;
     if (!box)
       return "is not a window of a matrix with one stride of 1, whose start and other stride are multiples of 16 bytes";
-    if (!foresight.can_foresee(load->operands[3]) || !can_foresee_control(foresight, function_.body, *load))
+    if (!foresight.can_foresee(box_of(*load)) || !can_foresee_control(foresight, function_.body, *load))
       return "is found, or skipped, by a value that the kernel computes";
     const Type& type = function_.type(dot.operands[side]);
     SharedFormat format = Fragments(function_, dot).format(side, type.dtype, box->inner);
@@ -270,8 +231,9 @@ void plan_dots(Function& function, const Target& target) {
   remove_dead_code(function);
   if (!find_all(function.body, Code::dot).empty()) return Planner(function, target).run();
   // Every product may have turned out to be unused since the boxes were added.
-  for (Op* load : find_all(function.body, Code::load)) load->operands.resize(3);
-  for (Op* store : find_all(function.body, Code::store)) store->operands.resize(4);
+  walk(function.body, [](Op& op) {
+    if (op.code == Code::load || op.code == Code::store) drop_box(op);
+  });
   remove_dead_code(function);
 }
 

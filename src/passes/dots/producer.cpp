@@ -60,7 +60,7 @@ class Roles {
   void find_shared_fetches(const Region& work) {
     std::set<Value> own = varying_with(work, paired_index(*find_all(work, Code::grid)[0]));
     for (const Op* fetch : find_all(work, Code::fetch)) {
-      if (!own.contains(fetch->operands[3]) && SharedFormat::of(function_, fetch->result()).rows() % 16 == 0)
+      if (!own.contains(box_of(*fetch)) && SharedFormat::of(function_, fetch->result()).rows() % 16 == 0)
         halved_.insert(fetch);
     }
   }

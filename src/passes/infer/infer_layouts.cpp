@@ -21,8 +21,12 @@ using Family = Families::Family;
 constexpr int64_t block_elements = 4096;
 
 /// Stores and reductions work on registers, so a recomputable tile that reaches one is given some. A pinned tile gets a
-/// family of its own, so that two pins never meet.
+/// family of its own, so that two pins never meet, unless it goes straight into a product.
 void separate_families(Function& function) {
+  std::vector<Op*> dots = find_all(function.body, Code::dot);
+  auto feeds_dot = [&](const Op& pin) {
+    return std::any_of(dots.begin(), dots.end(), [&](const Op* dot) { return dot->operands[0] == pin.result(); });
+  };
   edit_in_place(function, [&](Builder& builder, Op& op) {
     bool writes = effect_of(op.code) == Effect::writes;
     if (writes || op.code == Code::reduce || op.code == Code::scan || op.code == Code::shuffle ||
@@ -36,7 +40,7 @@ void separate_families(Function& function) {
       Value& tile = op.operands[side];
       if (function[tile].recomputable) tile = builder.append(Code::convert, {tile}, {}, {function.type(tile)}).result();
     }
-    if (is_pin(op) && op.text.empty()) {
+    if (is_pin(op) && !feeds_dot(op)) {
       op.operands = builder.append(op.code, op.operands, op.attributes, {function.type(op.result())}).results;
       op.attributes = {};
     }

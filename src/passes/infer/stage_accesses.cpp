@@ -1,6 +1,7 @@
 #include "passes/infer/stage_accesses.h"
 
 #include <algorithm>
+#include "ir/box.h"
 #include "ir/builder.h"
 #include "passes/conversion.h"
 #include "passes/infer/coalesced.h"
@@ -83,7 +84,7 @@ void stage_accesses(Function& function) {
   std::vector<Contiguity> contiguity = analyse_contiguity(function);
   std::set<const Op*> per_thread = thread_level_ops(function);
   edit_in_place(function, [&](Builder& builder, Op& op) {
-    if (op.code == Code::load || (op.code == Code::store && op.operands.size() == 4) ||
+    if (op.code == Code::load || (op.code == Code::store && !box_of(op)) ||
         (op.code == Code::atomic && op.results.empty() && op.operands.size() == 4)) {
       Access access(op);
       bool is_pinned = std::find(pinned.begin(), pinned.end(), function.distribution(access.data)) != pinned.end();

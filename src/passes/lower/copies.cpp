@@ -55,7 +55,7 @@ void store_by_panels(Lowering& lowering, const Op& op, const Box& box) {
 }  // namespace
 
 void lower_box_store(Lowering& lowering, const Op& op) {
-  Box box = Box::of(lowering.target, lowering.scalar(op.operands[4]));
+  Box box = Box::of(lowering.target, lowering.scalar(box_of(op)));
   lowering.builder.branch(box.usable, [&](bool is_usable) {
     is_usable ? store_by_panels(lowering, op, box) : lower_access(lowering, op);
     return Values{};

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/box.h"
 #include "ir/dead_code.h"
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"
@@ -76,7 +77,7 @@ class Walk : Lowering {
       case Code::scan_in_warp: return lower_scan(*this, op);
       case Code::atomic:
       case Code::load: return lower_access(*this, op);
-      case Code::store: return op.operands.size() > 4 ? lower_box_store(*this, op) : lower_access(*this, op);
+      case Code::store: return box_of(op) ? lower_box_store(*this, op) : lower_access(*this, op);
       case Code::reduce_in_warp: return lower_reduction(*this, op);
       case Code::grid: return lower_grid(*this, op);
       case Code::dot: return lower_dot(*this, op);
