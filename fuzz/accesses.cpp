@@ -62,6 +62,20 @@ Tile Generator::through_pointer(const Shape& shape) {
   return load(pointer, {.mask = inside, .other = choose_.below(3)}).broadcast_to(shape);
 }
 
+void Generator::update(const Tensor& out, const Window& window, const Tile& value) {
+  int kind = choose_.below(6);
+  if (kind < 3) {
+    // Many elements meet in a few places, so what each finds there depends on their order.
+    Window few = out.at(0, 0, floor_mod(index(value.shape(), 2), 5).broadcast_to(value.shape()));
+    kind == 0 ? atomic_add(few, value) : kind == 1 ? atomic_min(few, value) : atomic_max(few, value + 10);
+    return;
+  }
+  Tile old = kind == 3   ? atomic_add(window, value)
+             : kind == 4 ? atomic_exchange(window, value)
+                         : atomic_compare_exchange(window, value + 10, value);
+  store(window, load(window) + 2 * old);
+}
+
 void Generator::write(const Tensor& out, const Tile& value) {
   Shape shape = value.shape();
   Tile start = origin();
@@ -78,8 +92,7 @@ void Generator::write(const Tensor& out, const Tile& value) {
       return store(window, small(load(window) + load(out.window(shape, {0, 1, start + 1})).fill(1)));
     case 6:
       if (out.dtype() != i32 && out.dtype() != i64 && out.dtype() != f32 && out.dtype() != f64) break;
-      atomic_add(out.at(0, 0, floor_mod(index(shape, 2), 5).broadcast_to(shape)), value);
-      return;
+      return update(out, window, value);
     case 7: return store(narrowed(out).window(shape, {0, 0, 0}), value);
     default: break;
   }

@@ -27,15 +27,23 @@ class Generator {
   Tile moved(const Shape& shape, int depth);
   Tile reduced(const Shape& shape, int depth);
   Tile controlled(const Shape& shape, int depth);
-  Tile through_threads(const Tile& value);
+
   Tile small(const Tile& value) const { return (value.to(i32) % 7).to(x_.dtype()); }
   int64_t extent_for(const Shape& shape, int axis);
+
+  // In functions.cpp.
+  Tile computed(const Tile& value);
+
+  // In threads.cpp.
+  Tile through_threads(const Tile& value);
+  Tile pinned(const Tile& value);
 
   // In accesses.cpp.
   Tile loaded(const Shape& shape);
   Tile gathered(const Shape& shape, int depth);
   Tile through_pointer(const Shape& shape);
   void write(const Tensor& out, const Tile& value);
+  void update(const Tensor& out, const Window& window, const Tile& value);
   Tensor narrowed(const Tensor& tensor);
   Tile origin();
   std::vector<int> any_order();

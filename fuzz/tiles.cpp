@@ -36,7 +36,10 @@ int64_t Generator::extent_for(const Shape& shape, int axis) {
 Tile Generator::tile(const Shape& shape, int depth) {
   int kind = choose_.below(depth == 0 ? 5 : 20);
   if (kind < 3) return loaded(shape);
-  if (kind == 3) return small(index(shape, 1 + choose_.below(3)) % 1009).broadcast_to(shape);
+  if (kind == 3) {
+    Tile numbers = index(shape, 1 + choose_.below(3));
+    return small((choose_.rarely(16) ? random_bits(any_scalar(), numbers) : numbers) % 1009).broadcast_to(shape);
+  }
   if (kind == 4) return through_pointer(shape);
   if (kind == 5) return gathered(shape, depth);
   if (kind < 10) return combined(shape, depth);
@@ -46,11 +49,12 @@ Tile Generator::tile(const Shape& shape, int depth) {
 
 Tile Generator::combined(const Shape& shape, int depth) {
   Tile a = tile(shape, depth - 1);
-  int kind = choose_.below(9);
+  int kind = choose_.below(12);
   if (kind == 0) return a.fill(choose_.below(3));
   if (kind == 1) return small(a.to(choose_.among({f32, f16, bf16, i8, u8, i64, f64, boolean, e4m3, u32})));
   if (kind == 2) return where(condition(shape, choose_.below(3)), a, 1);
-  if (kind == 3) return through_threads(a);
+  if (kind == 3 || kind == 9) return through_threads(a);
+  if (kind >= 10) return computed(a);
   Tile b = tile(shape, depth - 1);
   switch (kind) {
     case 4: return small(a + b);
@@ -59,18 +63,6 @@ Tile Generator::combined(const Shape& shape, int depth) {
     case 7: return maximum(a, b);
     default: return where(a < b, a, 1);
   }
-}
-
-Tile Generator::through_threads(const Tile& value) {
-  Tile filled = value.fill(2);
-  if (threads_ == 0 || avoids_threads_) return small(filled + 1);
-  int64_t count = product(value.shape());
-  Tensor buffer = shared({count}, value.dtype());
-  store(whole(buffer), filled.reshape({count}));
-  for (Thread t : threads()) {
-    for (Tile k : range(t.index(), count, threads_)) buffer(k) = small(buffer(k) + 1);
-  }
-  return load(whole(buffer)).reshape(value.shape());
 }
 
 Tile Generator::moved(const Shape& shape, int depth) {
@@ -109,11 +101,11 @@ Tile Generator::reduced(const Shape& shape, int depth) {
   switch (kind) {
     case 1: return small(amax(source, axis)).broadcast_to(shape);
     case 2: return small(amin(source, axis)).broadcast_to(shape);
-    case 3: return small(argmax(source, axis)).broadcast_to(shape);
+    case 3: return small(choose_.rarely(2) ? argmin(source, axis) : argmax(source, axis)).broadcast_to(shape);
     case 4: return small(sum(source)).broadcast_to(shape);
     case 5: return small(reduce(source.to(i32), axis, 0, add)).broadcast_to(shape);
     case 6: return small(cumsum(source, axis));
-    case 7: return cummax(source, axis);
+    case 7: return choose_.rarely(2) ? cummin(source, axis) : cummax(source, axis);
     default: return small(sum(source, axis)).broadcast_to(shape);
   }
 }

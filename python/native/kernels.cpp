@@ -74,6 +74,12 @@ class Arguments {
   std::vector<Argument> all_;
 };
 
+void run_call(const Kernel& kernel, const nb::args& given, const nb::kwargs& named, std::optional<Device> host) {
+  if (named.size() > 0)
+    throw nb::type_error("a kernel takes its arguments by position, since C++ keeps no names for them");
+  Arguments(kernel, given, host).run();
+}
+
 std::string explain_call(const Kernel& kernel, const nb::args& given, const std::string& format,
                          const std::string& target) {
   static const std::map<std::string, std::string (Report::*)() const> formats{
@@ -95,9 +101,10 @@ std::vector<Kernel> open_library(const std::string& path) {
 void bind_kernels(nb::module_& module) {
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("name", [](const Kernel& kernel) { return KernelAccess::cache(kernel).source.name; })
-      .def("__call__", [](const Kernel& kernel, const nb::args& given) { Arguments(kernel, given).run(); })
-      .def("simulate",
-           [](const Kernel& kernel, const nb::args& given) { Arguments(kernel, given, Device::sim()).run(); })
+      .def("__call__", [](const Kernel& kernel, const nb::args& given,
+                          const nb::kwargs& named) { run_call(kernel, given, named, {}); })
+      .def("simulate", [](const Kernel& kernel, const nb::args& given,
+                          const nb::kwargs& named) { run_call(kernel, given, named, Device::sim()); })
       .def("explain", explain_call, nb::arg("arguments"), nb::arg("format") = "text", nb::arg("target") = "");
   module.def("open_library", open_library);
 }

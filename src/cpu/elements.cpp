@@ -1,5 +1,6 @@
 #include "cpu/elements.h"
 
+#include "ir/uses.h"
 #include "support/numbers.h"
 #include "support/text.h"
 

@@ -130,13 +130,10 @@ class Emitter {
     Access access(op);
     DType type = dtype(access.data);
     std::string next = out_.get(access.data, at);
-    if (access.atomic == Atomic::compare_exchange)
+    auto kind = static_cast<Atomic>(op.attributes[0]);
+    if (kind == Atomic::compare_exchange)
       next = cat("same_bits<", type, ">(old, ", out_.get(op.operands[4], at), ") ? ", next, " : old");
-    if (access.atomic < Atomic::exchange)
-      next = combined(access.atomic == Atomic::add   ? Code::add
-                      : access.atomic == Atomic::min ? Code::min
-                                                     : Code::max,
-                      type, "old", next);
+    if (kind < Atomic::exchange) next = combined(combiner_of(kind), type, "old", next);
     return cat("update(&", place, ", [&](", type, " old) -> ", type, " { return ", next, "; })");
   }
 

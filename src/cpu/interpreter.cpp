@@ -163,10 +163,7 @@ class Interpreter {
   static Number updated(Atomic kind, DType dtype, Number old, Number value, Number expected) {
     if (kind == Atomic::exchange) return value;
     if (kind == Atomic::compare_exchange) return old == expected ? value : old;
-    return evaluate(kind == Atomic::add   ? Code::add
-                    : kind == Atomic::min ? Code::min
-                                          : Code::max,
-                    dtype, dtype, old, value);
+    return evaluate(combiner_of(kind), dtype, dtype, old, value);
   }
 
   TileData update(const Op& op, DType dtype) const {

@@ -18,7 +18,7 @@ using namespace ir;
 std::string launch_bounds(const Function& function) {
   constexpr int bytes_that_fit = 80;
   if (function.producer_warps > 0) return cat(function.launched_warps() * warp_size, ", 1");
-  if (function.resident_blocks > 0) return cat(function.threads(), ", ", function.resident_blocks);
+  if (function.rations_registers()) return cat(function.threads(), ", ", function.resident_blocks);
   return cat(function.threads(), most_bytes_loaded(function, function.body) > bytes_that_fit ? ", 1" : "");
 }
 

@@ -170,6 +170,10 @@ enum class Sharing : uint8_t {
 };
 
 enum class Atomic : uint8_t { add, min, max, exchange, compare_exchange };
+/// For those before `exchange`.
+constexpr Code combiner_of(Atomic kind) {
+  return kind == Atomic::add ? Code::add : kind == Atomic::min ? Code::min : Code::max;
+}
 
 constexpr bool is_elementwise(Code code) { return code >= Code::negate && code <= Code::select; }
 constexpr bool is_comparison(Code code) { return code >= Code::less && code <= Code::not_equal; }

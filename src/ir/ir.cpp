@@ -73,17 +73,6 @@ bool holds(const Op& outer, const Op& inner) {
   return found;
 }
 
-std::vector<int> count_uses(const Function& function) {
-  std::vector<int> uses(function.value_count());
-  walk(function.body, [&](const Op& op) {
-    for (Value operand : op.operands) ++uses[operand.id];
-    for (const Region& region : op.regions) {
-      for (Value yielded : region.yields) ++uses[yielded.id];
-    }
-  });
-  return uses;
-}
-
 std::set<const Op*> thread_level_ops(const Function& function) {
   std::set<const Op*> ops;
   walk(function.body, [&](const Op& op) {

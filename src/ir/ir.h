@@ -111,6 +111,8 @@ class Function {
 
   int cluster_size() const { return is_paired ? 2 : blocks; }
   int launched_warps() const { return body.warps + producer_warps; }
+  /// Whether it holds long rows, so that its speed depends on how many blocks are resident.
+  bool rations_registers() const { return resident_blocks > 0; }
 
   /// A value with no definition yet, about which only its type is known.
   Value new_value(const Type& type);
@@ -148,8 +150,7 @@ void walk(const Region& region, const std::function<void(Op&)>& visit);
 std::vector<Op*> find_all(const Region& region, Code code);
 /// Whether `inner` is `outer`, or lies inside it.
 bool holds(const Op& outer, const Op& inner);
-/// For each value.
-std::vector<int> count_uses(const Function& function);
+
 /// Whether `op`, or anything inside it, has this effect.
 bool has_effect(const Op& op, Effect effect);
 /// The operations inside `threads` regions.

@@ -14,4 +14,15 @@ bool is_used_in(const Region& region, Value value) {
          std::any_of(region.ops.begin(), region.ops.end(), uses);
 }
 
+std::vector<int> count_uses(const Function& function) {
+  std::vector<int> uses(function.value_count());
+  walk(function.body, [&](const Op& op) {
+    for (Value operand : op.operands) ++uses[operand.id];
+    for (const Region& region : op.regions) {
+      for (Value yielded : region.yields) ++uses[yielded.id];
+    }
+  });
+  return uses;
+}
+
 }  // namespace tegula::ir

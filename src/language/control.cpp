@@ -13,6 +13,19 @@ using ir::Value;
 
 constexpr int max_threads = 1024;
 
+/// All but the order of the axes.
+Shape grid_attributes(const GridOptions& options) {
+  Shape attributes(ir::grid_order);
+  attributes[ir::grid_threads] = options.threads;
+  attributes[ir::grid_blocks] = options.blocks;
+  attributes[ir::grid_stages] = options.stages;
+  attributes[ir::grid_generic] = options.generic_dots ? 1 : 0;
+  attributes[ir::grid_pairs] = options.paired ? 1 : 0;
+  attributes[ir::grid_ping_pong] = options.ping_pong ? static_cast<int>(*options.ping_pong) : -1;
+  attributes[ir::grid_group] = 1;
+  return attributes;
+}
+
 void check_for_launch(const Trace& trace, const ir::Values& values, const char* function) {
   if (trace.in_region())
     fail_at(trace.where(), function, " is settled at launch, so it cannot be inside range or when");
@@ -38,15 +51,7 @@ std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, Grid
     fail_at(where, "a cluster has up to ", ir::max_cluster_blocks, " blocks, not ", options.blocks);
   }
   ir::Values values;
-  Shape attributes{options.threads,
-                   options.blocks,
-                   options.stages,
-                   options.generic_dots ? 1 : 0,
-                   options.paired ? 1 : 0,
-                   !options.ping_pong   ? -1
-                   : *options.ping_pong ? 1
-                                        : 0,
-                   1};
+  Shape attributes = grid_attributes(options);
   for (const Operand& extent : extents) {
     attributes.insert(attributes.begin() + ir::grid_order, std::ssize(values));
     values.push_back(index_value(trace, extent, "a grid's extent"));

@@ -35,7 +35,7 @@ void hoist_in(const Function& function, Region& region) {
     Op& op = **position;
     for (Region& inner : op.regions) hoist_in(function, inner);
     // Where registers are rationed, a load that passes a reduction costs more than it gains.
-    if (effect_of(op.code) == Effect::none && (op.code != Code::reduce || function.resident_blocks == 0)) continue;
+    if (effect_of(op.code) == Effect::none && (op.code != Code::reduce || !function.rations_registers())) continue;
     int bytes = op.code == Code::load
                     ? function.distribution(op.result()).registers() * size_of(function.dtype(op.result()))
                     : 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/rewriter.h"
+#include "ir/uses.h"
 #include "ir/view.h"
 #include "passes/boxes.h"
 #include "passes/presence.h"

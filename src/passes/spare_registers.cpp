@@ -124,7 +124,7 @@ void schedule(const Function& function, Op* outer, std::map<const Op*, Op*>& wai
 }  // namespace
 
 void spare_registers(Function& function, const Target& target) {
-  if (function.resident_blocks == 0) return;
+  if (!function.rations_registers()) return;
   int64_t held = Sparer(function).run();
   auto is_plain = [](const Op* op) { return op->regions.empty() && op->code != Code::scan; };
   if (held == 0 || !std::all_of(function.body.ops.begin(), function.body.ops.end(), is_plain)) return;
@@ -135,7 +135,7 @@ void spare_registers(Function& function, const Target& target) {
 }
 
 void finish_vector_by_vector(Function& function) {
-  if (function.resident_blocks == 0) return;
+  if (!function.rations_registers()) return;
   std::vector<Op*>& ops = function.body.ops;
   auto first = std::find_if(ops.rbegin(), ops.rend(), [](Op* op) {
                  return op->code == Code::mbarrier_wait || op->code == Code::barrier;

@@ -4,10 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <cstdio>
 #include <filesystem>
-#include <mutex>
+#include <optional>
 
 #include "runtime/disk_cache.h"
 #include "support/files.h"
@@ -25,13 +26,20 @@ struct StoredEntry {
   bool operator<(const StoredEntry& other) const { return used < other.used; }
 };
 
-/// What a killed process left half written counts too, and so goes in its turn.
+/// What a killed process left half written counts too, and so goes in its turn. Other files are not the cache's to
+/// drop.
+bool is_entry_name(const std::string& name) {
+  return name.starts_with(".tegula-") ||
+         (name.size() == 16 && name.find_first_not_of("0123456789abcdef") == std::string::npos);
+}
+
 std::vector<StoredEntry> stored_entries(const std::string& folder) {
   std::vector<StoredEntry> entries;
   std::error_code error, vanished;
   for (std::filesystem::directory_iterator each(folder, error), end; !error && each != end; each.increment(error)) {
     auto bytes = static_cast<int64_t>(each->file_size(vanished));
-    if (!vanished) entries.push_back({each->last_write_time(vanished), bytes, each->path()});
+    if (!vanished && is_entry_name(each->path().filename()))
+      entries.push_back({each->last_write_time(vanished), bytes, each->path()});
   }
   return entries;
 }
@@ -52,20 +60,26 @@ int64_t limit_mb() {
   return limit;
 }
 
-/// Returns what is wrong, if anything is.
-std::string prepare(const std::string& folder) {
-  if (cache_folder().empty()) return "none of TEGULA_CACHE_DIR, XDG_CACHE_HOME and HOME is set";
+struct Trouble {
+  std::string reason;
+  /// Having no folder is ordinary. Having an unsafe one is worth a warning.
+  bool is_unsafe = false;
+};
+
+std::optional<Trouble> prepare(const std::string& folder) {
+  if (cache_folder().empty()) return Trouble{"none of TEGULA_CACHE_DIR, XDG_CACHE_HOME and HOME is set"};
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(folder).parent_path().parent_path(), ignored);
   for (const std::string& path : {cache_folder(), folder}) {
     mkdir(path.c_str(), S_IRWXU);
-    if (!std::filesystem::is_directory(path, ignored)) return cat(path, " cannot be made");
-    if (!is_private(path))
-      return cat(
-          path,
-          " belongs to another user, or others can write it; choose another with TEGULA_CACHE_DIR, or chmod go-w it");
+    if (!std::filesystem::is_directory(path, ignored)) return Trouble{cat(path, " cannot be made")};
+    if (is_private(path)) continue;
+    return Trouble{
+        path +
+            " belongs to another user, or others can write it; choose another with TEGULA_CACHE_DIR, or chmod go-w it",
+        true};
   }
-  return "";
+  return std::nullopt;
 }
 
 std::string entry_folder() { return cache_folder() + "/v1"; }
@@ -85,12 +99,12 @@ bool is_private(const std::string& path) {
 }
 
 std::string private_entry_folder() {
-  std::string trouble = prepare(entry_folder());
-  static std::once_flag said;
-  if (trouble.find("chmod") != std::string::npos)
-    std::call_once(said,
-                   [&] { std::fputs(cat("tegula: the cache is not used, since ", trouble, '\n').c_str(), stderr); });
-  return trouble.empty() ? entry_folder() : "";
+  std::optional<Trouble> trouble = prepare(entry_folder());
+  if (!trouble) return entry_folder();
+  static std::atomic_flag has_warned;
+  if (trouble->is_unsafe && !has_warned.test_and_set())
+    std::fputs(cat("tegula: the cache is not used, since ", trouble->reason, '\n').c_str(), stderr);
+  return "";
 }
 
 void trim_entries(const std::string& folder) {
@@ -103,7 +117,7 @@ void trim_entries(const std::string& folder) {
 }
 
 std::string describe_cache() {
-  if (std::string trouble = prepare(entry_folder()); !trouble.empty()) return "not used: " + trouble;
+  if (std::optional<Trouble> trouble = prepare(entry_folder())) return "not used: " + trouble->reason;
   return cat(cache_folder(), ", with ", total_bytes(stored_entries(entry_folder())) >> 20, " of ", limit_mb(),
              " MiB in use");
 }

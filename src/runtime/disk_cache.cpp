@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <charconv>
 
 #include "runtime/cache_folder.h"
@@ -15,12 +14,13 @@
 namespace tegula::runtime {
 namespace {
 
-/// FNV-1a.
+/// FNV-1a, as 16 hexadecimal digits.
 std::string digest(std::string_view bytes) {
   uint64_t hash = 0xcbf29ce484222325;
   for (char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  std::array<char, 16> text{};
-  return {text.data(), std::to_chars(text.begin(), text.end(), hash, 16).ptr};
+  std::string text(16, '0');
+  for (auto digit = text.rbegin(); hash != 0; hash >>= 4) *digit++ = "0123456789abcdef"[hash & 15];
+  return text;
 }
 
 std::string_view take_line(std::string_view& rest) {

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "testing.h"
@@ -113,6 +114,15 @@ TEST_F(DiskCache, DropsWhatHasGoneUnusedForLongest) {
   EXPECT_TRUE(holds("a") && !holds("b") && holds("c") && holds("d"));
   setenv("TEGULA_CACHE_MB", "1GB", 1);
   EXPECT_TRUE(refuses([] { runtime::write_cached("e", {}); }, {"TEGULA_CACHE_MB", "1GB"}));
+}
+
+TEST_F(DiskCache, DropsOnlyItsOwnFiles) {
+  runtime::write_cached("a", {"old"});
+  fs::path notes = entries()[0].parent_path() / "notes.txt";
+  std::ofstream(notes) << "mine";
+  setenv("TEGULA_CACHE_MB", "0", 1);
+  runtime::write_cached("b", {"new"});
+  EXPECT_EQ(entries(), std::vector{notes});
 }
 
 TEST_F(DiskCache, IsPrivateAndRefusedIfOthersCanWriteIt) {

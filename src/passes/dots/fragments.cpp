@@ -13,11 +13,15 @@ SharedFormat SharedFormat::of(const Function& function, Value tile) {
 
 int64_t SharedFormat::elements() const { return round_up(product(shape), swizzle_period / size_of(dtype)); }
 
-Value SharedFormat::unswizzled_offset(Builder& builder, const Values& at) const {
+Value SharedFormat::row_start(Builder& builder, const Values& at) const {
   Value panel = builder.apply(Code::divide, at[inner], panel_width());
   Value row = builder.add(builder.apply(Code::multiply, panel, rows()), at[1 - inner]);
-  return builder.add(builder.apply(Code::multiply, row, panel_width()),
-                     builder.apply(Code::remainder, at[inner], panel_width()));
+  return builder.apply(Code::multiply, row, panel_width());
+}
+
+Value SharedFormat::unswizzled_offset(Builder& builder, const Values& at) const {
+  Value start = row_start(builder, at);
+  return builder.add(start, builder.apply(Code::remainder, at[inner], panel_width()));
 }
 
 // Written by rows, not as a swizzle of the whole offset, so that the constant parts stay constants.
@@ -25,10 +29,9 @@ Value SharedFormat::offset(Builder& builder, const Values& at) const {
   Value turn = builder.apply(Code::remainder, builder.apply(Code::divide, at[1 - inner], 128 / row_bytes),
                              row_bytes / vector_bytes);
   Value column = builder.apply(Code::remainder, at[inner], panel_width());
-  Value row = builder.add(builder.apply(Code::multiply, builder.apply(Code::divide, at[inner], panel_width()), rows()),
-                          at[1 - inner]);
   Value flips = builder.apply(Code::multiply, turn, vector_bytes / size_of(dtype));
-  return builder.add(builder.apply(Code::multiply, row, panel_width()), builder.apply(Code::bit_xor, {column, flips}));
+  Value swizzled = builder.apply(Code::bit_xor, {column, flips});
+  return builder.add(row_start(builder, at), swizzled);
 }
 
 Fragments::Fragments(const Function& function, const Op& dot)

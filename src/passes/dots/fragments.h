@@ -34,6 +34,7 @@ struct SharedFormat {
   /// With the padding that keeps the next tile aligned.
   int64_t elements() const;
   /// In elements, for coordinates that are scalars or tiles.
+  ir::Value row_start(ir::Builder& builder, const ir::Values& at) const;
   ir::Value unswizzled_offset(ir::Builder& builder, const ir::Values& at) const;
   ir::Value offset(ir::Builder& builder, const ir::Values& at) const;
 };

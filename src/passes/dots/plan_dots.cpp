@@ -4,6 +4,7 @@
 
 #include "ir/box.h"
 #include "ir/dead_code.h"
+#include "ir/uses.h"
 #include "passes/dots/foresight.h"
 #include "passes/dots/fragments.h"
 #include "passes/dots/loaded.h"

@@ -151,7 +151,7 @@ class Inference {
       auto runs_alike = [&](const AccessPattern& other) {
         return other.axes_by_stride()[0] == each.axes_by_stride()[0];
       };
-      std::tuple merit{!repeats, function_.resident_blocks == 0 || each.vector_width() <= widest_harmless,
+      std::tuple merit{!repeats, !function_.rations_registers() || each.vector_width() <= widest_harmless,
                        each.vector_width() * std::count_if(patterns.begin(), patterns.end(), runs_alike),
                        each.element_bytes};
       if (merit <= best_merit) continue;

@@ -75,7 +75,7 @@ void stage(Builder& builder, Op& op, const Distribution& own) {
 
 void stage_accesses(Function& function) {
   // Such a tile is too large to pass through shared memory.
-  if (function.resident_blocks > 0) return;
+  if (function.rations_registers()) return;
   bool has_dots = !find_all(function.body, Code::dot).empty();
   std::vector<Distribution> pinned;
   walk(function.body, [&](const Op& op) {

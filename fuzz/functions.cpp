@@ -1,0 +1,39 @@
+// Functions of small whole numbers. No result lies near a half, so every device rounds it to the same whole number.
+#include "generator.h"
+
+namespace tegula::fuzz {
+namespace {
+
+constexpr int function_count = 16;
+
+Tile function_of(int kind, const Tile& n) {
+  switch (kind) {
+    case 0: return exp(n);
+    case 1: return exp2(n);
+    case 2: return 4 * log(abs(n) + 1);
+    case 3: return 4 * log2(abs(n) + 1);
+    case 4: return 4 * sqrt(abs(n));
+    case 5: return 4 * rsqrt(abs(n) + 1);
+    case 6: return 4 * sin(n);
+    case 7: return 4 * cos(n);
+    case 8: return 4 * tanh(n);
+    case 9: return 4 * erf(n);
+    case 10: return pow(abs(n), 3);
+    case 11: return 12 / (n - 1);
+    case 12: return ceil(n / 4) + n % 2.5;
+    case 13: return lerp(n, clamp(n, -1, 2), 0.25);
+    case 14: return isnan(sqrt(n - 3)).to(n.dtype());
+    default: return (n.to(f32).bitcast(i32) >> 21).to(n.dtype());
+  }
+}
+
+}  // namespace
+
+Tile Generator::computed(const Tile& value) {
+  Tile n = (value.to(i32) % 7).to(choose_.among({f32, f32, f64}));
+  Tile result = function_of(choose_.below(function_count), n) + 0.2;
+  // On the way to 16 bits, the compiler may approximate.
+  return small(round(choose_.rarely(2) ? result.to(f16) : result));
+}
+
+}  // namespace tegula::fuzz
