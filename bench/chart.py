@@ -50,7 +50,8 @@ def chart(files: list[Path]) -> str:
                 f'<text x="{LEFT + SCALE * max(share, 1) + 6:.0f}" y="{y}">{share:.2f}</text>'
             )
     parts.append(f'<path d="M{LEFT + SCALE} 40V{y + 8}" stroke="black" stroke-dasharray="3"/>')
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" width="690" height="{y + 16}" font-family="sans-serif" font-size="12">'
+    size = f'width="690" height="{y + 16}"'
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
     return "\n".join([start, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>"])
 
 

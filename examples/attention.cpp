@@ -28,7 +28,7 @@ void run_on(Device device) {
   Array out = Array::zeros(q.shape(), f16, device);
 
   Kernel{plain_attention}(q, k, v, out, scale);
-  check("plain_attention", out, reference::attention(q, k, v, {.scale = scale}));
+  check("plain_attention", out, reference::attention(q, k, v, ops::AttentionOptions{.scale = scale}));
 
   Kernel{sliding_window}(q, k, v, out, scale, window);
   check("sliding_window", out, reference::attention(q, k, v, [&](double product, int64_t query, int64_t key) {

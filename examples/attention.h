@@ -78,10 +78,9 @@ inline void paged_attention(Tensor q, Tensor k, Tensor v, Tensor out, Tile scale
   RunningSoftmax softmax(rows, depth, scale);
   for (Tile j : range(ceil_div(length, page))) {
     Tile number = table(b, j), used = length - j * page;
-    auto from = [&](const Tensor& pages) {
-      return load(pages[number][h].narrow(0, 0, used).tile({page, depth}, {0, 0}));
-    };
-    softmax.add(dot(queries, transpose(from(k))).fill(-INFINITY), from(v).fill(0));
+    Tile keys = load(k[number][h].narrow(0, 0, used).tile({page, depth}, {0, 0}));
+    Tile values = load(v[number][h].narrow(0, 0, used).tile({page, depth}, {0, 0}));
+    softmax.add(dot(queries, transpose(keys)).fill(-INFINITY), values.fill(0));
   }
   store(out[b][h].tile({rows, depth}, {i, 0}), softmax.result());
 }

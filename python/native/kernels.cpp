@@ -75,7 +75,7 @@ class Arguments {
 };
 
 void run_call(const Kernel& kernel, const nb::args& given, const nb::kwargs& named, std::optional<Device> host) {
-  if (named.size() > 0)
+  if (!named.empty())
     throw nb::type_error("a kernel takes its arguments by position, since C++ keeps no names for them");
   Arguments(kernel, given, host).run();
 }

@@ -37,11 +37,12 @@ void write_library(const std::string& folder, const std::string& name, const std
     call();
   }
   std::string reason = cat("const char* ", prefix, "_last_error(void)");
-  replace_file(cat(folder, '/', name, ".h"), {"/* Made by tegula_add_kernels. Each function queues one kernel on a "
-                                              "CUstream, which may be NULL. */\n#pragma once\n\n",
-                                              ahead::types_text, "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n",
-                                              declarations, "\n/* Why this thread's last failing call failed. */\n",
-                                              reason, ";\n\n#ifdef __cplusplus\n}\n#endif\n"});
+  const char* opening =
+      "/* Made by tegula_add_kernels. Each function queues one kernel on a CUstream, which may be NULL. */\n";
+  replace_file(
+      cat(folder, '/', name, ".h"),
+      {opening, "#pragma once\n\n", ahead::types_text, "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n", declarations,
+       "\n/* Why this thread's last failing call failed. */\n", reason, ";\n\n#ifdef __cplusplus\n}\n#endif\n"});
   replace_file(cat(folder, '/', name, ".cpp"),
                {"#include <dlfcn.h>\n#include <pthread.h>\n#include <string.h>\n\n#include \"", name,
                 ".h\"\n\nnamespace tegula_", prefix, " {\n\n", ahead::arguments_text, "\n", ahead::launch_text, "\n",

@@ -49,7 +49,7 @@ TEST_P(ProductLoop, VisitsEachIndexOfAnUnevenGridOnce) {
     for (Tile k : range(column / 100, 1)) sums += dot(load(x.tile({64, 16}, {k, 0})), load(x.tile({16, 16}, {k, 0})));
     atomic_add(visits.at(row, column), amax(sums) / 16);
   });
-  for (Shape shape : {Shape{1, 1}, {3, 5}, {37, 17}, {70, 4}, {131, 2}}) {
+  for (const Shape& shape : {Shape{1, 1}, {3, 5}, {37, 17}, {70, 4}, {131, 2}}) {
     Array visits = filled(0, shape);
     kernel(filled(1, {64, 16}, f16), visits);
     EXPECT_EQ(values_of(visits), Doubles(visits.element_count(), 1)) << to_string(visits);

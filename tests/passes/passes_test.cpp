@@ -3,6 +3,7 @@
 #include "ir/builder.h"
 #include "ir/printer.h"
 #include "passes/infer/contiguity.h"
+#include "runtime/observers.h"
 #include "testing.h"
 
 namespace tegula {
@@ -62,9 +63,16 @@ TEST(GridOrder, FollowsTheStore) {
     auto [i, j] = grid(X);
     store(Y(i, j), load(X(i, j)));
   });
-  EXPECT_TRUE(contains(tile_ir(kernel.explain(meta({64, 64}), meta({64, 64}))), "grid[0,0,0,0,0,1,1,0]"));
-  EXPECT_TRUE(
-      contains(tile_ir(kernel.explain(meta({64, 64}), meta({64, 64}).permute({1, 0}))), "grid[0,0,0,0,0,1,0,1]"));
+  auto fastest_axis = [&](const Array& y) {
+    int64_t axis = -1;
+    runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& /*call*/) {
+      axis = find_grid(passes::compile(program.masked(), ir::Target::hopper()).tiles)->attributes[ir::grid_order];
+    });
+    kernel(meta({64, 64}), y);
+    return axis;
+  };
+  EXPECT_EQ(fastest_axis(meta({64, 64})), 1);
+  EXPECT_EQ(fastest_axis(meta({64, 64}).permute({1, 0})), 0);
 }
 
 TEST(Contiguity, FindsRunsThroughArithmetic) {
