@@ -72,10 +72,19 @@ void split_reduction(Builder& builder, Op& op) {
   op = {Code::convert, {result}, {}, op.where, op.results};
 }
 
-Distribution reshaped(const Distribution& distribution, const Shape& shape) {
-  std::optional<Distribution> result = distribution.reshaped(shape);
-  if (!result) internal_error("an axis splits between two of its digits");
-  return *result;
+/// The same registers, with `axis` as two. The second has `length` elements, which is where one of its digits starts.
+Distribution with_axis_cut(const Distribution& distribution, int axis, int64_t length) {
+  Digits digits = distribution.digits();
+  for (Level level : all_levels) {
+    for (Digit& digit : digits[level]) {
+      bool is_outer = digit.axis == axis && digit.stride >= length;
+      digit.stride /= is_outer ? length : 1;
+      digit.axis += digit.axis >= axis && !is_outer ? 1 : 0;
+    }
+  }
+  Shape shape = with_extent(distribution.shape(), axis, distribution.shape()[axis] / length);
+  shape.insert(shape.begin() + axis + 1, length);
+  return {shape, digits};
 }
 
 /// The axis is cut into segments that each lie within a warp. Each gets the total of those before it.
@@ -94,10 +103,8 @@ void split_scan(Builder& builder, Op& op) {
   }
   // Padding comes after every real element, so what it holds does not matter.
   Distribution whole(with_extent(source.shape(), axis, padded), source.digits());
-  Shape cut_shape = with_extent(source.shape(), axis, padded / length);
-  cut_shape.insert(cut_shape.begin() + axis + 1, length);
-  Distribution cut = reshaped(whole, cut_shape), each = cut.collapsed(axis + 1);
-  Distribution gathered = reshaped(gathered_results(source, axis, padded / length), each.shape());
+  Distribution cut = with_axis_cut(whole, axis, length), each = cut.collapsed(axis + 1);
+  Distribution gathered = with_axis_cut(gathered_results(source, axis, padded / length), axis, 1);
 
   Value segments = add(builder, Code::reshape, {add(builder, Code::slice, op.operands, {axis, 0}, whole)}, {}, cut);
   Value totals = add(builder, Code::reduce_in_warp, {segments, builder.truth(true)}, {axis + 1, combiner}, each);

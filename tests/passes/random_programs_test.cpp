@@ -77,6 +77,15 @@ TEST_P(FoundAtRandom, AClusterShiftsARowInPlaceAfterAReduction) {
   EXPECT_EQ(values_of(x), expected);
 }
 
+TEST_P(FoundAtRandom, AScanAcrossWarpsOfOnePaddedRow) {
+  Array out = filled(0, {1, 64});
+  Kernel([](Tensor x, Tensor w, Tensor y) { store(whole(y), cumsum(dot(load(whole(x)), load(whole(w))), 1)); })(
+      filled(1, {1, 16}, f16), filled(2, {16, 64}, f16), out);
+  Doubles expected;
+  for (int i = 1; i <= 64; ++i) expected.push_back(32 * i);
+  EXPECT_EQ(values_of(out), expected);
+}
+
 TEST_P(FoundAtRandom, FillingRowsOfTwelve) {
   Array out = filled(0, {24, 12}), x = counting({9, 7});
   Kernel([](Tensor from, Tensor to) {
