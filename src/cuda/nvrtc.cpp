@@ -80,7 +80,10 @@ struct Nvrtc {
 };
 
 std::vector<std::string> options_for(const ir::Target& target) {
-  return {"--gpu-architecture=" + target.name, "--std=c++17", "--ptxas-options=-v"};
+  std::vector<std::string> options{"--gpu-architecture=" + target.name, "--std=c++17", "--ptxas-options=-v"};
+  // From 12.9 on, NVRTC has a cache of its own where there is a driver. What comes from it lacks ptxas's report.
+  if (std::pair(Nvrtc::get().major, Nvrtc::get().minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
+  return options;
 }
 
 std::string fetch(Nvrtc::Program program, Nvrtc::SizeGetter size_of, Nvrtc::Getter get, bool is_text) {

@@ -55,6 +55,14 @@ TEST_F(DiskCache, ServesASecondCompilation) {
   EXPECT_TRUE(fs::equivalent(entries()[0], folder.path() + "/same"));
 }
 
+TEST_F(DiskCache, KnowsTheRegistersOfAKernelThatItCompilesAgain) {
+  std::string source = Kernel([](Tensor y) { store(whole(y), 5); }).explain(meta({1}, i32)).cuda();
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_GT(resources_of(runtime::compile_cached(source, ir::Target::hopper())).registers, 0);
+    fs::remove(entries()[0]);
+  }
+}
+
 TEST_F(DiskCache, IsNeverStale) {
   EXPECT_TRUE(contains(ptx_storing(12345), "12345"));
   EXPECT_TRUE(contains(ptx_storing(54321), "54321"));
