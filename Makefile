@@ -34,7 +34,7 @@ fuzz: build/address/build.ninja
 	cmake --build build/address -j $(JOBS) --target fuzz_layout fuzz_npy
 	for parser in layout npy; do \
 	  build/address/bin/fuzz_$$parser -dict=fuzz/parsers/$$parser.dict -max_total_time=$(SECONDS) -timeout=10 \
-	    -artifact_prefix=build/ -verbosity=0 -print_final_stats=1 || exit; \
+	    -artifact_prefix=build/ -verbosity=0 -print_funcs=0 -print_final_stats=1 || exit; \
 	done
 
 sanitize: build/address/build.ninja build/thread/build.ninja
