@@ -10,7 +10,7 @@
 namespace tegula::fuzz {
 
 /// Draws a program and its arguments, calls it, and returns all the memory round its result.
-Array run_program(Choices& choices, Device device);
+Array run_program(Choices& choose, Device device);
 
 struct Verdict {
   /// A program is refused if it asks for more than the language or the chip allows.
