@@ -51,7 +51,7 @@ Json request_data(const simulator::Request& request) {
 }
 
 Json access_data(const detail::AccessSummary& access) {
-  bool ran = access.counts.requests > 0 && !access.by_copy_engine;
+  bool ran = access.was_counted();
   return Json::object(
       {{"place", place_data(access.where)},
        {"name", access.name()},
@@ -67,10 +67,10 @@ Json access_data(const detail::AccessSummary& access) {
 }
 
 Json buffers_data(const Function& tiles) {
+  std::vector<Op*> inits = find_all(tiles.body, Code::mbarrier_init);
   return Json::list_of(find_all(tiles.body, Code::shared_buffer), [&](const Op* buffer) {
     bool is_declared = sharing_of(tiles, buffer->result()) == Sharing::declared;
     auto signals = [&](const Op* init) { return init->operands[0] == buffer->result(); };
-    std::vector<Op*> inits = find_all(tiles.body, Code::mbarrier_init);
     const char* purpose = std::any_of(inits.begin(), inits.end(), signals) ? "mbarriers"
                           : buffer->attributes.size() > 2                  ? "stages"
                           : is_declared                                    ? "shared()"

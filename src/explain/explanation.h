@@ -26,6 +26,9 @@ struct AccessSummary {
   /// As estimated for the whole launch.
   double requests = 0, bytes = 0, sectors = 0, bank_conflicts = 0, unused_bytes = 0;
 
+  bool loads() const { return code == ir::Code::load || code == ir::Code::fetch; }
+  /// Whether the sample saw warps make it, so that its sectors and banks are known.
+  bool was_counted() const { return counts.requests > 0 && !by_copy_engine; }
   /// The share of the touched sectors' bytes that were wanted.
   double sector_efficiency() const;
   /// "load from argument 2", "store to shared memory"

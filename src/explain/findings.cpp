@@ -35,7 +35,7 @@ class Finder {
 
   std::vector<Finding> run() {
     for (const AccessSummary& access : explanation_.accesses) {
-      if (access.by_copy_engine || access.counts.requests == 0) continue;
+      if (!access.was_counted()) continue;
       if (access.space == Space::global) check_sectors(access);
       if (access.space == Space::shared) check_banks(access);
     }
@@ -64,11 +64,10 @@ class Finder {
     double wasted = access.sectors - std::max(access.requests, access.bytes / simulator::sector_bytes);
     if (access.sector_efficiency() > 0.6 || wasted <= 0) return;
     // What another load of the block wants comes from L1.
-    bool loads = access.code == Code::load || access.code == Code::fetch;
     wasted *= simulator::sector_bytes;
-    double seconds =
-        loads ? std::min(wasted, access.unused_bytes) / card_.bytes + cycles_to_seconds(wasted / bytes_in_cycle)
-              : wasted / card_.bytes;
+    double seconds = access.loads() ? std::min(wasted, access.unused_bytes) / card_.bytes +
+                                          cycles_to_seconds(wasted / bytes_in_cycle)
+                                    : wasted / card_.bytes;
     add({access.where, "uncoalesced",
          cat("The ", access.name(), " is uncoalesced: it uses ", std::lround(100 * access.sector_efficiency()),
              "% of each 32-byte sector that it touches."),

@@ -48,7 +48,7 @@ std::string findings_text(const Assessment& assessment) {
 std::string accesses_text(const Explanation& explanation) {
   Table table{{"line", "access", "tile", "vector", "sector efficiency", "bank conflicts"}};
   for (const AccessSummary& access : explanation.accesses) {
-    bool ran = access.counts.requests > 0 && !access.by_copy_engine;
+    bool ran = access.was_counted();
     table.push_back({cat(access.where), access.name(), access.tile(),
                      access.by_copy_engine ? "TMA" : cat(access.vector_bytes, " bytes"),
                      access.argument >= 0 && ran ? cat(std::lround(100 * access.sector_efficiency()), '%') : "-",

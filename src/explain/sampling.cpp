@@ -136,8 +136,7 @@ double AccessSummary::sector_efficiency() const {
 }
 
 std::string AccessSummary::name() const {
-  return cat(code, code == Code::load || code == Code::fetch ? " from " : " to ",
-             argument < 0 ? cat(space, " memory") : cat("argument ", argument + 1));
+  return cat(code, loads() ? " from " : " to ", argument < 0 ? cat(space, " memory") : cat("argument ", argument + 1));
 }
 
 std::string AccessSummary::tile() const {
