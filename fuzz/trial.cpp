@@ -63,6 +63,8 @@ std::string first_difference(const std::vector<double>& actual, const std::vecto
 }  // namespace
 
 Array run_program(Choices& choose, Device device) {
+  // Random programs fall into every trap on purpose.
+  WarningScope quiet([](const Warning&) {});
   choose.rewind();
   bool multiplies = choose.rarely(10), is_regular = multiplies && !choose.rarely(3);
   DType dtype = multiplies ? choose.among({f16, bf16, f16, bf16, i8, f32, e4m3, is_regular ? f16 : f64})

@@ -7,6 +7,9 @@
 namespace tegula::ops {
 namespace {
 
+double largest_number(DType working) { return working == f64 ? DBL_MAX : FLT_MAX; }
+double smallest_normal(DType working) { return working == f64 ? DBL_MIN : FLT_MIN; }
+
 /// `out` is (parts,B,H,S,E). Each part sees its own share of the keys, and says in `weights` how much they count.
 /// `scale` is positive, and makes exponents of 2.
 void attention_kernel(Tensor q, Tensor k, Tensor v, Tensor out, const MaybeTensor& weights, Tile scale, bool negates,
@@ -24,7 +27,7 @@ void attention_kernel(Tensor q, Tensor k, Tensor v, Tensor out, const MaybeTenso
 
   Tile queries = load(q[b][h].tile({t.rows, depth}, {i, 0}));
   Tile position = i * t.rows + arange(t.rows).unsqueeze(1);
-  Tile top = full({t.rows, 1}, -FLT_MAX, working), total = zeros({t.rows, 1}, working);
+  Tile top = full({t.rows, 1}, -largest_number(working), working), total = zeros({t.rows, 1}, working);
   Tile acc = zeros({t.rows, width}, working);
   for (Tile j : range(minimum(part * share, steps), minimum((part + 1) * share, steps))) {
     Tile scores = dot(queries, transpose(load(K(j, 0))));
@@ -38,7 +41,7 @@ void attention_kernel(Tensor q, Tensor k, Tensor v, Tensor out, const MaybeTenso
     acc = acc * fade + dot(p.to(v.dtype()), load(V(j, 0)));
     top = next;
   }
-  store(out[part][b][h].tile({t.rows, width}, {i, 0}), acc / maximum(total, FLT_MIN));
+  store(out[part][b][h].tile({t.rows, width}, {i, 0}), acc / maximum(total, smallest_normal(working)));
   if (weights) store((*weights)[part][b][h].tile({t.rows, 1}, {i, 0}), top * scale + log2(total));
 }
 
@@ -83,6 +86,7 @@ void attention(const Array& q, const Array& k, const Array& v, const AttentionOp
                const Stream& stream) {
   static const Kernel kernel(attention_kernel, "attention"), join_parts(join_parts_kernel, "join_parts");
   check_output("attention", out, q.dtype(), attention_shape(q, k, v));
+  check_apart("attention", out, {{"q", q}, {"k", k}, {"v", v}});
   if (options.scale && !std::isfinite(*options.scale)) refuse("attention", "the scale must be finite");
   // Heads that share their keys then share the work of reading them.
   if (q.size(1) > k.size(1) && !options.causal) {
@@ -93,7 +97,7 @@ void attention(const Array& q, const Array& k, const Array& v, const AttentionOp
   auto [tiling, splits] = plan_attention(q, k, v, options.causal);
   auto run = [&, tiling = tiling](const Array& parts, const std::optional<Array>& weights) {
     // A hidden key's score stays infinite under the smallest scale, but not under 0.
-    double factor = std::max<double>(std::abs(scale) * std::numbers::log2e, FLT_MIN);
+    double factor = std::max(std::abs(scale) * std::numbers::log2e, smallest_normal(working_type(q.dtype())));
     auto with = [&](auto number) {
       kernel.on(stream)(q, k, v, parts, weights, number, scale < 0, options.causal, tiling);
     };

@@ -17,6 +17,13 @@ void check_output(const char* operation, const Array& out, DType dtype, const Sh
          "out must be " + to_string(Array::empty(shape, dtype, Device::meta())) + ", but is " + to_string(out));
 }
 
+void check_apart(const char* operation, const Array& out, std::initializer_list<NamedInput> inputs) {
+  for (const auto& [name, array] : inputs) {
+    if (overlap(out, array))
+      refuse(operation, "out overlaps " + std::string(name) + ", and this operation cannot work in place");
+  }
+}
+
 std::vector<Array> with_fewest_axes(std::initializer_list<const Array*> arrays, int kept) {
   const Array& model = **std::rbegin(arrays);
   auto stride_of = [&](const Array* array, int axis) {

@@ -15,6 +15,13 @@ using MaybeTensor = std::optional<Tensor>;
 void check_float(const char* operation, const char* name, const Array& array);
 void check_output(const char* operation, const Array& out, DType dtype, const Shape& shape);
 
+struct NamedInput {
+  const char* name;
+  const Array& array;
+};
+/// For an operation whose blocks read what other blocks write if it works in place.
+void check_apart(const char* operation, const Array& out, std::initializer_list<NamedInput> inputs);
+
 /// The type in which to compute with elements of this one.
 inline DType working_type(DType dtype) { return dtype == f64 ? f64 : f32; }
 

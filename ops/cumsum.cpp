@@ -4,7 +4,7 @@ namespace tegula::ops {
 namespace {
 
 void cumsum_kernel(Tensor x, Tensor out, const RowTiling& tiling) {
-  auto [from, to, origin] = tile_of_rows(x, out, tiling);
+  auto [from, to, first, origin] = tile_of_rows(x, out, tiling);
   store(to, cumsum(load(from), -1));
 }
 

@@ -35,6 +35,7 @@ Shape sampled_shape(const Array& x, const Array& points) {
 void grid_sample(const Array& x, const Array& points, SampleOptions options, const Array& out, const Stream& stream) {
   static const Kernel kernel(grid_sample_kernel, "grid_sample");
   check_output("grid_sample", out, x.dtype(), sampled_shape(x, points));
+  check_apart("grid_sample", out, {{"x", x}, {"points", points}});
   kernel.on(stream)(x, points, out, options, SampleTiling::of(x));
 }
 

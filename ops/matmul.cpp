@@ -72,6 +72,8 @@ void matmul(const Array& a, const Array& b, const MatmulOptions& options, const 
   if (bias && (bias->shape() != Shape{out.size(-1)} || is_float(bias->dtype()) != is_float(dtype))) {
     refuse("matmul", "bias must be like one row of " + to_string(out) + ", but is " + to_string(*bias));
   }
+  check_apart("matmul", out, {{"a", a}, {"b", b}});
+  if (bias) check_apart("matmul", out, {{"bias", *bias}});
   auto for_each_batch = [&](const Array& x) {
     return out.rank() == 2 ? x : x.broadcast_to(with_matrix(batches_of(out), x.size(-2), x.size(-1)));
   };

@@ -1,4 +1,7 @@
 // rms_norm and layer_norm: the second is the first, of the row less its mean.
+//
+// The mean is the row's first element plus the mean distance from it. A plain sum would leave a rounding error in a
+// constant row, and normalising would scale that error up to the size of real data.
 #include "rows.h"
 
 namespace tegula::ops {
@@ -19,9 +22,12 @@ void require_fit(const Tensor& x, const MaybeTensor& weight, const MaybeTensor& 
 void norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTensor& bias, Tile eps, bool centres,
                  const RowTiling& tiling) {
   require_fit(x, weight, bias);
-  auto [from, to, origin] = tile_of_rows(x, out, tiling);
+  auto [from, to, first, origin] = tile_of_rows(x, out, tiling);
   Tile row = load(from).to(working_type(x.dtype()));
-  if (centres) row -= sum(row, -1) / x.size(-1);
+  if (centres) {
+    Tile pivot = load(first).to(row.dtype()).fill(0);
+    row -= pivot + sum(row - pivot, -1) / x.size(-1);
+  }
   store(to, affine(row * rsqrt(sum(row * row, -1) / x.size(-1) + eps), weight, bias, origin));
 }
 
@@ -32,10 +38,12 @@ void streaming_norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, cons
   auto [from, to] = one_row(x, out);
   auto X = from.tiles({chunk}), Out = to.tiles({chunk});
   DType type = working_type(x.dtype());
+  Tile pivot = centres ? load(from.at(0)).to(type).fill(0) : zeros({}, type);
   Tile mean = zeros({}, type), squares = mean;
   for (Tile k : range(X.count(0))) {
     Tile part = load(X(k)).to(type);
     if (centres) {
+      part -= pivot;
       Tile seen = (k * chunk).to(type), count = minimum(x.size(-1) - k * chunk, chunk).to(type);
       Tile part_mean = sum(part) / count, gap = part_mean - mean, share = count / (seen + count);
       squares += gap * gap * seen * share;
@@ -44,6 +52,7 @@ void streaming_norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, cons
     }
     squares += sum(part * part);
   }
+  mean += pivot;
   Tile scale = rsqrt(squares / x.size(-1) + eps.to(type));
   for (Tile k : range(X.count(0))) store(Out(k), affine((load(X(k)).to(type) - mean) * scale, weight, bias, k * chunk));
 }

@@ -83,8 +83,13 @@ void norm_backward_kernel(Tensor x, Tensor g, const MaybeTensor& weight, Tile ep
   auto mean_of = [&](auto term) { return rows.total(term) / x.size(1); };
   auto weighted = [&](auto& chunk) { return weight ? chunk(g) * chunk(*weight) : chunk(g); };
   Tile none = zeros({chunks.rows, 1}, working_type(x.dtype()));
-  Tile mean = centres ? mean_of([&](auto&chunk) { return chunk(x); }) : none,
-       shift = centres ? mean_of(weighted) : none;
+  Tile mean = none, shift = none;
+  if (centres) {
+    // As in the forward pass, so that a constant row has exactly its own value as its mean.
+    Tile pivot = load(x.tile({chunks.rows, 1}, {rows.index(), 0})).to(none.dtype()).fill(0);
+    mean = pivot + mean_of([&](auto& chunk) { return chunk(x) - pivot; });
+    shift = mean_of(weighted);
+  }
   auto centred = [&](auto& chunk) { return centres ? chunk(x) - mean : chunk(x); };
   Tile scale = rsqrt(mean_of([&](auto& chunk) { return centred(chunk) * centred(chunk); }) + eps);
   Tile slope = mean_of([&](auto& chunk) { return weighted(chunk) * centred(chunk); }) * scale * scale;

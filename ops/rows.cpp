@@ -32,7 +32,7 @@ RowWindows tile_of_rows(const Tensor& x, const Tensor& out, const RowTiling& til
     require(x.size(-1) <= tile.back() + 1 - vector_bytes / size_of(x.dtype()));
     auto [from, to] = one_row(x, out);
     Tile origin = -from.misalignment();
-    return {from.window(tile, {origin}), to.window(tile, {origin}), origin};
+    return {from.window(tile, {origin}), to.window(tile, {origin}), from.window({1}, {0}), origin};
   }
   require_same_shape(x, out);
   require(x.size(-1) <= tile.back());
@@ -41,7 +41,9 @@ RowWindows tile_of_rows(const Tensor& x, const Tensor& out, const RowTiling& til
   for (int axis = 0; axis + 1 < x.rank(); ++axis) counts.push_back(X.count(axis));
   std::vector<Tile> at = grid(counts);
   at.push_back(zeros({}, i64));
-  return {X(at), out.tiles(tile)(at), at.back()};
+  Shape column = tile;
+  column.back() = 1;
+  return {X(at), out.tiles(tile)(at), x.tiles(column)(at), at.back()};
 }
 
 std::pair<Tensor, Tensor> one_row(Tensor x, Tensor out) {

@@ -28,6 +28,8 @@ struct Rows {
 
 struct RowWindows {
   Window from, to;
+  /// The first element of each row of `from`.
+  Window first;
   /// Of the windows along the last axis.
   Tile origin;
 };

@@ -6,7 +6,7 @@ namespace tegula::ops {
 namespace {
 
 void softmax_kernel(Tensor x, Tensor out, const RowTiling& tiling) {
-  auto [from, to, origin] = tile_of_rows(x, out, tiling);
+  auto [from, to, first, origin] = tile_of_rows(x, out, tiling);
   Tile row = load(from).to(working_type(x.dtype()));
   Tile weights = exp(row - amax(row, -1));
   store(to, weights / sum(weights, -1));

@@ -39,6 +39,7 @@ Shape choose_tile(const Array& x, const Array& out) {
 void transpose(const Array& x, const Array& out, const Stream& stream) {
   static const Kernel kernel(transpose_kernel, "transpose");
   check_output("transpose", out, x.dtype(), swapped_shape(x));
+  check_apart("transpose", out, {{"x", x}});
   kernel.on(stream)(x, out, choose_tile(x, out));
 }
 

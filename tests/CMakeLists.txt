@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tegula_tests ${test_sources})
 tegula_compile_by_folder(tegula_tests)
-target_include_directories(tegula_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(tegula_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/ops)
 target_link_libraries(tegula_tests PRIVATE tegula_reference tegula_generator GTest::gtest_main Threads::Threads)
 # The tests' own code is not where their time goes, but it is where the build's time would go.
 target_compile_options(tegula_tests PRIVATE -O0)

@@ -10,6 +10,7 @@
 #include "runtime/disk_cache.h"
 #include "support/numbers.h"
 #include "support/text.h"
+#include "support/warnings.h"
 
 namespace tegula {
 
@@ -59,6 +60,17 @@ testing::AssertionResult refuses(const std::function<void()>& work, const std::v
     return testing::AssertionSuccess();
   }
   return testing::AssertionFailure() << "nothing was refused";
+}
+
+[[maybe_unused]] const WarningHandler default_handler =
+    set_warning_handler([](const Warning& warning) { ADD_FAILURE() << "warning: " << to_string(warning); });
+
+std::string warnings_of(const std::function<void()>& work) {
+  static std::string lines;
+  lines.clear();
+  WarningScope scope([](const Warning& warning) { lines += to_string(warning) + '\n'; });
+  work();
+  return lines;
 }
 
 testing::AssertionResult contains(const std::string& text, const std::string& part) {

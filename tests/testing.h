@@ -60,6 +60,8 @@ std::string line_at(int offset, SourceLine where = SourceLine());
 testing::AssertionResult matches(const Array& actual, const Doubles& expected);
 /// `work` throws an Error whose message holds each of `parts`.
 testing::AssertionResult refuses(const std::function<void()>& work, const std::vector<std::string>& parts);
+/// What `work` warns of, a line each. Anywhere else, a warning fails the test.
+std::string warnings_of(const std::function<void()>& work);
 testing::AssertionResult contains(const std::string& text, const std::string& part);
 /// ptxas spills no more than this, and reports no loss of performance.
 testing::AssertionResult compiles_cleanly(const Report& report, const std::string& target = "sm_90a",

@@ -80,6 +80,9 @@ class Array {
   Device device_;
 };
 
+/// Whether some byte belongs to both. Views that interleave without touching do not overlap.
+bool overlap(const Array& a, const Array& b);
+
 /// "f32[3,4]"
 std::string to_string(const Array& array);
 

@@ -1,5 +1,5 @@
 // The shipped operations. Each comes in two forms: one returns a new row-major array, and one writes into `out`,
-// which may have any strides, and allocates nothing.
+// which may have any strides, and allocates nothing. `out` must not overlap an input, except where that is stated.
 #pragma once
 
 #include <optional>
@@ -19,7 +19,7 @@ void transpose(const Array& x, const Array& out, const Stream& stream = {});
 
 /// Interpolates between the corners of a cube: `feats` (N,8,F) and `points` (N,3) give (N,F). With (u,v,w) =
 /// (point + 1) / 2, corner 4i + 2j + k has the weight (i ? u : 1-u)(j ? v : 1-v)(k ? w : 1-w). Points outside [-1,1]
-/// extrapolate. `points` has the type of `feats`, or is f32 when that is a 16-bit float.
+/// extrapolate. `points` has the type of `feats`, or is f32 when that is a 16-bit float. `out` may be `points`.
 Array trilinear(const Array& feats, const Array& points, const Stream& stream = {});
 void trilinear(const Array& feats, const Array& points, const Array& out, const Stream& stream = {});
 

@@ -16,6 +16,10 @@ using namespace ir;
 
 /// A reduction keeps this many partial results, which is what lets it vectorise.
 constexpr int64_t partial_results = 32;
+/// Loops poll for an interrupt after working on about this many bytes of tiles.
+constexpr int64_t bytes_between_polls = 1 << 20;
+/// GCC's time grows with the square of the loops in one function. Tile operations after this many get a function each.
+constexpr int most_inline_operations = 24;
 
 class Emitter {
  public:
@@ -24,10 +28,15 @@ class Emitter {
   Emitted run() {
     int number = 0;
     for (const Op* op : parameters_of(function_)) declare_parameter(*op, cat("parameters[", number++, ']'));
-    out_.block("for (i64 block = first; block < last; ++block)", [&] { emit_ops(function_.body); });
+    out_.block("for (i64 block = first; block < last; ++block)", [&] {
+      emit_poll();
+      emit_ops(function_.body);
+    });
+    int64_t poll_period = ceil_div(bytes_between_polls, std::max<int64_t>(tile_bytes_, 64));
     return {cat(prelude, "\nstruct Tiles {\n", arrays_, "};\n\nextern \"C\" int ", entry_name,
-                "(const i64* parameters, i64 first, i64 last, Tiles& __restrict tiles) {\n", out_.text(),
-                "  return 0;\n}\n"),
+                "(const i64* parameters, i64 first, i64 last, Tiles& __restrict tiles, bool (*goes_on)(void*), void* "
+                "context) {\n",
+                "  Poller<", poll_period, "> poller{goes_on, context};\n", out_.text(), "  return 0;\n}\n"),
             tile_bytes_};
   }
 
@@ -64,9 +73,27 @@ class Emitter {
       if (is_parameter(op->code) || op->code == Code::box || (!op->results.empty() && !out_.is_held(op->result())))
         continue;
       for (Value result : op->results) declare(result);
-      emit_op(*op);
+      if (fills_tiles(*op) && ++tile_operations_ > most_inline_operations) {
+        emit_in_own_function(*op);
+      } else {
+        emit_op(*op);
+      }
     }
   }
+
+  /// Whether `op` is loops over a tile that assign to no scalar.
+  bool fills_tiles(const Op& op) const {
+    if (!op.regions.empty()) return false;
+    if (is_access(op.code)) return !function_.shape(Access(op).data).empty();
+    return op.results.size() == 1 && !function_.shape(op.result()).empty();
+  }
+
+  void emit_in_own_function(const Op& op) {
+    out_.block("[=](Tiles& __restrict tiles) __attribute__((noinline))", [&] { emit_op(op); });
+    out_.line("(tiles);");
+  }
+
+  void emit_poll() { out_.line("if (poller.stops()) return 0;"); }
 
   void emit_op(const Op& op) {
     if (is_access(op.code)) return emit_access(op);
@@ -111,6 +138,7 @@ class Emitter {
     out_.block(cat("for (i64 ", index, " = ", name(op.operands[0]), "; ", index, " < ", name(op.operands[1]), "; ",
                    index, " += ", op.attributes[0], ')'),
                [&] {
+                 emit_poll();
                  for (Value argument : carried) declare(argument);
                  assign(carried, op.results);
                  emit_ops(body);
@@ -229,7 +257,7 @@ class Emitter {
   Rows rows_;
   std::string arrays_;
   int64_t tile_bytes_ = 0;
-  int expectations_ = 0;
+  int expectations_ = 0, tile_operations_ = 0;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "ir/dot.h"
 #include "ir/print_format.h"
 #include "ir/view.h"
+#include "support/interrupts.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -21,6 +22,7 @@ class Interpreter {
       : function_(function), arguments_(arguments), values_(function.value_count()) {}
 
   void run(std::span<Op* const> ops) {
+    poller_.poll();
     for (size_t i = 0; i < ops.size(); ++i) {
       if (ops[i]->code == Code::grid) return run_grid(*ops[i], ops.subspan(i + 1));
       run_op(*ops[i]);
@@ -88,7 +90,9 @@ class Interpreter {
       case Code::iota: return numbered(type.shape, {1}, 0);
       case Code::view: return view(op, type.shape);
       case Code::scattered_view: return tile(op.operands[1]);
-      case Code::restrict: return restricted(tile(op.operands[0]), tile(op.operands[1]), op.axis());
+      case Code::restrict:
+        return restricted(tile(op.operands[0]), tile(op.operands[1]), op.axis(),
+                          op.attributes[1] != 0 ? Flag::not_gathered : Flag::past_edge);
       case Code::scan: return scanned(tile(op.operands[0]), op.axis(), static_cast<Code>(op.attributes[1]), type.dtype);
       case Code::atomic_view: return update(op, type.dtype);
       case Code::load_view: return load(op, type.dtype);
@@ -137,13 +141,13 @@ class Interpreter {
       start += static_cast<uint64_t>(integer(axis.origin)) * strides.emplace_back(integer(axis.stride));
     TileData result = numbered(shape, strides, static_cast<int64_t>(start));
     for (Value operand : op.operands) result.intersect(tile(operand));
-    if (integer(view.valid) == 0) result.present.assign(result.elements.size(), 0);
+    if (integer(view.valid) == 0) result.present.assign(result.elements.size(), Flag::past_edge);
     for (size_t i = 0; i < shape.size(); ++i) {
       const View::Axis& axis = view.axes[i];
       for (int64_t step = 0; step < shape[i]; ++step) {
         bool inside =
             integer(axis.origin) >= integer(axis.low) - step && integer(axis.origin) < integer(axis.high) - step;
-        result.present_along[i].push_back(inside ? 1 : 0);
+        result.present_along[i].push_back(inside ? Flag::present : Flag::past_edge);
       }
     }
     return result;
@@ -171,7 +175,7 @@ class Interpreter {
     for (Value operand : op.operands) result.intersect(tile(operand));
     Flags present = result.presence();
     for (size_t i = 0; i < present.size(); ++i) {
-      if (present[i] == 0) continue;
+      if (present[i] != Flag::present) continue;
       char* place = address(op, result.elements[i]);
       Number old = result.elements[i] = read_number(place, dtype);
       write_number(place, dtype,
@@ -186,19 +190,19 @@ class Interpreter {
     Flags present = result.presence();
     for (size_t i = 0; i < present.size(); ++i) {
       Number& element = result.elements[i];
-      element = present[i] != 0 ? read_number(address(op, element), dtype) : Number{};
+      element = present[i] == Flag::present ? read_number(address(op, element), dtype) : Number{};
     }
     return result;
   }
 
-  void store(const Op& op) const {
-    TileData places = tile(op.operands[0]);
-    const TileData& data = tile(op.operands[1]);
-    places.intersect(data);
-    Flags present = places.presence();
+  void store(const Op& op) {
+    const TileData &places = tile(op.operands[0]), &data = tile(op.operands[1]);
+    Flags in_window = places.presence(), present = data.presence();
     for (size_t i = 0; i < present.size(); ++i) {
-      if (present[i] != 0)
+      if (in_window[i] != Flag::present) continue;
+      if (present[i] == Flag::present)
         write_number(address(op, places.elements[i]), function_.dtype(op.operands[1]), data.elements[i]);
+      if (present[i] == Flag::not_gathered && warned_.insert(&op).second) warn({op.where, skipped_store_warning});
     }
   }
 
@@ -208,7 +212,7 @@ class Interpreter {
       std::vector<Number> numbers;
       for (Value operand : std::span(op.operands).subspan(1))
         numbers.push_back(tile(operand).elements[tile(operand).shape.empty() ? 0 : i]);
-      if (present[i] != 0) print_line(function_, op, numbers);
+      if (present[i] == Flag::present) print_line(function_, op, numbers);
     }
   }
 
@@ -217,7 +221,7 @@ class Interpreter {
     const TileData& data = tile(op.operands[0]);
     Flags present = data.presence();
     for (size_t i = 0; i < present.size(); ++i) {
-      result.elements[i] = present[i] != 0 ? data.elements[i] : tile(op.operands[1]).elements[0];
+      result.elements[i] = present[i] == Flag::present ? data.elements[i] : tile(op.operands[1]).elements[0];
     }
     return result;
   }
@@ -225,6 +229,8 @@ class Interpreter {
   const Function& function_;
   const Arguments& arguments_;
   std::vector<TileData> values_;
+  InterruptPoller poller_;
+  std::set<const Op*> warned_;
 };
 
 }  // namespace

@@ -35,9 +35,12 @@ INLINE bf16 to_bf16(f32 x) {
   return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-// A float with F bits of fraction and the exponent's bias B. Its bits go into an f32's place, and a product corrects the bias.
+// A float with F bits of fraction and the exponent's bias B. A subnormal gets a leading 1, which is then subtracted: no
+// f32 on the way is subnormal, so it does not matter whether the process flushes those to zero.
 template <int F, int B> INLINE f32 widen(u32 sign, u32 rest, bool is_special) {
-  u32 bits = bitcast<u32>(bitcast<f32>(rest << (23 - F)) * bitcast<f32>(u32(254 - B) << 23));
+  u32 normal = (rest << (23 - F)) + (u32(127 - B) << 23);
+  f32 subnormal = bitcast<f32>(normal + (1 << 23)) - bitcast<f32>(u32(128 - B) << 23);
+  u32 bits = choose(rest >> F == 0, bitcast<u32>(subnormal), normal);
   return bitcast<f32>(sign << 31 | bits | (is_special ? 0x7f800000 : 0));
 }
 // Adding a power of two makes the hardware round at the right place.
@@ -70,6 +73,12 @@ template <class T, class Next> INLINE T update(T* place, Next next) {
   do wanted = next(old); while (!__atomic_compare_exchange(place, &old, &wanted, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
   return old;
 }
+template <i64 Period> struct Poller {
+  bool (*goes_on)(void*);
+  void* context;
+  i64 left = Period;
+  INLINE bool stops() { return __builtin_expect(--left == 0, 0) && (left = Period, !goes_on(context)); }
+};
 template <class T> INLINE bool same_bits(T a, T b) { return __builtin_memcmp(&a, &b, sizeof(T)) == 0; }
 )";
 

@@ -1,5 +1,7 @@
 #include "cpu/tile_data.h"
 
+#include <algorithm>
+
 #include "support/numbers.h"
 
 namespace tegula::cpu {
@@ -8,11 +10,12 @@ namespace {
 using ir::Code;
 using ir::Number;
 
-bool is_set(const Flags& flags, int64_t index) { return flags.empty() || flags[index] != 0; }
+Flag flag_at(const Flags& flags, int64_t index) { return flags.empty() ? Flag::present : flags[index]; }
+bool is_set(const Flags& flags, int64_t index) { return flag_at(flags, index) == Flag::present; }
 
 void intersect_flags(Flags& flags, const Flags& other) {
   if (flags.empty()) flags = other;
-  for (size_t i = 0; i < other.size(); ++i) flags[i] &= other[i];
+  for (size_t i = 0; i < other.size(); ++i) flags[i] = std::min(flags[i], other[i]);
 }
 
 template <class T>
@@ -55,13 +58,13 @@ TileData::TileData(const Shape& shape) : shape(shape), elements(product(shape)),
 Flags TileData::presence() const {
   Flags all = present;
   for (size_t axis = 0; axis < shape.size(); ++axis) intersect_flags(all, spread(*this, axis));
-  all.resize(elements.size(), 1);
+  all.resize(elements.size(), Flag::present);
   return all;
 }
 
 void TileData::intersect(const TileData& other) {
   if (other.shape != shape) {
-    if (!is_set(other.present, 0)) present.assign(elements.size(), 0);
+    if (!is_set(other.present, 0)) intersect_flags(present, Flags(elements.size(), other.present[0]));
     return;
   }
   intersect_flags(present, other.present);
@@ -110,22 +113,22 @@ TileData joined(const TileData& first, const TileData& second, int axis) {
         offsets_of(side->shape, strides, side == &first ? 0 : first.shape[axis] * strides[axis]);
     for (int64_t i = 0; i < std::ssize(places); ++i) {
       result.elements[places[i]] = side->elements[i];
-      result.present[places[i]] = is_set(side->present, i) ? 1 : 0;
+      result.present[places[i]] = flag_at(side->present, i);
     }
     for (int other = 0; other < std::ssize(shape); ++other) {
       if (other != axis) intersect_flags(result.present_along[other], side->present_along[other]);
     }
     for (int64_t i = 0; i < side->shape[axis]; ++i) {
-      result.present_along[axis].push_back(is_set(side->present_along[axis], i) ? 1 : 0);
+      result.present_along[axis].push_back(flag_at(side->present_along[axis], i));
     }
   }
   return result;
 }
 
-TileData restricted(TileData tile, const TileData& condition, int axis) {
+TileData restricted(TileData tile, const TileData& condition, int axis, Flag otherwise) {
   tile.intersect(condition);
   Flags holds;
-  for (Number element : condition.elements) holds.push_back(element.bits);
+  for (Number element : condition.elements) holds.push_back(element.bits != 0 ? Flag::present : otherwise);
   intersect_flags(axis < 0 ? tile.present : tile.present_along[axis], holds);
   return tile;
 }
@@ -138,7 +141,7 @@ TileData scanned(TileData tile, int axis, Code combiner, DType dtype) {
   for (int64_t start : offsets_of(lines, strides)) {
     Number total = identity_of(combiner, working);
     for (int64_t index : offsets_of({tile.shape[axis]}, {strides[axis]}, start)) {
-      if (present[index] != 0) total = evaluate(combiner, working, working, total, tile.elements[index]);
+      if (is_set(present, index)) total = evaluate(combiner, working, working, total, tile.elements[index]);
       tile.elements[index] = convert(total, working, dtype);
     }
   }
@@ -158,9 +161,8 @@ TileData reduced(const TileData& tile, int axis, Code combiner, DType dtype) {
     Number total = identity_of(combiner, working);
     for (int64_t step = 0; step < tile.shape[axis]; ++step) {
       int64_t index = starts[i] + step * strides[axis];
-      if (!is_set(tile.present, index)) continue;
-      result.present[i] = 1;
-      if (is_set(tile.present_along[axis], step))
+      result.present[i] = std::max(result.present[i], flag_at(tile.present, index));
+      if (is_set(tile.present, index) && is_set(tile.present_along[axis], step))
         total = evaluate(combiner, working, working, total, tile.elements[index]);
     }
     result.elements[i] = convert(total, working, dtype);
@@ -173,8 +175,7 @@ TileData multiplied(const TileData& a, const TileData& b, DType dtype, bool tf32
   TileData result({rows, columns});
   result.present_along = {a.present_along[0], b.present_along[1]};
   // The compiler has refused operands with scattered edges, so these flags are all alike.
-  auto is_missing = [](const Flags& flags, int64_t i) { return !flags.empty() && flags[i] == 0; };
-  if (is_missing(a.present, 0) || is_missing(b.present, 0)) result.present.assign(result.elements.size(), 0);
+  result.present.assign(result.elements.size(), std::min(flag_at(a.present, 0), flag_at(b.present, 0)));
   auto value = [&](Number number) {
     constexpr int64_t past_tf32 = (int64_t{1} << 42) - 1;
     if (dtype == i32) return static_cast<double>(number.bits);
@@ -183,7 +184,7 @@ TileData multiplied(const TileData& a, const TileData& b, DType dtype, bool tf32
   for (int64_t row = 0; row < rows; ++row) {
     std::vector<double> sums(columns);
     for (int64_t k = 0; k < depth; ++k) {
-      if (is_missing(a.present_along[1], k) || is_missing(b.present_along[0], k)) continue;
+      if (!is_set(a.present_along[1], k) || !is_set(b.present_along[0], k)) continue;
       double factor = value(a.elements[row * depth + k]);
       for (int64_t column = 0; column < columns; ++column)
         sums[column] += factor * value(b.elements[k * columns + column]);

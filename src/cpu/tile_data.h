@@ -7,8 +7,15 @@
 
 namespace tegula::cpu {
 
+/// What is computed from several elements gets the least of their flags.
+enum class Flag : uint8_t {
+  past_edge,
+  /// Absent only because an index of a gather was outside.
+  not_gathered,
+  present,
+};
 /// One flag for each position, or none at all if every position is present.
-using Flags = std::vector<uint8_t>;
+using Flags = std::vector<Flag>;
 
 struct TileData {
   explicit TileData(const Shape& shape = {});
@@ -32,7 +39,7 @@ std::vector<int64_t> offsets_of(const Shape& shape, const Shape& strides, int64_
 TileData moved(const TileData& tile, const ir::Op& movement, const Shape& shape);
 TileData joined(const TileData& first, const TileData& second, int axis);
 TileData multiplied(const TileData& a, const TileData& b, DType dtype, bool tf32);
-TileData restricted(TileData tile, const TileData& condition, int axis);
+TileData restricted(TileData tile, const TileData& condition, int axis, Flag otherwise);
 TileData scanned(TileData tile, int axis, ir::Code combiner, DType dtype);
 TileData reduced(const TileData& tile, int axis, ir::Code combiner, DType dtype);
 

@@ -27,6 +27,7 @@ Effect effect_of(Code code) {
     case Code::grid:
     case Code::require:
     case Code::expect:
+    case Code::warn_if:
     case Code::copy_in:
     case Code::warp_barrier:
     case Code::mma_fence:
@@ -59,7 +60,7 @@ std::string to_string(Code code) {
       "broadcast reshape permute slice convert "
       "view scattered_view restrict atomic_view load_view store_view fill join "
       "reduce reduce_in_warp scan scan_in_warp dot box fetch shared_tile copy_in atomic load store grid require "
-      "loop branch threads last_trip expect print assembly shared_buffer local_buffer constant_buffer "
+      "loop branch threads last_trip expect warn_if print assembly shared_buffer local_buffer constant_buffer "
       "barrier mbarrier_init mbarrier_arrive mbarrier_wait opaque thread_index shuffle ballot "
       "block_index block_count block_rank cluster_arrive cluster_wait warp_index elect set_registers "
       "await_turn pass_turn counter count "

@@ -68,12 +68,13 @@ enum class Code : uint8_t {
   // Only in traces, where elements can be absent. `resolve_edges` turns these into masks.
   view,            // (memory, offset, valid, then origin, low, high, stride for each axis): see view.h
   scattered_view,  // (memory, offsets)
-  restrict,        // (tile, condition) [the one axis along which that varies, or -1]: absent where it is false
-  atomic_view,     // (view, tile, what a compare_exchange expects) [Atomic] -> the old elements
-  load_view,       // (view)
-  store_view,      // (view, tile)
-  fill,            // (tile, scalar)
-  join,            // (first, second) [axis]
+  restrict,     // (tile, condition) [the one axis along which that varies or -1, 1 for a gather's bounds]: absent where
+                // false
+  atomic_view,  // (view, tile, what a compare_exchange expects) [Atomic] -> the old elements
+  load_view,    // (view)
+  store_view,   // (view, tile)
+  fill,         // (tile, scalar)
+  join,         // (first, second) [axis]
 
   // Tiles.
   reduce,          // (tile, mask) [axis, the combining code]
@@ -97,6 +98,7 @@ enum class Code : uint8_t {
   threads,          // {}: each thread runs it for itself, and its tiles are that thread's own
   last_trip,        // (condition), in a loop's body: if it holds, the loop ends after this trip
   expect,           // (condition) [1 if a GPU checks it too]: the checking devices report it if it is false
+  warn_if,          // (condition): the simulator gives the warning in `text` if any element is true
   print,            // (mask, numbers): a line for each element, from the format in `text`
   assembly,         // (operands): the PTX in `text`, for each element
   shared_buffer,    // (the mbarrier of one that is sent) [byte offset, Sharing, alignment if more than a vector]

@@ -13,6 +13,7 @@
 #include "ir/number.h"
 #include "ir/signature.h"
 #include "layout/distribution.h"
+#include "support/warnings.h"
 #include "tegula/error.h"
 #include "tegula/types.h"
 
@@ -125,6 +126,8 @@ class Function {
   std::vector<EqualityGuard> equalities;
   /// For each argument that is one dense row: the fewest elements that the requirements allow it.
   std::map<int64_t, int64_t> least_lengths;
+  /// What tracing found. Only the trace itself has them.
+  std::vector<Warning> warnings;
   Region body;
   /// In a cluster, over all of which its tiles are spread.
   int blocks = 1;

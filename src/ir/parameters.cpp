@@ -32,9 +32,12 @@ int max_vector_width(const Function& function, Value memory) {
   return std::max(bytes / size_of(function.dtype(memory)), 1);
 }
 
-bool is_input(const Function& function, Value memory) {
-  const Op* argument = function.defined_by(memory, Code::memory);
-  return argument != nullptr && !writes_argument(function, argument->attributes[0]);
+std::set<Value> find_inputs(const Function& function) {
+  std::set<Value> inputs;
+  for (const Op* op : find_all(function.body, Code::memory)) {
+    if (!writes_argument(function, op->attributes[0])) inputs.insert(op->result());
+  }
+  return inputs;
 }
 
 bool is_known_on_host(const Function& function, Value value) {

@@ -12,8 +12,8 @@ std::vector<const Op*> parameters_of(const Function& function);
 /// Whether the host can work it out before the launch.
 bool is_known_on_host(const Function& function, Value value);
 
-/// Whether it is an argument that the function never writes.
-bool is_input(const Function& function, Value memory);
+/// The memories of the arguments that the function, whose edges are resolved, never writes.
+std::set<Value> find_inputs(const Function& function);
 
 /// Whether the function, whose edges are resolved, stores into this argument.
 bool writes_argument(const Function& function, int64_t argument);

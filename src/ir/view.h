@@ -9,6 +9,10 @@
 
 namespace tegula::ir {
 
+inline constexpr const char* skipped_store_warning =
+    "this store skips elements inside its window, because an index of a gather was outside its tensor, and where() "
+    "does not make such an element present; say what it counts as, for example load(x.at(i)).fill(0)";
+
 struct View {
   struct Axis {
     Value origin, low, high, stride;

@@ -37,12 +37,13 @@ Tile integer_tile(Trace& trace, const Operand& operand, const char* role) {
 }
 
 /// `tile`, absent where `condition` is false. If it has just one long axis, that is an edge along that axis.
-Tile restricted(Trace& trace, const Tile& tile, const Tile& condition) {
+Tile restricted(Trace& trace, const Tile& tile, const Tile& condition, bool is_gather) {
   Shape shape = tile.shape();
   auto is_long = [](int64_t extent) { return extent > 1; };
   int64_t axis = std::find_if(shape.begin(), shape.end(), is_long) - shape.begin();
   if (std::count_if(shape.begin(), shape.end(), is_long) != 1) axis = -1;
-  return trace.wrap(trace.emit(Code::restrict, {i64, shape}, {trace.read(tile), trace.read(condition)}, {axis}));
+  return trace.wrap(
+      trace.emit(Code::restrict, {i64, shape}, {trace.read(tile), trace.read(condition)}, {axis, is_gather ? 1 : 0}));
 }
 
 void check_index_count(const Trace& trace, const Tensor& tensor, size_t count) {
@@ -109,12 +110,12 @@ Window Tensor::at(const std::vector<Operand>& indices, SourceLine where) const {
   Trace::OnOneLine trace(indices.empty() ? Operand(0, where) : indices[0]);
   check_index_count(*trace, *this, indices.size());
   const ir::View& view = trace->state(*this).view;
-  Tile offsets = restricted(*trace, trace->wrap(view.offset), trace->wrap(view.valid));
+  Tile offsets = restricted(*trace, trace->wrap(view.offset), trace->wrap(view.valid), true);
   for (size_t i = 0; i < indices.size(); ++i) {
     const ir::View::Axis& axis = view.axes[i];
     Tile position = trace->wrap(axis.origin) + integer_tile(*trace, indices[i], "indices");
     Tile inside = trace->wrap(axis.low) <= position && position < trace->wrap(axis.high);
-    offsets += restricted(*trace, position, inside) * trace->wrap(axis.stride);
+    offsets += restricted(*trace, position, inside, true) * trace->wrap(axis.stride);
   }
   return window_at(*trace, *this, offsets);
 }
@@ -183,7 +184,8 @@ Window Pointer::where(const Operand& mask) const {
   if (condition.dtype() != boolean)
     fail_at(trace->where(), "a mask must be bool, not ", condition.dtype(), "; compare it");
   Shape shape = common_shape(*trace, {trace->term(offsets_), trace->term(mask)});
-  return window_at(*trace, tensor_, restricted(*trace, offsets_.broadcast_to(shape), condition.broadcast_to(shape)));
+  return window_at(*trace, tensor_,
+                   restricted(*trace, offsets_.broadcast_to(shape), condition.broadcast_to(shape), false));
 }
 
 Tile load(const Pointer& pointer, const LoadOptions& options, SourceLine where) {

@@ -1,6 +1,7 @@
 #include "tegula/elementwise.h"
 
 #include "language/promotion.h"
+#include "language/traps.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -40,9 +41,8 @@ Value spread(Trace& trace, Value value, const Shape& shape) {
 /// The 16-bit floats compute in f32, with scalars at full precision, and round once. Lowering packs what it can.
 Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands) {
   Trace& trace = Trace::at(operands[0]);
-  std::vector<Term> terms;
-  terms.reserve(operands.size());
-  for (const Operand& operand : operands) terms.push_back(trace.term(operand));
+  std::vector<Term> terms = terms_of(trace, operands);
+  if (ir::is_comparison(code)) check_comparison(trace, code, terms);
   DType dtype = result_type(trace, code, domain, terms), working = is_narrow_float(dtype) ? f32 : dtype;
   Shape shape = common_shape(trace, terms);
   ir::Values values;
@@ -51,7 +51,10 @@ Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands)
     values.push_back(spread(trace, converted(trace, value, working), shape));
   }
   Value result = trace.apply(code, values);
-  return trace.wrap(ir::is_comparison(code) ? result : converted(trace, result, dtype));
+  if (ir::is_comparison(code)) return trace.wrap(result);
+  result = converted(trace, result, dtype);
+  if (narrows_a_scalar(code, terms, dtype)) trace.narrowed_products.push_back(result);
+  return trace.wrap(result);
 }
 
 /// The logical operators take plain tiles, or C++ would confuse them with its own. They get the last line seen.
@@ -70,11 +73,35 @@ Tile is_inexact(const Tile& rest, const Operand& b, bool signs_differ) {
   return rest != 0 && ((rest < 0) != (b < 0)) == signs_differ;
 }
 
-Tile rounded_quotient(const Operand& a, const Operand& b, bool up) {
-  Trace::OnOneLine trace(a);
+/// For a function of several steps that must round once: `steps` gets 8- and 16-bit floats as f32.
+Tile rounded_once(Domain domain, const std::vector<Operand>& operands,
+                  const std::function<Tile(const std::vector<Tile>&)>& steps) {
+  Trace::OnOneLine trace(operands[0]);
+  std::vector<Term> terms = terms_of(*trace, operands);
+  DType dtype = result_type(*trace, Code::add, domain, terms);
+  std::vector<Tile> widened;
+  widened.reserve(terms.size());
+  for (const Term& term : terms)
+    widened.push_back(trace->wrap(converted(*trace, term, is_narrow_float(dtype) ? f32 : dtype)));
+  return steps(widened).to(dtype);
+}
+
+Tile floored_remainder(const Tile& a, const Tile& b) {
+  Tile rest = a % b;
+  return where(is_inexact(rest, b, true), rest + b, rest);
+}
+
+Tile floored_quotient(const Tile& a, const Tile& b) {
   Tile quotient = a / b;
-  if (is_float(quotient.dtype())) return up ? ceil(quotient) : floor(quotient);
-  return up ? quotient + is_inexact(a % b, b, false) : quotient - is_inexact(a % b, b, true);
+  if (!is_float(quotient.dtype())) return quotient - is_inexact(a % b, b, true);
+  // The division may have rounded up to a whole number, as in 1 / 0.1. The remainder, which is exact, is then nearly b.
+  Tile whole = floor(quotient);
+  return where(whole == quotient && abs(floored_remainder(a, b)) > abs(b) * 0.5, whole - 1, whole);
+}
+
+Tile raised_quotient(const Tile& a, const Tile& b) {
+  if (is_float(a.dtype())) return -floored_quotient(-a, b);
+  return a / b + is_inexact(a % b, b, false);
 }
 
 Tile& update(Tile& a, Tile (*operation)(const Operand&, const Operand&), const Operand& b) {
@@ -129,13 +156,16 @@ Tile& operator^=(Tile& a, const Operand& b) { return update(a, operator^, b); }
 Tile& operator<<=(Tile& a, const Operand& b) { return update(a, operator<<, b); }
 Tile& operator>>=(Tile& a, const Operand& b) { return update(a, operator>>, b); }
 
-Tile floor_div(const Operand& a, const Operand& b) { return rounded_quotient(a, b, false); }
-Tile ceil_div(const Operand& a, const Operand& b) { return rounded_quotient(a, b, true); }
+Tile floor_div(const Operand& a, const Operand& b) {
+  return rounded_once(Domain::numbers, {a, b}, [](const auto& x) { return floored_quotient(x[0], x[1]); });
+}
+
+Tile ceil_div(const Operand& a, const Operand& b) {
+  return rounded_once(Domain::numbers, {a, b}, [](const auto& x) { return raised_quotient(x[0], x[1]); });
+}
 
 Tile floor_mod(const Operand& a, const Operand& b) {
-  Trace::OnOneLine trace(a);
-  Tile rest = a % b;
-  return where(is_inexact(rest, b, true), rest + b, rest);
+  return rounded_once(Domain::numbers, {a, b}, [](const auto& x) { return floored_remainder(x[0], x[1]); });
 }
 
 Tile minimum(const Operand& a, const Operand& b) { return elementwise(Code::min, Domain::any, {a, b}); }
@@ -158,12 +188,7 @@ Tile where(const Operand& condition, const Operand& then, const Operand& otherwi
 }
 
 Tile lerp(const Operand& a, const Operand& b, const Operand& t) {
-  Trace::OnOneLine trace(a);
-  DType dtype = result_type(*trace, Code::add, Domain::reals, {trace->term(a), trace->term(b), trace->term(t)});
-  auto widened = [&](const Operand& x) {
-    return trace->wrap(converted(*trace, trace->term(x), is_half(dtype) ? f32 : dtype));
-  };
-  return ((1 - widened(t)) * widened(a) + widened(t) * widened(b)).to(dtype);
+  return rounded_once(Domain::reals, {a, b, t}, [](const auto& x) { return (1 - x[2]) * x[0] + x[2] * x[1]; });
 }
 
 Tile abs(const Operand& x) { return elementwise(Code::abs, Domain::numbers, {x}); }

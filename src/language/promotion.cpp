@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "language/traps.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -29,6 +30,13 @@ DType wider(const Trace& trace, DType a, DType b) {
 }
 
 }  // namespace
+
+std::vector<Term> terms_of(const Trace& trace, const std::vector<Operand>& operands) {
+  std::vector<Term> terms;
+  terms.reserve(operands.size());
+  for (const Operand& operand : operands) terms.push_back(trace.term(operand));
+  return terms;
+}
 
 DType common_type(const Trace& trace, const std::vector<Term>& terms) {
   const Term& leader = *std::max_element(terms.begin(), terms.end(),
@@ -70,6 +78,7 @@ Value converted(Trace& trace, const Term& term, DType dtype) {
               dtype, "; widen the tile with to()");
     }
   }
+  warn_unless_it_fits(trace, term, dtype);
   return trace.constant(dtype, ir::convert(term.literal, term.dtype, dtype));
 }
 

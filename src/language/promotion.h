@@ -8,13 +8,15 @@ namespace tegula::detail {
 /// The most elements that a tile may have.
 inline constexpr int64_t max_tile_elements = int64_t{1} << 22;
 
+std::vector<Term> terms_of(const Trace& trace, const std::vector<Operand>& operands);
+
 /// Floats win over integers, which win over bool. Among floats, a tile with axes decides before a scalar does.
 /// Integers widen until both fit. A C++ number decides only if it is of a higher kind than every tile.
 DType common_type(const Trace& trace, const std::vector<Term>& terms);
 Shape common_shape(const Trace& trace, const std::vector<Term>& terms);
 
 ir::Value converted(Trace& trace, ir::Value value, DType dtype);
-/// Refuses a C++ integer that `dtype` cannot hold.
+/// Refuses a C++ integer that an integer `dtype` cannot hold, and warns of any other number that does not fit.
 ir::Value converted(Trace& trace, const Term& term, DType dtype);
 /// By NumPy's rules.
 ir::Value broadcast(Trace& trace, ir::Value value, const Shape& shape);

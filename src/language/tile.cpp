@@ -156,9 +156,7 @@ Tile transpose(const Operand& tile) {
 Tile join(const std::vector<Operand>& tiles, int axis) {
   if (tiles.empty()) fail("join needs at least one tile");
   Trace& trace = Trace::at(tiles[0]);
-  std::vector<Term> terms;
-  terms.reserve(tiles.size());
-  for (const Operand& tile : tiles) terms.push_back(trace.term(tile));
+  std::vector<Term> terms = terms_of(trace, tiles);
   ir::Type type{common_type(trace, terms), terms[0].shape};
   axis = checked_axis(trace, axis, type.shape.size());
   Value whole = converted(trace, terms[0], type.dtype);

@@ -1,8 +1,10 @@
 // A trace's life, its handles and its operations. Its regions are in regions.cpp.
 #include "language/trace.h"
 
+#include <algorithm>
 #include <atomic>
 
+#include "language/traps.h"
 #include "support/text.h"
 
 namespace tegula::detail {
@@ -56,7 +58,14 @@ Tile Trace::scalar_argument(int index) {
 
 ir::Function Trace::finish() {
   check_open();
+  warn_of_precision(*this);
   return std::move(function);
+}
+
+void Trace::warn(SourceLine where, const std::string& text) {
+  auto is_same = [&](const Warning& other) { return other.where.line == where.line && other.text == text; };
+  if (std::none_of(function.warnings.begin(), function.warnings.end(), is_same))
+    function.warnings.push_back({where, text});
 }
 
 void Trace::declare(Tile& tile) {

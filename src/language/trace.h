@@ -61,6 +61,8 @@ class Trace {
   Tensor tensor_argument(int index);
   Tile scalar_argument(int index);
   ir::Function finish();
+  /// Keeps a warning for when the kernel is called. An unrolled loop gives it only once.
+  void warn(SourceLine where, const std::string& text);
 
   // Handles.
   ir::Value read(const Tile& tile);
@@ -111,6 +113,8 @@ class Trace {
   void trace_otherwise(int branch, const std::function<void()>& body);
 
   ir::Function function;
+  /// The results for which `narrows_a_scalar` held.
+  ir::Values narrowed_products;
 
  private:
   /// An outer variable in a region: what it held before, and at the start and the end of the region.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/parameters.h"
 #include "passes/place_shared.h"
 
 namespace tegula::passes {
@@ -26,7 +27,7 @@ void merge_into(PendingList& list, const PendingList& more) {
 
 class BarrierInserter {
  public:
-  explicit BarrierInserter(Function& function) : function_(function) {}
+  explicit BarrierInserter(Function& function) : function_(function), inputs_(find_inputs(function)) {}
 
   PendingList run(Region& region, PendingList pending) {
     for (size_t i = 0; i < region.ops.size(); ++i) {
@@ -54,13 +55,18 @@ class BarrierInserter {
   }
 
  private:
+  bool can_conflict(const Op& op) const {
+    return is_access(op.code) && !inputs_.contains(op.operands[0]) &&
+           sharing_of(function_, op.operands[0]) != Sharing::sent;
+  }
+
   /// A `threads` region counts as one step: the barriers inside it are the author's.
   PendingList accesses_of(const Op& op) const {
     PendingList accesses;
-    if (is_access(op.code) && sharing_of(function_, op.operands[0]) != Sharing::sent) accesses.push_back({&op});
+    if (can_conflict(op)) accesses.push_back({&op});
     if (op.code != Code::threads) return accesses;
     walk(op.regions[0], [&](const Op& inner) {
-      if (is_access(inner.code)) accesses.push_back({&inner, true});
+      if (can_conflict(inner)) accesses.push_back({&inner, true});
     });
     return accesses;
   }
@@ -75,7 +81,12 @@ class BarrierInserter {
                     [&](const Pending& each) { return function_.type(each.op->operands[0]).space == Space::global; });
     }
     merge_into(before, after);
-    run(body, before);
+    // The loops inside have already followed themselves. Doing that again would double the work at each level.
+    if (!is_second_run_) {
+      is_second_run_ = true;
+      run(body, before);
+      is_second_run_ = false;
+    }
     return before;
   }
 
@@ -100,6 +111,8 @@ class BarrierInserter {
   }
 
   Function& function_;
+  std::set<Value> inputs_;
+  bool is_second_run_ = false;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "passes/canonical_order.h"
 #include "passes/dots/plan_dots.h"
 #include "passes/dots/take_turns.h"
+#include "passes/drop_warnings.h"
 #include "passes/hoist_loads.h"
 #include "passes/infer/infer_layouts.h"
 #include "passes/infer/stage_accesses.h"
@@ -53,7 +54,7 @@ Prepared prepare(Function traced) {
   return {std::move(traced), std::move(simplified), std::move(masked)};
 }
 
-Compiled compile(const Function& masked, const ir::Target& target) {
+Compiled compile(const Function& masked, const ir::Target& target, const CompileOptions& options) {
   check_types(masked, target);
   Function tiles = approximate(masked);
   order_grid(tiles);
@@ -79,6 +80,7 @@ Compiled compile(const Function& masked, const ir::Target& target) {
   verify(lowered, Stage::threads);
   Function threads = narrow_integers(lowered);
   finish_vector_by_vector(threads);
+  if (!options.keeps_warnings) drop_warnings(threads);
   verify(threads, Stage::threads);
   return {std::move(tiles), std::move(threads), std::move(conversions), std::move(dots)};
 }

@@ -25,6 +25,10 @@ struct Compiled {
   std::vector<ConversionNote> conversions;
   std::vector<DotNote> dots;
 };
-Compiled compile(const ir::Function& masked, const ir::Target& target);
+struct CompileOptions {
+  /// For the simulator: see drop_warnings.h.
+  bool keeps_warnings = false;
+};
+Compiled compile(const ir::Function& masked, const ir::Target& target, const CompileOptions& options = {});
 
 }  // namespace tegula::passes

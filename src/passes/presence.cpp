@@ -15,11 +15,12 @@ Value condition_of(Builder& builder, const Edge& edge) {
 }
 
 Edge reshaped(Builder& builder, const Edge& edge, const Shape& from, const Shape& to) {
-  if (from[edge.axis] == 1) return {Edge::no_axis, builder.reshape(edge.inside, {}), edge.applies};
+  if (from[edge.axis] == 1) return {Edge::no_axis, builder.reshape(edge.inside, {}), edge.applies, edge.is_gathered};
   for (const AxisGroup& group : reshape_groups(from, to)) {
-    if (group.intact() && group.from[0] == edge.axis) return {group.to[0], edge.inside, edge.applies};
+    if (group.intact() && group.from[0] == edge.axis) return {group.to[0], edge.inside, edge.applies, edge.is_gathered};
   }
-  return {Edge::no_axis, builder.reshape(builder.along(edge.inside, edge.axis, from), to), edge.applies};
+  return {Edge::no_axis, builder.reshape(builder.along(edge.inside, edge.axis, from), to), edge.applies,
+          edge.is_gathered};
 }
 
 Edge moved(Builder& builder, Edge edge, const Op& op, const Shape& from, const Shape& to) {
@@ -50,9 +51,14 @@ void Presence::add(Builder& builder, Edge edge) {
   for (Edge& known : edges) {
     if (!known.is_like(edge)) continue;
     known.applies = builder.apply(Code::bit_or, {known.applies, edge.applies});
+    known.is_gathered = known.is_gathered && edge.is_gathered;
     return;
   }
   edges.push_back(edge);
+}
+
+bool Presence::has_gathered_edge() const {
+  return std::any_of(edges.begin(), edges.end(), [](const Edge& edge) { return edge.is_gathered; });
 }
 
 void Presence::intersect(Builder& builder, const Presence& other) {
@@ -105,8 +111,12 @@ Presence joined(Builder& builder, const Presence& first, const Shape& first_shap
     return builder.broadcast(side.only(Edge::no_axis).mask(builder, shape), shape);
   };
   Value seam_head = along_seam(first, first_shape), rest_head = without_axis(first, first_shape);
-  result.add(builder, axis, joined(builder, seam_head, along_seam(second, second_shape), 0));
-  result.add(builder, Edge::no_axis, joined(builder, rest_head, without_axis(second, second_shape), axis));
+  auto is_gathered = [&](int along) {
+    return first.only(along).has_gathered_edge() || second.only(along).has_gathered_edge();
+  };
+  result.add(builder, axis, joined(builder, seam_head, along_seam(second, second_shape), 0), is_gathered(axis));
+  result.add(builder, Edge::no_axis, joined(builder, rest_head, without_axis(second, second_shape), axis),
+             is_gathered(Edge::no_axis));
   return result;
 }
 

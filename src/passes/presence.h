@@ -13,6 +13,8 @@ struct Edge {
   ir::Value inside;
   /// A scalar. It is not simply true after a loop or branch that gives the tile this edge on some paths only.
   ir::Value applies;
+  /// Whether it is the bounds check of a gather's index, and no edge of a window.
+  bool is_gathered = false;
 
   bool is_like(const Edge& other) const { return axis == other.axis && inside == other.inside; }
 };
@@ -24,7 +26,10 @@ struct Presence {
 
   const Edge* find(const Edge& like) const;
   void add(ir::Builder& builder, Edge edge);
-  void add(ir::Builder& builder, int axis, ir::Value inside) { add(builder, {axis, inside, builder.truth(true)}); }
+  void add(ir::Builder& builder, int axis, ir::Value inside, bool is_gathered = false) {
+    add(builder, {axis, inside, builder.truth(true), is_gathered});
+  }
+  bool has_gathered_edge() const;
   void intersect(ir::Builder& builder, const Presence& other);
   /// Just the edges along one axis, or just those with none.
   Presence only(int axis) const;

@@ -126,6 +126,18 @@ class EdgeResolver : public Rewriter {
     operands.push_back(mapped(op.operands[1]));
     add_box(operands, op.operands[0], present, true);
     builder.append(Code::store, operands);
+    warn_of_skipped_elements(op.operands[0], op.operands[1]);
+  }
+
+  /// For the simulator: the elements of `window` that would be stored, but for a gather that made `data` absent there.
+  void warn_of_skipped_elements(Value window, Value data) {
+    Presence wanted = presence(window), gathered;
+    for (const Edge& edge : presence(data).edges)
+      (edge.is_gathered && wanted.find(edge) == nullptr ? gathered : wanted).add(builder, edge);
+    if (gathered.edges.empty()) return;
+    const Shape& shape = source.shape(window);
+    Value is_lost = builder.apply(Code::bit_not, {gathered.mask(builder, shape)});
+    builder.append(Code::warn_if, {builder.both(wanted.mask(builder, shape), is_lost)}).text = skipped_store_warning;
   }
 
   void resolve_dot(const Op& op) {
@@ -146,7 +158,7 @@ class EdgeResolver : public Rewriter {
     Value inside = mapped(op.operands[1]);
     if (op.axis() != Edge::no_axis) inside = builder.reshape(inside, {target.shape(inside)[op.axis()]});
     map(op.result(), mapped(op.operands[0]));
-    (presence(op.result()) = intersection(op.operands)).add(builder, op.axis(), inside);
+    (presence(op.result()) = intersection(op.operands)).add(builder, op.axis(), inside, op.attributes[1] != 0);
   }
 
   void resolve_atomic(const Op& op) {
@@ -202,7 +214,8 @@ class EdgeResolver : public Rewriter {
     if (!scattered.edges.empty()) {
       Shape any{op.axis(), static_cast<int>(Code::max)};
       kept.add(builder, Edge::no_axis,
-               builder.make(Code::reduce, {boolean, type.shape}, {scattered.mask(builder, shape), all}, any));
+               builder.make(Code::reduce, {boolean, type.shape}, {scattered.mask(builder, shape), all}, any),
+               scattered.has_gathered_edge());
     }
     bool adds_zeros = presence(op.operands[0]).zero_filled && static_cast<Code>(op.attributes[1]) == Code::add;
     Value mask = adds_zeros ? all : skipped.mask(builder, shape);
@@ -258,7 +271,11 @@ class EdgeResolver : public Rewriter {
     Values initial(op.operands.begin() + 2, op.operands.end());
     std::vector<Presence> edges(initial.size());
     gather_edges(op, initial, edges);
-    for (int round = 0; round < max_loop_rounds; ++round) {
+    // The first round only finds the edges that the body adds. Loops inside it are built just once meanwhile, since
+    // otherwise each level of nesting would double the work.
+    bool is_inside_trial = is_trial_;
+    for (int round = initial.empty() ? 1 : 0; round < max_loop_rounds; ++round) {
+      is_trial_ = is_inside_trial || round == 0;
       Values operands = mapped({op.operands[0], op.operands[1]});
       Region body;
       builder.enter(body);
@@ -267,7 +284,8 @@ class EdgeResolver : public Rewriter {
       bind({old_body.arguments.begin() + 1, old_body.arguments.end()}, edges, body.arguments.begin() + 1);
       rewrite_ops(old_body);
       builder.leave();
-      if (gather_edges(op, old_body.yields, edges)) continue;
+      bool has_new_edges = gather_edges(op, old_body.yields, edges);
+      if (!is_inside_trial && (round == 0 || has_new_edges)) continue;
       body.yields = with_flags(old_body.yields, edges);
       return bind(op.results, edges, builder.append_loop(operands, op.attributes[0], body).results.begin());
     }
@@ -305,6 +323,8 @@ class EdgeResolver : public Rewriter {
   std::vector<Presence> presence_;
   std::vector<int> uses_;
   bool has_dots_;
+  /// Whether what is being built will be thrown away.
+  bool is_trial_ = false;
   Boxes boxes_{builder};
 };
 

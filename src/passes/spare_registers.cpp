@@ -98,10 +98,10 @@ class Sparer {
   std::map<int, std::set<Value>> held_;
 };
 
-bool may_sink(const Function& function, Op* outer) {
+bool may_sink(const std::set<Value>& inputs, Op* outer) {
   bool is_free = true;
   walk({{}, {outer}, {}}, [&](const Op& op) {
-    bool reads_input = effect_of(op.code) == Effect::reads && is_input(function, op.operands[0]);
+    bool reads_input = effect_of(op.code) == Effect::reads && inputs.contains(op.operands[0]);
     is_free = is_free && (reads_input || effect_of(op.code) == Effect::none || op.code == Code::branch);
   });
   return is_free;
@@ -141,11 +141,11 @@ void finish_vector_by_vector(Function& function) {
                  return op->code == Code::mbarrier_wait || op->code == Code::barrier;
                }).base();
   if (first == ops.begin()) return;
-  // The function stays whole meanwhile, since `may_sink` asks what it writes.
+  std::set<Value> inputs = find_inputs(function);
   std::vector<Op*> scheduled(ops.begin(), first);
   std::map<const Op*, Op*> waiting;
   for (Op* op : std::vector(first, ops.end())) {
-    if (may_sink(function, op) && !is_parameter(op->code)) {
+    if (may_sink(inputs, op) && !is_parameter(op->code)) {
       waiting[op] = op;
     } else {
       schedule(function, op, waiting, scheduled);

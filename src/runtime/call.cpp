@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "runtime/overlap.h"
 #include "runtime/storage.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -140,3 +141,10 @@ std::string Call::describe(const Source& source) const {
 }
 
 }  // namespace tegula::runtime
+
+bool tegula::overlap(const Array& a, const Array& b) {
+  ir::ArgumentValue first, second;
+  runtime::read_array(a, first);
+  runtime::read_array(b, second);
+  return a.device() == b.device() && runtime::overlap(first, second);
+}

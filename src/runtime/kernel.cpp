@@ -5,6 +5,7 @@
 #include "language/trace.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/observers.h"
+#include "support/standard_floats.h"
 #include "support/text.h"
 
 namespace tegula {
@@ -13,7 +14,10 @@ const runtime::Program& detail::KernelCache::program_for(const runtime::Call& ca
   std::lock_guard lock(mutex_);
   auto found =
       std::find_if(programs_.begin(), programs_.end(), [&](const auto& program) { return program->serves(call); });
-  if (found == programs_.end()) found = programs_.insert(found, std::make_unique<runtime::Program>(source, call));
+  if (found == programs_.end()) {
+    StandardFloats standard;
+    found = programs_.insert(found, std::make_unique<runtime::Program>(source, call));
+  }
   std::rotate(programs_.begin(), found, found + 1);
   return *programs_[0];
 }
@@ -24,6 +28,7 @@ const runtime::Program& detail::KernelCache::prepare(runtime::Call& call, std::s
   }
   call.bind(source, arguments);
   const runtime::Program& program = program_for(call);
+  program.give_warnings();
   program.check(call);
   if (call.arguments.blocks <= ir::max_launch_blocks / ir::max_cluster_blocks || call.signature.wide) return program;
   call.signature.wide = true;

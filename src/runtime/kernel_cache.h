@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/program.h"
+#include "support/forks.h"
 
 namespace tegula::detail {
 
@@ -17,7 +18,7 @@ class KernelCache {
  private:
   const runtime::Program& program_for(const runtime::Call& call);
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::vector<std::unique_ptr<runtime::Program>> programs_;
 };
 

@@ -11,6 +11,7 @@
 #include "runtime/observers.h"
 #include "runtime/overlap.h"
 #include "runtime/streams.h"
+#include "support/standard_floats.h"
 #include "support/text.h"
 
 namespace tegula::runtime {
@@ -104,11 +105,21 @@ void Program::check(Call& call) const {
   for (size_t written : written_) check_overlap(call, written);
 }
 
+void Program::give_warnings() const {
+  const std::vector<Warning>& warnings = prepared_.traced.warnings;
+  if (warnings.empty() || has_warned_.exchange(true)) return;
+  for (const Warning& warning : warnings) warn(warning);
+}
+
 void Program::compile() const {
   std::lock_guard lock(compiling_);
   if (is_compiled_) return;
+  StandardFloats standard;
   if (runner_ == Runner::host) host_launcher_.emplace(prepared_.masked);
-  if (runner_ <= Runner::simulator) threads_.emplace(passes::compile(prepared_.masked, target_of(device_)).threads);
+  if (runner_ <= Runner::simulator)
+    threads_.emplace(
+        passes::compile(prepared_.masked, target_of(device_), {.keeps_warnings = runner_ == Runner::simulator})
+            .threads);
   if (runner_ == Runner::gpu) launcher_.emplace(cuda::Gpu::get(device_.ordinal()), *threads_);
   is_compiled_ = true;
 }
@@ -117,12 +128,13 @@ void Program::run(const Call& call, const Stream& stream) const {
   if (call.arguments.blocks == 0 || device_.kind() == Device::Kind::meta) return;
   detail::check_stream(stream, device_);
   if (!is_compiled_) compile();
-  switch (runner_) {
-    case Runner::gpu: return launcher_->launch(call.arguments, stream.handle());
-    case Runner::host: return host_launcher_->run(call.arguments);
-    case Runner::interpreter: return cpu::interpret(prepared_.traced, call.arguments);
-    case Runner::simulator: SimulationObserver::notify(*threads_, simulator::simulate(*threads_, call.arguments));
-  }
+  if (runner_ == Runner::gpu) return launcher_->launch(call.arguments, stream.handle());
+  if (runner_ == Runner::host) return host_launcher_->run(call.arguments);
+  StandardFloats standard;
+  // A copy, since a signal handler that runs meanwhile may call a kernel, and so reuse this thread's Call.
+  ir::Arguments arguments = call.arguments;
+  if (runner_ == Runner::interpreter) return cpu::interpret(prepared_.traced, arguments);
+  SimulationObserver::notify(*threads_, simulator::simulate(*threads_, arguments));
 }
 
 }  // namespace tegula::runtime

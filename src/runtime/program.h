@@ -2,13 +2,13 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
 #include "passes/pipeline.h"
 #include "runtime/call.h"
 #include "runtime/host_launcher.h"
 #include "runtime/launch_plan.h"
 #include "runtime/launcher.h"
+#include "support/forks.h"
 
 namespace tegula::runtime {
 
@@ -20,6 +20,8 @@ class Program {
   bool serves(const Call& call) const;
   /// Refuses a call that misses a requirement, or whose written arguments overlap. Fills in its grid.
   void check(Call& call) const;
+  /// Passes on what tracing warned of, the first time that it is called.
+  void give_warnings() const;
   /// `run` does this if it is still to do.
   void compile() const;
   void run(const Call& call, const Stream& stream) const;
@@ -45,8 +47,8 @@ class Program {
   Runner runner_ = Runner::simulator;
   std::vector<size_t> written_;
 
-  mutable std::mutex compiling_;
-  mutable std::atomic<bool> is_compiled_ = false;
+  mutable ForkSafeMutex compiling_;
+  mutable std::atomic<bool> is_compiled_ = false, has_warned_ = false;
   mutable std::optional<ir::Function> threads_;
   mutable std::optional<Launcher> launcher_;
   mutable std::optional<HostLauncher> host_launcher_;

@@ -19,6 +19,7 @@ std::string describe_stop(const Warp& warp) {
 }
 
 void run_cluster(Launch& launch, std::vector<Warp>& warps) {
+  launch.poller.poll();
   launch.memory.start_cluster();
   launch.cluster_gate = {};
   launch.barriers.clear();

@@ -1,5 +1,6 @@
 #include "simulator/warp.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -13,8 +14,6 @@ namespace tegula::simulator {
 using namespace ir;
 
 namespace {
-
-constexpr int64_t sampled_trips = 8;
 
 int bytes_of(const Type& type) {
   return type.space == Space::registers ? static_cast<int>(product(type.shape)) * size_of(type.dtype) : 0;
@@ -115,22 +114,30 @@ void Warp::enter(Frame frame) {
   visits.threads += frame.weight * std::popcount(frame.lanes);
 }
 
+int64_t Warp::sampled_trips() const {
+  // Each level multiplies the work, so deep loops get only one.
+  constexpr int64_t usual_trips = 8, deepest_usual = 4;
+  auto is_loop = [](const Frame& frame) { return frame.owner != nullptr && frame.owner->code == Code::loop; };
+  return std::count_if(frames_.begin(), frames_.end(), is_loop) < deepest_usual ? usual_trips : 1;
+}
+
 void Warp::enter_loop(const Op& op, LaneMask lanes) {
   assign(op.regions[0].arguments[0], op.operands[0], lanes);
   for (const Carried& variable : carried_by(op)) assign(variable.result, variable.initial, lanes);
   int lane = std::countr_zero(lanes);
   double span = static_cast<double>(integer(op.operands[1], lane)) - static_cast<double>(integer(op.operands[0], lane));
   double trips = stop_condition(op) ? 0 : std::ceil(span / static_cast<double>(op.attributes[0]));
-  next_trip(op, lanes, 0, frames_.back().weight * std::max(trips / sampled_trips, 1.0));
+  next_trip(op, lanes, 0, frames_.back().weight * std::max(trips / static_cast<double>(sampled_trips()), 1.0));
 }
 
 void Warp::next_trip(const Op& op, LaneMask lanes, int64_t trips, double weight) {
+  launch_.poller.poll();
   Value counter = op.regions[0].arguments[0];
   for (int lane = 0; lane < warp_size; ++lane) {
     bool goes_on = integer(counter, lane) < integer(op.operands[1], lane);
     if (!goes_on) lanes &= ~(LaneMask{1} << lane);
   }
-  if (lanes == 0 || (launch_.dry && trips == sampled_trips)) return;
+  if (lanes == 0 || (launch_.dry && trips == sampled_trips())) return;
   for (const Carried& variable : carried_by(op)) assign(variable.argument, variable.result, lanes);
   enter({&op, op.regions.data(), lanes, 0, trips, weight});
 }
@@ -168,6 +175,11 @@ void Warp::print(const Op& op, LaneMask lanes) {
       numbers.push_back({static_cast<int64_t>((*registers(op.operands[i]))[lane])});
     print_line(function_, op, numbers);
   }
+}
+
+void Warp::warn_if(const Op& op, LaneMask lanes) {
+  if (where_true(op.operands[0], lanes) != 0 && launch_.warned.insert(to_string(op.where)).second)
+    warn({op.where, op.text});
 }
 
 void Warp::expect(const Op& op, LaneMask lanes) {
@@ -269,6 +281,7 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::round_pair:
       *registers(result) = round_pair(function_.dtype(result), *registers(op.operands[0]), *registers(op.operands[1]));
       return;
+    case Code::warn_if: return warn_if(op, lanes);
     case Code::expect: return expect(op, lanes);
     case Code::ballot:
     case Code::shuffle: return exchange(op, lanes);

@@ -4,6 +4,7 @@
 #include "simulator/arithmetic.h"
 #include "simulator/counters.h"
 #include "simulator/memory.h"
+#include "support/interrupts.h"
 
 namespace tegula::simulator {
 
@@ -23,6 +24,9 @@ struct Launch {
   bool dry;
   /// Unless it is dry, only the counts are kept.
   Sample seen;
+  InterruptPoller poller;
+  /// Each line warns once in a launch, however many registers it has.
+  std::set<std::string> warned;
 
   // Of the cluster that is running. Without clusters, that is one block.
   int64_t cluster = 0;
@@ -71,6 +75,8 @@ class Warp {
   void assign(ir::Value target, ir::Value source, LaneMask lanes);
 
   void execute(const ir::Op& op, LaneMask lanes);
+  /// If it is dry: how many trips a loop that starts here gets.
+  int64_t sampled_trips() const;
   void enter_loop(const ir::Op& op, LaneMask lanes);
   void next_trip(const ir::Op& op, LaneMask lanes, int64_t trips, double weight);
   void enter(Frame frame);
@@ -116,6 +122,7 @@ class Warp {
   void multiply(const ir::Op& op);
   /// Stops if the tensor cores may still be writing `value`.
   void require_finished(const ir::Op& user, ir::Value value) const;
+  void warn_if(const ir::Op& op, LaneMask lanes);
   void expect(const ir::Op& op, LaneMask lanes);
   /// A shuffle or a ballot.
   void exchange(const ir::Op& op, LaneMask lanes);

@@ -62,7 +62,10 @@ void embedded(Tensor table, Tensor ids, Tensor out) {
 
 TEST_P(Addresses, AGatherOutsideIsAbsent) {
   Array out = filled(9, {5, 2});
-  Kernel{embedded}(counting({3, 2}), array({2, -1, 0, 3, 2}, {5}, i32), out);
+  std::string warnings = warnings_of([&] {
+    Kernel{embedded}(counting({3, 2}), array({2, -1, 0, 3, 2}, {5}, i32), out);
+  });
+  EXPECT_EQ(count_of(warnings, "skips elements"), device() == Device::reference() || device() == Device::sim() ? 1 : 0);
   EXPECT_EQ(values_of(out), (Doubles{4, 5, 9, 9, 0, 1, 9, 9, 4, 5}));
 }
 

@@ -16,6 +16,33 @@ TEST(Limits, AKernelJustWithinThemRuns) {
   EXPECT_EQ(values_of(out), values_of(expected));
 }
 
+/// Each level has a sum of its own, which gains an edge, and a store that needs a barrier.
+Tile nested_sums(const Tensor& x, const Tensor& out, int depth) {
+  Tile total = zeros({64}, f32);
+  for (Tile k : range(out.size(0))) {
+    total += load(x.tile({64}, {0})) + (depth > 1 ? nested_sums(x, out, depth - 1) : zeros({}, f32));
+    store(out[k].tile({64}, {0}), total);
+  }
+  return total;
+}
+
+TEST(Limits, DeepNestsDoNotDoubleTheCompilersWork) {
+  Kernel kernel([](Tensor x, Tensor out) { nested_sums(x, out, 50); });
+  Array out = Array::zeros({1, 3}, f32, Device::sim());
+  kernel(Array::from<float>({1, 2, 3}, {3}, f32, Device::sim()), out);
+  EXPECT_EQ(values_of(out), (Doubles{50, 100, 150}));
+  EXPECT_TRUE(contains(kernel.explain(meta({3}), meta({100, 3})).ir(), "loop"));
+}
+
+TEST(Limits, ALongKernelRunsInPiecesOnTheCpu) {
+  Kernel kernel([](Tensor x) {
+    for (int k = 0; k < 20; ++k) store(x.tile({3}, {k + 1}), load(x.tile({3}, {k})) + k);
+  });
+  Array x = Array::zeros({62}, i32, Device::cpu());
+  kernel(x);
+  EXPECT_EQ(values_of(x.narrow(0, 59, 3)), (Doubles{171, 190, 190}));
+}
+
 TEST(Limits, AreNamedBeforeMuchWorkIsDone) {
   EXPECT_TRUE(refuses([] { Kernel{chained_indices}(meta({4}, i64), INT32_MAX); },
                       {"limits_test.cpp:8", "chain of more than 8192", "range()"}));

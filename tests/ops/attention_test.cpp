@@ -16,6 +16,13 @@ testing::AssertionResult attends(const Array& q, const Array& k, const Array& v,
          << (options.causal ? ", causal" : "");
 }
 
+TEST_P(Attention, HasTheWholeRangeOfF64) {
+  Array q = filled(1e20, {1, 1, 1, 1}, f64), k = filled(-1e20, {1, 1, 1, 1}, f64);
+  EXPECT_EQ(values_of(ops::attention(q, k, filled(7, {1, 1, 1, 1}, f64))), Doubles{7});
+  EXPECT_TRUE(attends(filled(1e30, {1, 1, 1, 1}, f64), array({1e30, 3e30}, {1, 1, 2, 1}, f64),
+                      random({1, 1, 2, 1}, f64), {.scale = 1e-60}));
+}
+
 TEST_P(Attention, MatchesAtRaggedLengths) {
   for (auto [queries, keys] : {std::pair{1, 1}, {77, 300}, {203, 131}}) {
     for (bool causal : {false, true}) {

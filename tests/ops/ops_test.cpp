@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "gradients.h"
 #include "reference.h"
 #include "support/numbers.h"
 #include "testing.h"
@@ -146,6 +147,43 @@ TEST_P(Ops, CumsumTakesAnyLength) {
       EXPECT_TRUE(matches(ops::cumsum(x), reference::cumsum(x)));
     }
   }
+}
+
+TEST_P(Ops, AConstantRowNormalisesToZero) {
+  for (int64_t length : {1, 197, 3000, 5121, 20000, 140000}) {
+    for (DType dtype : {f32, bf16}) {
+      Array normalised = ops::layer_norm(filled(12345.678, {2, length}, dtype), {.eps = 1e-12});
+      EXPECT_EQ(values_of(normalised), Doubles(2 * length, 0)) << to_string(normalised);
+    }
+  }
+}
+
+TEST_P(Ops, AConstantRowAddsNothingToTheWeightsGradient) {
+  for (int64_t length : {3000, 9001}) {
+    Array x = filled(5.3, {2, length}), dx = filled(1, {2, length}), dweight = filled(1, {length});
+    ops::norm_backward(x, filled(1, {2, length}), {.eps = 1e-12}, true, dx, dweight, {}, {});
+    EXPECT_EQ(values_of(dweight), Doubles(length, 0));
+    EXPECT_EQ(values_of(dx), Doubles(2 * length, 0));
+  }
+}
+
+TEST_P(Ops, TrilinearMayOverwriteItsPoints) {
+  Array feats = random({300, 8, 3}), points = random({300, 3});
+  Doubles expected = reference::trilinear(feats, points);
+  ops::trilinear(feats, points, points);
+  EXPECT_TRUE(matches(points, expected));
+}
+
+TEST(OpsInput, CannotBeTheOutputUnlessThatIsStated) {
+  Array square = meta({200, 200}), heads = meta({1, 1, 64, 64}), points = meta({1, 2, 2}), wide = meta({16, 65536});
+  EXPECT_TRUE(refuses([&] { ops::transpose(square, square); }, {"transpose: out overlaps x", "in place"}));
+  EXPECT_TRUE(refuses([&] { ops::matmul(square, meta({200, 200}), {}, square); }, {"out overlaps a"}));
+  EXPECT_TRUE(refuses([&] { ops::matmul(wide, meta({65536, 16}), {}, wide.narrow(1, 5, 16)); }, {"out overlaps a"}));
+  EXPECT_TRUE(refuses([&] { ops::attention(meta({1, 1, 64, 64}), heads, heads, {}, heads); }, {"out overlaps k"}));
+  EXPECT_TRUE(refuses([&] { ops::grid_sample(meta({1, 2, 4, 4}), points, {}, points); }, {"out overlaps points"}));
+  Array left = square.narrow(1, 0, 100), right = square.narrow(1, 100, 100);
+  EXPECT_FALSE(overlap(left, right));
+  ops::matmul(left, meta({100, 100}), {}, right);
 }
 
 TEST(OpsInput, IsRefusedByCause) {

@@ -14,12 +14,13 @@ Foresight::Foresight(const Function& function, const Region& region) : function_
     if (!each.arguments.empty()) unknowable_.insert(each.arguments.begin() + 1, each.arguments.end());
   };
   note_arguments(region);
+  std::set<Value> inputs = find_inputs(function);
   walk(region, [&](const Op& op) {
     for (const Region& inner : op.regions) note_arguments(inner);
     inside_.insert(op.results.begin(), op.results.end());
     if (op.results.empty() || op.code == Code::grid) return;
     bool is_repeatable =
-        effect_of(op.code) == Effect::none || (op.code == Code::load && is_input(function, op.operands[0]));
+        effect_of(op.code) == Effect::none || (op.code == Code::load && inputs.contains(op.operands[0]));
     // A scalar that comes out of a tile is caught by its operand.
     auto is_known = [&](Value value) { return can_foresee(value); };
     if (!is_repeatable || !function[op.result()].recomputable ||

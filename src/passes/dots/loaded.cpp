@@ -8,11 +8,12 @@ namespace tegula::passes {
 
 using namespace ir;
 
-Loaded trace_to_load(const Function& function, Value operand, const std::vector<Contiguity>& contiguity) {
+Loaded trace_to_load(const Function& function, Value operand, const std::vector<Contiguity>& contiguity,
+                     const std::set<Value>& inputs) {
   const Op* op = function[operand].definition;
   if (op == nullptr) return {};
   if (op->code == Code::permute || op->code == Code::reshape) {
-    Loaded loaded = trace_to_load(function, op->operands[0], contiguity);
+    Loaded loaded = trace_to_load(function, op->operands[0], contiguity, inputs);
     loaded.movements.push_back(op);
     if (op->code == Code::reshape) loaded.box.reset();
     if (loaded.load == nullptr) return {};
@@ -26,7 +27,7 @@ Loaded trace_to_load(const Function& function, Value operand, const std::vector<
     loaded.box->inner = 1 - loaded.box->inner;
     return loaded;
   }
-  if (op->code != Code::load || !is_input(function, op->operands[0])) return {};
+  if (op->code != Code::load || !inputs.contains(op->operands[0])) return {};
   if (!function[op->operands[1]].recomputable || !function[op->operands[2]].recomputable) return {};
   return {op,
           {},

@@ -17,6 +17,7 @@ struct Loaded {
 };
 
 /// Its `load` is null if `operand` is anything else.
-Loaded trace_to_load(const ir::Function& function, ir::Value operand, const std::vector<Contiguity>& contiguity);
+Loaded trace_to_load(const ir::Function& function, ir::Value operand, const std::vector<Contiguity>& contiguity,
+                     const std::set<ir::Value>& inputs);
 
 }  // namespace tegula::passes

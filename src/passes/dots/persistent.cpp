@@ -62,6 +62,7 @@ Value smoothly_ordered(Builder& builder, const Op& grid, Value number, Value tot
 /// Both blocks must fetch in step. Where the extent is odd both take its last index, so that must be harmless.
 bool can_pair(const Function& function, Value index) {
   std::set<Value> steered = varying_with(function.body, index);
+  std::set<Value> inputs = find_inputs(function);
   bool can = true;
   walk(function.body, [&](const Op& op) {
     bool is_steered =
@@ -70,7 +71,7 @@ bool can_pair(const Function& function, Value index) {
                     [&](Value value) { return steered.contains(value); });
     can = can && !is_steered && op.code != Code::atomic && op.code != Code::print && op.code != Code::assembly;
     if (op.code == Code::load && function.type(op.operands[0]).space == Space::global)
-      can = can && is_input(function, op.operands[0]);
+      can = can && inputs.contains(op.operands[0]);
   });
   return can;
 }

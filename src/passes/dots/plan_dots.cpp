@@ -4,6 +4,7 @@
 
 #include "ir/box.h"
 #include "ir/dead_code.h"
+#include "ir/parameters.h"
 #include "ir/uses.h"
 #include "passes/dots/foresight.h"
 #include "passes/dots/fragments.h"
@@ -41,9 +42,10 @@ class Planner {
   Planner(Function& function, const Target& target)
       : function_(function), target_(target), grid_(find_grid(function)), dots_(find_all(function.body, Code::dot)) {
     std::vector<Contiguity> contiguity = analyse_contiguity(function);
+    std::set<Value> inputs = find_inputs(function);
     for (const Op* dot : dots_) {
       for (int side = 0; side < 2; ++side)
-        sources_[{dot, side}] = trace_to_load(function, dot->operands[side], contiguity);
+        sources_[{dot, side}] = trace_to_load(function, dot->operands[side], contiguity, inputs);
     }
   }
 

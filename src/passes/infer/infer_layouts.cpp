@@ -30,7 +30,7 @@ void separate_families(Function& function) {
   edit_in_place(function, [&](Builder& builder, Op& op) {
     bool writes = effect_of(op.code) == Effect::writes;
     if (writes || op.code == Code::reduce || op.code == Code::scan || op.code == Code::shuffle ||
-        op.code == Code::print) {
+        op.code == Code::print || op.code == Code::warn_if) {
       Value& tile = op.code == Code::print ? op.operands.back() : op.operands[writes ? 3 : 0];
       if (function[tile].recomputable && !function.shape(tile).empty()) {
         tile = builder.append(Code::convert, {tile}, {}, {function.type(tile)}).result();

@@ -91,7 +91,7 @@ class AccessLowering {
     int full_width = vector_bytes / size_of(dtype_);
     std::vector<std::pair<Vector, bool>> vectors;
 
-    if (full_width >= 4 && is_input(lowering_.source, access_.memory)) {
+    if (full_width >= 4 && lowering_.inputs.contains(access_.memory)) {
       std::vector<ElementAddress> as_if_aligned = places;
       for (ElementAddress& place : as_if_aligned) place.alignment = full_width;
       for (const Vector& vector : group_into_vectors(as_if_aligned, full_width)) {

@@ -16,7 +16,7 @@ void lower_effect(Lowering& lowering, const Op& op) {
   for (int index = 0; index < distribution.registers(); ++index) {
     Values scalars;
     for (const Values& operand : operands) scalars.push_back(operand[index]);
-    if (op.code == Code::print)
+    if (op.code == Code::print || op.code == Code::warn_if)
       scalars[0] = lowering.without_padding(builder.both(scalars[0], owns), distribution, index);
     if (op.code == Code::expect)
       scalars[0] = builder.apply(Code::bit_or, {scalars[0], builder.apply(Code::bit_not, {owns})});

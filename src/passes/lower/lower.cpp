@@ -89,6 +89,7 @@ class Walk : Lowering {
         per_thread = false;
         return;
       case Code::expect:
+      case Code::warn_if:
       case Code::print:
       case Code::assembly: return lower_effect(*this, op);
       case Code::settle:

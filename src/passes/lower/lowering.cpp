@@ -1,5 +1,6 @@
 #include "passes/lower/lowering.h"
 
+#include "ir/parameters.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {
@@ -20,6 +21,7 @@ std::vector<Digit> thread_digits(const Distribution& distribution) {
 Lowering::Lowering(const Function& source, const Target& chip)
     : source(source),
       chip(chip),
+      inputs(find_inputs(source)),
       target(source.empty_copy()),
       builder(target, target.body),
       registers_(source.value_count()) {

@@ -37,6 +37,7 @@ class Lowering {
 
   const ir::Function& source;
   const ir::Target& chip;
+  const std::set<ir::Value> inputs;
   ir::Function target;
   ir::Builder builder;
   /// Inside `threads`, where a thread owns all that it holds.
