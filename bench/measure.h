@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "cuda/gpu.h"
+#include "cuda/module.h"
 #include "tegula/array.h"
 
 namespace tegula::bench {

@@ -12,9 +12,6 @@
 namespace tegula::tool {
 namespace {
 
-// From cuda.h.
-constexpr int l2_bytes = 38, resident_threads = 39, resident_shared_bytes = 81, resident_registers = 82;
-
 /// What `find` gives, or why it could not.
 std::string found_or_why(const std::function<std::string()>& find) {
   try {
@@ -49,19 +46,15 @@ void add_gpu(Table& table, int ordinal) {
   const cuda::Gpu& gpu = cuda::Gpu::get(ordinal);
   const cuda::Driver& driver = cuda::Driver::get();
   cuda::UsingGpu scope(gpu);
-  auto attribute = [&](int which) {
-    int device = 0, value = 0;
-    cuda::check(driver.device(&device, ordinal), "opening the GPU");
-    cuda::check(driver.device_attribute(&value, which, device), "asking about the GPU");
-    return value;
-  };
+  auto attribute = [&](int which) { return cuda::device_attribute(ordinal, which); };
   size_t free = 0, total = 0;
   cuda::check(driver.memory_info(&free, &total), "reading the GPU's free memory");
   table.push_back({cat("cuda:", ordinal), cat(gpu.name, ", ", gpu.target.name)});
-  table.push_back({"  multiprocessors", cat(gpu.target.multiprocessors, ", each with ", attribute(resident_threads),
-                                            " threads, ", attribute(resident_registers), " registers and ",
-                                            attribute(resident_shared_bytes) >> 10, " KiB of shared memory")});
-  table.push_back({"  L2", cat(attribute(l2_bytes) >> 20, " MiB")});
+  table.push_back(
+      {"  multiprocessors", cat(gpu.target.multiprocessors, ", each with ", attribute(cuda::device_resident_threads),
+                                " threads, ", attribute(cuda::device_resident_registers), " registers and ",
+                                attribute(cuda::device_resident_shared_bytes) >> 10, " KiB of shared memory")});
+  table.push_back({"  L2", cat(attribute(cuda::device_l2_bytes) >> 20, " MiB")});
   table.push_back({"  memory", cat(total >> 20, " MiB, of which ", free >> 20, " are free")});
   table.push_back({"  measured", found_or_why([&] {
                      return measured_bandwidths(Device::cuda(ordinal), static_cast<int64_t>(free));
@@ -72,12 +65,15 @@ void add_gpu(Table& table, int ordinal) {
 
 void info_command() {
   Table table;
-  std::string trouble = found_or_why([&] {
-    // Asking for the first says what is wrong if there is none.
-    for (int ordinal = 0; ordinal < std::max(Device::gpu_count(), 1); ++ordinal) add_gpu(table, ordinal);
-    return "";
-  });
-  if (!trouble.empty()) table.push_back({"GPU", trouble});
+  // Asking for the first says what is wrong if there is none.
+  for (int ordinal = 0, count = 1; ordinal < count; ++ordinal) {
+    std::string trouble = found_or_why([&] {
+      count = Device::gpu_count();
+      add_gpu(table, ordinal);
+      return "";
+    });
+    if (!trouble.empty()) table.push_back({count > 1 ? cat("GPU ", ordinal) : "GPU", trouble});
+  }
   table.push_back({"NVRTC", found_or_why(cuda::describe_nvrtc)});
   table.push_back({"C++ compiler", cpu::host_compiler().empty()
                                        ? "missing: the device cpu interprets kernels; set TEGULA_CXX"

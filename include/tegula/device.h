@@ -11,7 +11,7 @@ class Device {
  public:
   enum class Kind : uint8_t { cpu, sim, cuda, meta, reference };
 
-  /// A GPU if there is one, else the CPU. Asking does not start CUDA, so the process may still fork.
+  /// The first GPU that is sm_80 or later, else the CPU. Asking does not start CUDA, so the process may still fork.
   static Device best();
   /// How many GPUs `cuda(ordinal)` can name. This starts CUDA, if there is one.
   static int gpu_count();

@@ -5,17 +5,23 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "tegula/array.h"
 
 namespace tegula {
+
+namespace detail {
+struct StreamAccess;
+}
 
 class Event;
 
 /// A queue of work.
 class Stream {
  public:
-  /// CUDA's default stream.
+  /// CUDA's default stream. Each GPU has one: work goes to that of its arrays' GPU, and `synchronize`, `record` and
+  /// `wait` act on those of all the GPUs in use.
   Stream() = default;
   /// A new stream. It waits for earlier work on the default stream, and the default stream waits for it.
   explicit Stream(Device device);
@@ -32,6 +38,8 @@ class Stream {
   void wait(const Event& event) const;
 
  private:
+  friend struct detail::StreamAccess;
+  friend class Graph;
   std::shared_ptr<void> handle_;
   std::optional<Device> device_;
 };
@@ -44,11 +52,15 @@ class Event {
 
  private:
   friend class Stream;
-  Event(std::shared_ptr<void> handle, Device device, double host_seconds)
-      : handle_(std::move(handle)), device_(device), host_seconds_(host_seconds) {}
-  std::shared_ptr<void> handle_;
-  Device device_;
-  double host_seconds_;
+  /// A moment on one device.
+  struct Mark {
+    Device device;
+    std::shared_ptr<void> handle;
+    double host_seconds;
+  };
+  Event() = default;
+  /// More than one only for the default stream, when several GPUs are in use.
+  std::vector<Mark> marks_;
 };
 
 /// Queues a copy between row-major arrays of one shape and type, on any devices. Both must live until it is done.
@@ -63,13 +75,14 @@ Array scratch(const Shape& shape, DType dtype, Device device, const Stream& stre
 class Graph {
  public:
   /// Records what `work` queues on the stream that it is given, and runs none of it. The arrays that it uses must
-  /// outlive the graph. With no GPU, `work` itself is kept, and each launch calls it.
+  /// outlive the graph; its kernels need not. With no GPU, `work` itself is kept, and each launch calls it.
   Graph(Device device, const std::function<void(const Stream&)>& work);
   void launch(const Stream& stream = {}) const;
 
  private:
   Device device_;
-  std::shared_ptr<void> instance_;
+  /// The instance points to the code in the modules, so it is destroyed first.
+  std::shared_ptr<void> modules_, instance_;
   std::function<void(const Stream&)> work_;
 };
 

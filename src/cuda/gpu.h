@@ -1,7 +1,9 @@
 // One GPU, used through its primary context, which is also the one that the CUDA runtime and PyTorch use.
 #pragma once
 
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "cuda/driver.h"
 #include "ir/target.h"
@@ -11,13 +13,18 @@ namespace tegula::cuda {
 struct Gpu {
   /// Says what is missing if there is no such GPU.
   static const Gpu& get(int ordinal);
+  /// `stream` is not a default stream.
+  static const Gpu& of_stream(Handle stream);
+  /// Those that Tegula has used so far, and the thread's current one.
+  static std::vector<const Gpu*> in_use();
 
+  int ordinal;
   Handle context;
   std::string name;
   ir::Target target;
 };
 
-/// Makes a GPU's context this thread's. If the thread had another, it gets it back afterwards.
+/// Makes a GPU's context this thread's. Afterwards, the thread's current device is what it was.
 class UsingGpu {
  public:
   explicit UsingGpu(const Gpu& gpu);
@@ -27,6 +34,7 @@ class UsingGpu {
 
  private:
   Handle previous_ = nullptr;
+  bool restores_ = false;
 };
 
 /// The same, and allows the calls that would otherwise spoil a graph that some stream is capturing.
@@ -38,26 +46,14 @@ class ManagingGpu {
   ManagingGpu& operator=(const ManagingGpu&) = delete;
 
  private:
-  static constexpr int relaxed_capture = 2;
   UsingGpu using_;
-  int mode_ = relaxed_capture;
+  int mode_ = capture_relaxed;
 };
 
-/// A kernel that is loaded on a GPU.
-class Module {
- public:
-  Module(const Gpu& gpu, const std::string& cubin, const std::string& entry, int threads, int64_t shared_bytes);
-  ~Module();  // NOLINT(bugprone-exception-escape)
-  Module(const Module&) = delete;
-  Module& operator=(const Module&) = delete;
+/// The last copy calls `destroy` in the GPU's context.
+std::shared_ptr<void> owned(Handle handle, int (*destroy)(Handle), const Gpu& gpu);
 
-  void launch(int64_t blocks, void** parameters, Handle stream) const;
-  Handle function() const { return function_; }
-
- private:
-  const Gpu& gpu_;
-  Handle module_ = nullptr, function_ = nullptr;
-  unsigned threads_, shared_bytes_;
-};
+/// `check` for work that was queued for `gpu`. If the stream is another GPU's, it says so.
+void check_queued(int status, const char* action, const Gpu& gpu, Handle stream);
 
 }  // namespace tegula::cuda

@@ -20,8 +20,10 @@ Library::Library(const std::vector<std::string>& candidates) {
   }
 }
 
+void* Library::find(const char* name) const { return dlsym(handle_, name); }
+
 void* Library::symbol(const char* name) const {
-  void* address = dlsym(handle_, name);
+  void* address = find(name);
   if (address == nullptr) fail(path_, " has no function ", name, ": it is too old, or not the library it should be");
   return address;
 }

@@ -16,6 +16,9 @@ class Library {
   const std::string& failure() const { return failure_; }
   const std::string& path() const { return path_; }
 
+  /// Null if it has no such symbol.
+  void* find(const char* name) const;
+  /// Throws if it has no such function.
   template <class Function>
   void bind(Function*& function, const char* name) const {
     function = reinterpret_cast<Function*>(symbol(name));

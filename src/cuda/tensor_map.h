@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 
+#include "cuda/driver_api.h"
+
 namespace tegula::cuda {
 
 /// How the copy engine sees a tensor. The fastest axis comes first.
@@ -13,10 +15,6 @@ struct TensorMapSpec {
   std::array<uint64_t, 3> sizes{}, strides{};
   std::array<unsigned, 3> box{};
   bool operator==(const TensorMapSpec&) const = default;
-};
-
-struct alignas(64) TensorMap {
-  std::array<uint64_t, 16> opaque;
 };
 
 /// Each thread remembers the maps that it made last.

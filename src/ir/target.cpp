@@ -19,7 +19,7 @@ Card typical_card(int capability) {
 }  // namespace
 
 Target Target::of_capability(int capability) {
-  if (capability < 80) fail("Tegula needs a GPU of compute capability 8.0 or later, not sm_", capability);
+  if (capability < least_capability) fail("Tegula needs a GPU of compute capability 8.0 or later, not sm_", capability);
   int64_t shared_kib = capability == 80 || capability == 87 ? 163 : capability >= 90 && capability < 120 ? 227 : 99;
   return {.name = cat("sm_", capability, capability == 90 ? "a" : ""),
           .capability = capability,

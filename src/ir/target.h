@@ -7,6 +7,9 @@
 
 namespace tegula::ir {
 
+/// Tegula needs `cp.async`, and tensor cores for bf16, which came with sm_80.
+inline constexpr int least_capability = 80;
+
 /// A card's peak rates in a second, from its data sheet.
 struct Card {
   const char* name;

@@ -3,15 +3,19 @@
 #include <charconv>
 
 #include "cuda/gpu.h"
+#include "cuda/survey.h"
 #include "support/text.h"
 
 namespace tegula {
 
-Device Device::best() { return cuda::has_gpu() ? cuda() : cpu(); }
+Device Device::best() {
+  int ordinal = cuda::Survey::get().first_supported;
+  return ordinal >= 0 ? cuda(ordinal) : cpu();
+}
 
 int Device::gpu_count() {
   int count = 0;
-  if (cuda::has_gpu()) cuda::check(cuda::Driver::get().device_count(&count), "counting GPUs");
+  if (cuda::Survey::get().has_gpu) cuda::check(cuda::Driver::get().device_count(&count), "counting GPUs");
   return count;
 }
 

@@ -1,7 +1,7 @@
 // A thread IR that is loaded on a GPU, and what it takes to pass it a call's arguments.
 #pragma once
 
-#include "cuda/gpu.h"
+#include "cuda/module.h"
 #include "cuda/tensor_map.h"
 #include "runtime/host_values.h"
 

@@ -34,10 +34,9 @@ Storage::Storage(int64_t bytes, Device device, Device pinned_for)
   if (device.kind() == Device::Kind::meta) {
     begin_ = unused_addresses(whole);
   } else if (pinned_for.kind() == Device::Kind::cuda) {
-    constexpr unsigned for_every_context = 1;
     cuda::ManagingGpu scope(cuda::Gpu::get(pinned_for.ordinal()));
     void* memory = nullptr;
-    cuda::check(cuda::Driver::get().allocate_pinned(&memory, whole, for_every_context),
+    cuda::check(cuda::Driver::get().allocate_pinned(&memory, whole, cuda::pinned_for_every_context),
                 cat("pinning ", bytes, " bytes").c_str());
     begin_ = static_cast<char*>(memory);
   } else if (device.kind() == Device::Kind::cuda) {

@@ -1,9 +1,10 @@
 #include "runtime/streams.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 
-#include "cuda/gpu.h"
+#include "cuda/module.h"
 #include "runtime/storage.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -14,18 +15,42 @@ namespace {
 using cuda::check;
 using cuda::Driver;
 using cuda::Handle;
+using cuda::owned;
 
 bool is_gpu(Device device) { return device.kind() == Device::Kind::cuda; }
 const cuda::Gpu& gpu_of(Device device) { return cuda::Gpu::get(device.ordinal()); }
 
-/// A default or a wrapped stream is taken to be on the best device.
-Device device_of(const Stream& stream) { return stream.device().value_or(Device::best()); }
+/// The GPUs whose work the stream orders. There are none if it is the host's.
+std::vector<const cuda::Gpu*> gpus_of(const Stream& stream) {
+  Device device = stream.device() ? *stream.device() : Device::best();
+  if (!is_gpu(device)) return {};
+  if (stream.device()) return {&gpu_of(device)};
+  if (!cuda::is_default_stream(stream.handle())) return {&cuda::Gpu::of_stream(stream.handle())};
+  std::vector<const cuda::Gpu*> gpus = cuda::Gpu::in_use();
+  if (gpus.empty()) gpus.push_back(&gpu_of(device));
+  return gpus;
+}
 
-std::shared_ptr<void> owned(Handle handle, int (*destroy)(Handle), Device device) {
-  return {handle, [destroy, device](Handle dead) {
-            cuda::ManagingGpu scope(gpu_of(device));
-            destroy(dead);
-          }};
+void queue_copy(const Array& from, const Array& to, size_t bytes, const Stream& stream, Device device) {
+  detail::check_stream(stream, device);
+  const cuda::Gpu& gpu = gpu_of(device);
+  cuda::UsingGpu scope(gpu);
+  int status = Driver::get().copy_async(to.data(), detail::ArrayAccess::data(from), bytes, stream.handle());
+  cuda::check_queued(status, "queueing a copy", gpu, stream.handle());
+}
+
+/// Either GPU's stream will do.
+void copy_between_gpus(const Array& from, const Array& to, size_t bytes, const Stream& stream) {
+  if (stream.device() || !cuda::is_default_stream(stream.handle())) {
+    bool is_sources = gpus_of(stream) == std::vector{&gpu_of(from.device())};
+    return queue_copy(from, to, bytes, stream, is_sources ? from.device() : to.device());
+  }
+  // The copy must keep its place on the default streams of both, which do not wait for each other by themselves.
+  Stream source = detail::StreamAccess::on_device(stream, from.device());
+  Stream destination = detail::StreamAccess::on_device(stream, to.device());
+  destination.wait(source.record());
+  queue_copy(from, to, bytes, destination, to.device());
+  source.wait(destination.record());
 }
 
 bool is_row_major(const Array& array) {
@@ -39,8 +64,8 @@ bool is_row_major(const Array& array) {
 }  // namespace
 
 void detail::check_stream(const Stream& stream, Device device) {
-  if (is_gpu(device) && stream.device().value_or(device) != device) {
-    fail("the arrays are on ", device, ", but the stream was made for ", device_of(stream));
+  if (is_gpu(device) && stream.device() && stream.device() != device) {
+    fail("the arrays are on ", device, ", but the stream was made for ", *stream.device());
   }
 }
 
@@ -49,7 +74,7 @@ Stream::Stream(Device device) : device_(device) {
   cuda::ManagingGpu scope(gpu_of(device));
   Handle handle = nullptr;
   check(Driver::get().create_stream(&handle, 0), "making a stream");
-  handle_ = owned(handle, Driver::get().destroy_stream, device);
+  handle_ = owned(handle, Driver::get().destroy_stream, gpu_of(device));
 }
 
 Stream Stream::wrap(void* handle) {
@@ -59,46 +84,67 @@ Stream Stream::wrap(void* handle) {
 }
 
 void Stream::synchronize() const {
-  if (!is_gpu(device_of(*this))) return;
-  cuda::UsingGpu scope(gpu_of(device_of(*this)));
-  check(Driver::get().synchronize_stream(handle()), "work on the GPU");
+  for (const cuda::Gpu* gpu : gpus_of(*this)) {
+    cuda::UsingGpu scope(*gpu);
+    check(Driver::get().synchronize_stream(handle()), "work on the GPU");
+  }
 }
 
 Event Stream::record() const {
-  Device device = device_of(*this);
-  if (!is_gpu(device)) {
-    return {nullptr, device,
-            std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count()};
+  Event recorded;
+  for (const cuda::Gpu* gpu : gpus_of(*this)) {
+    cuda::UsingGpu scope(*gpu);
+    Handle event = nullptr;
+    check(Driver::get().create_event(&event, 0), "making an event");
+    recorded.marks_.push_back({Device::cuda(gpu->ordinal), owned(event, Driver::get().destroy_event, *gpu), 0});
+    cuda::check_queued(Driver::get().record_event(event, handle()), "recording an event", *gpu, handle());
   }
-  cuda::UsingGpu scope(gpu_of(device));
-  Handle event = nullptr;
-  check(Driver::get().create_event(&event, 0), "making an event");
-  Event recorded(owned(event, Driver::get().destroy_event, device), device, 0);
-  check(Driver::get().record_event(event, handle()), "recording an event");
+  if (recorded.marks_.empty()) {
+    std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+    recorded.marks_.push_back({device_.value_or(Device::cpu()), nullptr, now.count()});
+  }
   return recorded;
 }
 
 void Stream::wait(const Event& event) const {
-  if (!is_gpu(device_of(*this)) || !event.handle_) return event.synchronize();
-  cuda::UsingGpu scope(gpu_of(device_of(*this)));
-  check(Driver::get().wait_for_event(handle(), event.handle_.get(), 0), "waiting for an event");
+  std::vector<const cuda::Gpu*> gpus = gpus_of(*this);
+  if (gpus.empty()) return event.synchronize();
+  for (const cuda::Gpu* gpu : gpus) {
+    cuda::UsingGpu scope(*gpu);
+    for (const Event::Mark& mark : event.marks_) {
+      if (mark.handle) check(Driver::get().wait_for_event(handle(), mark.handle.get(), 0), "waiting for an event");
+    }
+  }
 }
 
 void Event::synchronize() const {
-  if (!handle_) return;
-  cuda::UsingGpu scope(gpu_of(device_));
-  check(Driver::get().synchronize_event(handle_.get()), "work on the GPU");
+  for (const Mark& mark : marks_) {
+    if (!mark.handle) continue;
+    cuda::UsingGpu scope(gpu_of(mark.device));
+    check(Driver::get().synchronize_event(mark.handle.get()), "work on the GPU");
+  }
 }
 
 double Event::seconds_since(const Event& earlier) const {
-  if (earlier.device_ != device_) fail("events on ", earlier.device_, " and ", device_, " have no clock in common");
-  if (!handle_) return host_seconds_ - earlier.host_seconds_;
   earlier.synchronize();
   synchronize();
-  float milliseconds = 0;
-  cuda::UsingGpu scope(gpu_of(device_));
-  check(Driver::get().elapsed_time(&milliseconds, earlier.handle_.get(), handle_.get()), "reading an event's time");
-  return milliseconds / 1e3;
+  auto seconds_between = [](const Mark& start, const Mark& stop) {
+    if (!stop.handle) return stop.host_seconds - start.host_seconds;
+    float milliseconds = 0;
+    cuda::UsingGpu scope(gpu_of(stop.device));
+    check(Driver::get().elapsed_time(&milliseconds, start.handle.get(), stop.handle.get()), "reading an event's time");
+    return milliseconds / 1e3;
+  };
+  // Each device has its own clock. If the two events have several in common, the busiest one counts.
+  std::vector<double> times;
+  for (const Mark& start : earlier.marks_) {
+    for (const Mark& stop : marks_) {
+      if (start.device == stop.device) times.push_back(seconds_between(start, stop));
+    }
+  }
+  if (times.empty())
+    fail("events on ", earlier.marks_.at(0).device, " and ", marks_.at(0).device, " have no clock in common");
+  return *std::max_element(times.begin(), times.end());
 }
 
 void copy(const Array& from, const Array& to, const Stream& stream) {
@@ -108,14 +154,12 @@ void copy(const Array& from, const Array& to, const Stream& stream) {
   size_t bytes = from.element_count() * size_of(from.dtype());
   if (bytes == 0 || to.device() == Device::meta()) return;
   if (from.device() == Device::meta()) fail("an array on the device meta has no values to read");
-  Device gpu = is_gpu(to.device()) ? to.device() : from.device();
-  const char* source = detail::ArrayAccess::data(from);
-  if (is_gpu(gpu)) {
-    if (stream.device() != from.device() || !is_gpu(from.device())) detail::check_stream(stream, gpu);
-    cuda::UsingGpu scope(gpu_of(gpu));
-    check(Driver::get().copy_async(to.data(), source, bytes, stream.handle()), "queueing a copy");
+  if (is_gpu(from.device()) && is_gpu(to.device()) && from.device() != to.device()) {
+    copy_between_gpus(from, to, bytes, stream);
+  } else if (is_gpu(from.device()) || is_gpu(to.device())) {
+    queue_copy(from, to, bytes, stream, is_gpu(to.device()) ? to.device() : from.device());
   } else {
-    std::memmove(to.data(), source, bytes);
+    std::memmove(to.data(), detail::ArrayAccess::data(from), bytes);
   }
 }
 
@@ -124,30 +168,36 @@ Graph::Graph(Device device, const std::function<void(const Stream&)>& work) : de
     work_ = work;
     return;
   }
-  constexpr int only_this_thread = 1, apart_from_the_default_stream = 1;
   const Driver& driver = Driver::get();
-  cuda::UsingGpu scope(gpu_of(device));
-  Handle stream = nullptr, graph = nullptr, instance = nullptr;
-  check(driver.create_stream(&stream, apart_from_the_default_stream), "making a stream");
-  std::shared_ptr<void> stream_owner = owned(stream, driver.destroy_stream, device);
-  check(driver.begin_capture(stream, only_this_thread), "starting to capture a graph");
+  const cuda::Gpu& gpu = gpu_of(device);
+  Handle handle = nullptr, graph = nullptr, instance = nullptr;
+  cuda::UsingGpu scope(gpu);
+  check(driver.create_stream(&handle, cuda::stream_non_blocking), "making a stream");
+  Stream stream;
+  stream.handle_ = owned(handle, driver.destroy_stream, gpu);
+  stream.device_ = device;
+  cuda::LaunchedModules launched;
+  check(driver.begin_capture(handle, cuda::capture_thread_local), "starting to capture a graph");
   try {
-    work(Stream::wrap(stream));
+    work(stream);
   } catch (...) {
-    if (driver.end_capture(stream, &graph) == 0) driver.destroy_graph(graph);
+    if (driver.end_capture(handle, &graph) == 0) driver.destroy_graph(graph);
     throw;
   }
-  check(driver.end_capture(stream, &graph), "capturing a graph");
-  std::shared_ptr<void> graph_owner = owned(graph, driver.destroy_graph, device);
+  check(driver.end_capture(handle, &graph), "capturing a graph");
+  std::shared_ptr<void> graph_owner = owned(graph, driver.destroy_graph, gpu);
   check(driver.instantiate_graph(&instance, graph, 0), "preparing a graph");
-  instance_ = owned(instance, driver.destroy_graph_instance, device);
+  instance_ = owned(instance, driver.destroy_graph_instance, gpu);
+  modules_ = std::make_shared<cuda::LaunchedModules::Shares>(launched.so_far());
 }
 
 void Graph::launch(const Stream& stream) const {
   if (!instance_) return work_(stream);
   detail::check_stream(stream, device_);
-  cuda::UsingGpu scope(gpu_of(device_));
-  check(Driver::get().launch_graph(instance_.get(), stream.handle()), "launching a graph");
+  const cuda::Gpu& gpu = gpu_of(device_);
+  cuda::UsingGpu scope(gpu);
+  int status = Driver::get().launch_graph(instance_.get(), stream.handle());
+  cuda::check_queued(status, "launching a graph", gpu, stream.handle());
 }
 
 }  // namespace tegula

@@ -2,11 +2,16 @@
 
 #include <algorithm>
 
+#include "runtime/streams.h"
+
 namespace tegula::runtime {
 
 double time_on_copies(const Program& program, Call call, const Stream& stream) {
+  detail::check_stream(stream, call.device);
   constexpr int runs = 7;
   constexpr int64_t alignment = 256;
+  // A default stream is every GPU's, and the events must time this one alone.
+  Stream timed = detail::StreamAccess::on_device(stream, call.device);
   std::vector<std::pair<Array, Array>> originals_and_copies;
   for (size_t written : program.written()) {
     ir::ArgumentValue& value = call.arguments.values[written];
@@ -20,10 +25,10 @@ double time_on_copies(const Program& program, Call call, const Stream& stream) {
   }
   std::vector<std::pair<Event, Event>> events;
   for (int run = 0; run < runs; ++run) {
-    for (const auto& [original, copied] : originals_and_copies) copy(original, copied, stream);
-    Event start = stream.record();
-    program.run(call, stream);
-    events.emplace_back(start, stream.record());
+    for (const auto& [original, copied] : originals_and_copies) copy(original, copied, timed);
+    Event start = timed.record();
+    program.run(call, timed);
+    events.emplace_back(start, timed.record());
   }
   std::vector<double> seconds;
   seconds.reserve(runs);

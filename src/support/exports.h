@@ -12,6 +12,7 @@ class TunerState;
 struct ArrayAccess;
 struct Explanation;
 struct KernelAccess;
+struct StreamAccess;
 struct TensorState;
 }  // namespace tegula::detail
 #pragma GCC visibility pop

@@ -1,7 +1,7 @@
 #include <filesystem>
 #include "../../ops/gradients.h"
 #include "cuda/emitter.h"
-#include "cuda/gpu.h"
+#include "cuda/module.h"
 #include "explain/assessment.h"
 #include "runtime/disk_cache.h"
 #include "testing.h"
