@@ -23,10 +23,12 @@ std::string mbarrier(const Spelling& spelling) {
   const auto& [function, op, operands, helpers] = spelling;
   std::string address = cat("\"r\"(", helpers.shared_address(cat(operands[0], " + ", operands[1])), ')');
   if (op.code == Code::mbarrier_wait) {
-    return cat(
-        "asm volatile(\"{ .reg .pred p; RETRY: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra RETRY; "
-        "}\" :: ",
-        address, ", \"r\"(int(", operands[2], ")) : \"memory\")");
+    // `st.async` releases at the cluster's scope. By default a wait acquires at the block's, which leaves out the
+    // thread that stored, so the two would not synchronise.
+    const char* scope = op.attributes.empty() ? "" : ".acquire.cluster";
+    return cat("asm volatile(\"{ .reg .pred p; RETRY: mbarrier.try_wait.parity", scope,
+               ".shared::cta.b64 p, [%0], %1; @!p bra RETRY; }\" :: ", address, ", \"r\"(int(", operands[2],
+               ")) : \"memory\")");
   }
   if (operands.size() > 3) {
     address = cat("\"r\"(", helpers.peer_address(cat(operands[0], " + ", operands[1]), operands[3]), ')');

@@ -106,7 +106,7 @@ enum class Code : uint8_t {
   mbarrier_init,    // (buffer, index, predicate) [arrivals in each phase]
   mbarrier_arrive,  // (buffer, index, predicate, a block's rank if not this one) [bytes that the phase must receive
                     // too]
-  mbarrier_wait,    // (buffer, index, parity): until the phase of that parity is over
+  mbarrier_wait,    // (buffer, index, parity) [1 if other blocks' stores count on it]: until that phase is over
   opaque,           // (value) [a number to tell them apart]: the same value, of which nothing is remembered
   thread_index,
   shuffle,  // (value, lane) [1 if the source is this thread's lane XOR `lane`, 0 if it is `lane`]

@@ -68,7 +68,8 @@ void route_through_shared(Builder& builder, Builder& start, Op& op, const Conver
                    ? written
                    : builder.move(op.code, written, builder.function.shape(op.result()), op.attributes);
   op.operands = {buffer, swizzled(builder, read, conversion.swizzle), has_source(builder, op)};
-  if (!mbarrier.empty()) builder.append(Code::mbarrier_wait, {mbarrier[0], builder.integer(0), builder.integer(0)});
+  if (!mbarrier.empty())
+    builder.append(Code::mbarrier_wait, {mbarrier[0], builder.integer(0), builder.integer(0)}, {1});
   if (widens) op.operands = {add_like(builder, Code::load, op.operands, type.dtype, op.result())};
   op.code = widens ? Code::cast : Code::load;
   op.attributes = {};

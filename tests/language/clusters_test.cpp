@@ -50,6 +50,13 @@ TEST(Cluster, IsChosenForALongRowWhereTheChipHasThem) {
   EXPECT_TRUE(contains(explain(softmax, "sm_80")[0].text(), "streaming_softmax"));
 }
 
+TEST(Cluster, AwaitsOtherBlocksStoresAtItsOwnScope) {
+  std::string source = explain([] { ops::softmax(meta({8, 50257}, bf16)); })[0].cuda();
+  EXPECT_TRUE(contains(source, "st.async"));
+  EXPECT_TRUE(contains(source, "mbarrier.try_wait"));
+  EXPECT_EQ(count_of(source, "mbarrier.try_wait.parity.acquire.cluster"), count_of(source, "mbarrier.try_wait"));
+}
+
 TEST(Cluster, SpillsOnlyAFewWordsOfALongRow) {
   for (int64_t length : {50257, 131072}) {
     Array x = meta({8, length}, bf16);
