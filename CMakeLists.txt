@@ -37,7 +37,7 @@ target_include_directories(tegula PRIVATE src)
 target_include_directories(tegula SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(tegula PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 if(TEGULA_NVRTC_FOLDER)
-  set_source_files_properties(src/cuda/nvrtc.cpp PROPERTIES
+  set_source_files_properties(src/cuda/nvrtc_search.cpp PROPERTIES
                               COMPILE_DEFINITIONS TEGULA_NVRTC_FOLDER="${TEGULA_NVRTC_FOLDER}")
 endif()
 

@@ -46,7 +46,7 @@ want_module() {
   pip_install "${@:2}"
 }
 
-# The same places as src/cuda/nvrtc.cpp.
+# The same places as src/cuda/nvrtc_search.cpp.
 has_nvrtc() {
   local folder
   for folder in "${CUDA_HOME:-}/lib64" "${CUDA_PATH:-}/lib64" /usr/local/cuda/lib64 build/nvrtc; do

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "support/text.h"
+#include "cuda/nvrtc.h"
 
 namespace tegula::cuda {
 namespace {
@@ -28,7 +28,9 @@ Module::Module(const Gpu& gpu, const std::string& cubin, const std::string& entr
   const Driver& driver = Driver::get();
   ManagingGpu scope(gpu);
   Handle module = nullptr;
-  check(driver.load_module(&module, cubin.data()), "loading a kernel (is the driver older than NVRTC?)");
+  int status = driver.load_module(&module, cubin.data());
+  if (status != 0) check_driver_loads_nvrtc();
+  check(status, "loading a kernel");
   module_ = owned(module, driver.unload_module, gpu);
   check(driver.module_function(&function_, module, entry.c_str()), "finding a kernel in its module");
   check(driver.set_function_attribute(function_, function_dynamic_shared_bytes, static_cast<int>(shared_bytes)),

@@ -1,42 +1,15 @@
 #include "cuda/nvrtc.h"
 
 #include <dlfcn.h>
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
-#include "cuda/library.h"
-#include "support/files.h"
+#include "cuda/driver.h"
 #include "support/text.h"
 
 namespace tegula::cuda {
 namespace {
-
-std::vector<std::string>& preferred_folders() {
-  static std::vector<std::string> folders;
-  return folders;
-}
-
-std::vector<std::string> nvrtc_candidates() {
-  if (std::string chosen = environment("TEGULA_NVRTC"); !chosen.empty()) return {chosen};
-  std::vector<std::string> folders = preferred_folders(), candidates;
-  folders.emplace_back();
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (std::string root = environment(variable); !root.empty()) folders.push_back(root + "/lib64/");
-  }
-  folders.emplace_back("/usr/local/cuda/lib64/");
-#ifdef TEGULA_NVRTC_FOLDER
-  folders.emplace_back(TEGULA_NVRTC_FOLDER "/");
-#endif
-  for (const std::string& folder : folders) {
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) candidates.push_back(folder + name);
-  }
-  return candidates;
-}
-
-const Library& nvrtc_library() {
-  static const Library library(nvrtc_candidates());
-  return library;
-}
 
 struct Nvrtc {
   using Program = void*;
@@ -45,10 +18,6 @@ struct Nvrtc {
 
   Nvrtc() {
     const Library& library = nvrtc_library();
-    if (!library.is_loaded()) {
-      fail("NVRTC was not found (", library.failure(), "); install a CUDA toolkit or the nvidia-cuda-nvrtc wheel, ",
-           "or set TEGULA_NVRTC to the path of libnvrtc.so");
-    }
     library.bind(version, "nvrtcVersion");
     library.bind(create, "nvrtcCreateProgram");
     library.bind(destroy, "nvrtcDestroyProgram");
@@ -60,10 +29,19 @@ struct Nvrtc {
     library.bind(ptx_size, "nvrtcGetPTXSize");
     library.bind(ptx, "nvrtcGetPTX");
     version(&major, &minor);
+    int (*count_chips)(int*) = nullptr, (*list_chips)(int*) = nullptr;
+    library.bind(count_chips, "nvrtcGetNumSupportedArchs");
+    library.bind(list_chips, "nvrtcGetSupportedArchs");
+    int count = 0;
+    count_chips(&count);
+    chips.resize(count);
+    list_chips(chips.data());
     // NVRTC opens this by name alone, which fails in a folder that the loader does not search.
     std::string folder = library.path().substr(0, library.path().find_last_of('/') + 1);
     if (!folder.empty()) Library builtins({cat(folder, "libnvrtc-builtins.so.", major, '.', minor)});
   }
+
+  bool knows(int capability) const { return std::find(chips.begin(), chips.end(), capability) != chips.end(); }
 
   static const Nvrtc& get() {
     static const Nvrtc nvrtc;
@@ -77,10 +55,21 @@ struct Nvrtc {
   SizeGetter log_size = nullptr, cubin_size = nullptr, ptx_size = nullptr;
   Getter log = nullptr, cubin = nullptr, ptx = nullptr;
   int major = 0, minor = 0;
+  /// The capabilities for which it compiles.
+  std::vector<int> chips;
 };
 
+/// The target's own name or, for a chip that is newer than this NVRTC, that of the first chip of its family.
+std::string architecture_for(const ir::Target& target) {
+  const Nvrtc& nvrtc = Nvrtc::get();
+  if (nvrtc.knows(target.capability)) return target.name;
+  if (nvrtc.knows(target.family())) return cat("sm_", target.family());
+  fail("NVRTC ", describe_nvrtc(), " knows no chip of the family of ", target.name, "; install a newer one");
+}
+
 std::vector<std::string> options_for(const ir::Target& target) {
-  std::vector<std::string> options{"--gpu-architecture=" + target.name, "--std=c++17", "--ptxas-options=-v"};
+  std::vector<std::string> options{"--gpu-architecture=" + architecture_for(target), "--std=c++17",
+                                   "--ptxas-options=-v"};
   // From 12.9 on, NVRTC has a cache of its own where there is a driver. What comes from it lacks ptxas's report.
   if (std::pair(Nvrtc::get().major, Nvrtc::get().minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
   return options;
@@ -104,9 +93,16 @@ int number_before(const std::string& log, const char* words) {
 
 }  // namespace
 
-void prefer_nvrtc_folder(const std::string& folder) { preferred_folders().push_back(folder + '/'); }
+bool can_compile_for(const ir::Target& target) {
+  return Nvrtc::get().knows(target.capability) || Nvrtc::get().knows(target.family());
+}
 
-bool has_nvrtc() { return nvrtc_library().is_loaded(); }
+void check_driver_loads_nvrtc() {
+  if (driver_loads_code_of(Nvrtc::get().major)) return;
+  int driver = Driver::get().cuda_version;
+  fail("this driver is for CUDA ", version_text(driver), ", and cannot load the code of NVRTC ", describe_nvrtc(),
+       "; update the driver, or install the wheel nvidia-cuda-nvrtc-cu", driver / 1000);
+}
 
 std::string describe_nvrtc() {
   const Nvrtc& nvrtc = Nvrtc::get();

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "cuda/nvrtc_search.h"
 #include "ir/target.h"
 
 namespace tegula::cuda {
@@ -13,10 +14,10 @@ struct Binary {
   std::string log;
 };
 
-/// A folder to look in before the usual ones. It counts only before NVRTC's first use.
-void prefer_nvrtc_folder(const std::string& folder);
-/// Whether NVRTC can be loaded. If not, the other functions say why.
-bool has_nvrtc();
+/// Whether NVRTC knows this chip, or at least its family.
+bool can_compile_for(const ir::Target& target);
+/// Throws if NVRTC is too new for the driver.
+void check_driver_loads_nvrtc();
 /// "13.0 at /usr/lib/libnvrtc.so.13"
 std::string describe_nvrtc();
 /// Everything but the source on which a binary depends: NVRTC's version and its options.

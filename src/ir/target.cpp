@@ -1,5 +1,7 @@
 #include "ir/target.h"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "ir/signature.h"
@@ -8,6 +10,32 @@
 namespace tegula::ir {
 
 namespace {
+
+struct Limits {
+  int capability;
+  /// For one block, and then for a multiprocessor.
+  int shared_kib, resident_warps, resident_blocks;
+};
+
+/// In rising order. They agree with ptxas, and with cuda_occupancy.h, to which a test holds them.
+constexpr std::array<Limits, 12> known_limits{{{80, 163, 64, 32},
+                                               {86, 99, 48, 16},
+                                               {87, 163, 48, 16},
+                                               {88, 99, 48, 16},
+                                               {89, 99, 48, 24},
+                                               {90, 227, 64, 32},
+                                               {100, 227, 64, 32},
+                                               {101, 227, 48, 24},
+                                               {103, 227, 64, 32},
+                                               {110, 227, 48, 24},
+                                               {120, 99, 48, 24},
+                                               {121, 99, 48, 24}}};
+
+/// A chip that is not listed is taken for the nearest one before it.
+const Limits& limits_of(int capability) {
+  return *std::find_if(known_limits.rbegin(), known_limits.rend(),
+                       [&](const Limits& limits) { return limits.capability <= capability; });
+}
 
 Card typical_card(int capability) {
   if (capability == 80) return {"A100 SXM 80GB", 108, 1.41e9, 2039e9, 312e12, 19.5e12};
@@ -20,20 +48,27 @@ Card typical_card(int capability) {
 
 Target Target::of_capability(int capability) {
   if (capability < least_capability) fail("Tegula needs a GPU of compute capability 8.0 or later, not sm_", capability);
-  int64_t shared_kib = capability == 80 || capability == 87 ? 163 : capability >= 90 && capability < 120 ? 227 : 99;
+  const Limits& limits = limits_of(capability);
   return {.name = cat("sm_", capability, capability == 90 ? "a" : ""),
           .capability = capability,
-          .shared_bytes = shared_kib * 1024,
-          .resident_warps = shared_kib > 99 && capability != 87 ? 64 : 48,
-          .resident_blocks = capability == 86 || capability == 87 ? 16
-                             : capability == 89                   ? 24
-                                                                  : 32,
+          .shared_bytes = int64_t{limits.shared_kib} * 1024,
+          .resident_warps = limits.resident_warps,
+          .resident_blocks = limits.resident_blocks,
           .cluster_blocks = capability >= 90 ? max_cluster_blocks : 1,
           .warpgroups = capability == 90,
           .fp8 = capability >= 89,
           .packed_bf16 = capability >= 90,
           .vector_atomics = capability >= 90,
           .card = typical_card(capability)};
+}
+
+int Target::last_capability_served() const { return name.ends_with('a') ? capability : family() + 9; }
+
+int64_t Target::least_shared_bytes_served() const {
+  int64_t least = shared_bytes;
+  for (int later = capability; later <= last_capability_served(); ++later)
+    least = std::min(least, of_capability(later).shared_bytes);
+  return least;
 }
 
 Target Target::named(std::string_view name) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "tegula/error.h"
+
 namespace tegula::ir {
 
 /// Tegula needs `cp.async`, and tensor cores for bf16, which came with sm_80.
@@ -43,10 +45,23 @@ struct Target {
   /// What a report estimates times for: a card with this chip, or else the nearest.
   Card card = {};
 
+  /// The first chip with the same major version, whose machine code this one also runs: 80 for sm_86.
+  int family() const { return capability / 10 * 10; }
+  /// Machine code runs on the later chips of its family, unless it is for one chip alone, as that for sm_90a is.
+  int last_capability_served() const;
+  /// The least `shared_bytes` of all those chips.
+  int64_t least_shared_bytes_served() const;
+
   static Target named(std::string_view name);
   static Target of_capability(int capability);
   /// The chip that the simulator stands in for.
   static Target hopper() { return of_capability(90); }
+};
+
+/// The refusal of a kernel that needs more than its target's `shared_bytes`. Smaller tiles, or another chip, may do.
+class OutOfSharedMemory : public Error {
+ public:
+  using Error::Error;
 };
 
 }  // namespace tegula::ir

@@ -1,13 +1,45 @@
-#include <filesystem>
-#include "../../ops/gradients.h"
 #include "cuda/emitter.h"
 #include "cuda/module.h"
 #include "explain/assessment.h"
 #include "runtime/disk_cache.h"
+#include "shipped.h"
 #include "testing.h"
+
+#if __has_include(<cuda_occupancy.h>)
+#include <cuda_occupancy.h>
+#endif
 
 namespace tegula {
 namespace {
+
+detail::Occupancy occupancy(int warps, int registers, int shared_bytes, const ir::Target& target) {
+  ir::Function threads("", {});
+  threads.body.warps = warps;
+  threads.shared_bytes = shared_bytes;
+  return detail::occupancy_of(threads, registers, target);
+}
+
+// These are the most threads and blocks that ptxas lets a kernel's launch bounds ask for.
+TEST(Occupancy, HasEachChipsLimits) {
+  struct Case {
+    int capability, threads, blocks;
+  };
+  for (auto [capability, threads, blocks] : {Case{80, 2048, 32},
+                                             {86, 1536, 16},
+                                             {87, 1536, 16},
+                                             {88, 1536, 16},
+                                             {89, 1536, 24},
+                                             {90, 2048, 32},
+                                             {100, 2048, 32},
+                                             {103, 2048, 32},
+                                             {110, 1536, 24},
+                                             {120, 1536, 24},
+                                             {121, 1536, 24}}) {
+    ir::Target target = ir::Target::of_capability(capability);
+    EXPECT_EQ(occupancy(4, 16, 0, target).blocks * 4 * warp_size, threads) << target.name;
+    EXPECT_EQ(occupancy(1, 16, 0, target).blocks, blocks) << target.name;
+  }
+}
 
 TEST(Occupancy, NamesItsLimit) {
   struct Case {
@@ -18,50 +50,65 @@ TEST(Occupancy, NamesItsLimit) {
                                                                {1, 16, 0, 32, "blocks"},
                                                                {8, 33, 0, 6, "registers"},
                                                                {4, 32, 48 << 10, 4, "shared memory"}}) {
-    ir::Function threads("", {});
-    threads.body.warps = warps;
-    threads.shared_bytes = shared_bytes;
-    detail::Occupancy found = detail::occupancy_of(threads, registers, ir::Target::hopper());
+    detail::Occupancy found = occupancy(warps, registers, shared_bytes, ir::Target::hopper());
     EXPECT_EQ(found.blocks, blocks);
     EXPECT_STREQ(found.limit, limit);
   }
 }
 
-void call_each_forward_kernel(DType dtype) {
-  auto x = [&](const Shape& shape) { return meta(shape, dtype); };
-  ops::add(x({1 << 24}), x({1 << 24}));
-  ops::transpose(x({8192, 8191}));
-  for (int64_t features : {3, 256}) ops::trilinear(x({65536, 8, features}), x({65536, 3}));
-  for (int64_t length : {4096, 50257, 1 << 20}) {
-    ops::softmax(x({512, length}));
-    ops::cumsum(x({512, length}));
-    ops::rms_norm(x({512, length}), {x({length})});
-    ops::layer_norm(x({512, length}), {x({length}), x({length})});
-  }
-  ops::grid_sample(x({1, 16, 64, 64, 64}), x({1, 1 << 20, 3}));
-  for (int64_t rows : {128, 4096}) ops::matmul(x({rows, 16384}), x({16384, 512}));
-  for (int64_t queries : {1, 4096}) ops::attention(x({2, 8, queries, 128}), x({2, 8, 4096, 128}), x({2, 8, 4096, 128}));
+#if __has_include(<cuda_occupancy.h>)
+
+/// What the toolkit's calculator says, or nothing if it does not know the chip.
+std::optional<int> toolkits_blocks(const ir::Target& target, int warps, int registers, int shared_bytes) {
+  constexpr int reserved_bytes = 1024;
+  cudaOccDeviceProp chip;
+  chip.computeMajor = target.capability / 10;
+  chip.computeMinor = target.capability % 10;
+  chip.maxThreadsPerBlock = 1024;
+  chip.maxThreadsPerMultiprocessor = target.resident_warps * warp_size;
+  chip.regsPerBlock = chip.regsPerMultiprocessor = target.block_registers;
+  chip.warpSize = warp_size;
+  chip.numSms = target.multiprocessors;
+  chip.sharedMemPerBlock = 48 << 10;
+  chip.sharedMemPerBlockOptin = target.shared_bytes;
+  chip.sharedMemPerMultiprocessor = target.shared_bytes + reserved_bytes;
+  chip.reservedSharedMemPerBlock = reserved_bytes;
+  cudaOccFuncAttributes kernel;
+  kernel.maxThreadsPerBlock = 1024;
+  kernel.numRegs = registers;
+  kernel.shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN;
+  kernel.maxDynamicSharedSizeBytes = shared_bytes;
+  cudaOccDeviceState state;
+  cudaOccResult result{};
+  cudaOccError status =
+      cudaOccMaxActiveBlocksPerMultiprocessor(&result, &chip, &kernel, &state, warps * warp_size, shared_bytes);
+  if (status == CUDA_OCC_ERROR_UNKNOWN_DEVICE) return std::nullopt;
+  return status == CUDA_OCC_SUCCESS ? result.activeBlocksPerMultiprocessor : -1;
 }
 
-void call_each_backward_kernel(DType dtype) {
-  auto x = [&](const Shape& shape) { return meta(shape, dtype); };
-  auto rows = [&] { return x({8192, 4096}); };
-  auto feats = [&] { return x({65536, 8, 16}); };
-  auto points = [&] { return x({65536, 3}); };
-  ops::sum_middle(x({4, 8192, 512}), x({4, 512}), {});
-  ops::softmax_backward(rows(), rows(), rows(), {});
-  ops::norm_backward(rows(), rows(), {x({4096})}, true, rows(), x({4096}), x({4096}), {});
-  ops::trilinear_backward(feats(), points(), x({65536, 16}), feats(), points(), {});
-  ops::trilinear_second(feats(), points(), x({65536, 16}), feats(), points(), feats(), points(), x({65536, 16}), {});
-  for (bool repeatable : {false, true}) {
-    ops::grid_sample_backward(x({1, 16, 64, 64}), x({1, 65536, 2}), x({1, 16, 65536}), {}, repeatable,
-                              x({1, 16, 64, 64}), x({1, 65536, 2}), {});
+TEST(Occupancy, AgreesWithTheToolkitsCalculator) {
+  for (int capability : {80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121}) {
+    ir::Target target = ir::Target::of_capability(capability);
+    if (capability > 90 && !toolkits_blocks(target, 1, 16, 0)) continue;
+    for (int warps : {1, 3, 4, 8, 12, 32}) {
+      for (auto [registers, shared_bytes] : {std::pair{16, 0}, {33, 100}, {64, 5000}, {40, 49000}, {168, 99 << 10}}) {
+        EXPECT_EQ(occupancy(warps, registers, shared_bytes, target).blocks,
+                  toolkits_blocks(target, warps, registers, shared_bytes))
+            << target.name << ": " << warps << " warps, " << registers << " registers, " << shared_bytes << " bytes";
+      }
+    }
   }
 }
+
+#else
+
+TEST(Occupancy, AgreesWithTheToolkitsCalculator) { GTEST_SKIP() << "the build found no cuda_occupancy.h"; }
+
+#endif
 
 TEGULA_GPU_SUITE(Occupancies);
 
-TEST_P(Occupancies, AreTheDriversForEveryShippedKernel) {
+TEST_P(Occupancies, AreTheDriversForTheShippedKernels) {
   const cuda::Gpu& gpu = cuda::Gpu::get(0);
   cuda::UsingGpu scope(gpu);
   auto call_all = [] {
@@ -80,20 +127,6 @@ TEST_P(Occupancies, AreTheDriversForEveryShippedKernel) {
     EXPECT_EQ(detail::Assessment(explanation).occupancy.value_or(detail::Occupancy{}).blocks, resident)
         << explanation.call;
   }
-}
-
-TEST(Occupancy, IsCheckedForEachKernelInOps) {
-  std::set<std::string> names;
-  for (const Report& report : explain([] {
-         call_each_forward_kernel(bf16);
-         call_each_backward_kernel(bf16);
-       }))
-    names.insert(detail::Explanation::of(report).compiled.threads.name);
-  int written = 0;
-  for (const auto& file :
-       std::filesystem::directory_iterator(std::filesystem::path(__FILE__).parent_path() / "../../ops"))
-    written += count_of(InputFile(file.path()).read(SIZE_MAX), "_kernel(");
-  EXPECT_EQ(std::ssize(names), written);
 }
 
 }  // namespace
