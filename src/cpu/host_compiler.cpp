@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <atomic>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -20,10 +22,14 @@ namespace fs = std::filesystem;
 
 const std::vector<std::string>& options() {
   static const std::vector<std::string> all{
-      "-std=c++17",      "-O3", "-march=native", "-fwrapv", "-fno-math-errno", "-fno-trapping-math",
-      "-fno-exceptions", "-w",  "-pipe",         "-fPIC",   "-shared",         "-nostdlib"};
+      "-std=c++17", "-O3",   "-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fno-exceptions",
+      "-w",         "-pipe", "-fPIC",   "-shared",         "-nostdlib"};
   return all;
 }
+
+/// Ways to ask for this processor's own instructions, the usual one first. GCC on POWER and older Clangs on ARM take
+/// only the second. The last asks for nothing, which every compiler takes.
+constexpr std::array processor_options{"-march=native", "-mcpu=native", ""};
 
 std::string find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? name : "";
@@ -50,7 +56,7 @@ bool run_program(std::vector<std::string> command, const std::string& log) {
   words.push_back(nullptr);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   pid_t child = 0;
   int failure = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ), status = 0;
@@ -76,7 +82,7 @@ std::string host_identity() {
     while (std::getline(processors, features) && !features.starts_with("flags") && !features.starts_with("Features"))
       continue;
     return cat(program.string(), ' ', fs::last_write_time(program, ignored).time_since_epoch().count(), ' ',
-               joined(options(), " "), ' ', features);
+               joined(options(), " "), ' ', processor_options[0], ' ', features);
   }();
   return identity;
 }
@@ -86,13 +92,19 @@ std::string compile_library(const std::string& source, bool optimises) {
   std::string input = folder.path() + "/kernel.cpp", output = folder.path() + "/kernel.so",
               log = folder.path() + "/log";
   replace_file(input, {source});
-  std::vector<std::string> command = options();
-  command.insert(command.begin(), host_compiler());
-  if (!optimises) command.emplace_back("-O0");
-  command.insert(command.end(), {input, "-o", output, "-lm", "-lgcc"});
-  if (!run_program(command, log))
-    fail(host_compiler(), " could not compile a kernel for the CPU:\n", InputFile(log).read(4096));
-  return InputFile(output).read(SIZE_MAX);
+  // Trying the kernel itself costs nothing where the first option works, as a probe would.
+  static std::atomic<size_t> known_to_work = 0;
+  for (size_t choice = known_to_work; choice < processor_options.size(); ++choice) {
+    std::vector<std::string> command = options();
+    command.insert(command.begin(), host_compiler());
+    if (*processor_options[choice] != '\0') command.emplace_back(processor_options[choice]);
+    if (!optimises) command.emplace_back("-O0");
+    command.insert(command.end(), {input, "-o", output, "-lm", "-lgcc"});
+    if (!run_program(command, log)) continue;
+    known_to_work = choice;
+    return InputFile(output).read(SIZE_MAX);
+  }
+  fail(host_compiler(), " could not compile a kernel for the CPU:\n", InputFile(log).read(4096));
 }
 
 std::shared_ptr<void> load_symbol(const std::string& library, const char* name) {

@@ -169,3 +169,17 @@ def test_the_output_may_be_an_input_or_a_link(tegula, tmp_path):
     tegula.output("run", "transpose", x, "-o", link)
     assert link.is_symlink()
     assert np.load(x).shape == (6, 4)
+
+
+@pytest.mark.parametrize("rejected", ["-march=native", "-m*=native"])
+def test_the_cpu_does_without_an_option_that_its_compiler_rejects(tegula, tmp_path, rejected):
+    compiler, x, out = tmp_path / "picky", tmp_path / "x.npy", tmp_path / "out.npy"
+    compiler.write_text(f"""#!/bin/sh
+for word; do case $word in {rejected}) exit 1;; esac; done
+c++ "$@" && touch "$0.compiled"
+""")
+    compiler.chmod(0o755)
+    np.save(x, np.ones(3))
+    tegula.output("run", "cumsum", x, "-o", out, "--device", "cpu", TEGULA_CXX=str(compiler))
+    assert np.load(out).tolist() == [1, 2, 3]
+    assert (tmp_path / "picky.compiled").exists()
