@@ -90,23 +90,33 @@ void attention(const Array& q, const Array& k, const Array& v, const AttentionOp
     if (queries && results) return attention(*queries, k, v, options, *results, stream);
   }
   double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(3), 1)));
-  auto [tiling, splits] = plan_attention(q, k, v, options.causal);
-  auto run = [&, tiling = tiling](const Array& parts, const std::optional<Array>& weights) {
+  auto run = [&](const AttentionTiling& tiling, const Array& parts, const std::optional<Array>& weights) {
     // A hidden key's score stays infinite under the smallest scale, but not under 0.
     double factor = std::max<double>(std::abs(scale) * std::numbers::log2e, FLT_MIN);
     auto with = [&](auto number) {
-      kernel.on(stream)(q, k, v, parts, weights, number, scale < 0, options.causal, tiling);
+      return kernel.on(stream).if_it_fits(q, k, v, parts, weights, number, scale < 0, options.causal, tiling);
     };
-    q.dtype() == f64 ? with(factor) : with(static_cast<float>(factor));
+    return q.dtype() == f64 ? with(factor) : with(static_cast<float>(factor));
   };
-  Shape shape = out.shape();
-  shape.insert(shape.begin(), splits);
-  if (splits == 1) return run(out.broadcast_to(shape), std::nullopt);
-  Array parts = scratch(shape, working_type(q.dtype()), out.device(), stream);
-  shape.back() = 1;
-  Array weights = scratch(shape, parts.dtype(), out.device(), stream);
-  run(parts, weights);
-  join_parts.on(stream)(parts, weights, out, static_cast<int64_t>(std::bit_ceil<uint64_t>(splits)));
+  for (const AttentionPlan& plan : plan_attention(q, k, v, options.causal)) {
+    Shape shape = out.shape();
+    shape.insert(shape.begin(), plan.splits);
+    if (plan.splits == 1) {
+      if (run(plan.tiling, out.broadcast_to(shape), std::nullopt)) return;
+      continue;
+    }
+    Array parts = scratch(shape, working_type(q.dtype()), out.device(), stream);
+    shape.back() = 1;
+    Array weights = scratch(shape, parts.dtype(), out.device(), stream);
+    if (!run(plan.tiling, parts, weights)) continue;
+    return join_parts.on(stream)(parts, weights, out, static_cast<int64_t>(std::bit_ceil<uint64_t>(plan.splits)));
+  }
+  // No plan fits the chip's shared memory. The result's columns are independent, so each half of them can have a call
+  // of its own with smaller tiles, at the price of working out the scores twice.
+  int64_t width = v.size(3), half = padded_head(ceil_div(width, 2));
+  if (half >= width) refuse("attention", "this GPU has too little shared memory for the heads of " + to_string(q));
+  attention(q, k, v.narrow(3, 0, half), options, out.narrow(3, 0, half), stream);
+  attention(q, k, v.narrow(3, half, width - half), options, out.narrow(3, half, width - half), stream);
 }
 
 Array attention(const Array& q, const Array& k, const Array& v, const AttentionOptions& options, const Stream& stream) {

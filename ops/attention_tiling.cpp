@@ -1,15 +1,13 @@
 #include "attention_tiling.h"
 
 #include <algorithm>
-#include <cmath>
-
 #include <span>
 
 namespace tegula::ops {
 namespace {
 
 struct AttentionCandidate {
-  /// The widest head for which its registers and shared memory are enough.
+  /// The widest head for which its registers are enough.
   int64_t head;
   AttentionTiling tiling;
   /// Its share of the best tile's rate, when the card is full.
@@ -32,7 +30,7 @@ int64_t padded_head(int64_t size) {
   return std::max<int64_t>(ceil_div(size, step), 1) * step;
 }
 
-AttentionPlan plan_attention(const Array& q, const Array& k, const Array& v, bool causal) {
+std::vector<AttentionPlan> plan_attention(const Array& q, const Array& k, const Array& v, bool causal) {
   // What a tile costs besides its keys, in keys; and what a second kernel costs, in scores.
   constexpr int64_t tile_overhead = 128, most_splits = 128, least_steps = 4;
   constexpr double split_overhead = 4.0 * 128 * 128;
@@ -42,8 +40,8 @@ AttentionPlan plan_attention(const Array& q, const Array& k, const Array& v, boo
   if (size_of(q.dtype()) > 2) candidates = wide_attention_tiles;
   int64_t processors = q.device().multiprocessors();
 
-  AttentionPlan best{};
-  double least = INFINITY;
+  std::vector<AttentionPlan> plans;
+  plans.reserve(2 * candidates.size());
   for (const auto& [head, tiling, efficiency] : candidates) {
     if (std::max(q.size(3), v.size(3)) > head) continue;
     int64_t row_tiles = ceil_div(q.size(2), tiling.rows),
@@ -55,12 +53,11 @@ AttentionPlan plan_attention(const Array& q, const Array& k, const Array& v, boo
       double keys = static_cast<double>(ceil_div(seen, splits) + tile_overhead);
       double cost = static_cast<double>(ceil_div(tiles * splits, processors) * tiling.rows) * keys / efficiency +
                     (splits > 1 ? split_overhead : 0);
-      if (cost >= least) continue;
-      best = {tiling, splits};
-      least = cost;
+      plans.insert(std::ranges::upper_bound(plans, cost, {}, &AttentionPlan::cost), {tiling, splits, cost});
+      if (fitting == 1) break;
     }
   }
-  return best;
+  return plans;
 }
 
 }  // namespace tegula::ops

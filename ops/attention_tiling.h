@@ -15,11 +15,14 @@ struct AttentionPlan {
   AttentionTiling tiling;
   /// Into how many parts the keys are cut, so that few queries can fill the card.
   int64_t splits;
+  /// The expected time, in no particular unit.
+  double cost;
 };
 
 /// The extent of the tile that holds a head of this size.
 int64_t padded_head(int64_t size);
 
-AttentionPlan plan_attention(const Array& q, const Array& k, const Array& v, bool causal);
+/// The plans in the order in which they are expected to end. Whether one fits the chip is for the compiler to say.
+std::vector<AttentionPlan> plan_attention(const Array& q, const Array& k, const Array& v, bool causal);
 
 }  // namespace tegula::ops

@@ -111,6 +111,12 @@ class Kernel {
     void operator()(const Arguments&... arguments) const {
       kernel.call(stream, std::array<detail::Argument, sizeof...(Arguments)>{detail::Argument::of(arguments)...});
     }
+    /// The same, but if the program needs more shared memory than the chip has, it queues nothing and returns false.
+    template <class... Arguments>
+    [[nodiscard]] bool if_it_fits(const Arguments&... arguments) const {
+      return kernel.call_if_it_fits(
+          stream, std::array<detail::Argument, sizeof...(Arguments)>{detail::Argument::of(arguments)...});
+    }
   };
 
  public:
@@ -131,7 +137,7 @@ class Kernel {
     on(Stream())(arguments...);
   }
 
-  /// `kernel.on(stream)(x, y)`
+  /// `kernel.on(stream)(x, y)`, or `kernel.on(stream).if_it_fits(x, y)`
   OnStream on(const Stream& stream) const { return {*this, stream}; }
 
   /// Compiles for these arguments, and runs nothing.
@@ -146,6 +152,7 @@ class Kernel {
   Kernel(detail::AnyFunction function, detail::Invoker invoke, std::vector<detail::Parameter> parameters,
          const std::string& name, SourceLine where);
   void call(const Stream& stream, std::span<const detail::Argument> arguments) const;
+  bool call_if_it_fits(const Stream& stream, std::span<const detail::Argument> arguments) const;
 
   template <class Lambda>
   static auto plain_function(const Lambda& lambda) {

@@ -73,8 +73,9 @@ void place_shared(Function& function, const Target& target) {
   int64_t tight = pack(buffers, 0), roomy = pack(buffers, 1);
   function.shared_bytes = roomy <= std::min(tight + tight / 4 + 1024, target.shared_bytes) ? roomy : pack(buffers, 0);
   if (function.shared_bytes > target.shared_bytes) {
-    fail_at(buffers[0].op->where, "the kernel's largest shared buffer is here; in all it takes ", function.shared_bytes,
-            " bytes of shared memory, and ", target.name, " has ", target.shared_bytes, "; use smaller tiles");
+    throw OutOfSharedMemory(cat(buffers[0].op->where, ": the kernel's largest shared buffer is here; in all it takes ",
+                                function.shared_bytes, " bytes of shared memory, and ", target.name, " has ",
+                                target.shared_bytes, "; use smaller tiles"));
   }
   for (const Buffer& buffer : buffers) buffer.op->attributes[0] = buffer.offset;
 }

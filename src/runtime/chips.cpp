@@ -24,6 +24,8 @@ runtime::AssumedTarget::AssumedTarget(const ir::Target& target)
 
 runtime::AssumedTarget::~AssumedTarget() { assumed = outer_; }
 
+bool runtime::is_target_assumed() { return assumed != nullptr; }
+
 int Device::capability() const { return chip_of(*this).capability; }
 
 int Device::multiprocessors() const { return chip_of(*this).multiprocessors; }

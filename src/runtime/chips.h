@@ -21,4 +21,7 @@ class AssumedTarget {
   const ir::Target* outer_;
 };
 
+/// Whether an `AssumedTarget` lives on this thread.
+bool is_target_assumed();
+
 }  // namespace tegula::runtime

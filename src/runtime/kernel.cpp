@@ -42,4 +42,13 @@ void Kernel::call(const Stream& stream, std::span<const detail::Argument> argume
   if (!runtime::CallObserver::notify(program, call)) program.run(call, stream);
 }
 
+bool Kernel::call_if_it_fits(const Stream& stream, std::span<const detail::Argument> arguments) const {
+  try {
+    call(stream, arguments);
+    return true;
+  } catch (const ir::OutOfSharedMemory&) {
+    return false;
+  }
+}
+
 }  // namespace tegula

@@ -108,7 +108,13 @@ void Program::compile() const {
   std::lock_guard lock(compiling_);
   if (is_compiled_) return;
   if (runner_ == Runner::host) host_launcher_.emplace(prepared_.masked);
-  if (runner_ <= Runner::simulator) threads_.emplace(passes::compile(prepared_.masked, target_of(device_)).threads);
+  if (too_large_) throw ir::OutOfSharedMemory(*too_large_);
+  try {
+    if (runner_ <= Runner::simulator) threads_.emplace(passes::compile(prepared_.masked, target_of(device_)).threads);
+  } catch (const ir::OutOfSharedMemory& refusal) {
+    too_large_ = refusal;
+    throw;
+  }
   if (runner_ == Runner::gpu) launcher_.emplace(cuda::Gpu::get(device_.ordinal()), *threads_);
   is_compiled_ = true;
 }

@@ -47,6 +47,8 @@ class Program {
 
   mutable std::mutex compiling_;
   mutable std::atomic<bool> is_compiled_ = false;
+  /// Kept, since a caller of `if_it_fits` comes back with the same program on every call.
+  mutable std::optional<ir::OutOfSharedMemory> too_large_;
   mutable std::optional<ir::Function> threads_;
   mutable std::optional<Launcher> launcher_;
   mutable std::optional<HostLauncher> host_launcher_;

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "ir/printer.h"
+#include "runtime/chips.h"
 #include "runtime/disk_cache.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/observers.h"
@@ -56,7 +57,12 @@ std::string disk_key(const std::vector<Entrant>& entrants) {
 
 bool compiles(const Entrant& entrant) {
   try {
-    entrant.program->compile();
+    // A report may be for another chip than the arrays', and the program must not keep that chip's code.
+    if (runtime::is_target_assumed()) {
+      passes::compile(entrant.program->masked(), runtime::target_of(entrant.call.device));
+    } else {
+      entrant.program->compile();
+    }
     return true;
   } catch (const Error&) {
     return false;
@@ -124,6 +130,7 @@ class detail::TunerState {
 
   size_t choose(const Stream& stream, std::span<Argument> arguments) {
     std::lock_guard lock(mutex_);
+    if (runtime::is_target_assumed()) return first_that_compiles(admit(arguments, candidates_.size()));
     // One candidate's program stands for the signature and the other constants.
     Entrant lead = admit(arguments, 1)[0];
     std::pair key{lead.program, size_class(lead.call)};

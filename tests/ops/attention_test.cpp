@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "reference.h"
+#include "runtime/chips.h"
 #include "testing.h"
 
 namespace tegula {
@@ -113,10 +114,13 @@ TEST_P(Attention, FillsTheCardWithItsLargestTiles) {
   }
 }
 
-TEST(Attentions, FitEveryChip) {
-  for (int64_t head : {128, 256}) {
-    Array x = meta({4, 32, 4096, head}, f16);
-    EXPECT_TRUE(contains(explain([&] { ops::attention(x, x, x, {true}); }, "sm_86")[0].text(), "mma.sync"));
+TEST(Attentions, AreRightOnAChipWithLittleSharedMemory) {
+  runtime::AssumedTarget small(ir::Target::named("sm_86"));
+  for (auto [dtype, head] : {std::pair{f32, 256}, {f64, 128}, {f64, 256}}) {
+    Doubles values(size_t{19} * head);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(i * i);
+    Array x = Array::from(values, {1, 1, 19, head}, dtype, Device::sim());
+    EXPECT_TRUE(attends(x, x, x, {.causal = true, .scale = 0.02}));
   }
 }
 

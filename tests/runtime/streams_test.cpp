@@ -5,7 +5,8 @@ namespace {
 
 TEGULA_DEVICE_SUITE(Streams);
 
-TEST_P(Streams, AnEventOrdersTwoOfThem) {
+// Only a GPU can run these out of order. The tests on the mock driver show that an event orders two streams.
+TEST_P(Streams, CarryAnArrayThereAndBack) {
   Stream upload(device()), work(device());
   Array host = Array::pinned({1 << 16}, f32, device()), x = filled(0, host.shape());
   copy(counting(host.shape()), host);

@@ -16,7 +16,7 @@ void doubled(Tensor x, int tile) {
   store(X(i), 2 * load(X(i)));
 }
 
-TEST_P(Tuning, NeverTouchesTheCallersData) {
+TEST_P(TimedTuning, NeverTouchesTheCallersData) {
   Tuner tuner(Kernel(doubled), std::vector{32, 128});
   Array ones = filled(1, {4});
   size_t first = tuner(ones);
@@ -34,6 +34,18 @@ TEST_P(Tuning, SkipsWhatIsRefused) {
   EXPECT_EQ(values_of(odd), Doubles(7, 2));
   EXPECT_TRUE(refuses([&] { Tuner(Kernel(doubled), std::vector{32, 64})(odd); }, {"an odd length"}));
   EXPECT_TRUE(refuses([&] { Tuner(Kernel(doubled), std::vector<int>{}); }, {"at least one"}));
+}
+
+TEST(Tuners, ChooseAnewForEachChipThatIsExplained) {
+  Kernel transposed([](Tensor x, Tensor y, int rows) {
+    store(y.tile({256, rows}, {0, 0}), transpose(load(x.tile({rows, 256}, {0, 0}))));
+  });
+  Tuner tuner(transposed, std::vector{128, 32});
+  for (auto [target, expected] : {std::pair{"sm_90a", 0U}, {"sm_86", 1U}, {"sm_90a", 0U}}) {
+    size_t choice = 9;
+    explain([&] { choice = tuner(meta({128, 256}), meta({256, 128})); }, target);
+    EXPECT_EQ(choice, expected) << target;
+  }
 }
 
 TEST_P(TimedTuning, RemembersItsWinnerAndTimesNothingDuringCapture) {
