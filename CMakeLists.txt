@@ -32,7 +32,9 @@ foreach(target tegula tegula_ops)
   tegula_compile_by_folder(${target})
 endforeach()
 tegula_embed(${PROJECT_SOURCE_DIR}/src/explain/page)
-tegula_embed(${PROJECT_SOURCE_DIR}/src/ahead/embedded)
+# An ahead-of-time library holds a copy of these parts of the runtime.
+tegula_embed(${PROJECT_SOURCE_DIR}/src/ahead/embedded
+             ${PROJECT_SOURCE_DIR}/src/cuda/driver_api.h)
 target_include_directories(tegula PRIVATE src)
 target_include_directories(tegula SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(tegula PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)

@@ -45,6 +45,8 @@ sanitize: build/address/build.ninja build/thread/build.ninja
 
 lint: with-python
 	scripts/setup.sh lint
+	@# A test includes the header that this writes.
+	cmake --build --preset default -j $(JOBS) --target mock_kernels
 	@clang-format --dry-run --Werror $(CPP_FILES)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .

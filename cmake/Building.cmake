@@ -11,11 +11,13 @@ function(tegula_compile_by_folder target)
   endforeach()
 endfunction()
 
-# Makes generated/NAME.h from FOLDER/NAME.h.in, in which @NAME_stem@ stands for the text of the file with that stem.
+# Makes generated/NAME.h from FOLDER/NAME.h.in, in which @NAME_stem@ stands for the text of the file with that stem:
+# one in the folder, or one of the further arguments.
 function(tegula_embed folder)
   get_filename_component(name ${folder} NAME)
   file(GLOB files CONFIGURE_DEPENDS ${folder}/*)
   list(FILTER files EXCLUDE REGEX "\\.in$")
+  list(APPEND files ${ARGN})
   foreach(file ${files})
     get_filename_component(stem ${file} NAME_WE)
     file(READ ${file} ${name}_${stem})

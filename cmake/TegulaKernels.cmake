@@ -7,9 +7,6 @@ function(tegula_add_kernels target)
   if(NOT given_SOURCES OR given_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "usage: tegula_add_kernels(target SOURCES file... [ARCHS sm_90a...] [LIBRARIES library...])")
   endif()
-  if(NOT given_ARCHS)
-    set(given_ARCHS sm_80 sm_90a)
-  endif()
   list(REMOVE_DUPLICATES given_ARCHS)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${target}_files)
   string(MAKE_C_IDENTIFIER ${target} identifier)
@@ -22,7 +19,7 @@ function(tegula_add_kernels target)
   add_custom_command(OUTPUT ${folder}/out/${target}.cpp ${folder}/out/${target}.h
                      COMMAND ${target}_writer ${folder}/out ${target} ${identifier} ${given_ARCHS}
                      DEPENDS ${target}_writer
-                     COMMENT "Compiling the kernels of ${target} for ${given_ARCHS}" VERBATIM)
+                     COMMENT "Compiling the kernels of ${target}" VERBATIM)
 
   find_package(Threads REQUIRED)
   add_library(${target} STATIC ${folder}/out/${target}.cpp ${folder}/out/${target}.h)

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ahead/program_text.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -41,7 +40,7 @@ class FunctionWriter {
   FunctionWriter(const runtime::Program& program, const runtime::Call& example)
       : program_(program), example_(example), name_(program.source().name), traits_(example.signature.arguments) {}
 
-  FunctionText run(const std::vector<Target>& targets) {
+  FunctionText run(const std::vector<Architecture>& architectures) {
     for (size_t i = 0; i < traits_.size(); ++i) {
       if (traits_[i].kind != Kind::constant) take_argument(i);
     }
@@ -54,7 +53,7 @@ class FunctionWriter {
       call.signature = signature;
       runtime::Program own(program_.source(), call);
       std::string own_name = cat(name_, "_program", number++);
-      programs += program_text(own_name, own, targets);
+      programs += program_text(own_name, own, architectures);
       try_program(own_name, own.simplified());
     }
     std::string head = cat("int ", name_, '(', joined(parameters_, ", "), ')');
@@ -139,8 +138,8 @@ class FunctionWriter {
 }  // namespace
 
 FunctionText function_text(const runtime::Program& program, const runtime::Call& example,
-                           const std::vector<Target>& targets) {
-  return FunctionWriter(program, example).run(targets);
+                           const std::vector<Architecture>& architectures) {
+  return FunctionWriter(program, example).run(architectures);
 }
 
 }  // namespace tegula::ahead

@@ -1,7 +1,7 @@
 // One C function: it checks its arguments, and hands them to the first of a few programs whose assumptions they meet.
 #pragma once
 
-#include "runtime/program.h"
+#include "ahead/program_text.h"
 
 namespace tegula::ahead {
 
@@ -11,6 +11,6 @@ struct FunctionText {
 
 /// `program` is the one for the call `example`.
 FunctionText function_text(const runtime::Program& program, const runtime::Call& example,
-                           const std::vector<ir::Target>& targets);
+                           const std::vector<Architecture>& architectures);
 
 }  // namespace tegula::ahead

@@ -1,9 +1,12 @@
 #include "ahead/program_text.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <span>
 
 #include "cpu/elements.h"
 #include "cuda/emitter.h"
+#include "cuda/tensor_map.h"
 #include "ir/parameters.h"
 #include "runtime/disk_cache.h"
 #include "support/quoting.h"
@@ -72,7 +75,7 @@ std::string launching_text(const std::string& name, const Function& threads, con
   for (const Op* op : parameters_of(threads)) parameters.push_back('&' + scalars.name_of(op->result()));
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
     std::string map = cat("map", parameters.size()), operands = scalars.list_of(op->operands, "(i64)");
-    scalars.text += cat("  TensorMap ", map, ";\n  const int64_t ", map, "_operands[] = {", operands,
+    scalars.text += cat("  cuda::TensorMap ", map, ";\n  const int64_t ", map, "_operands[] = {", operands,
                         "};\n  const unsigned ", map, "_box[] = {", numbers_text(op->attributes),
                         "};\n  if (int code = encode(", map, ", ", size_of(threads.dtype(op->operands[0])), ", ",
                         op->attributes.size() - 1, ", ", map, "_operands, ", map, "_box)) return code;\n");
@@ -110,25 +113,65 @@ std::string plan_text(const Function& simplified) {
                  : cat("  if (blocks > ", max_launch_blocks / max_cluster_blocks, ") return needs_wide_program;\n"));
 }
 
+/// A program's machine code for several chips, and the lines that choose among them.
+class Variants {
+ public:
+  explicit Variants(const runtime::Program& program) : program_(program) {}
+
+  void add(const std::string& name, const Architecture& architecture) {
+    int64_t least = architecture.target.least_shared_bytes_served();
+    if (add_one(name, architecture) <= least) return;
+    // This code would run on later chips of the family, but some of them have too little shared memory for it. They get
+    // their own, with fewer stages.
+    Target smaller = architecture.target;
+    smaller.shared_bytes = least;
+    add_one(name + "_small", {smaller, false});
+  }
+
+  std::string launches, choice;
+
+ private:
+  /// Returns the bytes of shared memory that it takes, or 0 if it is left out.
+  int64_t add_one(const std::string& name, const Architecture& architecture) {
+    const Target& target = architecture.target;
+    try {
+      Function threads = passes::compile(program_.masked(), target).threads;
+      launches += launching_text(name, threads, target);
+      choice += cat("  if (gpu.runs(", target.capability, ", ", target.last_capability_served(), ", ",
+                    threads.shared_bytes, ")) return ", name, "(a, grid, blocks, gpu, stream);\n");
+      return threads.shared_bytes;
+    } catch (const OutOfSharedMemory&) {
+      if (architecture.is_required) throw;
+      // A function has several programs, and one note is enough.
+      static std::set<std::string> said;
+      std::string note =
+          cat("tegula_add_kernels: note: ", program_.source().name, " needs more than ", target.shared_bytes / 1024,
+              " KiB of shared memory, so it is left out for such chips in the family of ", target.name, '\n');
+      if (said.insert(note).second) std::fputs(note.c_str(), stderr);
+      return 0;
+    }
+  }
+
+  const runtime::Program& program_;
+};
+
 }  // namespace
 
 std::string failure(const char* code, const std::string& reason) {
   return cat("return fail(", code, ", ", quoted_for_c(reason), ");");
 }
 
-std::string program_text(const std::string& name, const runtime::Program& program, const std::vector<Target>& targets) {
-  std::string launches, choice;
-  for (const Target& target : targets) {
-    std::string own = cat(name, '_', target.name);
-    launches += launching_text(own, passes::compile(program.masked(), target).threads, target);
-    // Machine code runs on the later chips of its family, unless it is for one chip alone.
-    int last = target.name.ends_with('a') ? target.capability : target.capability / 10 * 10 + 9;
-    choice += cat("  if (gpu.capability >= ", target.capability, " && gpu.capability <= ", last, ") return ", own,
-                  "(a, grid, blocks, gpu, stream);\n");
-  }
-  return cat(launches, "\nstatic int ", name, "(const Argument* a, void* stream) {\n", plan_text(program.simplified()),
-             "  Gpu gpu;\n  if (int code = find_gpu(gpu)) return code;\n", choice, "  ",
-             failure("TEGULA_NO_CODE_FOR_GPU", "this GPU is not among the ARCHS that the library was built for"),
+std::string program_text(const std::string& name, const runtime::Program& program,
+                         const std::vector<Architecture>& architectures) {
+  Variants variants(program);
+  for (const Architecture& architecture : architectures)
+    variants.add(cat(name, '_', architecture.target.name), architecture);
+  return cat(variants.launches, "\nstatic int ", name, "(const Argument* a, void* stream) {\n",
+             plan_text(program.simplified()), "  Gpu gpu;\n  if (int code = gpu.enter(a, ",
+             program.source().parameters.size(), ", stream)) return code;\n", variants.choice, "  ",
+             failure("TEGULA_NO_CODE_FOR_GPU",
+                     "this GPU is not among the ARCHS that the library was built for, or has too little shared memory "
+                     "for the kernel"),
              "\n}\n");
 }
 

@@ -5,9 +5,15 @@
 
 namespace tegula::ahead {
 
-/// Defines `int name(const Argument* a, void* stream)`, with its machine code for each of `targets`.
+struct Architecture {
+  ir::Target target;
+  /// If not, a program that needs more shared memory than the chip has is left out for it, with a note.
+  bool is_required;
+};
+
+/// Defines `int name(const Argument* a, void* stream)`, with its machine code for each of `architectures`.
 std::string program_text(const std::string& name, const runtime::Program& program,
-                         const std::vector<ir::Target>& targets);
+                         const std::vector<Architecture>& architectures);
 
 /// `return fail(code, "reason");`
 std::string failure(const char* code, const std::string& reason);

@@ -1,5 +1,6 @@
 // The part of the CUDA driver's interface that Tegula uses. It is written out so that building needs no toolkit.
 // Each row gives cuda.h's name, by which a test compares the two.
+// Ahead-of-time libraries hold a copy of this file, so it keeps to C++17 and uses nothing of the standard library.
 #pragma once
 
 #include <stddef.h>

@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <optional>
+#include <vector>
 
 #include "cuda/driver.h"
 #include "cuda/library.h"

@@ -16,7 +16,7 @@ namespace {
 /// How a value travels. Enums go as integers, and a device's address as a pointer.
 template <class T>
 std::string passed_as() {
-  return cat(std::is_floating_point_v<T> ? "float" : "integer", 8 * sizeof(T));
+  return cat(std::is_floating_point_v<T> ? "float" : "integer", 8 * sizeof(T));  // NOLINT(bugprone-sizeof-expression)
 }
 
 /// Where we name what a pointer points to, the driver reads or writes through it, so that must agree too.

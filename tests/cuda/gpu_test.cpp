@@ -26,6 +26,21 @@ TEST_P(Gpu, AFirstCallCanBeCapturedOnTheCallersStream) {
   EXPECT_EQ(values_of(y), Doubles(4, 6));
 }
 
+TEST_P(Gpu, AWrappedStreamForksAndJoinsDuringACapture) {
+  Array x = filled(0, {4});
+  Stream branch(device());
+  Graph graph(device(), [&](const Stream& stream) {
+    Stream wrapped = Stream::wrap(stream.handle());
+    branch.wait(wrapped.record());
+    // This kernel is gone before the graph is launched.
+    Kernel{set_all}.on(branch)(x, 5);
+    wrapped.wait(branch.record());
+  });
+  EXPECT_EQ(values_of(x), Doubles(4, 0));
+  graph.launch();
+  EXPECT_EQ(values_of(x), Doubles(4, 5));
+}
+
 [[noreturn]] void ask_then_fork_and_add() {
   Device best = Device::best();
   if (fork() == 0) {

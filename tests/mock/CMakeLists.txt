@@ -27,6 +27,10 @@ foreach(version 12.3 12.99 13.99)
   add_dependencies(mock_setup mock_nvrtc_${version})
 endforeach()
 
+tegula_add_kernels(mock_kernels SOURCES ahead_kernels.cpp LIBRARIES mock_setup)
+# Its source is generated, so it is not for the linter.
+set_target_properties(mock_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 find_package(GTest REQUIRED)
 include(GoogleTest)
 file(GLOB mock_tests CONFIGURE_DEPENDS *_test.cpp)
@@ -35,5 +39,5 @@ tegula_compile_by_folder(tegula_mock_tests)
 target_include_directories(tegula_mock_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(tegula_mock_tests PRIVATE -O0)
 target_link_options(tegula_mock_tests PRIVATE -Wl,--no-as-needed)
-target_link_libraries(tegula_mock_tests PRIVATE mock_setup mock_nvml tegula_reference GTest::gtest_main)
+target_link_libraries(tegula_mock_tests PRIVATE mock_setup mock_nvml mock_kernels tegula_reference GTest::gtest_main)
 gtest_discover_tests(tegula_mock_tests DISCOVERY_MODE PRE_TEST)

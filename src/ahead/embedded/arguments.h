@@ -1,5 +1,7 @@
 // Part of every ahead-of-time library: checks a call's tensors, as runtime/call.cpp does. It needs no C++ runtime.
 
+using namespace tegula;
+
 static __thread const char* last_error = "";
 
 static int fail(int code, const char* reason) {
