@@ -34,7 +34,8 @@ endforeach()
 tegula_embed(${PROJECT_SOURCE_DIR}/src/explain/page)
 # An ahead-of-time library holds a copy of these parts of the runtime.
 tegula_embed(${PROJECT_SOURCE_DIR}/src/ahead/embedded
-             ${PROJECT_SOURCE_DIR}/src/cuda/driver_api.h)
+             ${PROJECT_SOURCE_DIR}/src/cuda/driver_api.h ${PROJECT_SOURCE_DIR}/src/cuda/tensor_map_spec.h
+             ${PROJECT_SOURCE_DIR}/src/runtime/views.h ${PROJECT_SOURCE_DIR}/src/runtime/overlap.h)
 target_include_directories(tegula PRIVATE src)
 target_include_directories(tegula SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(tegula PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)

@@ -84,16 +84,16 @@ class FunctionWriter {
               cat(label(i), " must be a tensor of ", traits.dtype, " with ", +traits.rank,
                   " axes, whose sizes are not negative and whose data is aligned to its elements"));
     if (traits.same_as != i)
-      refuse_if(cat("!is_same_view(given[", i, "], given[", +traits.same_as, "])"),
+      refuse_if(cat("!runtime::is_same_view(given[", i, "], given[", +traits.same_as, "])"),
                 cat(label(i), " must be the same view as ", label(traits.same_as), ", as in its example"));
   }
 
   void check_overlap(size_t written) {
-    refuse_if(cat("overlaps_itself(given[", written, "])"),
+    refuse_if(cat("runtime::overlaps_itself(given[", written, "])"),
               cat(label(written), " is written, but its elements overlap each other"));
     for (size_t other = 0; other < traits_.size(); ++other) {
       if (traits_[other].kind == Kind::tensor && traits_[other].same_as != written)
-        refuse_if(cat("overlap(given[", written, "], given[", other, "])"),
+        refuse_if(cat("runtime::overlap(given[", written, "], given[", other, "])"),
                   cat(label(written), " is written, and overlaps ", label(other)));
     }
   }
@@ -108,8 +108,8 @@ class FunctionWriter {
         auto [stride, stride_divisor, size_divisor] = traits.axes[axis];
         axes += cat('{', static_cast<int>(stride), ", ", +stride_divisor, ", ", +size_divisor, "}, ");
       }
-      tests.push_back(cat("conform(a[", i, "], {", +traits.alignment, ", ", +traits.descends, ", ", +traits.is_huge,
-                          ", ", +function.signature.wide, ", {", axes, "}})"));
+      tests.push_back(cat("conform(a[", i, "], {", +traits.alignment, ", {", +traits.descends, ", ", +traits.is_huge,
+                          ", ", +function.signature.wide, "}, {", axes, "}})"));
     }
     auto size = [](int argument, int axis) { return cat("a[", argument, "].sizes[", axis, ']'); };
     auto named = [&](int argument, int axis) { return cat("size ", axis, " of ", label(argument)); };

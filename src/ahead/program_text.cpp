@@ -75,10 +75,11 @@ std::string launching_text(const std::string& name, const Function& threads, con
   for (const Op* op : parameters_of(threads)) parameters.push_back('&' + scalars.name_of(op->result()));
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
     std::string map = cat("map", parameters.size()), operands = scalars.list_of(op->operands, "(i64)");
-    scalars.text += cat("  cuda::TensorMap ", map, ";\n  const int64_t ", map, "_operands[] = {", operands,
-                        "};\n  const unsigned ", map, "_box[] = {", numbers_text(op->attributes),
-                        "};\n  if (int code = encode(", map, ", ", size_of(threads.dtype(op->operands[0])), ", ",
-                        op->attributes.size() - 1, ", ", map, "_operands, ", map, "_box)) return code;\n");
+    cuda::TensorMapSpec spec = cuda::spec_of(threads, *op);
+    scalars.text +=
+        cat("  cuda::TensorMap ", map, ";\n  const int64_t ", map, "_operands[] = {", operands,
+            "};\n  if (int code = encode(", map, ", {", spec.element_bytes, ", ", spec.rank, ", ", spec.swizzle_bytes,
+            ", {", numbers_text(std::span(spec.box)), "}}, ", map, "_operands)) return code;\n");
     parameters.push_back('&' + map);
   }
   parameters.emplace_back("&first");

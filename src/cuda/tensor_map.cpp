@@ -1,28 +1,33 @@
 #include "cuda/tensor_map.h"
 
-#include <bit>
+#include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "cuda/driver.h"
 
 namespace tegula::cuda {
 
+TensorMapSpec spec_of(const ir::Function& threads, const ir::Op& tensor_map) {
+  const Shape& attributes = tensor_map.attributes;
+  TensorMapSpec spec{.element_bytes = size_of(threads.dtype(tensor_map.operands[0])),
+                     .rank = static_cast<int>(attributes.size()) - 1,
+                     .swizzle_bytes = static_cast<int>(attributes[0])};
+  std::copy(attributes.begin() + 1, attributes.end(), spec.box);
+  return spec;
+}
+
 TensorMap encode(const TensorMapSpec& spec) {
+  static_assert(std::has_unique_object_representations_v<TensorMapSpec>, "specs are compared as bytes");
   struct Entry {
     TensorMapSpec spec;
     TensorMap map;
   };
   thread_local std::array<Entry, 64> recent{};
   Entry& entry = recent[((reinterpret_cast<uint64_t>(spec.data) + spec.box[1]) * 0x9e3779b97f4a7c15) >> 58];
-  if (entry.spec == spec) return entry.map;
-  static constexpr std::array<unsigned, 3> every_element{1, 1, 1};
+  if (std::memcmp(&entry.spec, &spec, sizeof spec) == 0) return entry.map;
   TensorMap map{};
-  int type = spec.element_bytes == 1 ? map_type_u8 : spec.element_bytes == 2 ? map_type_u16 : map_type_u32;
-  int swizzle = std::countr_zero(static_cast<unsigned>(spec.swizzle_bytes / 16));
-  check(Driver::get().encode_tensor_map(&map, type, spec.rank, spec.data, spec.sizes.data(), spec.strides.data(),
-                                        spec.box.data(), every_element.data(), map_no_interleave, swizzle,
-                                        spec.strides[0] % 256 == 0 ? map_promote_256 : map_promote_128,
-                                        map_fill_with_zeros),
-        "describing a tensor to the copy engine");
+  check(spec.encode(Driver::get(), map), "describing a tensor for TMA");
   entry = {spec, map};
   return map;
 }

@@ -1,21 +1,12 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
-
-#include "cuda/driver_api.h"
+#include "cuda/tensor_map_spec.h"
+#include "ir/ir.h"
 
 namespace tegula::cuda {
 
-/// How the copy engine sees a tensor. The fastest axis comes first.
-struct TensorMapSpec {
-  void* data = nullptr;
-  int element_bytes = 0, rank = 0, swizzle_bytes = 0;
-  /// Strides are in bytes, and start at the second axis.
-  std::array<uint64_t, 3> sizes{}, strides{};
-  std::array<unsigned, 3> box{};
-  bool operator==(const TensorMapSpec&) const = default;
-};
+/// The part of a `tensor_map` that is known before the launch.
+TensorMapSpec spec_of(const ir::Function& threads, const ir::Op& tensor_map);
 
 /// Each thread remembers the maps that it made last.
 TensorMap encode(const TensorMapSpec& spec);

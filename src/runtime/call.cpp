@@ -1,9 +1,9 @@
 #include "runtime/call.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "runtime/storage.h"
+#include "runtime/views.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -44,7 +44,7 @@ void read_array(const Array& array, ArgumentValue& value) {
 
 /// Returns whether it needs 64-bit indices.
 bool classify(const ArgumentValue& value, ArgumentTraits& traits) {
-  int64_t vector_elements = ir::vector_bytes / value.element_bytes, largest = value.end - value.begin;
+  int64_t vector_elements = ir::vector_bytes / value.element_bytes;
   traits.rank = value.rank;
   traits.alignment = power_of_two_in(reinterpret_cast<int64_t>(value.data), ir::vector_bytes);
   for (int axis = 0; axis < value.rank; ++axis) {
@@ -56,15 +56,11 @@ bool classify(const ArgumentValue& value, ArgumentTraits& traits) {
                                        : StrideKind::any,
                          static_cast<uint8_t>(power_of_two_in(stride, vector_elements)),
                          static_cast<uint8_t>(stride == 1 ? power_of_two_in(size, vector_elements) : 1)};
-    largest = std::max({largest, size, std::abs(stride)});
-    traits.descends = traits.descends || stride < 0;
-    traits.is_huge = traits.is_huge || size >= ir::narrow_limit || largest >= ir::narrow_limit * vector_elements;
   }
-  return largest >= ir::narrow_limit;
-}
-
-bool is_same_view(const ArgumentValue& a, const ArgumentValue& b) {
-  return a.data == b.data && a.rank == b.rank && a.sizes == b.sizes && a.strides == b.strides;
+  Demands demands = demands_of(value);
+  traits.descends = demands.descends;
+  traits.is_huge = demands.is_huge;
+  return demands.is_wide;
 }
 
 /// What the parameter takes, if this argument is not that.

@@ -18,22 +18,16 @@ Launcher::Launcher(const cuda::Gpu& gpu, const Function& threads)
       parameters_(parameters_of(threads)) {
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
     MapRecipe& recipe = maps_.emplace_back();
-    recipe.spec = {nullptr, size_of(threads.dtype(op->operands[0])), static_cast<int>(op->attributes.size()) - 1,
-                   static_cast<int>(op->attributes[0])};
-    std::copy(op->attributes.begin() + 1, op->attributes.end(), recipe.spec.box.begin());
+    recipe.spec = cuda::spec_of(threads, *op);
     for (Value operand : op->operands) recipe.places.push_back(values_.add(threads, operand));
   }
 }
 
-// The driver refuses an empty tensor. The kernel then asks only for boxes that lie outside, so any address will do.
 cuda::TensorMap Launcher::encode(const MapRecipe& recipe, const std::vector<Number>& values) {
+  std::array<int64_t, size_t{2} * cuda::max_map_rank> operands{};
+  for (size_t i = 0; i < recipe.places.size(); ++i) operands[i] = values[recipe.places[i]].bits;
   cuda::TensorMapSpec spec = recipe.spec;
-  auto operand = [&](int index) { return values[recipe.places[index]].bits; };
-  spec.data = std::bit_cast<void*>(std::max<int64_t>(operand(0), vector_bytes));
-  for (int axis = 0; axis < spec.rank; ++axis) {
-    spec.sizes[axis] = std::clamp<int64_t>(operand(1 + axis), 1, narrow_limit);
-    if (axis > 0) spec.strides[axis - 1] = operand(spec.rank + axis) * spec.element_bytes;
-  }
+  spec.set_tensor(operands.data());
   return cuda::encode(spec);
 }
 

@@ -67,5 +67,36 @@ TEST(AheadOfTime, RunsOnTheGpuOfItsStreamOrTensorsAndKeepsTheCurrentDevice) {
   }
 }
 
+TEST(AheadOfTime, TakesTheSameViewsAsTheRuntime) {
+  Array memory = Array::zeros({4096}, f32, Device::cuda());
+  Kernel kernel(assign);
+  auto is_taken_by_both = [&](const Array& from, const Array& to) {
+    bool is_taken = !refuses([&] { kernel(from, to); }, {"overlap"});
+    EXPECT_EQ(assign_f32(AsTensor(from), AsTensor(to), nullptr), is_taken ? TEGULA_SUCCESS : TEGULA_BAD_ARGUMENT)
+        << testing::PrintToString(from.strides()) << testing::PrintToString(to.strides());
+    return is_taken;
+  };
+  Array rows = memory.as_strided({4, 64}, {64, 1});
+  EXPECT_TRUE(is_taken_by_both(rows.narrow(1, 0, 32), rows.narrow(1, 32, 32)));
+  EXPECT_FALSE(is_taken_by_both(rows.narrow(1, 0, 32), rows.narrow(1, 31, 32)));
+  std::mt19937 engine(1);
+  auto view = [&](int64_t offset) {
+    auto stride = [&] { return static_cast<int64_t>(engine() % 41) - 20; };
+    return memory.as_strided({3, 2}, {stride(), stride()}, 2048 + offset);
+  };
+  for (int round = 0; round < 100; ++round) is_taken_by_both(view(0), view(1 + round % 7));
+}
+
+TEST(AheadOfTime, MakesTheSameTensorMapsAsTheRuntime) {
+  auto matrix = [](int64_t rows, int64_t columns) { return Array::zeros({rows, columns}, bf16, Device::cuda()); };
+  Array a = matrix(200, 72), b = matrix(72, 384), c = matrix(200, 384);
+  machine().tensor_maps.clear();
+  Kernel{multiply}(a, b, c);
+  auto at_run_time = std::exchange(machine().tensor_maps, {});
+  ASSERT_EQ(multiply_bf16(AsTensor(a), AsTensor(b), AsTensor(c), nullptr), 0) << mock_kernels_last_error();
+  EXPECT_EQ(at_run_time.size(), 3U);
+  EXPECT_EQ(machine().tensor_maps, at_run_time);
+}
+
 }  // namespace
 }  // namespace tegula::mock

@@ -1,20 +1,8 @@
 // Part of every ahead-of-time library: loads the kernels, and launches them.
 
-/// `operands` are a `tensor_map`'s, and `attributes` its attributes.
-[[maybe_unused]] static int encode(cuda::TensorMap& map, int element_bytes, int rank, const int64_t* operands,
-                                   const unsigned* attributes) {
-  const unsigned every_element[] = {1, 1, 1};
-  uint64_t sizes[3] = {}, strides[3] = {};
-  for (int axis = 0; axis < rank; ++axis) {
-    int64_t size = operands[1 + axis];
-    sizes[axis] = size < 1 ? 1 : size < narrow_limit ? size : narrow_limit;
-    if (axis > 0) strides[axis - 1] = operands[rank + axis] * element_bytes;
-  }
-  // An empty tensor is never read, so any aligned address will do.
-  auto* data = reinterpret_cast<void*>(operands[0] < 16 ? 16 : operands[0] & -16);
-  return checked(driver.encode_tensor_map(&map, element_bytes / 2, rank, data, sizes, strides, attributes + 1,
-                                          every_element, 0, __builtin_ctz(attributes[0] / 16),
-                                          strides[0] % 256 == 0 ? 3 : 2, 0));
+[[maybe_unused]] static int encode(cuda::TensorMap& map, cuda::TensorMapSpec spec, const int64_t* operands) {
+  spec.set_tensor(operands);
+  return checked(spec.encode(driver, map));
 }
 
 struct Code {

@@ -1,0 +1,49 @@
+// How a tensor is described to the driver for TMA.
+// Ahead-of-time libraries hold a copy of this file, so it keeps to C++17 and uses nothing of the standard library.
+#pragma once
+
+#include "cuda/driver_api.h"
+#include "ir/signature.h"
+
+namespace tegula::cuda {
+
+inline constexpr int max_map_rank = 3;
+
+/// The fastest axis comes first.
+struct TensorMapSpec {
+  // These are known once the kernel is compiled.
+  int element_bytes = 0, rank = 0, swizzle_bytes = 0;
+  unsigned box[max_map_rank] = {};
+
+  // These come with each call. Strides are in bytes, and start at the second axis.
+  void* data = nullptr;
+  uint64_t sizes[max_map_rank] = {}, strides[max_map_rank - 1] = {};
+
+  /// From the values of a `tensor_map`'s operands: an address, the sizes, and then the strides in elements.
+  void set_tensor(const int64_t* operands) {
+    // The driver refuses an empty tensor. The kernel then asks only for boxes that lie outside it, so any aligned
+    // address will do.
+    int64_t address = operands[0] < ir::vector_bytes ? ir::vector_bytes : operands[0] & -ir::vector_bytes;
+    data = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+    for (int axis = 0; axis < rank; ++axis) {
+      int64_t size = operands[1 + axis] < 1 ? 1 : operands[1 + axis];
+      sizes[axis] = size < ir::narrow_limit ? size : ir::narrow_limit;
+      if (axis > 0) strides[axis - 1] = operands[rank + axis] * element_bytes;
+    }
+  }
+
+  /// Returns the driver's status. Elements move as unsigned integers.
+  int encode(const DriverFunctions& driver, TensorMap& map) const {
+    constexpr unsigned every_element[max_map_rank] = {1, 1, 1};
+    int type = element_bytes == 1 ? map_type_u8 : element_bytes == 2 ? map_type_u16 : map_type_u32;
+    int swizzle = swizzle_bytes == 128  ? map_swizzle_128
+                  : swizzle_bytes == 64 ? map_swizzle_64
+                  : swizzle_bytes == 32 ? map_swizzle_32
+                                        : map_no_swizzle;
+    int promotion = strides[0] % 256 == 0 ? map_promote_256 : map_promote_128;
+    return driver.encode_tensor_map(&map, type, rank, data, sizes, strides, box, every_element, map_no_interleave,
+                                    swizzle, promotion, map_fill_with_zeros);
+  }
+};
+
+}  // namespace tegula::cuda
