@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 
 #include "machine.h"
 
@@ -63,6 +64,9 @@ struct Module {
   /// How much shared memory a launch may ask for on each GPU.
   std::vector<int> shared_bytes = std::vector<int>(machine().chips.size(), 48 << 10);
 };
+
+/// Held by the calls that loading a kernel makes, where they change the machine.
+inline std::mutex loading;
 
 /// That of this thread, or null.
 Context*& current_context();

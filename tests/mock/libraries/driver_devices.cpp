@@ -120,6 +120,7 @@ Result cuDevicePrimaryCtxRetain(Context** context, int device) {
 Result cuCtxGetCurrent(Context** context) { return give(context, current_context()); }
 
 Result cuCtxSetCurrent(Context* context) {
+  std::lock_guard lock(loading);
   ++machine().context_switches;
   return give(&current_context(), context);
 }

@@ -17,6 +17,7 @@ bool runs_on(const std::string& code, int gpu) {
 Result load(Module** module, const char* code, int gpu) {
   if (number_after(code, "NVRTC ") > machine().driver_version / 1000) return invalid_image;
   if (gpu >= 0 && !runs_on(code, gpu)) return no_binary_for_gpu;
+  std::lock_guard lock(loading);
   *module = keep(Module{gpu, code});
   ++machine().loaded_modules;
   return success;

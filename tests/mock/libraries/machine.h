@@ -1,5 +1,5 @@
 // The machine that the mocks of the driver and of NVML show. A test sets it up, and then reads what happened to it.
-// The mocks serve one thread at a time.
+// Threads may load kernels at once, as those of a tuner do. For all else they must take turns.
 #pragma once
 
 #include <cstdint>
