@@ -32,12 +32,15 @@ foreach(target tegula tegula_ops)
   tegula_compile_by_folder(${target})
 endforeach()
 tegula_embed(${PROJECT_SOURCE_DIR}/src/explain/page)
-tegula_embed(${PROJECT_SOURCE_DIR}/src/ahead/embedded)
+# An ahead-of-time library holds a copy of these parts of the runtime.
+tegula_embed(${PROJECT_SOURCE_DIR}/src/ahead/embedded
+             ${PROJECT_SOURCE_DIR}/src/cuda/driver_api.h ${PROJECT_SOURCE_DIR}/src/cuda/tensor_map_spec.h
+             ${PROJECT_SOURCE_DIR}/src/runtime/views.h ${PROJECT_SOURCE_DIR}/src/runtime/overlap.h)
 target_include_directories(tegula PRIVATE src)
 target_include_directories(tegula SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(tegula PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 if(TEGULA_NVRTC_FOLDER)
-  set_source_files_properties(src/cuda/nvrtc.cpp PROPERTIES
+  set_source_files_properties(src/cuda/nvrtc_search.cpp PROPERTIES
                               COMPILE_DEFINITIONS TEGULA_NVRTC_FOLDER="${TEGULA_NVRTC_FOLDER}")
 endif()
 
@@ -84,4 +87,5 @@ if(TEGULA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(fuzz)
   add_subdirectory(tests)
+  add_subdirectory(tests/mock)
 endif()

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ahead/program_text.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -41,7 +40,7 @@ class FunctionWriter {
   FunctionWriter(const runtime::Program& program, const runtime::Call& example)
       : program_(program), example_(example), name_(program.source().name), traits_(example.signature.arguments) {}
 
-  FunctionText run(const std::vector<Target>& targets) {
+  FunctionText run(const std::vector<Architecture>& architectures) {
     for (size_t i = 0; i < traits_.size(); ++i) {
       if (traits_[i].kind != Kind::constant) take_argument(i);
     }
@@ -54,7 +53,7 @@ class FunctionWriter {
       call.signature = signature;
       runtime::Program own(program_.source(), call);
       std::string own_name = cat(name_, "_program", number++);
-      programs += program_text(own_name, own, targets);
+      programs += program_text(own_name, own, architectures);
       try_program(own_name, own.simplified());
     }
     std::string head = cat("int ", name_, '(', joined(parameters_, ", "), ')');
@@ -85,16 +84,16 @@ class FunctionWriter {
               cat(label(i), " must be a tensor of ", traits.dtype, " with ", +traits.rank,
                   " axes, whose sizes are not negative and whose data is aligned to its elements"));
     if (traits.same_as != i)
-      refuse_if(cat("!is_same_view(given[", i, "], given[", +traits.same_as, "])"),
+      refuse_if(cat("!runtime::is_same_view(given[", i, "], given[", +traits.same_as, "])"),
                 cat(label(i), " must be the same view as ", label(traits.same_as), ", as in its example"));
   }
 
   void check_overlap(size_t written) {
-    refuse_if(cat("overlaps_itself(given[", written, "])"),
+    refuse_if(cat("runtime::overlaps_itself(given[", written, "])"),
               cat(label(written), " is written, but its elements overlap each other"));
     for (size_t other = 0; other < traits_.size(); ++other) {
       if (traits_[other].kind == Kind::tensor && traits_[other].same_as != written)
-        refuse_if(cat("overlap(given[", written, "], given[", other, "])"),
+        refuse_if(cat("runtime::overlap(given[", written, "], given[", other, "])"),
                   cat(label(written), " is written, and overlaps ", label(other)));
     }
   }
@@ -109,8 +108,8 @@ class FunctionWriter {
         auto [stride, stride_divisor, size_divisor] = traits.axes[axis];
         axes += cat('{', static_cast<int>(stride), ", ", +stride_divisor, ", ", +size_divisor, "}, ");
       }
-      tests.push_back(cat("conform(a[", i, "], {", +traits.alignment, ", ", +traits.descends, ", ", +traits.is_huge,
-                          ", ", +function.signature.wide, ", {", axes, "}})"));
+      tests.push_back(cat("conform(a[", i, "], {", +traits.alignment, ", {", +traits.descends, ", ", +traits.is_huge,
+                          ", ", +function.signature.wide, "}, {", axes, "}})"));
     }
     auto size = [](int argument, int axis) { return cat("a[", argument, "].sizes[", axis, ']'); };
     auto named = [&](int argument, int axis) { return cat("size ", axis, " of ", label(argument)); };
@@ -139,8 +138,8 @@ class FunctionWriter {
 }  // namespace
 
 FunctionText function_text(const runtime::Program& program, const runtime::Call& example,
-                           const std::vector<Target>& targets) {
-  return FunctionWriter(program, example).run(targets);
+                           const std::vector<Architecture>& architectures) {
+  return FunctionWriter(program, example).run(architectures);
 }
 
 }  // namespace tegula::ahead

@@ -116,10 +116,14 @@ void Program::compile() const {
   if (is_compiled_) return;
   StandardFloats standard;
   if (runner_ == Runner::host) host_launcher_.emplace(prepared_.masked);
-  if (runner_ <= Runner::simulator)
-    threads_.emplace(
-        passes::compile(prepared_.masked, target_of(device_), {.keeps_warnings = runner_ == Runner::simulator})
-            .threads);
+  if (too_large_) throw ir::OutOfSharedMemory(*too_large_);
+  try {
+    passes::CompileOptions options{.keeps_warnings = runner_ == Runner::simulator};
+    if (runner_ == Runner::gpu || runner_ == Runner::simulator) threads_.emplace(passes::compile(prepared_.masked, target_of(device_), options).threads);
+  } catch (const ir::OutOfSharedMemory& refusal) {
+    too_large_ = refusal;
+    throw;
+  }
   if (runner_ == Runner::gpu) launcher_.emplace(cuda::Gpu::get(device_.ordinal()), *threads_);
   is_compiled_ = true;
 }
