@@ -119,7 +119,8 @@ void Program::compile() const {
   if (too_large_) throw ir::OutOfSharedMemory(*too_large_);
   try {
     passes::CompileOptions options{.keeps_warnings = runner_ == Runner::simulator};
-    if (runner_ == Runner::gpu || runner_ == Runner::simulator) threads_.emplace(passes::compile(prepared_.masked, target_of(device_), options).threads);
+    if (runner_ == Runner::gpu || runner_ == Runner::simulator)
+      threads_.emplace(passes::compile(prepared_.masked, target_of(device_), options).threads);
   } catch (const ir::OutOfSharedMemory& refusal) {
     too_large_ = refusal;
     throw;

@@ -12,8 +12,8 @@
 #include "runtime/kernel_cache.h"
 #include "runtime/observers.h"
 #include "runtime/trial.h"
-#include "support/text.h"
 #include "support/forks.h"
+#include "support/text.h"
 
 namespace tegula {
 namespace {
