@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${native_sources})
+# nanobind optimises for size unless told otherwise, and every eager call runs this code.
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
 tegula_compile_by_folder(_native)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/ops)
 # The kernels that `tegula.load` compiles link to this module, so it holds the whole language, and shows it.

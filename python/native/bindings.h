@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include <string_view>
 
 #include "exchange.h"
 
@@ -8,9 +8,10 @@ namespace tegula::python {
 
 void bind_operations(nb::module_& module);
 void bind_kernels(nb::module_& module);
-void bind_watchers(nb::module_& module);
 
-/// Whether autograd, a mode or a subclass must see a call on these. Tensors that have no memory are not noticed.
-bool is_recorded(std::span<const nb::handle> tensors);
+/// Bytes that are not UTF-8 are shown as escapes.
+inline nb::object readable_text(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
 
 }  // namespace tegula::python

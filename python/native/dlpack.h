@@ -8,7 +8,7 @@ namespace tegula::python {
 
 using nanobind::dlpack::dltensor;
 
-inline constexpr int32_t dlpack_cpu = 1, dlpack_cuda = 2, dlpack_pinned = 3;
+inline constexpr int32_t dlpack_cpu = 1, dlpack_cuda = 2, dlpack_pinned = 3, dlpack_managed = 13;
 
 /// Each function returns 0, or sets a Python error.
 struct ExchangeApi {

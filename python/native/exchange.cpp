@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plain.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -16,9 +17,11 @@ Array wrapped(const void* data, nb::dlpack::dtype type, int32_t device_type, int
       std::find_if(all_dtypes.begin(), all_dtypes.end(), [&](DType each) { return encoded(each) == type; });
   if (dtype == all_dtypes.end())
     fail(type.code == 5 ? "complex numbers are" : "this element type is", " not supported");
-  if (device_type > dlpack_pinned)
+  // Managed memory can be reached from both sides. It belongs to a GPU library, which expects the work on the GPU.
+  bool is_on_gpu = device_type == dlpack_cuda || device_type == dlpack_managed;
+  if (!is_on_gpu && device_type != dlpack_cpu && device_type != dlpack_pinned)
     fail("only arrays on the CPU or on a CUDA GPU are supported, and this one's DLPack device type is ", device_type);
-  Device device = device_type == dlpack_cuda ? Device::cuda(device_id) : Device::cpu();
+  Device device = is_on_gpu ? Device::cuda(device_id) : Device::cpu();
   Shape steps(strides, strides + (strides != nullptr ? shape.size() : 0));
   // CuPy divides a negative stride in bytes as if it were unsigned.
   for (int64_t& step : steps)
@@ -26,16 +29,26 @@ Array wrapped(const void* data, nb::dlpack::dtype type, int32_t device_type, int
   return Array::wrap(const_cast<void*>(data), *dtype, std::move(shape), device, std::move(steps));
 }
 
+bool is_aligned(const void* data, nb::dlpack::dtype type) {
+  return reinterpret_cast<uintptr_t>(data) % std::max(type.bits / 8, 1) == 0;
+}
+
+/// Nothing if the tensor must be copied first. It refuses one that has no dense memory of its own.
+std::optional<dltensor> view_of_values(nb::handle tensor) {
+  if (std::optional<dltensor> view = pytorch::plain_view(tensor)) return view;
+  if (!nb::cast<bool>(nb::module_::import_("tegula._tensors").attr("holds_its_values")(tensor))) return std::nullopt;
+  return pytorch::describe(tensor);
+}
+
 }  // namespace
 
-Array Exchange::placed(const Array& array) const {
+Array Exchange::placed(Array array) const {
   if (host_ != Device::sim()) return array;
   if (array.device() != Device::cpu()) fail("the simulator takes arrays on the CPU, not on ", array.device());
   return Array::wrap(array.data(), array.dtype(), array.shape(), *host_, array.strides());
 }
 
-Array Exchange::take_from_torch(nb::handle tensor) {
-  dltensor view = pytorch::describe(tensor);
+Array Exchange::adopt(nb::handle tensor, const dltensor& view) {
   Array array = wrapped(pytorch::address_of(view), view.dtype, view.device.device_type, view.device.device_id,
                         {view.shape, view.shape + view.ndim}, view.strides);
   if (first_from_torch_.is_valid()) return array;
@@ -44,31 +57,84 @@ Array Exchange::take_from_torch(nb::handle tensor) {
   return array;
 }
 
-Array Exchange::take(nb::handle object) {
-  if (!first_.is_valid()) first_ = object;
-  if (pytorch::is_tensor(object)) {
-    std::optional<Array> shape_only = host_ == Device::meta() ? pytorch::meta_array(object) : std::nullopt;
-    return shape_only ? *shape_only : placed(take_from_torch(object));
+/// Under a mode or a transform, a tensor that PyTorch has just made can lack memory although its model has some.
+Array Exchange::adopt_new(nb::handle tensor) {
+  std::optional<dltensor> view = view_of_values(tensor);
+  if (!view) fail("PyTorch made a new tensor as a negative view, which a kernel cannot fill");
+  return adopt(tensor, *view);
+}
+
+/// An object that is passed twice is copied once, so the kernel still sees one array.
+nb::handle Exchange::copy_of(nb::handle object, const char* module) {
+  for (const auto& [original, copy] : copies_) {
+    if (original.is(object)) return copy;
   }
+  return copies_.emplace_back(object, nb::module_::import_(module).attr("usable_copy")(object)).second;
+}
+
+Array Exchange::take_from_torch(nb::handle tensor) {
+  // A report runs nothing, so a tracer misses nothing.
+  if (thread_ == Thread::unchecked && host_ != Device::meta()) {
+    if (pytorch::is_thread_plain()) {
+      thread_ = Thread::cleared;
+    } else {
+      nb::module_::import_("tegula._tensors").attr("refuse_unseen_work")(tensor);
+    }
+  }
+  std::optional<dltensor> view = view_of_values(tensor);
+  if (view && is_aligned(pytorch::address_of(*view), view->dtype)) return adopt(tensor, *view);
+  return adopt_new(copy_of(tensor, "tegula._tensors"));
+}
+
+Array Exchange::take_from_other(nb::handle object) {
   nb::ndarray<> writable;
   nb::ndarray<nb::ro> view;
-  bool is_writable = nb::try_cast(object, writable, false);
-  if (is_writable) view = nb::ndarray<nb::ro>(writable);
-  if (!is_writable && !nb::try_cast(object, view, false))
+  auto borrow = [&](nb::handle from) {
+    if (!nb::try_cast(from, writable, false)) return nb::try_cast(from, view, false);
+    view = nb::ndarray<nb::ro>(writable);
+    return true;
+  };
+  bool is_borrowed = borrow(object);
+  if (!is_borrowed || !is_aligned(view.data(), view.dtype())) {
+    nb::handle copy = copy_of(object, "tegula._exchange");
+    writable = {};
+    is_borrowed = borrow(copy);
+  }
+  if (!is_borrowed) {
     throw nb::type_error(
         cat("expected a tensor or an array of numbers that supports DLPack, not ", nb::inst_name(object).c_str())
             .c_str());
-  Array array = wrapped(view.data(), view.dtype(), view.device_type(), view.device_id(),
-                        {view.shape_ptr(), view.shape_ptr() + view.ndim()}, view.stride_ptr());
-  array = placed(array);
+  }
+  Array array = placed(wrapped(view.data(), view.dtype(), view.device_type(), view.device_id(),
+                               {view.shape_ptr(), view.shape_ptr() + view.ndim()}, view.stride_ptr()));
   borrowed_.push_back(view);
-  if (!is_writable) read_only_.push_back(&ArrayAccess::storage(array));
-  if (array.device().kind() == Device::Kind::cuda) foreign_gpu_ = array.device();
+  if (!writable.is_valid()) read_only_.push_back(&ArrayAccess::storage(array));
+  if (array.device().kind() == Device::Kind::cuda) {
+    foreign_gpu_ = array.device();
+    on_foreign_gpu_.push_back(object);
+  }
   return array;
+}
+
+Array Exchange::take(nb::handle object) {
+  if (!first_.is_valid()) first_ = object;
+  if (!pytorch::is_tensor(object)) return take_from_other(object);
+  std::optional<Array> shape_only = host_ == Device::meta() ? pytorch::meta_array(object) : std::nullopt;
+  if (shape_only) return *shape_only;
+  return placed(take_from_torch(object));
 }
 
 bool Exchange::is_read_only(const Array& array) const {
   return std::count(read_only_.begin(), read_only_.end(), &ArrayAccess::storage(array)) > 0;
+}
+
+void Exchange::return_written(nb::handle object) const {
+  bool is_tensor = pytorch::is_tensor(object);
+  if (is_tensor) pytorch::mark_written(object);
+  for (const auto& [original, copy] : copies_) {
+    if (original.is(object))
+      nb::module_::import_(is_tensor ? "tegula._tensors" : "tegula._exchange").attr("copy_back")(original, copy);
+  }
 }
 
 Array Exchange::allocate(const Shape& shape, DType dtype, Device device) {
@@ -79,10 +145,18 @@ Array Exchange::allocate(const Shape& shape, DType dtype, Device device) {
     return array;
   }
   nb::gil_scoped_acquire locked;
-  nb::object tensor = pytorch::new_empty(first_from_torch_, shape, dtype);
-  Array array = take_from_torch(tensor);
+  nb::object tensor = pytorch::Maker(first_from_torch_, shape, dtype)(first_from_torch_);
+  Array array = adopt_new(tensor);
   allocated_.emplace_back(&ArrayAccess::storage(array), tensor);
   return array;
+}
+
+// An array that was exported with no stream named is ready only for the default stream, and PyTorch's other streams do
+// not wait for that one. Naming the stream makes the array's library order its pending work before ours.
+void Exchange::start() const {
+  if (stream_.handle() == nullptr) return;
+  for (nb::handle array : on_foreign_gpu_)
+    array.attr("__dlpack__")(nb::arg("stream") = reinterpret_cast<uintptr_t>(stream_.handle()));
 }
 
 void Exchange::finish() const {

@@ -1,4 +1,4 @@
-// One call from Python: its tensors as arrays, with no copy; the stream to work on; and the memory for its results.
+// One call from Python: its tensors as arrays; the stream to work on; and the memory for its results.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -11,19 +11,26 @@ namespace tegula::python {
 
 class Exchange : detail::Allocator {
  public:
+  /// Whether the caller has made sure that nothing in PyTorch still needs to see the call.
+  enum class Thread : uint8_t { cleared, unchecked };
+
   /// With `sim`, it takes only arrays on the CPU, as the simulator's. With `meta`, it also takes tensors with no
   /// memory.
-  explicit Exchange(std::optional<Device> host = {}) : host_(host) {}
+  explicit Exchange(Thread thread, std::optional<Device> host = {}) : thread_(thread), host_(host) {}
 
+  /// Where a kernel could not use the memory as it lies, as at an odd address, this takes a copy.
   Array take(nb::handle object);
   std::optional<Array> take_optional(nb::handle object) {
     return object.is_none() ? std::nullopt : std::optional(take(object));
   }
   bool is_read_only(const Array& array) const;
+  /// Call it for each argument that the work wrote. If `take` copied that, it copies the new values back.
+  void return_written(nb::handle object) const;
 
   /// Runs `work` on PyTorch's current stream. For other arrays it takes the default stream, and waits.
   template <class Work>
   void run(Work work) {
+    start();
     {
       nb::gil_scoped_release unlocked;
       work(stream_);
@@ -41,15 +48,24 @@ class Exchange : detail::Allocator {
 
  private:
   Array allocate(const Shape& shape, DType dtype, Device device) override;
-  Array placed(const Array& array) const;
+  Array placed(Array array) const;
   Array take_from_torch(nb::handle tensor);
+  Array take_from_other(nb::handle object);
+  Array adopt(nb::handle tensor, const dltensor& view);
+  Array adopt_new(nb::handle tensor);
+  nb::handle copy_of(nb::handle object, const char* module);
+  void start() const;
   void finish() const;
   nb::object give(const Array& array) const;
 
+  Thread thread_;
   std::optional<Device> host_;
   nb::handle first_, first_from_torch_;
   Stream stream_;
   std::optional<Device> foreign_gpu_;
+  std::vector<nb::handle> on_foreign_gpu_;
+  /// Each original, with its copy.
+  std::vector<std::pair<nb::handle, nb::object>> copies_;
   std::vector<nb::ndarray<nb::ro>> borrowed_;
   std::vector<const detail::Storage*> read_only_;
   std::vector<std::pair<const detail::Storage*, nb::object>> allocated_;

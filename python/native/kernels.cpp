@@ -2,14 +2,12 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <deque>
 #include <utility>
-#include <variant>
 
+#include "arguments.h"
 #include "bindings.h"
 #include "cuda/library.h"
 #include "runtime/kernel_cache.h"
-#include "runtime/observers.h"
 #include "support/text.h"
 #include "tegula/export.h"
 
@@ -29,50 +27,7 @@ bool detail::export_kernel(const Kernel& kernel) {
 namespace python {
 namespace {
 
-using detail::Argument;
 using detail::KernelAccess;
-
-/// A call's Python arguments, as the kernel takes them.
-class Arguments {
- public:
-  Arguments(const Kernel& kernel, const nb::args& given, std::optional<Device> host = {})
-      : cache_(KernelAccess::cache(kernel)), exchange_(host) {
-    for (nb::handle object : given)
-      std::visit([&](const auto& value) { all_.push_back(Argument::of(value)); },
-                 values_.emplace_back(value_of(object)));
-  }
-
-  void run() {
-    exchange_.run([&](const Stream& stream) {
-      runtime::Call call;
-      const runtime::Program& program = cache_.prepare(call, all_);
-      for (size_t written : program.written()) {
-        if (exchange_.is_read_only(std::get<Array>(values_[written])))
-          fail("argument ", written + 1, " of ", call.describe(cache_.source), " is written, but is read-only");
-      }
-      if (!runtime::CallObserver::notify(program, call)) program.run(call, stream);
-    });
-  }
-
- private:
-  using Value = std::variant<std::nullopt_t, bool, int64_t, double, Shape, Array>;
-
-  Value value_of(nb::handle object) {
-    if (object.is_none()) return std::nullopt;
-    if (PyBool_Check(object.ptr())) return nb::cast<bool>(object);
-    if (PyFloat_Check(object.ptr())) return nb::cast<double>(object);
-    int64_t number = 0;
-    if (PyLong_Check(object.ptr()) && nb::try_cast(object, number)) return number;
-    Shape shape;
-    if ((PyTuple_Check(object.ptr()) || PyList_Check(object.ptr())) && nb::try_cast(object, shape)) return shape;
-    return exchange_.take(object);
-  }
-
-  detail::KernelCache& cache_;
-  Exchange exchange_;
-  std::deque<Value> values_;
-  std::vector<Argument> all_;
-};
 
 void run_call(const Kernel& kernel, const nb::args& given, const nb::kwargs& named, std::optional<Device> host) {
   if (!named.empty())
@@ -80,16 +35,18 @@ void run_call(const Kernel& kernel, const nb::args& given, const nb::kwargs& nam
   Arguments(kernel, given, host).run();
 }
 
-std::string explain_call(const Kernel& kernel, const nb::args& given, const std::string& format,
-                         const std::string& target) {
+nb::object explain_call(const Kernel& kernel, const nb::args& given, const std::string& format,
+                        const std::string& target) {
   static const std::map<std::string, std::string (Report::*)() const> formats{
       {"text", &Report::text}, {"html", &Report::html}, {"json", &Report::json},
       {"ir", &Report::ir},     {"cuda", &Report::cuda}, {"ptx", &Report::ptx}};
   if (!formats.contains(format)) fail("a report's format is text, html, json, ir, cuda or ptx, not '", format, '\'');
-  return (explain([&] { Arguments(kernel, given, Device::meta()).run(); }, target)[0].*formats.at(format))();
+  Report report = explain([&] { Arguments(kernel, given, Device::meta()).run(); }, target)[0];
+  return readable_text((report.*formats.at(format))());
 }
 
-std::vector<Kernel> open_library(const std::string& path) {
+std::vector<Kernel> open_library(const nb::bytes& encoded_path) {
+  std::string path(encoded_path.c_str(), encoded_path.size());
   exported.clear();
   cuda::Library library({path});
   if (!library.is_loaded()) fail("cannot load ", path, ": ", library.failure());

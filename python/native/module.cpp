@@ -3,6 +3,7 @@
 #include "bindings.h"
 #include "cpu/host_compiler.h"
 #include "cuda/nvrtc.h"
+#include "plain.h"
 #include "runtime/disk_cache.h"
 
 NB_MODULE(_native, module) {  // NOLINT: nanobind's macro
@@ -10,7 +11,20 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro
   // Loaded kernels are kept until the process ends.
   nanobind::set_leak_warnings(false);
   nanobind::exception<Error> error(module, "Error", PyExc_RuntimeError);
-  module.def("use_torch", python::pytorch::start);
+  // A message can name a file, and a path need not be UTF-8.
+  nanobind::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error& failure) {
+          PyErr_SetObject(static_cast<PyObject*>(type), python::readable_text(failure.what()).ptr());
+        }
+      },
+      error.ptr());
+  module.def("use_torch", [](nanobind::handle torch, const nanobind::list& dtypes, uint64_t ordinary_keys) {
+    python::pytorch::start_checks(torch, ordinary_keys);
+    python::pytorch::start(torch, dtypes);
+  });
   module.def("prefer_nvrtc_folder", cuda::prefer_nvrtc_folder);
   module.def("read_cached", [](const std::string& key, size_t count) {
     nanobind::list fields;
@@ -26,5 +40,4 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro
   module.def("host_compiler", cpu::host_compiler);
   python::bind_operations(module);
   python::bind_kernels(module);
-  python::bind_watchers(module);
 }

@@ -2,6 +2,7 @@
 #include <nanobind/stl/optional.h>
 #include "bindings.h"
 #include "gradients.h"
+#include "plain.h"
 #include "shortcuts.h"
 
 namespace tegula::python {
@@ -13,55 +14,110 @@ using Object = nb::handle;
 template <class T>
 struct Passed {
   using Type = T;
+  static bool needs_gradient(T /*value*/) { return false; }
   static T take(Exchange& /*call*/, T value) { return value; }
 };
 template <>
 struct Passed<const Array&> {
   using Type = Object;
+  static bool needs_gradient(Object tensor) { return !tensor.is_none() && pytorch::needs_gradient(tensor); }
   static Array take(Exchange& call, Object tensor) { return call.take(tensor); }
 };
 template <>
 struct Passed<const ops::MaybeArray&> {
   using Type = Object;
+  static bool needs_gradient(Object tensor) { return !tensor.is_none() && pytorch::needs_gradient(tensor); }
   static ops::MaybeArray take(Exchange& call, Object tensor) { return call.take_optional(tensor); }
 };
 
+/// One operation, and the ways in which Python reaches it.
 template <class Result, class... Parameters>
-void bind(nb::module_& module, const char* name, Result (*operation)(const Stream&, Parameters...)) {
-  auto shortcuts = std::make_shared<Shortcuts>();
-  auto call_operation = [operation, shortcuts](typename Passed<Parameters>::Type... passed) -> nb::object {
-    CallKey key;
-    if constexpr (!std::is_void_v<Result>) {
-      (key.add(passed), ...);
-      if (nb::object result = shortcuts->repeat(key); result.is_valid()) return result;
+class Operation {
+ public:
+  using Function = Result (*)(const Stream&, Parameters...);
+  Operation(const char* name, Function function) : name_(name), function_(function) {}
+
+  /// For `tegula`, which takes any library's arrays and records no gradients.
+  nb::object direct(typename Passed<Parameters>::Type... passed) {
+    if (pytorch::is_tensor(std::get<0>(std::tie(passed...))) && pytorch::is_thread_plain())
+      return dispatched(passed...);
+    Exchange exchange(Exchange::Thread::unchecked);
+    return exchange.result_of(bound(exchange, passed...));
+  }
+
+  /// For `tegula.torch`. The operator costs more than a launch, so it is used only where PyTorch must see the call.
+  nb::object eager(typename Passed<Parameters>::Type... passed) {
+    if (!recorder_.is_valid()) {
+      operator_ = nb::object(nb::module_::import_("tegula.torch._operators").attr(name_)).release();
+      recorder_ = nb::object(nb::module_::import_("tegula.torch._registration").attr("RECORDERS")[name_]).release();
     }
-    Exchange call;
-    std::tuple<std::remove_cvref_t<Parameters>...> arguments{Passed<Parameters>::take(call, passed)...};
-    auto work = [&](const Stream& stream) {
-      return std::apply([&](const auto&... each) { return operation(stream, each...); }, arguments);
-    };
+    if (!pytorch::is_thread_plain()) return operator_(passed...);
+    CallKey key(passed...);
+    if (!key.is_plain()) return operator_(passed...);
+    return (Passed<Parameters>::needs_gradient(passed) || ...) ? recorder_(passed...) : by_shortcut(key, passed...);
+  }
+
+  /// For the shortest calls, before Python looks at their types: the result if a shortcut gives it, else None.
+  nb::object again(typename Passed<Parameters>::Type... passed) {
+    if (!pytorch::is_thread_plain()) return nb::none();
+    CallKey key(passed...);
+    if (!key.is_plain() || (Passed<Parameters>::needs_gradient(passed) || ...)) return nb::none();
+    nb::object result = shortcuts_.repeat(key);
+    return result.is_valid() ? result : nb::none();
+  }
+
+  /// For the operator's kernel. PyTorch's dispatcher has already shown the call to all that watch the thread.
+  nb::object dispatched(typename Passed<Parameters>::Type... passed) {
     if constexpr (std::is_void_v<Result>) {
-      call.run(work);
+      Exchange exchange(Exchange::Thread::cleared);
+      exchange.run(bound(exchange, passed...));
       return nb::none();
     } else {
-      return shortcuts->learn(key, call, work);
+      if (CallKey key(passed...); key.is_plain()) return by_shortcut(key, passed...);
+      Exchange exchange(Exchange::Thread::cleared);
+      return exchange.result_of(bound(exchange, passed...));
     }
+  }
+
+ private:
+  nb::object by_shortcut(const CallKey& key, typename Passed<Parameters>::Type... passed) {
+    if (nb::object result = shortcuts_.repeat(key); result.is_valid()) return result;
+    Exchange exchange(Exchange::Thread::cleared);
+    return shortcuts_.learn(key, exchange, bound(exchange, passed...));
+  }
+
+  /// The operation with its arguments taken, as a function of the stream.
+  auto bound(Exchange& exchange, typename Passed<Parameters>::Type... passed) const {
+    std::tuple<std::remove_cvref_t<Parameters>...> arguments{Passed<Parameters>::take(exchange, passed)...};
+    return [function = function_, arguments = std::move(arguments)](const Stream& stream) {
+      return std::apply([&](const auto&... each) { return function(stream, each...); }, arguments);
+    };
+  }
+
+  const char* name_;
+  Function function_;
+  Shortcuts shortcuts_;
+  /// The operator under `torch.ops`, and the function that records a call for autograd alone.
+  nb::handle operator_, recorder_;
+};
+
+/// Each way to reach the operation is a submodule, so the same name and arguments serve them all.
+template <class Result, class... Parameters>
+void bind(nb::module_& module, const char* name, Result (*function)(const Stream&, Parameters...)) {
+  using Bound = Operation<Result, Parameters...>;
+  auto operation = std::make_shared<Bound>(name, function);
+  constexpr bool has_only_tensors = (std::is_same_v<Parameters, const Array&> && ...);
+  auto define = [&](const char* way, auto method) {
+    module.def_submodule(way).def(
+        name,
+        [operation, method](typename Passed<Parameters>::Type... passed) { return (*operation.*method)(passed...); },
+        (void(sizeof(Parameters)), nb::arg().none())...);
   };
-  module.def(name, call_operation, (void(sizeof(Parameters)), nb::arg().none())...);
-  if constexpr (!std::is_void_v<Result> && (std::is_same_v<Parameters, const Array&> && ...)) {
-    // For the shortest calls: the result if there is a shortcut that nothing in PyTorch minds, else None.
-    module.def((name + std::string("_again")).c_str(),
-               [shortcuts](typename Passed<Parameters>::Type... passed) -> nb::object {
-                 if (is_recorded(std::array{passed...})) return nb::none();
-                 try {
-                   CallKey key;
-                   (key.add(passed), ...);
-                   nb::object result = shortcuts->repeat(key);
-                   return result.is_valid() ? result : nb::none();
-                 } catch (const nb::python_error&) {
-                   return nb::none();  // Some tensor has no memory. The full path deals with that.
-                 }
-               });
+  define("dispatched", &Bound::dispatched);
+  if constexpr (!std::is_void_v<Result>) {
+    define("direct", &Bound::direct);
+    define("eager", &Bound::eager);
+    if constexpr (has_only_tensors && sizeof...(Parameters) > 1) define("again", &Bound::again);
   }
 }
 

@@ -11,13 +11,19 @@ namespace tegula::python::pytorch {
 namespace {
 
 struct Known {
-  nb::handle tensor_type, dtypes, empty_like, new_empty, dtype_keyword;
+  nb::handle tensor_type, dtypes, empty_like, new_empty_strided, dtype_keyword, increment_version;
   const ExchangeApi* api = nullptr;
 } known;
 
 nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
+}
+
+nb::object tuple_of(const Shape& numbers) {
+  nb::object tuple = checked(PyTuple_New(std::ssize(numbers)));
+  for (int i = 0; i < std::ssize(numbers); ++i) PyTuple_SET_ITEM(tuple.ptr(), i, PyLong_FromLongLong(numbers[i]));
+  return tuple;
 }
 
 }  // namespace
@@ -34,14 +40,14 @@ void start(nb::handle module, const nb::list& dtypes) {
   known = {tensor_type.inc_ref(),
            dtypes.inc_ref(),
            nb::object(module.attr("empty_like")).release(),
-           nb::object(tensor_type.attr("new_empty")).release(),
+           nb::object(tensor_type.attr("new_empty_strided")).release(),
            nb::make_tuple("dtype").release(),
+           nb::object(module.attr("autograd").attr("graph").attr("increment_version")).release(),
            api};
 }
 
 bool is_tensor(nb::handle object) {
-  if (known.api == nullptr && nb::hasattr(object, "__torch_function__"))
-    nb::module_::import_("tegula._exchange").attr("use_torch")();
+  if (known.api == nullptr && nb::hasattr(object, "__torch_function__")) nb::module_::import_("tegula._tensors");
   return known.api != nullptr &&
          PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(known.tensor_type.ptr())) != 0;
 }
@@ -52,11 +58,14 @@ dltensor describe(nb::handle tensor) {
   return view;
 }
 
-bool is_dense_like(const dltensor& view, const Shape& shape, DType dtype) {
-  Shape strides = dense_strides(shape);
-  return view.dtype == encoded(dtype) && std::equal(shape.begin(), shape.end(), view.shape, view.shape + view.ndim) &&
-         std::equal(strides.begin(), strides.end(), view.strides);
+std::optional<dltensor> try_to_describe(nb::handle tensor) {
+  dltensor view;
+  if (known.api->describe(tensor.ptr(), &view) == 0) return view;
+  PyErr_Clear();
+  return std::nullopt;
 }
+
+void mark_written(nb::handle tensor) { call(known.increment_version, tensor); }
 
 Stream current_stream(Device device) {
   void* stream = nullptr;
@@ -65,14 +74,22 @@ Stream current_stream(Device device) {
   return Stream::wrap(stream);
 }
 
-nb::object empty_like(nb::handle model) { return checked(PyObject_CallOneArg(known.empty_like.ptr(), model.ptr())); }
+Maker::Maker(nb::handle model, const Shape& shape, DType dtype) {
+  dltensor view = describe(model);
+  Shape strides = dense_strides(shape);
+  if (view.dtype != encoded(dtype)) dtype_ = known.dtypes[static_cast<int>(dtype)];
+  if (!dtype_.is_valid() && std::equal(shape.begin(), shape.end(), view.shape, view.shape + view.ndim) &&
+      std::equal(strides.begin(), strides.end(), view.strides))
+    return;
+  sizes_ = tuple_of(shape);
+  strides_ = tuple_of(strides);
+}
 
-nb::object new_empty(nb::handle model, const Shape& shape, DType dtype) {
-  nb::object sizes = checked(PyTuple_New(std::ssize(shape))), wanted = known.dtypes[static_cast<int>(dtype)];
-  for (int axis = 0; axis < std::ssize(shape); ++axis)
-    PyTuple_SET_ITEM(sizes.ptr(), axis, PyLong_FromLongLong(shape[axis]));
-  std::array arguments{model.ptr(), sizes.ptr(), wanted.ptr()};
-  return checked(PyObject_Vectorcall(known.new_empty.ptr(), arguments.data(), 2, known.dtype_keyword.ptr()));
+nb::object Maker::operator()(nb::handle model) const {
+  if (!sizes_.is_valid()) return call(known.empty_like, model);
+  if (!dtype_.is_valid()) return call(known.new_empty_strided, model, sizes_, strides_);
+  std::array arguments{model.ptr(), sizes_.ptr(), strides_.ptr(), dtype_.ptr()};
+  return checked(PyObject_Vectorcall(known.new_empty_strided.ptr(), arguments.data(), 3, known.dtype_keyword.ptr()));
 }
 
 std::optional<Array> meta_array(nb::handle tensor) {

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,29 @@ def padding_number(name: str) -> int:
     return PADDINGS.index(name)
 
 
-def use_torch() -> None:
-    import torch
+def _is_numpy(value: object, kind: str) -> bool:
+    """NumPy is no dependency, and nothing can be one of its objects unless it has been imported."""
+    return "numpy" in sys.modules and isinstance(value, getattr(sys.modules["numpy"], kind))
 
-    names = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"
-    names += " float8_e4m3fn float8_e5m2 float16 bfloat16 float32 float64"
-    _native.use_torch(torch, [getattr(torch, name) for name in names.split()])
+
+def python_number(value: Any) -> Any:
+    """A NumPy scalar as a bool, an int or a float. Anything else stays as it is."""
+    if not _is_numpy(value, "generic"):
+        return value
+    return float(value) if _is_numpy(value, "floating") else value.item()
+
+
+def usable_copy(x: Any) -> Any:
+    """For a NumPy array with an odd address, stride or byte order. Anything else stays as it is, to be refused."""
+    if not _is_numpy(x, "ndarray"):
+        return x
+    copy = x.astype(x.dtype.newbyteorder("="))
+    copy.flags.writeable = x.flags.writeable
+    return copy
+
+
+def copy_back(original: Any, copy: Any) -> None:
+    original[...] = copy
 
 
 def like(model: Any, exported: object) -> Any:

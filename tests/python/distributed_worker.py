@@ -5,10 +5,13 @@ from functools import partial
 
 import torch
 import torch.distributed as dist
-from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
-from torch.distributed.tensor.debug import CommDebugMode
 
 import tegula.torch as T
+
+# isort: split
+# The rules for DTensor must be found although it is imported after Tegula.
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.distributed.tensor.debug import CommDebugMode
 
 ROWS, WHOLE = Shard(0), Replicate()
 # A function, and each argument's shape and place. Five rows do not split evenly.
@@ -49,6 +52,9 @@ def main(device):
     dist.init_process_group("nccl" if device == "cuda" else "gloo")
     mesh = init_device_mesh(device, (dist.get_world_size(),))
     torch.manual_seed(0)
+    # They must also be found where autograd never sees the first call.
+    with torch.inference_mode():
+        check(mesh, *CASES[0], [])
     for function, arguments in CASES:
         for wanted in (range(len(arguments)), [0]):
             check(mesh, function, arguments, wanted)

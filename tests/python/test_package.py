@@ -1,8 +1,11 @@
 """Other libraries' arrays, kernels of one's own, and the Python examples."""
 
+import copy
 import os
+import pickle
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -73,6 +76,70 @@ def test_load_follows_included_files_and_survives_damage(tmp_path, monkeypatch):
     for library in entries:
         library.write_bytes(library.read_bytes()[:100])
     assert python("-c", f"import tegula; print(tegula.load({str(source)!r}).scaled.name)").stdout == "scaled\n"
+
+
+@pytest.mark.parametrize("compiler", ["c++", "clang++"])
+def test_load_takes_any_path(compiler, tmp_path):
+    if not shutil.which(compiler):
+        pytest.skip(f"there is no {compiler}")
+    folder = tmp_path / os.fsdecode(b"-a\"b\\ c'd$$e#f:g\nh\ti*/\xc3\xa9\xff\\")
+    folder.mkdir(parents=True)
+    (folder / 'a"b.cpp').write_text(SCALED)
+    program = """if True:
+        import os, sys, numpy, tegula
+        for factor in (1, 2):
+            with open(sys.argv[1] + "/the factor.h", "w") as header:
+                header.write(f"constexpr int factor = {factor};")
+            kernel, y = tegula.load(os.fsencode(sys.argv[1] + '/a"b.cpp')).scaled, numpy.zeros(1)
+            kernel(numpy.ones(1), y, 0.5, 4)
+            print(y[0])
+        print(all(kernel.explain(y, y, 0.5, 4, format=each) for each in ("text", "html", "json", "ptx")))
+        try:
+            kernel(y)
+        except tegula.Error as error:
+            print("takes 4" in str(error))
+    """
+    assert python("-c", program, folder, TEGULA_CXX=shutil.which(compiler)).stdout.split() == [
+        "1.5",
+        "2.5",
+        "True",
+        "True",
+    ]
+
+
+def test_kernels_are_copied_and_pickled(root):
+    model = torch.nn.Module()
+    model.kernels = tegula.load(root / "examples/python/swiglu.cpp")
+    model.kernel = model.kernels.swiglu
+    for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert (twin.kernels, twin.kernel) == (model.kernels, model.kernel)
+    assert copy.copy(model.kernel) is model.kernel
+
+
+def test_kernels_reach_a_spawned_process(root, tmp_path):
+    (tmp_path / "spawning.py").write_text(f"""if True:
+        import multiprocessing, numpy, tegula
+        def run(kernel):
+            out = numpy.zeros(1)
+            kernel(numpy.ones(1), numpy.full(1, 3.0), out)
+            return out[0]
+        if __name__ == "__main__":
+            kernels = tegula.load({str(root / "examples/python/swiglu.cpp")!r})
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(pool.apply_async(run, [kernels.swiglu]).get(120))
+    """)
+    assert float(python(tmp_path / "spawning.py").stdout) == pytest.approx(3 / (1 + np.exp(-1)))
+
+
+def test_dynamo_and_dtensor_are_not_imported_until_they_are_used():
+    program = """if True:
+        import sys, torch, tegula.torch as T
+        x = torch.ones(2, 2, requires_grad=True)
+        T.softmax(T.matmul(x, x), 1).sum().backward()
+        torch.ops.tegula.add(x, x)
+        print([name for name in ("torch._dynamo", "torch.distributed.tensor", "sympy") if name in sys.modules])
+    """
+    assert python("-c", program).stdout == "[]\n"
 
 
 def test_load_passes_on_the_compilers_message(tmp_path):

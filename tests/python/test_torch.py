@@ -2,52 +2,17 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._subclasses import FakeTensorMode
+from torch_cases import CASES, arguments, assert_same_with_gradients, plain_trilinear
 
 import tegula
 import tegula.torch as T
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-
-
-def plain_trilinear(feats, points):
-    u, v, w = (torch.stack([1 - t, t], 1) for t in ((points + 1) / 2).unbind(1))
-    return torch.einsum("ni,nj,nk,nijkf->nf", u, v, w, feats.unflatten(1, (2, 2, 2)))
-
-
-# Tegula's function, PyTorch's, and the shapes of the arguments.
-CASES = {
-    "add": (T.add, torch.add, [(3, 1, 5), (4, 1)]),
-    "transpose": (T.transpose, lambda x: x.mT, [(2, 3, 5)]),
-    "trilinear": (T.trilinear, plain_trilinear, [(5, 8, 3), (5, 3)]),
-    "softmax": (partial(T.softmax, dim=1), partial(torch.softmax, dim=1), [(2, 5, 3)]),
-    "cumsum": (partial(T.cumsum, dim=-1), partial(torch.cumsum, dim=-1), [(3, 7)]),
-    "rms_norm": (lambda x, w: T.rms_norm(x, (7,), w, 1e-3), lambda x, w: F.rms_norm(x, (7,), w, 1e-3), [(3, 7), (7,)]),
-    "layer_norm": (
-        lambda x, *p: T.layer_norm(x, (2, 3), *p),
-        lambda x, *p: F.layer_norm(x, (2, 3), *p),
-        [(4, 2, 3), (2, 3), (2, 3)],
-    ),
-    "matmul": (T.matmul, torch.matmul, [(2, 3, 4), (4, 5)]),
-    "grid_sample": (T.grid_sample, partial(F.grid_sample, align_corners=False), [(2, 3, 4, 5), (2, 3, 2, 2)]),
-}
-
-
-def arguments(shapes, device, dtype=torch.float64):
-    return [(2.4 * torch.rand(shape, device=device, dtype=dtype) - 1.2).requires_grad_() for shape in shapes]
-
-
-def assert_same_with_gradients(ours, theirs, inputs, tolerance=1e-9):
-    exact = [x.detach().double().requires_grad_() for x in inputs]
-    result, expected = ours(*inputs), theirs(*exact)
-    above = torch.randn_like(result)
-    found = [result, *torch.autograd.grad(result, inputs, above)]
-    for actual, wanted in zip(found, [expected, *torch.autograd.grad(expected, exact, above.double())], strict=True):
-        torch.testing.assert_close(
-            actual.double(), wanted, rtol=0, atol=tolerance * wanted.abs().max().item() if wanted.numel() else 0
-        )
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -89,7 +54,7 @@ def test_passes_opcheck(name, shapes, options, device):
     assert set(results.values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("name", ["softmax", "layer_norm", "matmul", "trilinear"])
+@pytest.mark.parametrize("name", ["softmax", "layer_norm", "matmul", "trilinear", "grid_sample"])
 def test_follows_autocast(name, device):
     ours, theirs, shapes = CASES[name]
     inputs = arguments(shapes, device, torch.float32)
@@ -97,6 +62,37 @@ def test_follows_autocast(name, device):
     with torch.autocast(device, torch.bfloat16):
         assert ours(*inputs).dtype == theirs(*inputs).dtype
         assert_same_with_gradients(ours, theirs, inputs, 0.03)
+
+
+@pytest.mark.filterwarnings("ignore:Mismatch dtype")
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("name", sorted(CASES.keys() - {"trilinear"}))
+def test_autocast_gives_pytorchs_types(name, device):
+    """Fake tensors let it check the rules for a GPU without one."""
+    ours, theirs, shapes = CASES[name]
+    was_enabled, old_dtype = torch.is_autocast_enabled(device), torch.get_autocast_dtype(device)
+    torch.set_autocast_enabled(device, True)
+    torch.set_autocast_dtype(device, torch.bfloat16)
+    try:
+        with FakeTensorMode():
+            for first, rest in [(torch.bfloat16,) * 2, (torch.bfloat16, torch.float32), (torch.float64,) * 2]:
+                inputs = [torch.empty(s, device=device, dtype=rest if i else first) for i, s in enumerate(shapes)]
+                assert ours(*inputs).dtype == theirs(*inputs).dtype, (first, rest)
+    finally:
+        torch.set_autocast_enabled(device, was_enabled)
+        torch.set_autocast_dtype(device, old_dtype)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_one_graph_serves_every_batch_size(name):
+    ours, theirs, shapes = CASES[name]
+    torch.compiler.reset()
+    compiled = torch.compile(lambda *x: ours(*x), fullgraph=True, backend="aot_eager", dynamic=True)
+    batched = len(shapes) if name in ("trilinear", "grid_sample") else 1
+    for size in (9, 11, 13):
+        inputs = arguments([(size, *s[1:]) if i < batched else s for i, s in enumerate(shapes)], "cpu")
+        with torch.compiler.set_stance("default" if size == 9 else "fail_on_recompile"):
+            assert_same_with_gradients(compiled, theirs, inputs)
 
 
 @pytest.mark.parametrize("shape", [(2100, 40), (3, 9001)])
@@ -184,12 +180,48 @@ def test_takes_the_forms_that_pytorch_does(device):
         (T.add, torch.add, (whole, 2.5)),
         (T.add, torch.add, (whole, real)),
         (T.add, torch.add, (real, torch.tensor(2.0, dtype=torch.float64))),
+        (T.add, torch.add, (torch.tensor(2.0), real)),
+        (T.add, torch.add, (2.0, real)),
+        (T.add, torch.add, (2, 3.5)),
+        (T.add, torch.add, (np.int64(2), whole)),
+        (T.add, torch.add, (whole, np.float32(0.5))),
+        (T.add, torch.add, (whole.to(torch.int8), 300)),
+        (T.add, torch.add, (real, 1e300)),
+        (T.add, torch.add, (whole, 2**63 + 1)),
+        (T.softmax, torch.softmax, (real, np.int64(0))),
+        (T.rms_norm, F.rms_norm, (real, (np.int64(3),), None, np.float32(0.5))),
         (T.cumsum, torch.cumsum, (whole > 2, 0)),
         (T.softmax, torch.softmax, (real[0], 0)),
         (T.matmul, torch.matmul, (real, real)),
         (T.rms_norm, F.rms_norm, (real.bfloat16() * 1e-3, (3,))),
     ]:
         torch.testing.assert_close(ours(*inputs), theirs(*inputs))
+
+
+def test_add_scales_by_alpha(device):
+    inputs = arguments(CASES["add"][2], device)
+    ours, theirs = partial(T.add, alpha=-2.5), partial(torch.add, alpha=-2.5)
+    assert_same_with_gradients(ours, theirs, inputs)
+    assert_same_with_gradients(torch.compile(lambda a, b: ours(a, b), fullgraph=True, backend="eager"), theirs, inputs)
+    whole = torch.arange(3, device=device)
+    assert T.add(whole, 5, alpha=np.int64(2)).tolist() == [10, 11, 12]
+    assert T.add(whole == 0, whole == 1, alpha=False).tolist() == [True, False, False]
+    # The product alone is too large for float16.
+    large = torch.full((2,), 40000.0, device=device).half()
+    assert T.add(-large, large, alpha=2).tolist() == [40000, 40000]
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_add_takes_numbers_when_compiled(backend):
+    torch.compiler.reset()
+    compiled = torch.compile(lambda n, x: T.add(T.add(n, x), n, alpha=n), fullgraph=True, backend=backend)
+    for number in (2, 3, 0.5, 1.5):
+        assert compiled(number, torch.ones(2)).tolist() == [1 + number + number**2] * 2
+
+
+def test_int8_products_give_int32(device):
+    x = torch.full((2, 16), 100, dtype=torch.int8, device=device)
+    torch.testing.assert_close(T.matmul(x, x.T), torch.full((2, 2), 160000, dtype=torch.int32, device=device))
 
 
 def test_a_repeated_call_takes_its_own_tensors(device):
@@ -213,7 +245,7 @@ def test_tensors_with_no_memory_take_the_operators():
 def test_refuses_by_name():
     x = torch.rand(1, 2, 2, 2)
     for message, call in {
-        "alpha": lambda: T.add(x, x, alpha=2),
+        "alpha is 0.5": lambda: T.add(x.long(), x.long(), alpha=0.5),
         "out": lambda: T.matmul(x, x, out=x),
         "mode='nearest'": lambda: T.grid_sample(x, x, mode="nearest"),
         "not 'wrap'": lambda: T.grid_sample(x, x, padding_mode="wrap"),
@@ -234,6 +266,18 @@ def test_runs_on_the_current_stream_and_in_a_graph():
     x.fill_(0.25)
     graph.replay()
     assert torch.equal(y, torch.full_like(y, 2048))
+
+
+@needs_gpu
+def test_a_compiled_product_follows_the_setting_for_tf32():
+    x = torch.full((64, 64), 1 + 2.0**-14, device="cuda")
+    compiled = torch.compile(lambda a, b: T.matmul(a, b), fullgraph=True, backend="aot_eager")
+    try:
+        for precision, expected in [("highest", 1 + 2.0**-14), ("high", 1), ("highest", 1 + 2.0**-14)]:
+            torch.set_float32_matmul_precision(precision)
+            assert [f(x, torch.eye(64, device="cuda"))[0, 0].item() for f in (T.matmul, compiled)] == [expected] * 2
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 @needs_gpu

@@ -1,14 +1,13 @@
 """Differentiable operations on PyTorch tensors. Where PyTorch has the function, these take its arguments."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .. import _exchange, _native
-from . import _operators
+from . import _autocast, _batching, _operators, _promotion  # noqa: F401 (`_batching` registers its rules)
 
 __all__ = [
     "add",
@@ -23,40 +22,22 @@ __all__ = [
     "trilinear",
 ]
 
-_exchange.use_torch()
-if torch.distributed.is_available():
-    from . import _sharding  # noqa: F401
+_eager = _native.eager
+_add_again: Callable[..., Tensor | None] = _native.again.add
+_trilinear_again: Callable[..., Tensor | None] = _native.again.trilinear
 
 
-def _functions_for(*tensors: Tensor | None) -> Any:
-    """The operators, or the bare kernels if nothing in PyTorch is watching: an operator costs more than a launch."""
-    return _operators if is_dynamo_compiling() or _native.is_watched(*tensors) else _native
+def _functions() -> "_native._Forward":
+    """Dynamo must see the operators. Otherwise the native module decides whether a call needs them."""
+    return _operators if is_dynamo_compiling() else _eager  # type: ignore[return-value]
 
 
 def _refuse(function: str, option: str) -> NotImplementedError:
     return NotImplementedError(f"tegula.torch.{function} does not support {option}")
 
 
-def _widened(x: Tensor) -> Tensor:
-    """Autocast runs sums along rows in float32 on a GPU."""
-    return (
-        x.float()
-        if x.is_cuda and torch.is_autocast_enabled("cuda") and x.dtype in (torch.float16, torch.bfloat16)
-        else x
-    )
-
-
-def _narrowed(*tensors: Tensor) -> Sequence[Tensor]:
-    """Autocast runs products in 16 bits."""
-    first, device = tensors[0], tensors[0].device.type
-    casts = device != "meta" and torch.is_autocast_enabled(device)
-    if not casts or not first.is_floating_point() or first.dtype is torch.float64:
-        return tensors
-    return [each.to(torch.get_autocast_dtype(device)) for each in tensors]
-
-
 def _along(name: str, x: Tensor, dim: int, *options: bool) -> Tensor:
-    operation: Callable[..., Tensor] = getattr(_functions_for(x), name)
+    operation: Callable[..., Tensor] = getattr(_functions(), name)
     if x.ndim == 0:
         return operation(x.unsqueeze(dim), *options).squeeze(0)
     if dim in (-1, x.ndim - 1):
@@ -64,27 +45,23 @@ def _along(name: str, x: Tensor, dim: int, *options: bool) -> Tensor:
     return operation(x.movedim(dim, -1), *options).movedim(-1, dim)
 
 
-def add(input: Tensor, other: Tensor | float, *, alpha: float = 1, out: None = None) -> Tensor:
+def add(input: Tensor | float, other: Tensor | float, *, alpha: float = 1, out: None = None) -> Tensor:
     """As `torch.add`."""
-    if alpha != 1 or out is not None:
-        raise _refuse("add", "alpha" if out is None else "out")
-    if not is_dynamo_compiling() and (known := _native.add_again(input, other)) is not None:
+    if out is not None:
+        raise _refuse("add", "out")
+    if alpha == 1 and not is_dynamo_compiling() and (known := _add_again(input, other)) is not None:
         return known
-    if not isinstance(other, Tensor):
-        dtype = (input.new_empty((0,) * min(input.ndim, 1)) + other).dtype
-        input, other = input.to(dtype), input.new_full((), other, dtype=dtype)
-    elif other.dtype is not input.dtype or other.ndim == 0:
-        dtype = (input.new_empty((0,) * min(input.ndim, 1)) + other.new_empty((0,) * min(other.ndim, 1))).dtype
-        input, other = input.to(dtype), other.to(input.device if other.ndim == 0 else other.device, dtype)
-    result: Tensor = _functions_for(input, other).add(input, other)
-    return result
+    a, b = _promotion.in_common_type(input, other)
+    if alpha == 1:
+        return _functions().add(a, b)
+    # The product is kept in at least float32, so that it neither overflows nor is rounded before the sum.
+    scaled = _promotion.scaled(b, alpha)
+    return _functions().add(a.to(scaled.dtype), scaled).to(a.dtype)
 
 
 def transpose(input: Tensor) -> Tensor:
     """Swaps the last two axes, into a dense result."""
-    if not is_dynamo_compiling() and (known := _native.transpose_again(input)) is not None:
-        return known
-    result: Tensor = _functions_for(input).transpose(input)
+    result: Tensor = _operators.transpose(input) if is_dynamo_compiling() else _eager.transpose(input)
     return result
 
 
@@ -94,17 +71,16 @@ def trilinear(feats: Tensor, points: Tensor) -> Tensor:
     With (u,v,w) = (point + 1) / 2, corner 4i + 2j + k has the weight (i ? u : 1-u)(j ? v : 1-v)(k ? w : 1-w).
     `points` has the type of `feats`; either may be float32 where the other has 16 bits.
     """
-    if not is_dynamo_compiling() and (known := _native.trilinear_again(feats, points)) is not None:
+    if not is_dynamo_compiling() and (known := _trilinear_again(feats, points)) is not None:
         return known
     if feats.dtype is torch.float32 and points.dtype in (torch.float16, torch.bfloat16):
         points = points.float()
-    result: Tensor = _functions_for(feats, points).trilinear(feats, points)
-    return result
+    return _functions().trilinear(feats, points)
 
 
 def softmax(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
     """As `torch.softmax`."""
-    return _along("softmax", _widened(input) if dtype is None else input.to(dtype), dim)
+    return _along("softmax", _autocast.for_sums(input) if dtype is None else input.to(dtype), dim)
 
 
 def cumsum(input: Tensor, dim: int, *, dtype: torch.dtype | None = None, out: None = None) -> Tensor:
@@ -113,7 +89,7 @@ def cumsum(input: Tensor, dim: int, *, dtype: torch.dtype | None = None, out: No
         raise _refuse("cumsum", "out")
     if dtype is None and not input.is_floating_point() and not input.is_complex():
         dtype = torch.int64
-    return _along("cumsum", _widened(input) if dtype is None else input.to(dtype), dim, False)
+    return _along("cumsum", _autocast.for_sums(input) if dtype is None else input.to(dtype), dim, False)
 
 
 def _norm(
@@ -127,7 +103,7 @@ def _norm(
     ):
         if given is not None and given != shape:
             raise _native.Error(f"normalized_shape is {list(shape)}, but {name} has {list(given)}")
-    norm: Callable[..., Tensor] = _functions_for(x, weight, bias).norm
+    norm: Callable[..., Tensor] = _functions().norm
     if len(shape) == 1:
         return norm(x, weight, bias, eps, centres)
     weight, bias = (None if each is None else each.flatten() for each in (weight, bias))
@@ -142,13 +118,15 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """As `torch.nn.functional.layer_norm`."""
-    return _norm(_widened(input), normalized_shape, weight, bias, eps, True)
+    return _norm(_autocast.for_sums(input), normalized_shape, weight, bias, eps, True)
 
 
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
     """As `torch.nn.functional.rms_norm`."""
+    if _autocast.WIDENS_RMS_NORM:
+        input = _autocast.for_sums(input)
     if eps is None:
         eps = torch.finfo(torch.float64 if input.dtype is torch.float64 else torch.float32).eps
     return _norm(input, normalized_shape, weight, None, eps, False)
@@ -158,16 +136,23 @@ def matmul(input: Tensor, other: Tensor, *, out: None = None) -> Tensor:
     """As `torch.matmul`. float32 uses TF32 only if PyTorch's own setting for that asks for it."""
     if out is not None:
         raise _refuse("matmul", "out")
-    input, other = _narrowed(input, other)
+    input, other = _autocast.for_products(input, other)
     a, b = input.unsqueeze(0) if input.ndim == 1 else input, other.unsqueeze(1) if other.ndim == 1 else other
-    result: Tensor = _functions_for(a, b).matmul(a, b, a.is_cuda and a.dtype is torch.float32 and _allows_tf32())
+    result: Tensor = _functions().matmul(a, b, a.is_cuda and a.dtype is torch.float32 and _uses_tf32())
     result = result.squeeze(-2) if input.ndim == 1 else result
     return result.squeeze(-1) if other.ndim == 1 else result
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _allows_tf32() -> bool:
     return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+
+
+def _uses_tf32() -> bool:
+    if not is_dynamo_compiling():
+        return _allows_tf32()
+    from ._traced import allows_tf32
+
+    return bool(allows_tf32())
 
 
 def attention(
@@ -185,12 +170,12 @@ def attention(
         raise _refuse("attention", "dropout_p" if attn_mask is None else "attn_mask")
     if torch.is_grad_enabled() and (query.requires_grad or key.requires_grad or value.requires_grad):
         raise _refuse("attention", "gradients; call it under torch.no_grad(), or detach its arguments")
-    q, k, v = _narrowed(query, key, value)
+    q, k, v = _autocast.for_products(query, key, value)
     if min(q.ndim, k.ndim, v.ndim) < 2:
         raise _native.Error(f"query, key and value need 2 axes or more, but have {q.ndim}, {k.ndim} and {v.ndim}")
-    forward: Callable[..., Tensor] = _functions_for(q, k, v).attention
+    forward: Callable[..., Tensor] = _functions().attention
     if q.ndim == 4 and k.shape[:-2] == v.shape[:-2] == (q.shape[0], k.shape[1] if enable_gqa else q.shape[1]):
-        return forward(q, k, v, is_causal, scale)
+        return forward(q, k, v, bool(is_causal), scale)
 
     rank = max(q.ndim, k.ndim, v.ndim)
     q, k, v = (x[(None,) * (max(rank, 4) - x.ndim)] for x in (q, k, v))
@@ -200,7 +185,7 @@ def attention(
         raise _native.Error(f"query has {heads} heads and key has {key_heads}; to share them, pass enable_gqa=True")
     batches = torch.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3])
     q, k, v = (x.expand(*batches, n, -1, -1).flatten(0, -4) for x, n in ((q, heads), (k, key_heads), (v, key_heads)))
-    result = forward(q, k, v, is_causal, scale)
+    result = forward(q, k, v, bool(is_causal), scale)
     return result.view((*batches, *result.shape[1:])[-rank:])
 
 
@@ -212,8 +197,8 @@ def grid_sample(
         raise _refuse("grid_sample", f"mode={mode!r}")
     if grid.ndim != input.ndim or input.ndim not in (4, 5):
         raise _native.Error(f"input and grid must both have 4 or 5 axes, but have {input.ndim} and {grid.ndim}")
-    points = grid.flatten(1, -2)
-    result: Tensor = _functions_for(input, points).grid_sample(
+    input, points = _autocast.for_sampling(input, grid.flatten(1, -2))
+    result: Tensor = _functions().grid_sample(
         input, points, _exchange.padding_number(padding_mode), bool(align_corners)
     )
     return result.view(*result.shape[:2], *grid.shape[1:-1])

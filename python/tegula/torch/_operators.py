@@ -3,14 +3,16 @@
 Their results are dense. A gradient that is not wanted is returned as an empty tensor.
 """
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
 from .. import _native
+from ._registration import Operator, define
 
+_kernels = _native.dispatched
 _Gradients = tuple[Tensor | None, ...]
 
 
@@ -23,7 +25,8 @@ def _if(wanted: int, x: Tensor) -> Tensor | None:
 
 
 def _rows(x: Tensor) -> Tensor:
-    return x.reshape(x.shape[:-1].numel(), x.shape[-1])
+    """`Size.numel` would turn symbolic sizes into fixed ones, and so compile a graph for each."""
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def _save_inputs(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
@@ -31,11 +34,10 @@ def _save_inputs(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
     ctx.constants = [each for each in inputs if each is not None and not isinstance(each, Tensor)]
 
 
-@custom_op("tegula::sum_along", mutates_args=())
-def sum_along(x: Tensor, dim: int) -> Tensor:
+def _sum_along(x: Tensor, dim: int) -> Tensor:
     before, after = x.shape[:dim].numel(), x.shape[dim + 1 :].numel()
     out = _sum_along_result(x, dim)
-    _native.sum_middle(x.reshape(before, x.shape[dim], after), out.view(before, after))
+    _kernels.sum_middle(x.reshape(before, x.shape[dim], after), out.view(before, after))
     return out
 
 
@@ -47,8 +49,13 @@ def _save_shapes(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.shapes = [each.shape for each in inputs if isinstance(each, Tensor)]
 
 
-sum_along.register_fake(_sum_along_result)
-sum_along.register_autograd(lambda ctx, g: (g.expand(ctx.shapes[0]), None), setup_context=_save_shapes)
+sum_along = define(
+    "sum_along(Tensor x, SymInt dim) -> Tensor",
+    _sum_along,
+    _sum_along_result,
+    lambda ctx, g: (g.expand(ctx.shapes[0]), None),
+    _save_shapes,
+)
 
 
 def _undo_broadcast(g: Tensor, shape: torch.Size) -> Tensor:
@@ -59,11 +66,6 @@ def _undo_broadcast(g: Tensor, shape: torch.Size) -> Tensor:
     return g.reshape(shape)
 
 
-@custom_op("tegula::add", mutates_args=())
-def add(a: Tensor, b: Tensor) -> Tensor:
-    return _native.add(a, b)
-
-
 def _add_gradients(ctx: Any, g: Tensor) -> _Gradients:
     return tuple(
         _undo_broadcast(g, shape) if wanted else None
@@ -71,34 +73,27 @@ def _add_gradients(ctx: Any, g: Tensor) -> _Gradients:
     )
 
 
-add.register_fake(lambda a, b: a.new_empty(torch.broadcast_shapes(a.shape, b.shape)))
-add.register_autograd(_add_gradients, setup_context=_save_shapes)
-
-
-@custom_op("tegula::transpose", mutates_args=())
-def transpose(x: Tensor) -> Tensor:
-    return _native.transpose(x)
-
-
-transpose.register_fake(lambda x: _dense_like(x.mT))
-transpose.register_autograd(lambda ctx, g: transpose(g))
-
-
-@custom_op("tegula::cumsum", mutates_args=())
-def cumsum(x: Tensor, from_the_end: bool) -> Tensor:
-    return _native.cumsum(x, from_the_end)
-
-
-cumsum.register_fake(lambda x, from_the_end: _dense_like(x))
-cumsum.register_autograd(
-    lambda ctx, g: (cumsum(g, not ctx.from_the_end), None),
-    setup_context=lambda ctx, inputs, output: setattr(ctx, "from_the_end", inputs[1]),
+add = define(
+    "add(Tensor a, Tensor b) -> Tensor",
+    _kernels.add,
+    lambda a, b: a.new_empty(torch.broadcast_shapes(a.shape, b.shape)),
+    _add_gradients,
+    _save_shapes,
 )
 
 
-@custom_op("tegula::matmul", mutates_args=())
-def matmul(a: Tensor, b: Tensor, tf32: bool) -> Tensor:
-    return _native.matmul(a, b, tf32)
+transpose: Operator = define(
+    "transpose(Tensor x) -> Tensor", _kernels.transpose, lambda x: _dense_like(x.mT), lambda ctx, g: transpose(g)
+)
+
+
+cumsum: Operator = define(
+    "cumsum(Tensor x, bool from_the_end) -> Tensor",
+    _kernels.cumsum,
+    lambda x, from_the_end: _dense_like(x),
+    lambda ctx, g: (cumsum(g, not ctx.from_the_end), None),
+    lambda ctx, inputs, output: setattr(ctx, "from_the_end", inputs[1]),
+)
 
 
 def _matmul_result(a: Tensor, b: Tensor, tf32: bool) -> Tensor:
@@ -119,49 +114,41 @@ def _matmul_gradients(ctx: Any, g: Tensor) -> _Gradients:
     )
 
 
-matmul.register_fake(_matmul_result)
-matmul.register_autograd(_matmul_gradients, setup_context=_save_inputs)
-
-
-@custom_op("tegula::attention", mutates_args=())
-def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float | None) -> Tensor:
-    return _native.attention(q, k, v, causal, scale)
-
-
-attention.register_fake(lambda q, k, v, causal, scale: q.new_empty(*q.shape[:3], v.shape[3]))
-
-
-@custom_op("tegula::softmax", mutates_args=())
-def softmax(x: Tensor) -> Tensor:
-    return _native.softmax(x)
-
-
-@custom_op("tegula::softmax_backward", mutates_args=())
-def softmax_backward(y: Tensor, g: Tensor) -> Tensor:
-    dx = _dense_like(y)
-    _native.softmax_backward(_rows(y), _rows(g), _rows(dx))
-    return dx
-
-
-softmax.register_fake(lambda x: _dense_like(x))
-softmax_backward.register_fake(lambda y, g: _dense_like(y))
-softmax.register_autograd(
-    lambda ctx, g: softmax_backward(ctx.saved_tensors[0], g),
-    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(output),
+matmul = define(
+    "matmul(Tensor a, Tensor b, bool tf32) -> Tensor", _kernels.matmul, _matmul_result, _matmul_gradients, _save_inputs
 )
 
 
-@custom_op("tegula::norm", mutates_args=())
-def norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool) -> Tensor:
-    return _native.norm(x, weight, bias, eps, centres)
+attention = define(
+    "attention(Tensor q, Tensor k, Tensor v, bool causal, float? scale) -> Tensor",
+    _kernels.attention,
+    lambda q, k, v, causal, scale: q.new_empty(*q.shape[:3], v.shape[3]),
+)
 
 
-@custom_op("tegula::norm_backward", mutates_args=())
-def norm_backward(
+def _softmax_backward(y: Tensor, g: Tensor) -> Tensor:
+    dx = _dense_like(y)
+    _kernels.softmax_backward(_rows(y), _rows(g), _rows(dx))
+    return dx
+
+
+softmax = define(
+    "softmax(Tensor x) -> Tensor",
+    _kernels.softmax,
+    lambda x: _dense_like(x),
+    lambda ctx, g: softmax_backward(ctx.saved_tensors[0], g),
+    lambda ctx, inputs, output: ctx.save_for_backward(output),
+)
+softmax_backward: Operator = define(
+    "softmax_backward(Tensor y, Tensor g) -> Tensor", _softmax_backward, lambda y, g: _dense_like(y)
+)
+
+
+def _norm_backward(
     x: Tensor, g: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centres: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     dx, dweight, dbias = _norm_backward_results(x, g, weight, bias, eps, centres)
-    _native.norm_backward(
+    _kernels.norm_backward(
         _rows(x),
         _rows(g),
         weight,
@@ -187,32 +174,35 @@ def _norm_gradients(ctx: Any, g: Tensor) -> _Gradients:
     return dx, _if(weight is not None, dweight), _if(bias is not None, dbias), None, None
 
 
-norm.register_fake(lambda x, weight, bias, eps, centres: _dense_like(x))
-norm_backward.register_fake(_norm_backward_results)
-norm.register_autograd(_norm_gradients, setup_context=_save_inputs)
+norm = define(
+    "norm(Tensor x, Tensor? weight, Tensor? bias, float eps, bool centres) -> Tensor",
+    _kernels.norm,
+    lambda x, weight, bias, eps, centres: _dense_like(x),
+    _norm_gradients,
+    _save_inputs,
+)
+norm_backward = define(
+    "norm_backward(Tensor x, Tensor g, Tensor? weight, Tensor? bias, float eps, bool centres)"
+    " -> (Tensor, Tensor, Tensor)",
+    _norm_backward,
+    _norm_backward_results,
+)
 
 
-@custom_op("tegula::trilinear", mutates_args=())
-def trilinear(feats: Tensor, points: Tensor) -> Tensor:
-    return _native.trilinear(feats, points)
-
-
-@custom_op("tegula::trilinear_backward", mutates_args=())
-def trilinear_backward(
+def _trilinear_backward(
     feats: Tensor, points: Tensor, g: Tensor, wants_feats: int, wants_points: int
 ) -> tuple[Tensor, Tensor]:
     """The flags are integers, since DTensor tells calls apart by those, but not by bools."""
     dfeats, dpoints = _dense_like(feats, wants_feats), _dense_like(points, wants_points)
-    _native.trilinear_backward(feats, points, g, _if(wants_feats, dfeats), _if(wants_points, dpoints))
+    _kernels.trilinear_backward(feats, points, g, _if(wants_feats, dfeats), _if(wants_points, dpoints))
     return dfeats, dpoints
 
 
-@custom_op("tegula::trilinear_second", mutates_args=())
-def trilinear_second(
+def _trilinear_second(
     feats: Tensor, points: Tensor, g: Tensor, of_dfeats: Tensor, of_dpoints: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     results = _dense_like(feats), _dense_like(points), _dense_like(g)
-    _native.trilinear_second(feats, points, g, of_dfeats, of_dpoints, *results)
+    _kernels.trilinear_second(feats, points, g, of_dfeats, of_dpoints, *results)
     return results
 
 
@@ -230,32 +220,38 @@ def _trilinear_second_gradients(ctx: Any, *above: Tensor) -> _Gradients:
     return *trilinear_second(feats, points, g, *given), None, None
 
 
-trilinear.register_fake(lambda feats, points: feats.new_empty(feats.shape[0], feats.shape[2]))
-trilinear_backward.register_fake(
+trilinear = define(
+    "trilinear(Tensor feats, Tensor points) -> Tensor",
+    _kernels.trilinear,
+    lambda feats, points: feats.new_empty(feats.shape[0], feats.shape[2]),
+    _trilinear_gradients,
+    _save_inputs,
+)
+trilinear_backward = define(
+    "trilinear_backward(Tensor feats, Tensor points, Tensor g, SymInt wants_feats, SymInt wants_points)"
+    " -> (Tensor, Tensor)",
+    _trilinear_backward,
     lambda feats, points, g, wants_feats, wants_points: (
         _dense_like(feats, wants_feats),
         _dense_like(points, wants_points),
-    )
+    ),
+    _trilinear_second_gradients,
+    _save_inputs,
 )
-trilinear_second.register_fake(
-    lambda feats, points, g, of_dfeats, of_dpoints: tuple(map(_dense_like, (feats, points, g)))
+trilinear_second = define(
+    "trilinear_second(Tensor feats, Tensor points, Tensor g, Tensor of_dfeats, Tensor of_dpoints)"
+    " -> (Tensor, Tensor, Tensor)",
+    _trilinear_second,
+    lambda feats, points, g, of_dfeats, of_dpoints: tuple(map(_dense_like, (feats, points, g))),
 )
-trilinear.register_autograd(_trilinear_gradients, setup_context=_save_inputs)
-trilinear_backward.register_autograd(_trilinear_second_gradients, setup_context=_save_inputs)
 
 
-@custom_op("tegula::grid_sample", mutates_args=())
-def grid_sample(x: Tensor, points: Tensor, padding: int, align_corners: bool) -> Tensor:
-    return _native.grid_sample(x, points, padding, align_corners)
-
-
-@custom_op("tegula::grid_sample_backward", mutates_args=())
-def grid_sample_backward(
+def _grid_sample_backward(
     x: Tensor, points: Tensor, g: Tensor, padding: int, align_corners: bool, wants_x: bool, wants_points: bool
 ) -> tuple[Tensor, Tensor]:
     dx, dpoints = _grid_sample_backward_results(x, points, g, padding, align_corners, wants_x, wants_points)
     repeatable = torch.are_deterministic_algorithms_enabled()
-    _native.grid_sample_backward(
+    _kernels.grid_sample_backward(
         x, points, g, padding, align_corners, repeatable, _if(wants_x, dx), _if(wants_points, dpoints)
     )
     return dx, dpoints
@@ -273,6 +269,16 @@ def _grid_sample_gradients(ctx: Any, g: Tensor) -> _Gradients:
     return *map(_if, wanted, grid_sample_backward(x, points, g, *ctx.constants, *wanted)), None, None
 
 
-grid_sample.register_fake(lambda x, points, padding, align_corners: x.new_empty(*x.shape[:2], points.shape[1]))
-grid_sample_backward.register_fake(_grid_sample_backward_results)
-grid_sample.register_autograd(_grid_sample_gradients, setup_context=_save_inputs)
+grid_sample = define(
+    "grid_sample(Tensor x, Tensor points, SymInt padding, bool align_corners) -> Tensor",
+    _kernels.grid_sample,
+    lambda x, points, padding, align_corners: x.new_empty(*x.shape[:2], points.shape[1]),
+    _grid_sample_gradients,
+    _save_inputs,
+)
+grid_sample_backward = define(
+    "grid_sample_backward(Tensor x, Tensor points, Tensor g, SymInt padding, bool align_corners,"
+    " bool wants_x, bool wants_points) -> (Tensor, Tensor)",
+    _grid_sample_backward,
+    _grid_sample_backward_results,
+)

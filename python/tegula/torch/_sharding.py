@@ -14,24 +14,21 @@ _Ways = Iterator[list[Any]]
 _WHOLE, _SUMMED = Replicate(), Partial()
 
 
-def _rule(*names: str) -> Callable[[Callable[..., _Ways]], None]:
+def _rule(*names: str, results: int = 1) -> Callable[[Callable[..., _Ways]], None]:
     """A way lists the results and the leading arguments. What is no tensor gets no placement."""
 
     def register(ways: Callable[..., _Ways]) -> None:
+        def strategies(*arguments: Any) -> list[tuple[list[Any], list[Any]]]:
+            def of_arguments(way: list[Any]) -> list[Any]:
+                places = way[results:] + [_WHOLE] * len(arguments)
+                return [
+                    place if hasattr(x, "placements") else None for x, place in zip(arguments, places, strict=False)
+                ]
+
+            return [(way[:results], of_arguments(way)) for way in ([_WHOLE] * results, *ways(*arguments))]
+
         for name in names:
-            operator = getattr(torch.ops.tegula, name).default
-            count = len(operator._schema.returns)
-
-            def strategies(*arguments: Any, count: int = count) -> list[tuple[list[Any], list[Any]]]:
-                def of_arguments(way: list[Any]) -> list[Any]:
-                    places = way[count:] + [_WHOLE] * len(arguments)
-                    return [
-                        place if hasattr(x, "placements") else None for x, place in zip(arguments, places, strict=False)
-                    ]
-
-                return [(way[:count], of_arguments(way)) for way in ([_WHOLE] * count, *ways(*arguments))]
-
-            register_sharding(operator)(strategies)
+            register_sharding(getattr(torch.ops.tegula, name).default)(strategies)
 
     return register
 
@@ -81,7 +78,7 @@ def _softmax_backward(y: Any, g: Any) -> _Ways:
     return ([Shard(dim)] * 3 for dim in range(y.ndim - 1))
 
 
-@_rule("norm_backward")
+@_rule("norm_backward", results=3)
 def _norm_backward(x: Any, g: Any, weight: Any, bias: Any, *rest: Any) -> _Ways:
     for dim in range(x.ndim - 1):
         yield [Shard(dim), _if(weight, _SUMMED), _if(bias, _SUMMED), Shard(dim), Shard(dim)]
@@ -109,12 +106,12 @@ def _trilinear(feats: Any, points: Any) -> _Ways:
     yield [Shard(0)] * 3
 
 
-@_rule("trilinear_backward")
+@_rule("trilinear_backward", results=2)
 def _trilinear_backward(feats: Any, points: Any, g: Any, wants_feats: int, wants_points: int) -> _Ways:
     yield [_if(wants_feats, Shard(0)), _if(wants_points, Shard(0)), *[Shard(0)] * 3]
 
 
-@_rule("trilinear_second")
+@_rule("trilinear_second", results=3)
 def _trilinear_second(*tensors: Any) -> _Ways:
     yield [Shard(0)] * 8
 
@@ -125,7 +122,7 @@ def _grid_sample(*arguments: Any) -> _Ways:
     yield [Shard(2), _WHOLE, Shard(1)]
 
 
-@_rule("grid_sample_backward")
+@_rule("grid_sample_backward", results=2)
 def _grid_sample_backward(*arguments: Any) -> _Ways:
     wants_x, wants_points = arguments[-2:]
     yield [_if(wants_x, Shard(0)), _if(wants_points, Shard(0)), *[Shard(0)] * 3]
