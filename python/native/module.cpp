@@ -5,6 +5,24 @@
 #include "cuda/nvrtc.h"
 #include "plain.h"
 #include "runtime/disk_cache.h"
+#include "support/interrupts.h"
+#include "support/warnings.h"
+
+namespace {
+
+/// Runs Python's signal handlers, which is what turns Ctrl-C into KeyboardInterrupt.
+void check_signals() {
+  nanobind::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+}
+
+void warn_in_python(const tegula::Warning& warning) {
+  nanobind::gil_scoped_acquire locked;
+  nanobind::object text = tegula::python::readable_text(to_string(warning));
+  if (PyErr_WarnFormat(PyExc_UserWarning, 1, "%U", text.ptr()) != 0) throw nanobind::python_error();
+}
+
+}  // namespace
 
 NB_MODULE(_native, module) {  // NOLINT: nanobind's macro
   using namespace tegula;
@@ -21,6 +39,8 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro
         }
       },
       error.ptr());
+  set_interrupt_check(check_signals);
+  set_warning_handler(warn_in_python);
   module.def("use_torch", [](nanobind::handle torch, const nanobind::list& dtypes, uint64_t ordinary_keys) {
     python::pytorch::start_checks(torch, ordinary_keys);
     python::pytorch::start(torch, dtypes);
