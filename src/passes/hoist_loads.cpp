@@ -29,7 +29,8 @@ Position hoist(const Function& function, Position front, Position load) {
 }
 
 void hoist_in(const Function& function, Region& region) {
-  auto front = region.ops.begin();
+  // The loads that are issued together lie from `start` up to `front`.
+  auto start = region.ops.begin(), front = start;
   int bytes_ahead = 0;
   for (auto position = front; position != region.ops.end(); ++position) {
     Op& op = **position;
@@ -41,6 +42,11 @@ void hoist_in(const Function& function, Region& region) {
                     : 0;
     bool moves = op.code == Code::load && bytes_ahead + bytes <= max_bytes_ahead;
     front = moves ? hoist(function, front, position) : position + 1;
+    if (!moves) start = front;
+    // Under a register cap, a load of one register goes first. Otherwise ptxas lifts it there itself, together with the
+    // arithmetic that uses it, and then waits for the first large loads before it has issued the last.
+    if (moves && function.rations_registers() && function.distribution((*(front - 1))->result()).registers() == 1)
+      hoist(function, start, front - 1);
     bytes_ahead = bytes + (moves ? bytes_ahead : 0);
   }
 }

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+# JAX would take most of the GPU's memory in each process that runs tests.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
