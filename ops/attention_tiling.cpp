@@ -35,7 +35,7 @@ std::vector<AttentionPlan> plan_attention(const Array& q, const Array& k, const 
   constexpr int64_t tile_overhead = 128, most_splits = 128, least_steps = 4;
   constexpr double split_overhead = 4.0 * 128 * 128;
   std::span<const AttentionCandidate> candidates = generic_attention_tiles;
-  if (q.device().capability() == 90 && is_copyable(q, 3) && is_copyable(k, 3) && is_copyable(v, 2))
+  if (is_fast_dot_operand(q, 3) && is_fast_dot_operand(k, 3) && is_fast_dot_operand(v, 2))
     candidates = hopper_attention_tiles;
   if (size_of(q.dtype()) > 2) candidates = wide_attention_tiles;
   int64_t processors = q.device().multiprocessors();

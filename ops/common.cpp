@@ -84,14 +84,4 @@ void along_chunks(const Tile& count, bool is_one, const std::function<void(const
   for (Tile index : range(count)) body(index);
 }
 
-bool is_copyable(const Array& x, int depth_axis) {
-  int64_t vector = 16 / size_of(x.dtype());
-  int unit_axis = x.strides()[depth_axis] == 1 || vector != 8 ? depth_axis : 2 * x.rank() - 3 - depth_axis;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    int64_t stride = x.strides()[axis];
-    if (x.size(axis) > 1 && (axis == unit_axis ? stride != 1 : stride < 0 || stride % vector != 0)) return false;
-  }
-  return x.device().kind() != Device::Kind::cuda || reinterpret_cast<uintptr_t>(x.data()) % 16 == 0;
-}
-
 }  // namespace tegula::ops

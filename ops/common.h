@@ -41,7 +41,4 @@ void along_chunks(const Tile& count, bool is_one, const std::function<void(const
 /// Widens `tile` towards `shape`, last axis first, until it has `elements`.
 Shape grown(Shape tile, const Shape& shape, int64_t elements);
 
-/// Whether the copy engine can take it as an operand of `dot`. Only 16-bit elements can be transposed on the way.
-bool is_copyable(const Array& x, int depth_axis);
-
 }  // namespace tegula::ops

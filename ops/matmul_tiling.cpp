@@ -27,8 +27,8 @@ MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
   int64_t rows = a.size(-2), columns = b.size(-1), bytes = size_of(a.dtype()), batches = 1,
           processors = a.device().multiprocessors();
   for (int axis = 0; axis + 2 < a.rank(); ++axis) batches *= a.size(axis);
-  bool is_hopper = a.device().capability() == 90 && (bytes <= 2 || (tf32 && bytes == 4)) &&
-                   is_copyable(a, a.rank() - 1) && is_copyable(b, b.rank() - 2);
+  bool is_hopper = (bytes <= 2 || (tf32 && bytes == 4)) && is_fast_dot_operand(a, a.rank() - 1) &&
+                   is_fast_dot_operand(b, b.rank() - 2);
   std::span<const Candidate> candidates = generic_tiles;
   if (is_hopper)
     candidates = bytes == 1 && is_float(a.dtype()) ? std::span<const Candidate>(hopper_fp8_tiles) : hopper_tiles;

@@ -3,7 +3,7 @@
 namespace tegula::ops {
 namespace {
 
-constexpr int64_t row_granule = 1024, vector_bytes = 16, cluster_blocks = 8;
+constexpr int64_t row_granule = 1024, vector_bytes = 16;
 
 }  // namespace
 
@@ -13,7 +13,7 @@ Rows::Rows(const char* operation, const Array& x, const Array& out, bool reduces
   views = with_fewest_axes({&x, &out}, 1);
   int64_t length = x.size(-1), longest = is_float(x.dtype()) && x.dtype() != f64 ? 16384 : 8192;
   chunk = longest / 2;
-  if (reduces && longest == 16384 && x.device().capability() >= 90) longest *= cluster_blocks;
+  if (reduces && longest == 16384) longest *= x.device().cluster_blocks();
   int64_t vector = vector_bytes / size_of(x.dtype());
   tiling.realigns = length > 2 * row_granule && length % vector != 0 && x.strides().back() == 1;
   if (tiling.realigns) length += vector - 1;

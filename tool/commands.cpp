@@ -11,6 +11,16 @@
 #include "tegula/report.h"
 
 namespace tegula::tool {
+namespace {
+
+std::string text_of(const Report& report, const ExplainOptions& options) {
+  if (options.emit == "ir") return options.after.empty() ? report.ir() : report.ir_after(options.after);
+  if (options.emit == "cuda") return report.cuda();
+  if (options.emit == "ptx") return report.ptx();
+  return report.text();
+}
+
+}  // namespace
 
 void run_command(const RunOptions& options) {
   const Operation& operation = find_operation(options.operation, options.inputs.size());
@@ -28,6 +38,8 @@ void run_command(const RunOptions& options) {
 }
 
 void explain_command(const ExplainOptions& options) {
+  if (!options.after.empty() && options.emit != "ir")
+    fail("--after names a pass whose IR to print, so it needs --emit ir");
   const Operation& operation = find_operation(options.operation, options.inputs.size());
   std::vector<Array> inputs;
   inputs.reserve(options.inputs.size());
@@ -37,12 +49,7 @@ void explain_command(const ExplainOptions& options) {
   if (options.json)
     options.json->empty() ? void(std::cout << to_json(reports)) : replace_file(*options.json, {to_json(reports)});
   if (options.emit.empty() && (options.json || !options.html.empty())) return;
-  for (const Report& report : reports) {
-    std::cout << (options.emit == "ir"     ? report.ir()
-                  : options.emit == "cuda" ? report.cuda()
-                  : options.emit == "ptx"  ? report.ptx()
-                                           : report.text());
-  }
+  for (const Report& report : reports) std::cout << text_of(report, options);
 }
 
 void layout_command(const LayoutOptions& options) {

@@ -18,7 +18,7 @@ void run_command(const RunOptions& options);
 struct ExplainOptions {
   std::string operation;
   std::vector<std::string> inputs;
-  std::string target = "sm_90a", emit, html;
+  std::string target = "sm_90a", emit, after, html;
   std::optional<std::string> json;
 };
 void explain_command(const ExplainOptions& options);

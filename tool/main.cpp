@@ -27,6 +27,8 @@ void add_explain(CLI::App& app, ExplainOptions& options) {
       ->required();
   command->add_option("--target", options.target, "The chip to compile for, sm_80 or later")->capture_default_str();
   command->add_option("--emit", options.emit, "Print only this text")->check(CLI::IsMember({"ir", "cuda", "ptx"}));
+  command->add_option("--after", options.after,
+                      "With --emit ir: print it as it is after this pass, such as infer_layouts");
   command->add_option("--html", options.html, "Write one page with the findings, the source and pictures to this file");
   command
       ->add_option_function<std::string>(

@@ -83,6 +83,10 @@ class Array {
 /// Whether some byte belongs to both. Views that interleave without touching do not overlap.
 bool overlap(const Array& a, const Array& b);
 
+/// For choosing tiles: whether windows of the last two axes can reach a `dot` by TMA and wgmma on the array's device.
+/// `k_axis` is the one of the two that the product sums over.
+bool is_fast_dot_operand(const Array& array, int k_axis);
+
 /// "f32[3,4]"
 std::string to_string(const Array& array);
 

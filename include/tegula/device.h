@@ -17,7 +17,7 @@ class Device {
   static int gpu_count();
   /// Compiled by this machine's C++ compiler, for its vector instructions and all its cores.
   static Device cpu() { return {Kind::cpu, 0}; }
-  /// The interpreter: slow, and shares no pass with the compiler, so it says what a kernel means.
+  /// The interpreter: slow, but it runs the kernel as it was traced, with no optimisation, so it says what one means.
   static Device reference() { return {Kind::reference, 0}; }
   /// The simulator: runs the program that a GPU would get, and checks every access.
   static Device sim() { return {Kind::sim, 0}; }
@@ -32,6 +32,8 @@ class Device {
   /// For choosing tiles: 90 for sm_90, and the number of multiprocessors. The other devices answer as an H100 would.
   int capability() const;
   int multiprocessors() const;
+  /// The most blocks in a cluster, which is 1 on a chip that has none.
+  int cluster_blocks() const;
   /// Waits for all work on the device.
   void synchronize() const;
   bool operator==(const Device&) const = default;

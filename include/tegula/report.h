@@ -18,7 +18,8 @@ struct Explanation;
 class Report {
  public:
   explicit Report(std::shared_ptr<const detail::Explanation> explanation) : explanation_(std::move(explanation)) {}
-  /// What costs most and what to change; then layouts, products, conversions and accesses.
+  /// What costs most and what to change; what the compiler did not do; then layouts, products, conversions and
+  /// accesses.
   std::string text() const;
   /// All of that with pictures, the source and the CUDA, as one page that needs no other file.
   std::string html() const;
@@ -26,6 +27,8 @@ class Report {
   std::string json() const;
   /// The block's program with its layouts, then one thread's.
   std::string ir() const;
+  /// The IR after one pass, such as "infer_layouts". An unknown name is an Error that lists the passes.
+  std::string ir_after(const std::string& pass) const;
   std::string cuda() const;
   std::string ptx() const;
 

@@ -36,13 +36,14 @@ void run_call(const Kernel& kernel, const nb::args& given, const nb::kwargs& nam
 }
 
 nb::object explain_call(const Kernel& kernel, const nb::args& given, const std::string& format,
-                        const std::string& target) {
+                        const std::string& target, const std::string& after) {
   static const std::map<std::string, std::string (Report::*)() const> formats{
       {"text", &Report::text}, {"html", &Report::html}, {"json", &Report::json},
       {"ir", &Report::ir},     {"cuda", &Report::cuda}, {"ptx", &Report::ptx}};
   if (!formats.contains(format)) fail("a report's format is text, html, json, ir, cuda or ptx, not '", format, '\'');
+  if (!after.empty() && format != "ir") fail("after names a pass whose IR to show, so it needs format='ir'");
   Report report = explain([&] { Arguments(kernel, given, Device::meta()).run(); }, target)[0];
-  return readable_text((report.*formats.at(format))());
+  return readable_text(after.empty() ? (report.*formats.at(format))() : report.ir_after(after));
 }
 
 std::vector<Kernel> open_library(const nb::bytes& encoded_path) {
@@ -62,7 +63,8 @@ void bind_kernels(nb::module_& module) {
                           const nb::kwargs& named) { run_call(kernel, given, named, {}); })
       .def("simulate", [](const Kernel& kernel, const nb::args& given,
                           const nb::kwargs& named) { run_call(kernel, given, named, Device::sim()); })
-      .def("explain", explain_call, nb::arg("arguments"), nb::arg("format") = "text", nb::arg("target") = "");
+      .def("explain", explain_call, nb::arg("arguments"), nb::arg("format") = "text", nb::arg("target") = "",
+           nb::arg("after") = "");
   module.def("open_library", open_library);
 }
 

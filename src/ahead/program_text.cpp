@@ -7,6 +7,7 @@
 #include "cpu/elements.h"
 #include "cuda/emitter.h"
 #include "cuda/tensor_map.h"
+#include "ir/control.h"
 #include "ir/parameters.h"
 #include "runtime/disk_cache.h"
 #include "support/quoting.h"
@@ -27,8 +28,8 @@ class Scalars {
     const Op& op = *function_[value].definition;
     for (Value operand : op.operands) name_of(operand);
     DType dtype = op.code == Code::memory ? i64 : function_.dtype(value);
-    std::string expression = op.code == Code::constant ? cpu::literal({op.attributes[0]}, dtype)
-                             : is_parameter(op.code)   ? parameter(op, dtype)
+    std::string expression = op.code == Code::constant ? cpu::literal({op.as<Constant>().bits}, dtype)
+                             : is_parameter(op.code)   ? parameter_text(Parameter(op), dtype)
                                                        : elements_.compute(op, {});
     text += cat("  ", dtype, ' ', cpu::Elements::name(value), " = ", expression, ";\n");
     return cpu::Elements::name(value);
@@ -43,17 +44,21 @@ class Scalars {
   std::string text;
 
  private:
-  static std::string parameter(const Op& op, DType dtype) {
-    int64_t which = op.attributes.back();
-    std::string argument = cat("a[", op.attributes[0], "]."), extent = cat("grid[", op.attributes[0], ']');
-    std::string shift = cat("(", extent, " > 1 ? 95 - __builtin_clzll(", extent, " - 1) : 31)");
-    switch (op.code) {
+  /// What `parameter_value` works out, as C++.
+  static std::string parameter_text(const Parameter& parameter, DType dtype) {
+    if (parameter.code == Code::grid_reciprocal) {
+      std::string extent = cat("grid[", parameter.axis, ']');
+      std::string shift = cat("(", extent, " > 1 ? 95 - __builtin_clzll(", extent, " - 1) : 31)");
+      return parameter.is_second ? shift : cat("((i64(1) << ", shift, ") + ", extent, " - 1) / ", extent);
+    }
+    std::string argument = cat("a[", parameter.argument, "].");
+    switch (parameter.code) {
       case Code::memory: return cat("i64(", argument, "data)");
-      case Code::size: return cat(argument, "sizes[", which, ']');
-      case Code::stride: return cat(argument, "strides[", which, ']');
-      case Code::extent: return cat(argument, which == 0 ? "begin" : "end");
+      case Code::size: return cat(argument, "sizes[", parameter.axis, ']');
+      case Code::stride: return cat(argument, "strides[", parameter.axis, ']');
+      case Code::extent: return cat(argument, parameter.is_second ? "end" : "begin");
       case Code::scalar: return is_float(dtype) ? cat("bitcast<f64>(", argument, "number)") : argument + "number";
-      default: return which == 1 ? shift : cat("((i64(1) << ", shift, ") + ", extent, " - 1) / ", extent);
+      default: internal_error(cat("a launch does not pass a ", parameter.code));
     }
   }
 
@@ -72,7 +77,8 @@ std::string launching_text(const std::string& name, const Function& threads, con
   std::string cubin = runtime::compile_cached(cuda::emit(threads), target).cubin;
   Scalars scalars(threads);
   std::vector<std::string> parameters;
-  for (const Op* op : parameters_of(threads)) parameters.push_back('&' + scalars.name_of(op->result()));
+  for (const Parameter& parameter : parameters_of(threads))
+    parameters.push_back('&' + scalars.name_of(parameter.value));
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
     std::string map = cat("map", parameters.size()), operands = scalars.list_of(op->operands, "(i64)");
     cuda::TensorMapSpec spec = cuda::spec_of(threads, *op);
@@ -84,27 +90,28 @@ std::string launching_text(const std::string& name, const Function& threads, con
   }
   parameters.emplace_back("&first");
   int cluster = threads.cluster_size();
-  std::string clusters = threads.is_persistent ? cat("min<i64>((blocks + ", cluster - 1, ") / ", cluster,
-                                                     ", gpu.multiprocessors / ", cluster, ')')
-                                               : "blocks";
+  std::string clusters = threads.schedule.is_persistent ? cat("min<i64>((blocks + ", cluster - 1, ") / ", cluster,
+                                                              ", gpu.multiprocessors / ", cluster, ')')
+                                                        : "blocks";
   return cat("\nalignas(64) static const unsigned char ", name, "_cubin[] = {\n",
              numbers_text(std::vector<uint8_t>(cubin.begin(), cubin.end())), "};\n", "static int ", name,
              "(const Argument* a, const i64* grid, i64 blocks, const Gpu& gpu, void* stream) {\n",
              "  static Code code{", name, "_cubin, \"", cuda::entry_name(threads), "\", ",
-             threads.launched_warps() * warp_size, ", ", threads.shared_bytes, ", ", cluster, "};\n", scalars.text,
-             "  int64_t first = 0;\n  void* parameters[] = {", joined(parameters, ", "), "};\n",
+             threads.launched_warps() * warp_size, ", ", threads.schedule.shared_bytes, ", ", cluster, "};\n",
+             scalars.text, "  int64_t first = 0;\n  void* parameters[] = {", joined(parameters, ", "), "};\n",
              "  return launch(code, gpu, ", clusters, ", parameters, first, stream);\n}\n");
 }
 
 std::string plan_text(const Function& simplified) {
   Scalars scalars(simplified);
   for (const Op* op : find_all(simplified.body, Code::require)) {
-    std::string holds = scalars.name_of(op->operands[0]);
+    auto [condition, message] = op->as<Require>();
+    std::string holds = scalars.name_of(condition);
     scalars.text +=
-        cat("  if (!", holds, ") ", failure("TEGULA_UNMET_REQUIREMENT", cat(op->where, ": ", op->text)), '\n');
+        cat("  if (!", holds, ") ", failure("TEGULA_UNMET_REQUIREMENT", cat(op->where, ": ", message)), '\n');
   }
-  const Op* grid = find_grid(simplified);
-  std::string extents = grid != nullptr && !grid->operands.empty() ? scalars.list_of(grid->operands, "") : "1";
+  Grid grid = grid_options(simplified);
+  std::string extents = grid.extents.empty() ? "1" : scalars.list_of(grid.extents, "");
   return cat(scalars.text, "  i64 grid[] = {", extents, "}, blocks = 1;\n",
              "  for (i64 extent : grid) if (extent <= 0) return TEGULA_SUCCESS;\n",
              "  for (i64 extent : grid) if (__builtin_mul_overflow(blocks, extent, &blocks)) ",
@@ -139,8 +146,8 @@ class Variants {
       Function threads = passes::compile(program_.masked(), target).threads;
       launches += launching_text(name, threads, target);
       choice += cat("  if (gpu.runs(", target.capability, ", ", target.last_capability_served(), ", ",
-                    threads.shared_bytes, ")) return ", name, "(a, grid, blocks, gpu, stream);\n");
-      return threads.shared_bytes;
+                    threads.schedule.shared_bytes, ")) return ", name, "(a, grid, blocks, gpu, stream);\n");
+      return threads.schedule.shared_bytes;
     } catch (const OutOfSharedMemory&) {
       if (architecture.is_required) throw;
       // A function has several programs, and one note is enough.

@@ -1,5 +1,6 @@
 #include "cpu/elements.h"
 
+#include "ir/movement.h"
 #include "ir/uses.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -77,14 +78,14 @@ std::string Elements::get(Value value, const Coordinates& at) {
 
 std::string Elements::compute(const Op& op, const Coordinates& at) {
   if (op.code == Code::iota) return cat("i64(", at[0], ')');
-  if (is_movement(op.code)) return get(op.operands[0], source_of(op, at));
+  if (is_movement(op.code)) return get(source_of(op), source_coordinates(op, at));
   std::vector<std::string> operands;
   for (Value operand : op.operands) operands.push_back(get(operand, at));
   return elementwise(op, operands);
 }
 
-Coordinates Elements::source_of(const Op& movement, const Coordinates& at) const {
-  const Shape &from = function_.shape(movement.operands[0]), &to = function_.shape(movement.result());
+Coordinates Elements::source_coordinates(const Op& movement, const Coordinates& at) const {
+  const Shape &from = function_.shape(source_of(movement)), &to = function_.shape(movement.result());
   Coordinates source(from.size(), "0");
   if (movement.code == Code::reshape) {
     for (const AxisGroup& group : reshape_groups(from, to)) {
@@ -97,45 +98,67 @@ Coordinates Elements::source_of(const Op& movement, const Coordinates& at) const
     }
     return source;
   }
-  for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (movement.code != Code::broadcast || from[axis] > 1)
-      source[movement.code == Code::permute ? movement.attributes[axis] : axis] = at[axis];
+  for (int axis = 0; axis < std::ssize(from); ++axis) {
+    if (movement.code != Code::broadcast || from[axis] > 1) source[source_axis(movement, axis)] = at[axis];
   }
   if (movement.code != Code::slice) return source;
-  int64_t start = movement.attributes[1], extent = from[movement.axis()];
-  std::string& position = source[movement.axis()] = cat('(', at[movement.axis()], " + ", start, ')');
-  bool overhangs = start < 0 || start + to[movement.axis()] > extent;
+  auto slice = movement.as<Slice>();
+  int64_t start = slice.start, extent = from[slice.axis];
+  std::string& position = source[slice.axis] = cat('(', at[slice.axis], " + ", start, ')');
+  bool overhangs = start < 0 || start + to[slice.axis] > extent;
   if (overhangs && !function_[movement.result()].recomputable)
     position = cat("min<i64>(max<i64>(", position, ", 0), ", extent - 1, ')');
   return source;
 }
 
 std::string Elements::elementwise(const Op& op, const std::vector<std::string>& operands) const {
-  static const std::map<Code, const char*> infixes{
-      {Code::add, "+"},    {Code::subtract, "-"},  {Code::multiply, "*"}, {Code::bit_and, "&"},
-      {Code::bit_or, "|"}, {Code::bit_xor, "^"},   {Code::less, "<"},     {Code::less_equal, "<="},
-      {Code::equal, "=="}, {Code::not_equal, "!="}};
-  static const std::map<Code, const char*> renamed{
-      {Code::abs, "fabs"}, {Code::round, "rint"}, {Code::remainder, "fmod"}};
   DType from = function_.dtype(op.operands.back()), to = function_.dtype(op.result());
-  const std::string &a = operands[0], &b = operands.back();
+  const std::string &a = operands.front(), &b = operands.back();
   std::string arguments = cat('(', joined(operands, ", "), ')');
-  if (infixes.contains(op.code)) return cat(a, ' ', infixes.at(op.code), ' ', b);
+  auto infix = [&](const char* symbol) { return cat(a, ' ', symbol, ' ', b); };
+  // A function of C's maths library, by its name for f64.
+  auto maths = [&](const char* name) { return cat("__builtin_", name, from == f32 ? "f" : "", arguments); };
+  // A function in prelude.cpp, for what C++ leaves undefined or defines otherwise than the IR.
+  auto own = [&](const char* name) { return cat(name, '<', from, '>', arguments); };
   switch (op.code) {
     case Code::select: return cat("choose<", to, '>', arguments);
     case Code::cast: return converted(a, from, to);
     case Code::bitcast: return cat("bitcast<", to, '>', arguments);
     case Code::negate: return cat('-', a);
     case Code::bit_not: return cat(from == boolean ? '!' : '~', a);
-    default: break;
+    case Code::add: return infix("+");
+    case Code::subtract: return infix("-");
+    case Code::multiply: return infix("*");
+    case Code::bit_and: return infix("&");
+    case Code::bit_or: return infix("|");
+    case Code::bit_xor: return infix("^");
+    case Code::less: return infix("<");
+    case Code::less_equal: return infix("<=");
+    case Code::equal: return infix("==");
+    case Code::not_equal: return infix("!=");
+    case Code::min: return own("min");
+    case Code::max: return own("max");
+    case Code::shift_left: return own("shift_left");
+    case Code::shift_right: return own("shift_right");
+    case Code::divide: return is_float(from) ? infix("/") : own("divide");
+    case Code::remainder: return is_float(from) ? maths("fmod") : own("remainder");
+    case Code::abs: return is_float(from) ? maths("fabs") : own("abs");
+    case Code::exp: return from == f32 ? "exponential" + arguments : maths("exp");
+    case Code::exp2: return maths("exp2");
+    case Code::log: return maths("log");
+    case Code::log2: return maths("log2");
+    case Code::pow: return maths("pow");
+    case Code::sqrt: return maths("sqrt");
+    case Code::sin: return maths("sin");
+    case Code::cos: return maths("cos");
+    case Code::tanh: return maths("tanh");
+    case Code::erf: return maths("erf");
+    case Code::floor: return maths("floor");
+    case Code::ceil: return maths("ceil");
+    case Code::rsqrt: return "1 / " + maths("sqrt");
+    case Code::round: return maths("rint");
+    default: internal_error(cat("the device cpu has no spelling for ", op.code));
   }
-  if (!is_float(from) || op.code == Code::min || op.code == Code::max) return cat(op.code, '<', from, '>', arguments);
-  if (op.code == Code::divide) return cat(a, " / ", b);
-  if (op.code == Code::exp && from == f32) return "exponential" + arguments;
-  std::string function = op.code == Code::rsqrt      ? "sqrt"
-                         : renamed.contains(op.code) ? renamed.at(op.code)
-                                                     : cat(op.code);
-  return cat(op.code == Code::rsqrt ? "1 / " : "", "__builtin_", function, from == f32 ? "f" : "", arguments);
 }
 
 void Elements::line(const std::string& text) { text_ += cat(std::string(2 * depth_, ' '), text, '\n'); }

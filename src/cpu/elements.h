@@ -24,7 +24,7 @@ class Elements {
   std::string get(ir::Value value, const Coordinates& at);
   std::string compute(const ir::Op& op, const Coordinates& at);
 
-  Coordinates source_of(const ir::Op& movement, const Coordinates& at) const;
+  Coordinates source_coordinates(const ir::Op& movement, const Coordinates& at) const;
 
   void line(const std::string& text);
   /// Writes `head {`, the body, and `}`.

@@ -4,7 +4,8 @@
 
 #include "cpu/prelude.h"
 #include "cpu/rows.h"
-#include "ir/dot.h"
+#include "ir/access.h"
+#include "ir/control.h"
 #include "ir/parameters.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -27,7 +28,8 @@ class Emitter {
 
   Emitted run() {
     int number = 0;
-    for (const Op* op : parameters_of(function_)) declare_parameter(*op, cat("parameters[", number++, ']'));
+    for (const Parameter& parameter : parameters_of(function_))
+      declare_parameter(parameter, cat("parameters[", number++, ']'));
     out_.block("for (i64 block = first; block < last; ++block)", [&] {
       emit_poll();
       emit_ops(function_.body);
@@ -44,11 +46,12 @@ class Emitter {
   static std::string name(Value value) { return Elements::name(value); }
   DType dtype(Value value) const { return function_.dtype(value); }
 
-  void declare_parameter(const Op& op, const std::string& word) {
-    DType type = dtype(op.result());
+  void declare_parameter(const Parameter& parameter, const std::string& word) {
+    DType type = dtype(parameter.value);
+    bool is_pointer = parameter.code == Code::memory;
     std::string value = is_float(type) ? converted(cat("bitcast<f64>(", word, ')'), f64, type) : word;
-    if (op.code == Code::memory) value = cat('(', type == boolean ? u8 : type, "*)", word);
-    out_.line(cat(op.code == Code::memory ? "auto" : cat(type), ' ', name(op.result()), " = ", value, ';'));
+    if (is_pointer) value = cat('(', type == boolean ? u8 : type, "*)", word);
+    out_.line(cat(is_pointer ? "auto" : cat(type), ' ', name(parameter.value), " = ", value, ';'));
   }
 
   void declare(Value value) {
@@ -70,7 +73,8 @@ class Emitter {
 
   void emit_ops(const Region& region) {
     for (const Op* op : region.ops) {
-      if (is_parameter(op->code) || op->code == Code::box || (!op->results.empty() && !out_.is_held(op->result())))
+      if (is_parameter(op->code) || op->code == Code::tma_window ||
+          (!op->results.empty() && !out_.is_held(op->result())))
         continue;
       for (Value result : op->results) declare(result);
       if (fills_tiles(*op) && ++tile_operations_ > most_inline_operations) {
@@ -98,19 +102,13 @@ class Emitter {
   void emit_op(const Op& op) {
     if (is_access(op.code)) return emit_access(op);
     switch (op.code) {
-      case Code::constant: return assign(op.result(), {}, literal({op.attributes[0]}, dtype(op.result())));
+      case Code::constant: return assign(op.result(), {}, literal({op.as<Constant>().bits}, dtype(op.result())));
       case Code::grid: return emit_grid(op);
       case Code::loop: return emit_loop(op);
-      case Code::branch:
-        for (int arm = 0; arm < 2; ++arm) {
-          out_.block(arm == 0 ? cat("if (", name(op.operands[0]), ')') : "else", [&] {
-            emit_ops(op.regions[arm]);
-            assign(op.results, op.regions[arm].yields);
-          });
-        }
-        return;
-      case Code::last_trip: return;
-      case Code::expect: return out_.line(cat("if (!", name(op.operands[0]), ") return ", ++expectations_, ';'));
+      case Code::branch: return emit_branch(op);
+      case Code::last_iteration: return;
+      case Code::expect:
+        return out_.line(cat("if (!", name(op.as<Expect>().condition), ") return ", ++expectations_, ';'));
       case Code::reduce: return emit_reduce(op);
       case Code::scan: return emit_scan(op);
       case Code::dot: return emit_dot(op);
@@ -122,21 +120,33 @@ class Emitter {
   }
 
   void emit_grid(const Op& op) {
+    auto grid = op.as<Grid>();
     out_.line("i64 rest = block;");
-    for (size_t i = grid_order; i < op.attributes.size(); ++i) {
-      std::string index = name(op.results[op.attributes[i]]), extent = name(op.operands[op.attributes[i]]);
-      out_.line(i + 1 < op.attributes.size() ? cat(index, " = rest % ", extent, ", rest /= ", extent, ';')
-                                             : cat(index, " = rest;"));
+    for (int64_t axis : grid.order) {
+      std::string index = name(op.body().arguments[axis]), extent = name(grid.extents[axis]);
+      out_.line(axis == grid.order.back() ? cat("i64 ", index, " = rest;")
+                                          : cat("i64 ", index, " = rest % ", extent, "; rest /= ", extent, ';'));
+    }
+    emit_ops(op.body());
+  }
+
+  void emit_branch(const Op& op) {
+    for (bool taken : {true, false}) {
+      out_.block(taken ? cat("if (", name(op.as<Branch>().condition), ')') : "else", [&] {
+        emit_ops(op.arm(taken));
+        assign(op.results, op.arm(taken).yields);
+      });
     }
   }
 
   void emit_loop(const Op& op) {
-    const Region& body = op.regions[0];
-    Values carried(body.arguments.begin() + 1, body.arguments.end());
-    assign(op.results, {op.operands.begin() + 2, op.operands.end()});
-    std::string index = name(body.arguments[0]);
-    out_.block(cat("for (i64 ", index, " = ", name(op.operands[0]), "; ", index, " < ", name(op.operands[1]), "; ",
-                   index, " += ", op.attributes[0], ')'),
+    auto loop = op.as<Loop>();
+    const Region& body = op.body();
+    Values carried = carried_arguments(op);
+    assign(op.results, loop.initial);
+    std::string index = name(index_of(op));
+    out_.block(cat("for (i64 ", index, " = ", name(loop.begin), "; ", index, " < ", name(loop.end), "; ", index,
+                   " += ", loop.step, ')'),
                [&] {
                  emit_poll();
                  for (Value argument : carried) declare(argument);
@@ -158,10 +168,10 @@ class Emitter {
     Access access(op);
     DType type = dtype(access.data);
     std::string next = out_.get(access.data, at);
-    auto kind = static_cast<Atomic>(op.attributes[0]);
+    Atomic kind = op.as<AtomicUpdate>().kind;
     if (kind == Atomic::compare_exchange)
-      next = cat("same_bits<", type, ">(old, ", out_.get(op.operands[4], at), ") ? ", next, " : old");
-    if (kind < Atomic::exchange) next = combined(combiner_of(kind), type, "old", next);
+      next = cat("same_bits<", type, ">(old, ", out_.get(access.expected, at), ") ? ", next, " : old");
+    if (std::optional<Code> combiner = combiner_of(kind)) next = combined(*combiner, type, "old", next);
     return cat("update(&", place, ", [&](", type, " old) -> ", type, " { return ", next, "; })");
   }
 
@@ -194,18 +204,19 @@ class Emitter {
   }
 
   void emit_reduce(const Op& op) {
-    auto combiner = static_cast<Code>(op.attributes[1]);
+    auto reduce = op.as<Reduce>();
+    Code combiner = reduce.combiner;
     DType type = dtype(op.result()), working = is_narrow_float(type) ? f32 : type;
-    const Shape& shape = function_.shape(op.operands[0]);
-    int axis = op.axis();
+    const Shape& shape = function_.shape(reduce.tile);
+    int axis = reduce.axis;
     int64_t lanes = axis == Rows::inner_axis(shape) && shape[axis] >= 2 * partial_results ? partial_results : 1;
     std::string identity = literal(identity_of(combiner, working), working);
     rows_.each_row(shape, axis, [&](const Coordinates& row) {
-      auto is_present = rows_.bound(op.operands[1], row, axis, shape[axis]);
+      auto is_present = rows_.bound(reduce.mask, row, axis, shape[axis]);
       auto add_to = [&](const std::string& partial, const std::string& position) {
         Coordinates at = row;
         at[axis] = position;
-        std::string test = is_present(at), value = converted(out_.get(op.operands[0], at), type, working);
+        std::string test = is_present(at), value = converted(out_.get(reduce.tile, at), type, working);
         out_.line(cat(
             partial, " = ",
             combined(combiner, working, partial, cat("choose<", working, ">(", test, ", ", value, ", ", identity, ')')),
@@ -223,31 +234,32 @@ class Emitter {
   }
 
   void emit_scan(const Op& op) {
-    auto combiner = static_cast<Code>(op.attributes[1]);
+    auto scan = op.as<Scan>();
+    Code combiner = scan.combiner;
     const Shape& shape = function_.shape(op.result());
     // One long chain of sums would lose digits that a GPU's tree keeps.
     DType type = dtype(op.result()), working = is_float(type) ? f64 : type;
-    rows_.each_row(shape, op.axis(), [&](const Coordinates& row) {
+    rows_.each_row(shape, scan.axis, [&](const Coordinates& row) {
       out_.line(cat(working, " total = ", literal(identity_of(combiner, working), working), ';'));
-      rows_.along(row, op.axis(), "0", cat(shape[op.axis()]), false, [&](const Coordinates& at) {
-        assign(op.result(), at, cat("total = ", combined(combiner, working, "total", out_.get(op.operands[0], at))));
+      rows_.along(row, scan.axis, "0", cat(shape[scan.axis]), false, [&](const Coordinates& at) {
+        assign(op.result(), at, cat("total = ", combined(combiner, working, "total", out_.get(scan.tile, at))));
       });
     });
   }
 
   void emit_dot(const Op& op) {
+    auto dot = op.as<Dot>();
     DType type = dtype(op.result());
     const Shape& shape = function_.shape(op.result());
-    auto factor = [&](int side, const Coordinates& at) {
-      std::string value = converted(out_.get(op.operands[side], at), dtype(op.operands[side]), type);
-      return op.attributes[dot_tf32] != 0 && type == f32 ? cat("bitcast<f32>(bitcast<u32>(", value, ") & 0xffffe000)")
-                                                         : value;
+    auto factor = [&](Value operand, const Coordinates& at) {
+      std::string value = converted(out_.get(operand, at), dtype(operand), type);
+      return dot.tf32 && type == f32 ? cat("bitcast<f32>(bitcast<u32>(", value, ") & 0xffffe000)") : value;
     };
-    assign(op.results, Values{op.operands[2]});
-    rows_.each_row({shape[0], function_.shape(op.operands[0])[1]}, -1, [&](const Coordinates& left) {
-      out_.line(cat(type, " factor = ", factor(0, left), ';'));
+    assign(op.results, Values{dot.accumulator});
+    rows_.each_row({shape[0], function_.shape(dot.a)[1]}, -1, [&](const Coordinates& left) {
+      out_.line(cat(type, " factor = ", factor(dot.a, left), ';'));
       rows_.along(left, 1, "0", cat(shape[1]), false, [&](const Coordinates& at) {
-        out_.line(cat(out_.place(op.result(), at), " += factor * ", factor(1, {left[1], at[1]}), ';'));
+        out_.line(cat(out_.place(op.result(), at), " += factor * ", factor(dot.b, {left[1], at[1]}), ';'));
       });
     });
   }

@@ -1,12 +1,14 @@
 #include "cpu/interpreter.h"
 
 #include <algorithm>
-#include <span>
 
 #include "cpu/tile_data.h"
-#include "ir/dot.h"
+#include "cpu/view_data.h"
+#include "ir/access.h"
+#include "ir/control.h"
+#include "ir/movement.h"
 #include "ir/print_format.h"
-#include "ir/view.h"
+#include "ir/views.h"
 #include "support/interrupts.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -21,12 +23,9 @@ class Interpreter {
   Interpreter(const Function& function, const Arguments& arguments)
       : function_(function), arguments_(arguments), values_(function.value_count()) {}
 
-  void run(std::span<Op* const> ops) {
+  void run(const Region& region) {
     poller_.poll();
-    for (size_t i = 0; i < ops.size(); ++i) {
-      if (ops[i]->code == Code::grid) return run_grid(*ops[i], ops.subspan(i + 1));
-      run_op(*ops[i]);
-    }
+    for (const Op* op : region.ops) run_op(*op);
   }
 
  private:
@@ -40,43 +39,45 @@ class Interpreter {
     for (size_t i = 0; i < targets.size(); ++i) values_[targets[i].id] = std::move(copies[i]);
   }
 
-  void run_grid(const Op& grid, std::span<Op* const> rest) {
-    Shape extents, index(grid.operands.size());
-    for (Value extent : grid.operands) extents.push_back(integer(extent));
+  void run_grid(const Op& grid) {
+    Shape extents;
+    for (Value extent : grid.as<Grid>().extents) extents.push_back(integer(extent));
     if (std::any_of(extents.begin(), extents.end(), [](int64_t extent) { return extent <= 0; })) return;
+    Shape index(extents.size());
     do {
-      for (size_t axis = 0; axis < index.size(); ++axis) set_scalar(grid.results[axis], {index[axis]});
-      run(rest);
+      for (size_t axis = 0; axis < index.size(); ++axis) set_scalar(grid.body().arguments[axis], {index[axis]});
+      run(grid.body());
     } while (advance(index, extents));
   }
 
   void run_loop(const Op& op) {
-    const Region& body = op.regions[0];
-    assign(op.results, {op.operands.begin() + 2, op.operands.end()});
-    for (int64_t index = integer(op.operands[0]); index < integer(op.operands[1]); index += op.attributes[0]) {
-      set_scalar(body.arguments[0], {index});
-      assign({body.arguments.begin() + 1, body.arguments.end()}, op.results);
-      run(body.ops);
-      assign(op.results, body.yields);
+    auto [begin, end, initial, step] = op.as<Loop>();
+    assign(op.results, initial);
+    for (int64_t index = integer(begin); index < integer(end); index += step) {
+      set_scalar(index_of(op), {index});
+      assign(carried_arguments(op), op.results);
+      run(op.body());
+      assign(op.results, op.body().yields);
       if (Value stop = stop_condition(op); stop && integer(stop) != 0) break;
     }
   }
 
   void run_op(const Op& op) {
-    if (is_parameter(op.code)) return set_scalar(op.result(), parameter_value(op, arguments_));
+    if (is_parameter(op.code)) return set_scalar(op.result(), parameter_value(Parameter(op), arguments_));
     switch (op.code) {
-      case Code::constant: return set_scalar(op.result(), {op.attributes[0]});
+      case Code::constant: return set_scalar(op.result(), {op.as<Constant>().bits});
       case Code::expect:
-        if (integer(op.operands[0]) == 0) fail_at(op.where, op.text);
+        if (auto expect = op.as<Expect>(); integer(expect.condition) == 0) fail_at(op.where, expect.message);
         return;
       case Code::print: return print(op);
-      case Code::last_trip:
+      case Code::last_iteration:
       case Code::require: return;
       case Code::store_view: return store(op);
+      case Code::grid: return run_grid(op);
       case Code::loop: return run_loop(op);
       case Code::branch: {
-        const Region& arm = op.regions[integer(op.operands[0]) != 0 ? 0 : 1];
-        run(arm.ops);
+        const Region& arm = op.arm(integer(op.as<Branch>().condition) != 0);
+        run(arm);
         return assign(op.results, arm.yields);
       }
       default: values_[op.result().id] = compute(op, function_.type(op.result()));
@@ -85,23 +86,29 @@ class Interpreter {
 
   TileData compute(const Op& op, const Type& type) const {
     if (is_elementwise(op.code)) return elementwise(op, type);
-    if (is_movement(op.code)) return moved(tile(op.operands[0]), op, type.shape);
+    if (is_movement(op.code)) return moved(tile(source_of(op)), op, type.shape);
+    if (type.space == Space::view) return view_data(op, type.shape, values_);
     switch (op.code) {
-      case Code::iota: return numbered(type.shape, {1}, 0);
-      case Code::view: return view(op, type.shape);
-      case Code::scattered_view: return tile(op.operands[1]);
-      case Code::restrict:
-        return restricted(tile(op.operands[0]), tile(op.operands[1]), op.axis(),
-                          op.attributes[1] != 0 ? Flag::not_gathered : Flag::past_edge);
-      case Code::scan: return scanned(tile(op.operands[0]), op.axis(), static_cast<Code>(op.attributes[1]), type.dtype);
+      case Code::iota: return iota(type.shape);
       case Code::atomic_view: return update(op, type.dtype);
       case Code::load_view: return load(op, type.dtype);
-      case Code::dot:
-        return multiplied(tile(op.operands[0]), tile(op.operands[1]), type.dtype, op.attributes[dot_tf32] != 0);
-      case Code::fill: return filled(op, type.shape);
-      case Code::join: return joined(tile(op.operands[0]), tile(op.operands[1]), op.axis());
-      case Code::reduce:
-        return reduced(tile(op.operands[0]), op.axis(), static_cast<Code>(op.attributes[1]), type.dtype);
+      case Code::fill: return filled(op.as<Fill>(), type.shape);
+      case Code::dot: {
+        auto dot = op.as<Dot>();
+        return multiplied(tile(dot.a), tile(dot.b), type.dtype, dot.tf32);
+      }
+      case Code::join: {
+        auto [first, second, axis] = op.as<Join>();
+        return joined(tile(first), tile(second), axis);
+      }
+      case Code::reduce: {
+        auto reduce = op.as<Reduce>();
+        return reduced(tile(reduce.tile), reduce.axis, reduce.combiner, type.dtype);
+      }
+      case Code::scan: {
+        auto scan = op.as<Scan>();
+        return scanned(tile(scan.tile), scan.axis, scan.combiner, type.dtype);
+      }
       default: internal_error(cat("a trace holds no ", op.code));
     }
   }
@@ -124,38 +131,14 @@ class Interpreter {
     return result;
   }
 
-  static TileData numbered(const Shape& shape, const Shape& strides, int64_t start) {
+  static TileData iota(const Shape& shape) {
     TileData result(shape);
-    std::vector<int64_t> offsets = offsets_of(shape, strides, start);
-    for (size_t i = 0; i < offsets.size(); ++i) result.elements[i].bits = offsets[i];
-    return result;
-  }
-
-  /// A view is held as its elements' offsets.
-  TileData view(const Op& op, const Shape& shape) const {
-    View view = View::from_operands(op.operands);
-    Shape strides;
-    // An origin far outside may overflow. Its elements are absent then.
-    auto start = static_cast<uint64_t>(integer(view.offset));
-    for (const View::Axis& axis : view.axes)
-      start += static_cast<uint64_t>(integer(axis.origin)) * strides.emplace_back(integer(axis.stride));
-    TileData result = numbered(shape, strides, static_cast<int64_t>(start));
-    for (Value operand : op.operands) result.intersect(tile(operand));
-    if (integer(view.valid) == 0) result.present.assign(result.elements.size(), Flag::past_edge);
-    for (size_t i = 0; i < shape.size(); ++i) {
-      const View::Axis& axis = view.axes[i];
-      for (int64_t step = 0; step < shape[i]; ++step) {
-        bool inside =
-            integer(axis.origin) >= integer(axis.low) - step && integer(axis.origin) < integer(axis.high) - step;
-        result.present_along[i].push_back(inside ? Flag::present : Flag::past_edge);
-      }
-    }
+    for (int64_t i = 0; i < shape[0]; ++i) result.elements[i].bits = i;
     return result;
   }
 
   char* address(const Op& access, Number offset) const {
-    const Op& view = *function_[access.operands[0]].definition;
-    int64_t number = function_[view.operands[0]].definition->attributes[0];
+    int number = function_.definition<Argument>(memory_of_view(function_, accessed_memory(access))).argument;
     const ArgumentValue& argument = arguments_.values[number];
     if (offset.bits < argument.begin || offset.bits >= argument.end) {
       fail_at(access.where, "element ", offset.bits, " of argument ", number + 1,
@@ -165,28 +148,27 @@ class Interpreter {
   }
 
   static Number updated(Atomic kind, DType dtype, Number old, Number value, Number expected) {
-    if (kind == Atomic::exchange) return value;
-    if (kind == Atomic::compare_exchange) return old == expected ? value : old;
-    return evaluate(combiner_of(kind), dtype, dtype, old, value);
+    if (std::optional<Code> combiner = combiner_of(kind)) return evaluate(*combiner, dtype, dtype, old, value);
+    return kind == Atomic::exchange || old == expected ? value : old;
   }
 
   TileData update(const Op& op, DType dtype) const {
-    TileData result = tile(op.operands[0]);
+    auto atomic = op.as<AtomicView>();
+    TileData result = tile(atomic.view);
     for (Value operand : op.operands) result.intersect(tile(operand));
     Flags present = result.presence();
     for (size_t i = 0; i < present.size(); ++i) {
       if (present[i] != Flag::present) continue;
       char* place = address(op, result.elements[i]);
       Number old = result.elements[i] = read_number(place, dtype);
-      write_number(place, dtype,
-                   updated(static_cast<Atomic>(op.attributes[0]), dtype, old, tile(op.operands[1]).elements[i],
-                           tile(op.operands.back()).elements[i]));
+      Number expected = atomic.expected ? tile(atomic.expected).elements[i] : Number{};
+      write_number(place, dtype, updated(atomic.kind, dtype, old, tile(atomic.data).elements[i], expected));
     }
     return result;
   }
 
   TileData load(const Op& op, DType dtype) const {
-    TileData result = tile(op.operands[0]);
+    TileData result = tile(op.as<LoadView>().view);
     Flags present = result.presence();
     for (size_t i = 0; i < present.size(); ++i) {
       Number& element = result.elements[i];
@@ -196,32 +178,33 @@ class Interpreter {
   }
 
   void store(const Op& op) {
-    const TileData &places = tile(op.operands[0]), &data = tile(op.operands[1]);
+    auto store = op.as<StoreView>();
+    const TileData &places = tile(store.view), &data = tile(store.data);
     Flags in_window = places.presence(), present = data.presence();
     for (size_t i = 0; i < present.size(); ++i) {
       if (in_window[i] != Flag::present) continue;
       if (present[i] == Flag::present)
-        write_number(address(op, places.elements[i]), function_.dtype(op.operands[1]), data.elements[i]);
+        write_number(address(op, places.elements[i]), function_.dtype(store.data), data.elements[i]);
       if (present[i] == Flag::not_gathered && warned_.insert(&op).second) warn({op.where, skipped_store_warning});
     }
   }
 
   void print(const Op& op) const {
-    Flags present = tile(op.operands.back()).presence();
+    Values printed = op.as<Print>().numbers;
+    Flags present = tile(printed.back()).presence();
     for (size_t i = 0; i < present.size(); ++i) {
       std::vector<Number> numbers;
-      for (Value operand : std::span(op.operands).subspan(1))
-        numbers.push_back(tile(operand).elements[tile(operand).shape.empty() ? 0 : i]);
+      for (Value operand : printed) numbers.push_back(tile(operand).elements[tile(operand).shape.empty() ? 0 : i]);
       if (present[i] == Flag::present) print_line(function_, op, numbers);
     }
   }
 
-  TileData filled(const Op& op, const Shape& shape) const {
+  TileData filled(const Fill& fill, const Shape& shape) const {
     TileData result(shape);
-    const TileData& data = tile(op.operands[0]);
+    const TileData& data = tile(fill.tile);
     Flags present = data.presence();
     for (size_t i = 0; i < present.size(); ++i) {
-      result.elements[i] = present[i] == Flag::present ? data.elements[i] : tile(op.operands[1]).elements[0];
+      result.elements[i] = present[i] == Flag::present ? data.elements[i] : tile(fill.filler).elements[0];
     }
     return result;
   }
@@ -243,8 +226,6 @@ bool can_interpret(const Function& traced) {
   return !names_threads;
 }
 
-void interpret(const Function& traced, const Arguments& arguments) {
-  Interpreter(traced, arguments).run(traced.body.ops);
-}
+void interpret(const Function& traced, const Arguments& arguments) { Interpreter(traced, arguments).run(traced.body); }
 
 }  // namespace tegula::cpu

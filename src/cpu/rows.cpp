@@ -1,6 +1,7 @@
 #include "cpu/rows.h"
 
-#include "ir/facts.h"
+#include "ir/movement.h"
+#include "ir/ranges.h"
 #include "support/text.h"
 
 namespace tegula::cpu {
@@ -38,9 +39,9 @@ void Rows::each_element(const Shape& shape, const Visit& visit) {
 }
 
 std::optional<int> Rows::source_axis(const Op& movement, int axis) const {
-  const Shape& from = function_.shape(movement.operands[0]);
+  const Shape& from = function_.shape(source_of(movement));
   if (movement.code == Code::broadcast) return from.empty() || from[axis] == 1 ? -1 : axis;
-  if (movement.code == Code::permute) return static_cast<int>(movement.attributes[axis]);
+  if (movement.code == Code::permute) return ir::source_axis(movement, axis);
   if (movement.code != Code::reshape)
     return function_[movement.result()].recomputable || movement.code == Code::convert ? std::optional(axis)
                                                                                        : std::nullopt;
@@ -58,20 +59,21 @@ std::optional<int64_t> Rows::slope(Value value, int axis) {
   if (op->code == Code::iota) return entry->second = 1;
   if (is_movement(op->code)) {
     std::optional<int> source = source_axis(*op, axis);
-    return entry->second = source ? slope(op->operands[0], *source) : std::nullopt;
+    return entry->second = source ? slope(source_of(*op), *source) : std::nullopt;
   }
   if (!is_elementwise(op->code)) return std::nullopt;
   bool is_flat = true;
   for (Value operand : op->operands) is_flat = is_flat && slope(operand, axis) == 0;
   if (is_flat) return entry->second = 0;
-  std::optional<int64_t> a = slope(op->operands[0], axis), b = slope(op->operands.back(), axis);
   bool is_sum = (op->code == Code::add || op->code == Code::subtract) && function_.dtype(value) == i64 &&
                 !may_wrap(function_, *op);
-  return entry->second = is_sum && a && b ? std::optional(op->code == Code::add ? *a + *b : *a - *b) : std::nullopt;
+  if (!is_sum) return std::nullopt;
+  std::optional<int64_t> a = slope(op->as<Binary>().a, axis), b = slope(op->as<Binary>().b, axis);
+  return entry->second = a && b ? std::optional(op->code == Code::add ? *a + *b : *a - *b) : std::nullopt;
 }
 
 bool Rows::tighten(Value mask, const Coordinates& at, int axis) {
-  if (function_.facts(mask).min == 1) return true;
+  if (function_.range(mask).min == 1) return true;
   if (slope(mask, axis) == 0) {
     elements_.line(cat("if (!", elements_.get(mask, at), ") high = 0;"));
     return true;
@@ -80,17 +82,18 @@ bool Rows::tighten(Value mask, const Coordinates& at, int axis) {
   if (op == nullptr) return false;
   if (is_movement(op->code)) {
     std::optional<int> source = source_axis(*op, axis);
-    return source && tighten(op->operands[0], elements_.source_of(*op, at), *source);
+    return source && tighten(source_of(*op), elements_.source_coordinates(*op, at), *source);
   }
   if (op->code == Code::bit_and) {
-    bool first = tighten(op->operands[0], at, axis);
-    return tighten(op->operands[1], at, axis) && first;
+    bool first = tighten(op->as<Binary>().a, at, axis);
+    return tighten(op->as<Binary>().b, at, axis) && first;
   }
-  const Op* less = function_.defined_by(op->code == Code::bit_not ? op->operands[0] : mask, Code::less);
-  if (less == nullptr || slope(less->operands[0], axis) != 1 || slope(less->operands[1], axis) != 0) return false;
-  std::string first = elements_.get(less->operands[0], at), limit = elements_.get(less->operands[1], at);
+  bool is_negated = op->code == Code::bit_not;
+  std::optional<Binary> less = function_.match<Binary>(is_negated ? op->as<Unary>().x : mask, Code::less);
+  if (!less || slope(less->a, axis) != 1 || slope(less->b, axis) != 0) return false;
+  std::string first = elements_.get(less->a, at), limit = elements_.get(less->b, at);
   std::string steps = cat('(', first, " < ", limit, " ? i64(min<u64>(u64(", limit, ") - u64(", first, "), high)) : 0)");
-  elements_.line(less == op ? cat("high = ", steps, ';') : cat("low = max(low, ", steps, ");"));
+  elements_.line(is_negated ? cat("low = max(low, ", steps, ");") : cat("high = ", steps, ';'));
   return true;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/movement.h"
+#include "ir/views.h"
 #include "support/numbers.h"
 
 namespace tegula::cpu {
@@ -81,16 +83,14 @@ std::vector<int64_t> offsets_of(const Shape& shape, const Shape& strides, int64_
   return offsets;
 }
 
-TileData moved(const TileData& tile, const ir::Op& movement, const Shape& shape) {
+TileData moved(const TileData& tile, const ir::OpData& movement, const Shape& shape) {
   if (movement.code == Code::reshape) return reshaped(tile, shape);
   TileData result(shape);
   Shape source_strides = dense_strides(tile.shape), strides(shape.size());
   int64_t start = 0;
-  for (size_t axis = 0; axis < tile.shape.size(); ++axis) {
-    size_t source = movement.code == Code::permute ? movement.attributes[axis] : axis;
-    int64_t first = movement.code == Code::slice && movement.attributes[0] == static_cast<int64_t>(axis)
-                        ? movement.attributes[1]
-                        : 0;
+  for (int axis = 0; axis < std::ssize(tile.shape); ++axis) {
+    int source = source_axis(movement, axis);
+    int64_t first = start_along(movement, axis);
     int64_t step = tile.shape[source] == 1 ? 0 : 1;
     start += first * source_strides[source];
     strides[axis] = step * source_strides[source];
@@ -125,11 +125,12 @@ TileData joined(const TileData& first, const TileData& second, int axis) {
   return result;
 }
 
-TileData restricted(TileData tile, const TileData& condition, int axis, Flag otherwise) {
+TileData restricted(TileData tile, const TileData& condition, Flag otherwise) {
   tile.intersect(condition);
   Flags holds;
   for (Number element : condition.elements) holds.push_back(element.bits != 0 ? Flag::present : otherwise);
-  intersect_flags(axis < 0 ? tile.present : tile.present_along[axis], holds);
+  std::optional<int> axis = ir::only_long_axis(condition.shape);
+  intersect_flags(axis ? tile.present_along[*axis] : tile.present, holds);
   return tile;
 }
 

@@ -36,10 +36,11 @@ struct TileData {
 /// `start` plus each element's coordinates times `strides`, in row-major order.
 std::vector<int64_t> offsets_of(const Shape& shape, const Shape& strides, int64_t start = 0);
 
-TileData moved(const TileData& tile, const ir::Op& movement, const Shape& shape);
+TileData moved(const TileData& tile, const ir::OpData& movement, const Shape& shape);
 TileData joined(const TileData& first, const TileData& second, int axis);
 TileData multiplied(const TileData& a, const TileData& b, DType dtype, bool tf32);
-TileData restricted(TileData tile, const TileData& condition, int axis, Flag otherwise);
+/// Gives the flag `otherwise` where `condition`, which has the same shape or is a scalar, is false.
+TileData restricted(TileData tile, const TileData& condition, Flag otherwise);
 TileData scanned(TileData tile, int axis, ir::Code combiner, DType dtype);
 TileData reduced(const TileData& tile, int axis, ir::Code combiner, DType dtype);
 

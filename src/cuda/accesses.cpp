@@ -1,5 +1,6 @@
 #include "cuda/atomics.h"
 #include "cuda/operations.h"
+#include "ir/access.h"
 #include "support/text.h"
 
 namespace tegula::cuda {
@@ -14,15 +15,15 @@ std::string peer_helper(Helpers& helpers) {
 })");
 }
 
-std::string send(const Spelling& spelling, const std::string& address) {
-  const auto& [function, op, operands, helpers] = spelling;
+std::string st_async(const Spelling& spelling, const WriteDsmem& write, const std::string& address) {
   auto remote = [&](const std::string& pointer) {
-    return cat("\"r\"(", spelling.helpers.peer_address(pointer, cat(spelling.op.attributes[2])), ')');
+    return word_input(spelling.helpers.peer_address(pointer, cat(write.rank)));
   };
-  const Type& type = function.type(op.operands[3]);
+  const Type& type = spelling.function.type(write.data);
   return volatile_ptx(
       cat("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b", 8 * bytes_of(type), " [%0], %1, [%2]"),
-      {remote(address), cat('"', constraint(type), "\"(", operands[3], ')'), remote(operands[4])});
+      {remote(address), cat('"', constraint(type), "\"(", spelling.name(write.data), ')'),
+       remote(spelling.name(write.mbarrier))});
 }
 
 /// Loads a whole number of vectors apart share their address arithmetic.
@@ -42,21 +43,23 @@ std::string shifted_load_helper(Helpers& helpers) {
 
 /// The helpers move raw bits, and a 64-bit scalar as two words.
 std::string global_access(const Spelling& spelling, const std::string& address, bool read_only) {
-  const auto& [function, op, operands, helpers] = spelling;
-  const Type& type = function.type(Access(op).data);
+  const auto& [function, op, name, helpers] = spelling;
+  Access parts(op);
+  const Type& type = function.type(parts.data);
   int bytes = bytes_of(type);
   bool is_scalar = type.shape.empty(), is_split = is_scalar && bytes == 8;
   if (op.code == Code::write) {
-    std::string bits = is_scalar ? to_bits(operands[3], type.dtype) : operands[3];
+    std::string bits = is_scalar ? to_bits(name(parts.data), type.dtype) : name(parts.data);
     if (is_split) bits = cat("uint2{u32(", bits, "), u32(", bits, " >> 32)}");
-    return cat(helpers.global_store(bytes), '(', address, ", ", operands[2], ", ", bits, ')');
+    return cat(helpers.global_store(bytes), '(', address, ", ", name(parts.mask), ", ", bits, ')');
   }
   if (op.code == Code::read_shifted) {
-    int64_t offset = op.attributes[0], width = type.shape[0];
-    return cat(shifted_load_helper(helpers), '(', operands[0], " + ", operands[1], " + ", floor_mod(offset, width),
-               ", ", floor_div(offset, width), ", ", operands[2], ')');
+    int64_t width = type.shape[0];
+    return cat(shifted_load_helper(helpers), '(', name(parts.memory), " + ", name(parts.offsets), " + ",
+               floor_mod(parts.displacement, width), ", ", floor_div(parts.displacement, width), ", ", name(parts.mask),
+               ')');
   }
-  std::string bits = cat(helpers.global_load(bytes, read_only), '(', address, ", ", operands[2], ')');
+  std::string bits = cat(helpers.global_load(bytes, read_only), '(', address, ", ", name(parts.mask), ')');
   if (is_split)
     bits = cat(helpers.define("joined", "u64 joined(uint2 v) { return v.x | u64(v.y) << 32; }"), '(', bits, ')');
   return is_scalar ? from_bits(bits, type.dtype) : bits;
@@ -65,23 +68,26 @@ std::string global_access(const Spelling& spelling, const std::string& address, 
 }  // namespace
 
 std::string access(const Spelling& spelling, bool read_only) {
-  const auto& [function, op, operands, helpers] = spelling;
+  const auto& [function, op, name, helpers] = spelling;
   Access parts(op);
   const Type& type = function.type(parts.data);
   bool is_global = function.type(parts.memory).space == Space::global;
-  std::string address = cat(operands[0], " + ", operands[1], op.attributes[0] != 0 ? cat(" + ", op.attributes[0]) : "");
+  std::string address = cat(name(parts.memory), " + ", name(parts.offsets),
+                            parts.displacement != 0 ? cat(" + ", parts.displacement) : "");
   if (is_global && !parts.atomic) return global_access(spelling, address, read_only);
-  if (op.code == Code::write_peer && operands.size() > 4)
-    return cat("if (", operands[2], ") ", send(spelling, address));
-  if (op.code == Code::write_peer) address = cat(peer_helper(helpers), '(', address, ", ", op.attributes[2], ')');
-  std::string text = cat("*(", type_name(type), "*)(", address, ')', parts.writes ? " = " + operands[3] : "");
+  if (op.code == Code::write_dsmem) {
+    auto write = op.as<WriteDsmem>();
+    if (write.mbarrier) return cat("if (", name(write.mask), ") ", st_async(spelling, write, address));
+    address = cat(peer_helper(helpers), '(', address, ", ", write.rank, ')');
+  }
+  std::string text = cat("*(", type_name(type), "*)(", address, ')', parts.writes ? " = " + name(parts.data) : "");
   if (parts.atomic) {
     text = cat(atomic_helper(helpers, {*parts.atomic, type, !op.results.empty(), is_global}), '(', address, ", ",
-               operands[3], operands.size() > 4 ? ", " + operands[4] : "", ')');
+               name(parts.data), parts.expected ? ", " + name(parts.expected) : "", ')');
   }
-  if (function.facts(parts.mask).min == 1) return text;
-  return op.results.empty() ? cat("if (", operands[2], ") ", text)
-                            : cat(operands[2], " ? ", text, " : ", type_name(type), "{}");
+  if (function.range(parts.mask).min == 1) return text;
+  return op.results.empty() ? cat("if (", name(parts.mask), ") ", text)
+                            : cat(name(parts.mask), " ? ", text, " : ", type_name(type), "{}");
 }
 
 }  // namespace tegula::cuda

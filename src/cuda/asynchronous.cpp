@@ -6,75 +6,94 @@ namespace {
 
 using namespace ir;
 
-std::string word(const std::string& value) { return cat("\"r\"(", value, ')'); }
+std::string map_input(const Spelling& spelling, Value map) { return cat("\"l\"(&", spelling.name(map), ')'); }
 
-/// The buffer and the offset are the operands from `first` on.
-std::string shared_place(const Spelling& spelling, int first) {
-  return word(spelling.helpers.shared_address(cat(spelling.operands[first], " + ", spelling.operands[first + 1])));
-}
-
-std::string box_copy(const Spelling& spelling) {
-  const std::vector<std::string>& operands = spelling.operands;
-  bool loads = spelling.op.code == Code::copy_box_in;
-  int buffer = loads ? 0 : 1;
-  std::vector<std::string> inputs{shared_place(spelling, buffer), cat("\"l\"(&", operands[buffer + 3], ')')},
-      coordinates;
-  if (loads) inputs.push_back(shared_place(spelling, 4));
-  for (size_t i = loads ? 6 : 5; i < operands.size(); ++i) {
-    coordinates.push_back(cat('%', inputs.size()));
-    inputs.push_back(word(operands[i]));
+/// Adds the coordinates to `inputs`, of which the second is the tensor map, and returns PTX's "[%1, {%3, %4}]".
+std::string tensor_operand(const Spelling& spelling, const Values& coordinates, std::vector<std::string>& inputs) {
+  std::vector<std::string> placeholders;
+  for (Value coordinate : coordinates) {
+    placeholders.push_back(cat('%', inputs.size()));
+    inputs.push_back(word_input(spelling.name(coordinate)));
   }
-  std::string box = cat("[%1, {", joined(coordinates, ", "), "}]");
-  bool multicasts = loads && spelling.op.attributes[0] != 0;
-  if (multicasts) inputs.emplace_back("\"h\"(u16(3))");
-  std::string rest =
-      loads ? cat("shared::cluster.global.mbarrier::complete_tx::bytes", multicasts ? ".multicast::cluster" : "",
-                  " [%0], ", box, ", [%2]", multicasts ? cat(", %", inputs.size() - 1) : "")
-            : cat("global.shared::cta.bulk_group ", box, ", [%0]");
-  return cat("if (", operands[buffer + 2], ") ",
-             volatile_ptx(cat("cp.async.bulk.tensor.", coordinates.size(), "d.", rest), inputs));
+  return cat("[%1, {", joined(placeholders, ", "), "}]");
 }
 
-std::string small_copy(const Spelling& spelling) {
-  const std::vector<std::string>& operands = spelling.operands;
-  int64_t bytes = spelling.op.attributes[0];
-  return cat(
-      "if (", operands[2], ") ",
-      volatile_ptx(cat("cp.async.", bytes == vector_bytes ? "cg" : "ca", ".shared.global [%0], [%1], ", bytes, ", %2"),
-                   {shared_place(spelling, 0), cat("\"l\"(", operands[3], " + ", operands[4], ')'),
-                    word(cat(operands[5], " ? ", bytes, " : 0"))}));
+std::string tma_load(const Spelling& spelling) {
+  auto load = spelling.op.as<TmaLoad>();
+  std::vector<std::string> inputs{spelling.shared_input(load.buffer, load.offset), map_input(spelling, load.map),
+                                  spelling.shared_input(load.mbarriers, load.index)};
+  std::string tensor = tensor_operand(spelling, load.coordinates, inputs);
+  std::string instruction =
+      cat("cp.async.bulk.tensor.", load.coordinates.size(), "d.shared::cluster.global.mbarrier::complete_tx::bytes",
+          load.multicasts ? ".multicast::cluster" : "", " [%0], ", tensor, ", [%2]");
+  if (load.multicasts) {
+    instruction += cat(", %", inputs.size());
+    // A bit for each of the two blocks.
+    inputs.emplace_back("\"h\"(u16(3))");
+  }
+  return cat("if (", spelling.name(load.predicate), ") ", volatile_ptx(instruction, inputs));
 }
 
-/// It emits nothing, and keeps the C++ compiler from moving a value's uses across a wait.
-std::string settle(const Spelling& spelling) {
+std::string tma_store(const Spelling& spelling) {
+  auto store = spelling.op.as<TmaStore>();
+  std::vector<std::string> inputs{spelling.shared_input(store.buffer, store.offset), map_input(spelling, store.map)};
+  std::string tensor = tensor_operand(spelling, store.coordinates, inputs);
+  std::string instruction =
+      cat("cp.async.bulk.tensor.", store.coordinates.size(), "d.global.shared::cta.bulk_group ", tensor, ", [%0]");
+  return cat("if (", spelling.name(store.predicate), ") ", volatile_ptx(instruction, inputs));
+}
+
+std::string cp_async(const Spelling& spelling) {
+  const Names& name = spelling.name;
+  auto copy = spelling.op.as<CpAsync>();
+  std::string instruction =
+      cat("cp.async.", copy.bytes == vector_bytes ? "cg" : "ca", ".shared.global [%0], [%1], ", copy.bytes, ", %2");
+  return cat("if (", name(copy.predicate), ") ",
+             volatile_ptx(instruction, {spelling.shared_input(copy.buffer, copy.offset),
+                                        cat("\"l\"(", name(copy.memory), " + ", name(copy.source_offset), ')'),
+                                        word_input(cat(name(copy.is_inside), " ? ", copy.bytes, " : 0"))}));
+}
+
+/// An empty asm statement that claims to change each register, so that NVRTC cannot move their uses above it.
+std::string register_fence(const Spelling& spelling) {
   const Type& pack = spelling.function.type(spelling.op.result());
-  ensure(!pack.shape.empty(), "only packs are settled");
-  std::string type = type_name(pack), name = cat("settle", bytes_of(pack), holds_floats(pack) ? "f" : "");
+  ensure(!pack.shape.empty(), "a register fence takes a pack");
+  std::string type = type_name(pack), name = cat("register_fence", bytes_of(pack), holds_floats(pack) ? "f" : "");
   std::string hold =
       cat("asm volatile(\"\" : ", holds_floats(pack) ? "\"+f\"(v.w[i])" : "\"+r\"(((u32*)&v)[i])", " :: \"memory\");");
   return cat(
       spelling.helpers.define(name, cat(type, ' ', name, '(', type, " v) {\n  #pragma unroll\n  for (int i = 0; i < ",
                                         bytes_of(pack) / 4, "; ++i) ", hold, "\n  return v;\n}")),
-      '(', spelling.operands[0], ')');
+      '(', spelling.name(spelling.op.as<RegisterFence>().value), ')');
+}
+
+struct QueueInstructions {
+  const char *commit, *wait;
+};
+
+QueueInstructions instructions_of(Queue queue) {
+  switch (queue) {
+    case Queue::wgmma: return {"wgmma.commit_group.sync.aligned", "wgmma.wait_group.sync.aligned"};
+    case Queue::cp_async: return {"cp.async.commit_group", "cp.async.wait_group"};
+    case Queue::tma_stores: return {"cp.async.bulk.commit_group", "cp.async.bulk.wait_group.read"};
+  }
+  internal_error("no such queue");
 }
 
 }  // namespace
 
 std::string asynchronous_instruction(const Spelling& spelling) {
-  static constexpr std::array commits{"wgmma.commit_group.sync.aligned", "cp.async.commit_group",
-                                      "cp.async.bulk.commit_group"};
-  static constexpr std::array waits{"wgmma.wait_group.sync.aligned ", "cp.async.wait_group ",
-                                    "cp.async.bulk.wait_group.read "};
   const Op& op = spelling.op;
   switch (op.code) {
-    case Code::commit: return volatile_ptx(commits[op.attributes[0]]);
-    case Code::wait: return volatile_ptx(cat(waits[op.attributes[0]], op.attributes[1]));
-    case Code::settle: return settle(spelling);
+    case Code::commit: return volatile_ptx(instructions_of(op.as<Commit>().queue).commit);
+    case Code::wait: return volatile_ptx(cat(instructions_of(op.as<Wait>().queue).wait, ' ', op.as<Wait>().pending));
+    case Code::register_fence: return register_fence(spelling);
     case Code::proxy_fence: return volatile_ptx("fence.proxy.async.shared::cta");
-    case Code::copy_async: return small_copy(spelling);
-    case Code::copy_box_in:
-    case Code::copy_box_out: return box_copy(spelling);
-    default: internal_error(cat(op.code, " has no instruction"));
+    case Code::wgmma_fence: return volatile_ptx("wgmma.fence.sync.aligned");
+    case Code::cp_async: return cp_async(spelling);
+    case Code::tma_load: return tma_load(spelling);
+    case Code::tma_store: return tma_store(spelling);
+    default: internal_error(cat("CUDA has no spelling for ", op.code));
   }
 }
 

@@ -1,5 +1,6 @@
 #include "cuda/atomics.h"
 
+#include "ir/access.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -7,6 +8,17 @@ namespace tegula::cuda {
 namespace {
 
 using ir::Atomic;
+
+const char* ptx_name(Atomic kind) {
+  switch (kind) {
+    case Atomic::add: return "add";
+    case Atomic::min: return "min";
+    case Atomic::max: return "max";
+    case Atomic::exchange: return "exch";
+    case Atomic::compare_exchange: return "cas";
+  }
+  internal_error("no such atomic operation");
+}
 
 std::string ptx_type(Atomic kind, DType dtype) {
   int bits = 8 * size_of(dtype);
@@ -19,11 +31,10 @@ std::string ptx_type(Atomic kind, DType dtype) {
 std::string native_body(const AtomicForm& form) {
   const auto& [kind, type, returns, is_global] = form;
   DType dtype = type.dtype;
-  static constexpr std::array opcodes{"add", "min", "max", "exch", "cas"};
-  std::string opcode =
-      cat(is_global ? ".global." : ".", opcodes[static_cast<size_t>(kind)], '.', ptx_type(kind, dtype));
+  std::string opcode = cat(is_global ? ".global." : ".", ptx_name(kind), '.', ptx_type(kind, dtype));
   std::string letter = cat(constraint({dtype})), value = cat('"', letter, "\"(v)");
-  if (!returns && kind < Atomic::exchange)
+  // `red` is the form with no result. PTX has none that exchanges.
+  if (!returns && ir::combiner_of(kind))
     return cat("asm volatile(\"red", opcode, " [%0], %1;\" :: \"l\"(p), ", value, " : \"memory\");");
   bool compares = kind == Atomic::compare_exchange;
   return cat(type_name({dtype}), " old;\n  asm volatile(\"atom", opcode, " %0, [%1], %2", compares ? ", %3" : "",
@@ -75,8 +86,7 @@ std::string body_of(Helpers& helpers, const AtomicForm& form) {
 
 std::string atomic_helper(Helpers& helpers, const AtomicForm& form) {
   const auto& [kind, type, returns, is_global] = form;
-  static constexpr std::array names{"add", "min", "max", "exchange", "compare_exchange"};
-  std::string name = cat(returns ? "fetch_" : "atomic_", names[static_cast<size_t>(kind)], '_', type.dtype,
+  std::string name = cat(returns ? "fetch_" : "atomic_", names_of(kind)[static_cast<size_t>(kind)], '_', type.dtype,
                          type.shape.empty() ? "" : cat('x', type.shape[0]), is_global ? "" : "_shared");
   std::string value_type = type_name(type), body = body_of(helpers, form);
   return helpers.define(

@@ -13,7 +13,4 @@ std::string emit(const ir::Function& threads);
 /// The name of the `__global__` function.
 std::string entry_name(const ir::Function& threads);
 
-/// The most bytes that one thread loads from global memory in one region.
-int most_bytes_loaded(const ir::Function& function, const ir::Region& region);
-
 }  // namespace tegula::cuda

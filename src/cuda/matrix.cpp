@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cuda/operations.h"
+#include "ir/access.h"
 #include "support/text.h"
 
 namespace tegula::cuda {
@@ -39,7 +40,8 @@ std::string sum_type(const Type& type) { return type.dtype == i32 ? "s32" : "f32
 
 /// Defines a helper with the parameters a, b and d, as far as the operation has operands, that returns d.
 std::string call_helper(const Spelling& spelling, std::string name, const std::string& statement) {
-  const auto& [function, op, operands, helpers] = spelling;
+  const auto& [function, op, name_of, helpers] = spelling;
+  std::vector<std::string> operands = name_of(op.operands);
   std::replace(name.begin(), name.end(), '.', '_');
   std::vector<std::string> parameters;
   for (Value operand : op.operands)
@@ -52,8 +54,8 @@ std::string call_helper(const Spelling& spelling, std::string name, const std::s
 
 std::string warp_mma(const Spelling& spelling) {
   const Function& function = spelling.function;
-  const Type &a = function.type(spelling.op.operands[0]), &b = function.type(spelling.op.operands[1]),
-             &d = function.type(spelling.op.result());
+  auto mma = spelling.op.as<Mma>();
+  const Type &a = function.type(mma.a), &b = function.type(mma.b), &d = function.type(spelling.op.result());
   std::string form = cat("m16n8k", 32 / size_of(a.dtype), ".row.col.", sum_type(d), '.', ptx_type(a.dtype), '.',
                          ptx_type(b.dtype), '.', sum_type(d));
   Bindings bindings;
@@ -64,22 +66,22 @@ std::string warp_mma(const Spelling& spelling) {
 }
 
 std::string warpgroup_mma(const Spelling& spelling) {
-  const Op& op = spelling.op;
-  const Type &a = spelling.function.type(op.operands[0]), &d = spelling.function.type(op.result());
-  auto left_type = static_cast<DType>(op.attributes[0]), right_type = static_cast<DType>(op.attributes[1]);
-  bool adds = op.operands.size() > 2, is_in_registers = !a.shape.empty();
-  std::string form = cat("m64n", 2 * d.shape[0], 'k', 32 / size_of(left_type), '.', sum_type(d), '.',
-                         ptx_type(left_type), '.', ptx_type(right_type));
+  auto wgmma = spelling.op.as<Wgmma>();
+  const Type &a = spelling.function.type(wgmma.a), &d = spelling.function.type(spelling.op.result());
+  bool adds = static_cast<bool>(wgmma.accumulator), is_in_registers = !a.shape.empty();
+  std::string form = cat("m64n", 2 * d.shape[0], 'k', 32 / size_of(wgmma.a_type), '.', sum_type(d), '.',
+                         ptx_type(wgmma.a_type), '.', ptx_type(wgmma.b_type));
   Bindings bindings;
   std::string sums = bindings.words(adds ? "+" : "=", "d", d),
               left = is_in_registers ? bindings.words("", "a", a) : bindings.add("l", "a");
-  std::string right = bindings.add("l", "b"), flags = cat(adds ? '1' : '0', left_type == i8 ? "" : ", 1, 1");
-  if (size_of(left_type) == 2) flags += cat(is_in_registers ? "" : cat(", ", op.attributes[2]), ", ", op.attributes[3]);
+  std::string right = bindings.add("l", "b"), flags = cat(adds ? '1' : '0', wgmma.a_type == i8 ? "" : ", 1, 1");
+  if (size_of(wgmma.a_type) == 2)
+    flags += cat(is_in_registers ? "" : wgmma.transposes_a ? ", 1" : ", 0", wgmma.transposes_b ? ", 1" : ", 0");
   std::string name = cat("wgmma_", form,
-                         is_in_registers         ? "_r"
-                         : op.attributes[2] != 0 ? "_t"
-                                                 : "_n",
-                         op.attributes[3] != 0 ? 't' : 'n', adds ? "" : "_first");
+                         is_in_registers      ? "_r"
+                         : wgmma.transposes_a ? "_t"
+                                              : "_n",
+                         wgmma.transposes_b ? 't' : 'n', adds ? "" : "_first");
   return call_helper(
       spelling, name,
       bindings.statement(cat("wgmma.mma_async.sync.aligned.", form, ' ', sums, ", ", left, ", ", right, ", ", flags),
@@ -87,8 +89,9 @@ std::string warpgroup_mma(const Spelling& spelling) {
 }
 
 std::string matrices(const Spelling& spelling) {
-  const auto& [function, op, operands, helpers] = spelling;
-  bool reads = op.code == Code::read_matrices, transposes = reads && op.attributes[2] != 0;
+  const auto& [function, op, name_of, helpers] = spelling;
+  Access parts(op);
+  bool reads = !parts.writes, transposes = reads && op.as<Read>().transposes;
   std::string name = cat(reads ? "ldmatrix" : "stmatrix", transposes ? "_trans" : "");
   std::string opcode = cat(name.substr(0, 8), ".sync.aligned.m8n8.x4", transposes ? ".trans" : "", ".shared.b16 ");
   Bindings bindings;
@@ -98,8 +101,10 @@ std::string matrices(const Spelling& spelling) {
                                    bindings.statement(cat(opcode, words, ", ", place), true), "\n  return v;\n}")
                              : cat("void ", name, "(u32 place, uint4 v) {\n  ",
                                    bindings.statement(cat(opcode, place, ", ", words), true), "\n}"));
-  return cat(name, '(', helpers.shared_address(cat(operands[0], " + ", operands[1], " + ", op.attributes[0])),
-             reads ? "" : ", " + operands[3], ')');
+  return cat(
+      name, '(',
+      helpers.shared_address(cat(name_of(parts.memory), " + ", name_of(parts.offsets), " + ", parts.displacement)),
+      reads ? "" : ", " + name_of(parts.data), ')');
 }
 
 }  // namespace
@@ -107,9 +112,10 @@ std::string matrices(const Spelling& spelling) {
 std::string matrix_instruction(const Spelling& spelling) {
   switch (spelling.op.code) {
     case Code::mma: return warp_mma(spelling);
-    case Code::mma_fence: return volatile_ptx("wgmma.fence.sync.aligned");
-    case Code::warpgroup_mma: return warpgroup_mma(spelling);
-    default: return matrices(spelling);
+    case Code::wgmma: return warpgroup_mma(spelling);
+    case Code::ldmatrix:
+    case Code::stmatrix: return matrices(spelling);
+    default: internal_error(cat("CUDA has no spelling for ", spelling.op.code));
   }
 }
 

@@ -104,6 +104,8 @@ std::string from_bits(const std::string& bits, DType dtype) {
              '(', bits, ')');
 }
 
+std::string word_input(const std::string& value) { return cat("\"r\"(", value, ')'); }
+
 std::string volatile_ptx(const std::string& instruction, const std::vector<std::string>& inputs) {
   return cat("asm volatile(\"", instruction, ";\" :: ", joined(inputs, ", "), " : \"memory\")");
 }

@@ -12,7 +12,7 @@
 namespace tegula::cuda {
 
 std::string type_name(const ir::Type& type);
-/// Other packs hold plain words. An accumulator does not, since ptxas would then move it between a product and the
+/// Other packs hold plain words. An accumulator does not, since ptxas would then move it between a wgmma and the
 /// arithmetic on it.
 bool holds_floats(const ir::Type& type);
 int bytes_of(const ir::Type& type);
@@ -27,6 +27,8 @@ std::string literal(ir::Number value, DType dtype);
 std::string to_bits(const std::string& value, DType dtype);
 std::string from_bits(const std::string& bits, DType dtype);
 
+/// A 32-bit input of inline PTX.
+std::string word_input(const std::string& value);
 /// A statement for an instruction that orders memory. `inputs` are its bindings, such as `"r"(v3)`.
 std::string volatile_ptx(const std::string& instruction, const std::vector<std::string>& inputs = {});
 

@@ -8,84 +8,107 @@ namespace {
 using namespace ir;
 
 std::string assembly(const Spelling& spelling) {
-  const auto& [function, op, operands, helpers] = spelling;
+  const auto& [function, op, name, helpers] = spelling;
+  auto [inputs, ptx] = op.as<Assembly>();
   std::vector<std::string> bindings;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const Type& type = function.type(op.operands[i]);
-    bindings.push_back(cat('"', constraint(type), "\"(", type_name(type), '(', operands[i], "))"));
+  for (Value input : inputs) {
+    const Type& type = function.type(input);
+    bindings.push_back(cat('"', constraint(type), "\"(", type_name(type), '(', name(input), "))"));
   }
   const Type& result = function.type(op.result());
-  return cat("[&] { ", type_name(result), " r; asm volatile(", quoted_for_c(op.text), " : \"=", constraint(result),
+  return cat("[&] { ", type_name(result), " r; asm volatile(", quoted_for_c(ptx), " : \"=", constraint(result),
              "\"(r) : ", joined(bindings, ", "), " : \"memory\"); return r; }()");
 }
 
-std::string mbarrier(const Spelling& spelling) {
-  const auto& [function, op, operands, helpers] = spelling;
-  std::string address = cat("\"r\"(", helpers.shared_address(cat(operands[0], " + ", operands[1])), ')');
-  if (op.code == Code::mbarrier_wait) {
-    // `st.async` releases at the cluster's scope. By default a wait acquires at the block's, which leaves out the
-    // thread that stored, so the two would not synchronise.
-    const char* scope = op.attributes.empty() ? "" : ".acquire.cluster";
-    return cat("asm volatile(\"{ .reg .pred p; RETRY: mbarrier.try_wait.parity", scope,
-               ".shared::cta.b64 p, [%0], %1; @!p bra RETRY; }\" :: ", address, ", \"r\"(int(", operands[2],
-               ")) : \"memory\")");
+std::string mbarrier_init(const Spelling& spelling) {
+  auto [buffer, index, predicate, arrivals] = spelling.op.as<MbarrierInit>();
+  return cat(
+      "if (", spelling.name(predicate), ") ",
+      volatile_ptx(cat("mbarrier.init.shared::cta.b64 [%0], ", arrivals, "; fence.mbarrier_init.release.cluster"),
+                   {spelling.shared_input(buffer, index)}));
+}
+
+std::string mbarrier_arrive(const Spelling& spelling) {
+  const auto& [function, op, name, helpers] = spelling;
+  auto [buffer, index, predicate, rank, bytes] = op.as<MbarrierArrive>();
+  std::string condition = cat("if (", name(predicate), ") ");
+  if (rank) {
+    std::string address = helpers.peer_address(cat(name(buffer), " + ", name(index)), name(rank));
+    return condition + volatile_ptx("mbarrier.arrive.shared::cluster.b64 _, [%0]", {word_input(address)});
   }
-  if (operands.size() > 3) {
-    address = cat("\"r\"(", helpers.peer_address(cat(operands[0], " + ", operands[1]), operands[3]), ')');
-    return cat("if (", operands[2], ") ", volatile_ptx("mbarrier.arrive.shared::cluster.b64 _, [%0]", {address}));
-  }
-  int64_t count = op.attributes[0];
-  std::string instruction = op.code == Code::mbarrier_init ? cat("mbarrier.init.shared::cta.b64 [%0], ", count,
-                                                                 "; fence.mbarrier_init.release.cluster")
-                            : count > 0 ? cat("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], ", count)
-                                        : "mbarrier.arrive.shared::cta.b64 _, [%0]";
-  return cat("if (", operands[2], ") ", volatile_ptx(instruction, {address}));
+  std::string instruction = bytes > 0 ? cat("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], ", bytes)
+                                      : "mbarrier.arrive.shared::cta.b64 _, [%0]";
+  return condition + volatile_ptx(instruction, {spelling.shared_input(buffer, index)});
+}
+
+std::string mbarrier_wait(const Spelling& spelling) {
+  auto [buffer, index, parity, acquires_cluster] = spelling.op.as<MbarrierWait>();
+  // `st.async` releases at the cluster's scope. By default a wait acquires at the block's, which leaves out the
+  // thread that stored, so the two would not synchronise.
+  return cat("asm volatile(\"{ .reg .pred p; RETRY: mbarrier.try_wait.parity",
+             acquires_cluster ? ".acquire.cluster" : "",
+             ".shared::cta.b64 p, [%0], %1; @!p bra RETRY; }\" :: ", spelling.shared_input(buffer, index), ", ",
+             word_input(cat("int(", spelling.name(parity), ')')), " : \"memory\")");
+}
+
+std::string barrier(const Barrier& form) {
+  return form.threads == 0 ? "__syncthreads()" : volatile_ptx(cat("bar.sync ", form.name, ", ", form.threads));
+}
+
+std::string elect_helper(Helpers& helpers) {
+  return helpers.define("elect", R"(bool elect() {
+  u32 on;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(on));
+  return on;
+})");
+}
+
+std::string count_helper(Helpers& helpers) {
+  return helpers.define("count", R"(int count(int& n, int period) {
+  int was = n;
+  n = n + 1 == period ? 0 : n + 1;
+  return was;
+})");
 }
 
 }  // namespace
 
 std::string statement(const Spelling& spelling) {
-  const auto& [function, op, operands, helpers] = spelling;
+  const auto& [function, op, name, helpers] = spelling;
+  // The warps of a block that multicasts have different roles, so they reach the cluster's barrier at different lines.
+  const char* aligned = function.schedule.multicasts ? "" : ".aligned";
   switch (op.code) {
-    case Code::barrier:
-      return op.attributes.empty() ? "__syncthreads()"
-                                   : volatile_ptx(cat("bar.sync ", op.attributes[0], ", ", op.attributes[1]));
-    case Code::await_turn:
-    case Code::pass_turn:
-      return volatile_ptx(cat(op.code == Code::await_turn ? "bar.sync" : "bar.arrive", " %0, ", 2 * warpgroup_threads),
-                          {cat("\"r\"(int(", operands[0], "))")});
+    case Code::barrier: return barrier(op.as<Barrier>());
+    case Code::ping_pong_wait:
+    case Code::ping_pong_arrive:
+      return volatile_ptx(
+          cat(op.code == Code::ping_pong_wait ? "bar.sync" : "bar.arrive", " %0, ", 2 * warpgroup_threads),
+          {word_input(cat("int(", name(op.as<PingPongBarrier>().name), ')'))});
     case Code::warp_barrier: return "__syncwarp()";
-    case Code::set_registers:
-      return volatile_ptx(
-          cat("setmaxnreg.", op.attributes[1] != 0 ? "inc" : "dec", ".sync.aligned.u32 ", op.attributes[0]));
-    case Code::elect:
-      return cat(helpers.define("elect", R"(bool elect() {
-  u32 on;
-  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(on));
-  return on;
-})"),
-                 "()");
+    case Code::setmaxnreg: {
+      auto [registers, increases] = op.as<SetMaxRegisters>();
+      return volatile_ptx(cat("setmaxnreg.", increases ? "inc" : "dec", ".sync.aligned.u32 ", registers));
+    }
+    case Code::elect: return elect_helper(helpers) + "()";
     case Code::count:
-      return cat(
-          helpers.define(
-              "count",
-              "int count(int& n, int period) {\n  int was = n;\n  n = n + 1 == period ? 0 : n + 1;\n  return was;\n}"),
-          '(', operands[0], ", ", op.attributes[0], ')');
+      return cat(count_helper(helpers), '(', name(op.as<Count>().counter), ", ", op.as<Count>().period, ')');
     case Code::cluster_arrive:
-      return volatile_ptx(
-          cat("barrier.cluster.arrive", op.attributes[0] != 0 ? "" : ".relaxed", function.is_paired ? "" : ".aligned"));
-    case Code::cluster_wait: return volatile_ptx(cat("barrier.cluster.wait", function.is_paired ? "" : ".aligned"));
-    case Code::mbarrier_init:
-    case Code::mbarrier_arrive:
-    case Code::mbarrier_wait: return mbarrier(spelling);
+      return volatile_ptx(cat("barrier.cluster.arrive", op.as<ClusterArrive>().releases ? "" : ".relaxed", aligned));
+    case Code::cluster_wait: return volatile_ptx(cat("barrier.cluster.wait", aligned));
+    case Code::mbarrier_init: return mbarrier_init(spelling);
+    case Code::mbarrier_arrive: return mbarrier_arrive(spelling);
+    case Code::mbarrier_wait: return mbarrier_wait(spelling);
     case Code::assembly: return assembly(spelling);
-    case Code::print:
-      return cat("if (", operands[0], ") printf(", quoted_for_c(op.text), ", ",
-                 joined({operands.begin() + 1, operands.end()}, ", "), ')');
-    case Code::expect:
-      return cat("if (!", operands[0], ") __assertfail(", quoted_for_c(op.text), ", ", quoted_for_c(op.where.file),
-                 ", ", op.where.line, ", ", quoted_for_c(function.name), ", 1)");
-    default: return asynchronous_instruction(spelling);
+    case Code::print: {
+      auto [mask, numbers, format] = op.as<Print>();
+      return cat("if (", name(mask), ") printf(", quoted_for_c(format), ", ", joined(name(numbers), ", "), ')');
+    }
+    case Code::expect: {
+      auto expect = op.as<Expect>();
+      return cat("if (!", name(expect.condition), ") __assertfail(", quoted_for_c(expect.message), ", ",
+                 quoted_for_c(op.where.file), ", ", op.where.line, ", ", quoted_for_c(function.name), ", 1)");
+    }
+    default: internal_error(cat("CUDA has no spelling for ", op.code));
   }
 }
 

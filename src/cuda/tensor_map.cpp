@@ -9,11 +9,11 @@
 namespace tegula::cuda {
 
 TensorMapSpec spec_of(const ir::Function& threads, const ir::Op& tensor_map) {
-  const Shape& attributes = tensor_map.attributes;
-  TensorMapSpec spec{.element_bytes = size_of(threads.dtype(tensor_map.operands[0])),
-                     .rank = static_cast<int>(attributes.size()) - 1,
-                     .swizzle_bytes = static_cast<int>(attributes[0])};
-  std::copy(attributes.begin() + 1, attributes.end(), spec.box);
+  auto map = tensor_map.as<ir::TensorMap>();
+  TensorMapSpec spec{.element_bytes = size_of(threads.dtype(map.memory)),
+                     .rank = static_cast<int>(map.box.size()),
+                     .swizzle_bytes = static_cast<int>(map.row_bytes)};
+  std::copy(map.box.begin(), map.box.end(), spec.box);
   return spec;
 }
 

@@ -29,7 +29,7 @@ Occupancy occupancy_of(const ir::Function& threads, int registers, const ir::Tar
   return std::min(
       {limit(target.resident_warps / warps, "warps"), limit(target.resident_blocks, "blocks"),
        limit(quarters * warps_in_quarter / warps, "registers"),
-       limit((target.shared_bytes + system_bytes) / round_up(threads.shared_bytes + system_bytes, byte_step),
+       limit((target.shared_bytes + system_bytes) / round_up(threads.schedule.shared_bytes + system_bytes, byte_step),
              "shared memory")},
       [](Occupancy a, Occupancy b) { return a.blocks < b.blocks; });
 }

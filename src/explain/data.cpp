@@ -4,9 +4,10 @@
 #include "explain/assessment.h"
 #include "explain/listing.h"
 #include "explain/wording.h"
+#include "ir/fragments.h"
 #include "ir/printer.h"
 #include "page.h"
-#include "passes/place_shared.h"
+#include "passes/analysis/shared_packing.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -57,8 +58,8 @@ Json access_data(const detail::AccessSummary& access) {
        {"name", access.name()},
        {"space", to_string(access.space)},
        {"tile", access.tile()},
-       {"by_copy_engine", access.by_copy_engine},
-       {"vector_bytes", access.by_copy_engine ? Json() : access.vector_bytes},
+       {"by_copy_engine", access.by_tma},
+       {"vector_bytes", access.by_tma ? Json() : access.vector_bytes},
        {"sector_efficiency", ran && access.space == Space::global ? access.sector_efficiency() : Json()},
        {"requests", access.requests},
        {"bytes", access.bytes},
@@ -66,34 +67,40 @@ Json access_data(const detail::AccessSummary& access) {
        {"first_request", ran && access.first_request ? request_data(*access.first_request) : Json()}});
 }
 
+const char* purpose_of(const Function& tiles, const Op& buffer) {
+  for (const Op* init : find_all(tiles.body, Code::mbarrier_init)) {
+    if (init->as<MbarrierInit>().buffer == buffer.result()) return "mbarriers";
+  }
+  if (buffer.as<SharedBuffer>().alignment == swizzle_period) return "stages";
+  return buffer.as<SharedBuffer>().sharing == Sharing::declared ? "shared()" : "conversion";
+}
+
 Json buffers_data(const Function& tiles) {
-  std::vector<Op*> inits = find_all(tiles.body, Code::mbarrier_init);
   return Json::list_of(find_all(tiles.body, Code::shared_buffer), [&](const Op* buffer) {
-    bool is_declared = sharing_of(tiles, buffer->result()) == Sharing::declared;
-    auto signals = [&](const Op* init) { return init->operands[0] == buffer->result(); };
-    const char* purpose = std::any_of(inits.begin(), inits.end(), signals) ? "mbarriers"
-                          : buffer->attributes.size() > 2                  ? "stages"
-                          : is_declared                                    ? "shared()"
-                                                                           : "conversion";
     return Json::object({{"place", place_data(buffer->where)},
-                         {"purpose", purpose},
-                         {"offset", buffer->attributes[0]},
+                         {"purpose", purpose_of(tiles, *buffer)},
+                         {"offset", buffer->as<SharedBuffer>().offset},
                          {"bytes", passes::buffer_bytes(tiles, *buffer)}});
   });
 }
 
 Json roles_data(const Function& threads) {
-  std::array<Json, 2> registers;
-  for (const Op* op : find_all(threads.body, Code::set_registers)) registers[op->attributes[1]] = op->attributes[0];
+  Json consumer_registers, producer_registers;
+  for (const Op* op : find_all(threads.body, Code::setmaxnreg)) {
+    auto [registers, increases] = op->as<SetMaxRegisters>();
+    (increases ? consumer_registers : producer_registers) = registers;
+  }
   auto role = [](int first, int count, const char* task, const Json& own) {
     return Json::object({{"first_warp", first}, {"warps", count}, {"task", task}, {"registers", own}});
   };
-  if (threads.producer_warps == 0) return Json::List{role(0, threads.body.warps, "load, compute and store", {})};
+  if (threads.schedule.producer_warps == 0)
+    return Json::List{role(0, threads.body.warps, "load, compute and store", {})};
   return Json::List{
       role(0, threads.body.warps,
-           threads.takes_turns ? "compute and store, taking turns at the tensor cores" : "compute and store",
-           registers[1]),
-      role(threads.body.warps, threads.producer_warps, "start the copies that fill the stages", registers[0])};
+           threads.schedule.ping_pong ? "compute and store, taking turns at the tensor cores" : "compute and store",
+           consumer_registers),
+      role(threads.body.warps, threads.schedule.producer_warps, "start the copies that fill the stages",
+           producer_registers)};
 }
 
 Json launch_data(const Explanation& explanation, const Assessment& assessment) {
@@ -103,8 +110,8 @@ Json launch_data(const Explanation& explanation, const Assessment& assessment) {
       {{"indices", explanation.blocks},
        {"cluster", threads.cluster_size()},
        {"threads", threads.launched_warps() * warp_size},
-       {"persistent", threads.is_persistent},
-       {"shared_bytes", threads.shared_bytes},
+       {"persistent", threads.schedule.is_persistent},
+       {"shared_bytes", threads.schedule.shared_bytes},
        {"registers", used ? used->registers : Json()},
        {"spilled_bytes", used ? used->spilled_bytes : Json()},
        {"resident_blocks", fit ? fit->blocks : Json()},
@@ -133,6 +140,12 @@ Json kernel_data(const Report& report) {
                          {"advice", each.advice},
                          {"seconds", each.seconds}});
   };
+  auto remark = [](const Remark& each) {
+    return Json::object({{"place", place_data(each.where)}, {"pass", each.pass}, {"text", each.text}});
+  };
+  auto warning = [](const Warning& each) {
+    return Json::object({{"place", place_data(each.where)}, {"text", each.text}});
+  };
   auto tile = [](const detail::LaidOutTile& each) {
     return Json::object({{"place", place_data(each.where)},
                          {"dtype", to_string(each.dtype)},
@@ -151,11 +164,13 @@ Json kernel_data(const Report& report) {
                          {"tile", describe(each.dtype, each.accumulator.shape())},
                          {"unit", detail::unit_of(each)},
                          {"operands", Json::List{detail::source_of(each, 0), detail::source_of(each, 1)}},
-                         {"hindrance", each.hindrance}});
+                         {"hindrance", each.why_not_wgmma}});
   };
   return Json::object({{"call", explanation.call},
                        {"target", explanation.target.name},
                        {"findings", Json::list_of(assessment.findings, finding)},
+                       {"warnings", Json::list_of(compiled.threads.warnings, warning)},
+                       {"remarks", Json::list_of(compiled.threads.remarks, remark)},
                        {"launch", launch_data(explanation, assessment)},
                        {"roofline", roofline_data(explanation, assessment.roofline)},
                        {"source", detail::source_listing(compiled.tiles)},

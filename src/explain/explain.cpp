@@ -1,4 +1,5 @@
 #include "explain/explanation.h"
+#include "ir/access.h"
 #include "runtime/chips.h"
 #include "runtime/observers.h"
 
@@ -12,8 +13,9 @@ std::vector<Report> explain(const std::function<void()>& work, const std::string
   std::vector<Report> reports;
   runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& call) {
     Target chip = runtime::target_of(call.device);
-    auto explanation = std::make_shared<detail::Explanation>(detail::Explanation{
-        call.describe(program.source()), chip, call.arguments.blocks, passes::compile(program.masked(), chip)});
+    auto explanation = std::make_shared<detail::Explanation>(
+        detail::Explanation{call.describe(program.source()), chip, call.arguments.blocks, program.traced().clone(),
+                            passes::compile(program.masked(), chip)});
     measure_by_sample(*explanation, call.arguments);
     reports.emplace_back(explanation);
   });
@@ -26,9 +28,9 @@ Traffic count_traffic(const std::function<void()>& work) {
   runtime::SimulationObserver observer([&](const Function& threads, const simulator::Counts& counts) {
     for (const auto& [op, count] : counts) {
       // A copy counts where it meets global memory.
-      bool copies = !is_access(op->code), writes = copies ? op->code == Code::copy_box_out : Access(*op).writes;
-      Space space = copies ? Space::global : threads.type(op->operands[0]).space;
-      if (space > Space::shared) continue;
+      bool copies = !is_access(op->code), writes = copies ? op->code == Code::tma_store : Access(*op).writes;
+      Space space = copies ? Space::global : threads.type(accessed_memory(*op)).space;
+      if (space != Space::global && space != Space::shared) continue;
       if (space == Space::shared) {
         traffic.shared_requests += count.requests;
         traffic.bank_conflicts += count.bank_conflicts;

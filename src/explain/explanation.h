@@ -10,7 +10,7 @@ namespace tegula::detail {
 /// One load or store of a tile, over the instructions that it became.
 struct AccessSummary {
   SourceLine where;
-  /// `load`, `store` or `atomic`; or `fetch`, for a product's operand.
+  /// `load`, `store` or `atomic`; or `async_load`, for a dot's operand.
   ir::Code code;
   /// The argument's number from 0, or -1 for a buffer.
   int argument;
@@ -20,15 +20,15 @@ struct AccessSummary {
   std::optional<Shape> shape = {};
   /// Of its widest instruction.
   int vector_bytes = 0;
-  bool by_copy_engine = false;
+  bool by_tma = false;
   simulator::AccessCounts counts = {};
   std::optional<simulator::Request> first_request = {};
   /// As estimated for the whole launch.
   double requests = 0, bytes = 0, sectors = 0, bank_conflicts = 0, unused_bytes = 0;
 
-  bool loads() const { return code == ir::Code::load || code == ir::Code::fetch; }
+  bool loads() const { return code == ir::Code::load || code == ir::Code::async_load; }
   /// Whether the sample saw warps make it, so that its sectors and banks are known.
-  bool was_counted() const { return counts.requests > 0 && !by_copy_engine; }
+  bool was_counted() const { return counts.requests > 0 && !by_tma; }
   /// The share of the touched sectors' bytes that were wanted.
   double sector_efficiency() const;
   /// "load from argument 2", "store to shared memory"
@@ -54,6 +54,8 @@ struct Explanation {
   std::string call;
   ir::Target target;
   int64_t blocks;
+  /// Kept so that the passes can be run again, up to any one of them.
+  ir::Function traced;
   passes::Compiled compiled;
   std::vector<AccessSummary> accesses = {};
   Workload workload = {};

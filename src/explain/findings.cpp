@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cuda/emitter.h"
 #include "explain/assessment.h"
+#include "ir/access.h"
+#include "ir/control.h"
 #include "support/text.h"
 
 namespace tegula::detail {
@@ -109,15 +110,15 @@ class Finder {
     const std::vector<passes::DotNote>& dots = explanation_.compiled.dots;
     if (dots.empty()) return;
     double arithmetic = assessment_.roofline.arithmetic_seconds;
-    if (dots[0].unit == DotUnit::scalar && dots[0].dtype == f32) {
+    if (dots[0].unit == DotUnit::fma && dots[0].dtype == f32) {
       add({dots[0].where, "no_tensor_cores", "This product of f32 does not use the tensor cores.",
            "Convert its operands to f16 or bf16, or pass {.tf32 = true}, if that is precise enough.",
            least_ - std::max(assessment_.roofline.memory_seconds,
                              2 * assessment_.roofline.operations / card_.tensor_operations)});
     }
-    if (dots[0].unit == DotUnit::warp && !dots[0].hindrance.empty()) {
+    if (dots[0].unit == DotUnit::mma && !dots[0].why_not_wgmma.empty()) {
       add({dots[0].where, "generic_products",
-           cat("The products cannot use wgmma and the copy engine, since ", dots[0].hindrance, '.'),
+           cat("The products cannot use wgmma and TMA, since ", dots[0].why_not_wgmma, '.'),
            "Change that, and the compiler takes the faster path by itself.", arithmetic / generic_share - least_});
     }
     if (assessment_.resources && assessment_.resources->serialises) {
@@ -128,9 +129,9 @@ class Finder {
   }
 
   void check_launch(SourceLine first_access) {
-    std::vector<Op*> grids = find_all(explanation_.compiled.tiles.body, Code::grid);
-    SourceLine where = grids.empty() ? first_access : grids[0]->where;
-    auto blocks = static_cast<double>(explanation_.blocks * threads_.blocks);
+    const Op* grid = find_grid(explanation_.compiled.tiles);
+    SourceLine where = grid != nullptr ? grid->where : first_access;
+    auto blocks = static_cast<double>(explanation_.blocks * threads_.schedule.blocks);
     double busy_share = std::min(blocks / card_.multiprocessors, 1.0);
     if (blocks > 0 && least_ / busy_share > launch_seconds) {
       add({where, "few_blocks",
@@ -152,7 +153,7 @@ class Finder {
          cycles_to_seconds(2 * std::max(spilled - harmless_spill_bytes, 0) * explanation_.workload.busiest_runs /
                            bytes_in_cycle)});
 
-    int each = cuda::most_bytes_loaded(threads_, threads_.body);
+    int each = most_bytes_loaded(threads_, threads_.body);
     if (each == 0 || !explanation_.compiled.dots.empty() || least_ < launch_seconds || busy_share < 1) return;
     double in_flight =
         std::min<double>(assessment_.occupancy->blocks * card_.multiprocessors, blocks) * threads_.threads() * each;

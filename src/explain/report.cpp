@@ -27,10 +27,10 @@ std::string resources_text(const Explanation& explanation, const Assessment& ass
   if (const auto& fit = assessment.occupancy)
     occupancy = cat("  a multiprocessor holds ", fit->blocks, fit->blocks == 1 ? " block" : " blocks", ", limited by ",
                     fit->limit, '\n');
-  return cat("  ", explanation.blocks, threads.blocks > 1 ? cat(" clusters of ", threads.blocks) : "", " blocks of ",
-             threads.threads(), " threads", threads.producer_warps > 0 ? " and a producer" : "",
-             threads.is_persistent ? ", persistent" : "", threads.is_paired ? ", in pairs" : "",
-             threads.takes_turns ? ", ping-pong" : "", "; ", registers, "; ", threads.shared_bytes,
+  return cat("  ", explanation.blocks, threads.schedule.blocks > 1 ? cat(" clusters of ", threads.schedule.blocks) : "",
+             " blocks of ", threads.threads(), " threads", threads.schedule.producer_warps > 0 ? " and a producer" : "",
+             threads.schedule.is_persistent ? ", persistent" : "", threads.schedule.multicasts ? ", in pairs" : "",
+             threads.schedule.ping_pong ? ", ping-pong" : "", "; ", registers, "; ", threads.schedule.shared_bytes,
              " bytes of shared memory; ", threads.signature.wide ? 64 : 32, "-bit offsets\n", occupancy, "  bound by ",
              assessment.roofline.is_memory_bound() ? "memory" : "arithmetic", ": at least ",
              fixed(1e6 * assessment.roofline.least_seconds(), 1), " us on an ", explanation.target.card.name, '\n');
@@ -45,12 +45,25 @@ std::string findings_text(const Assessment& assessment) {
   return assessment.findings.empty() ? text + "  none\n" : text;
 }
 
+std::string warnings_text(const ir::Function& threads) {
+  std::string text;
+  for (const Warning& warning : threads.warnings) text += cat("  ", warning.where, "  ", warning.text, '\n');
+  return text.empty() ? "" : "\nWarnings\n" + text;
+}
+
+std::string remarks_text(const ir::Function& threads) {
+  std::string text;
+  for (const ir::Remark& remark : threads.remarks)
+    text += cat("  ", remark.where, "  ", remark.text, " [", remark.pass, "]\n");
+  return text.empty() ? "" : "\nRemarks: what the compiler did not do, and why\n" + text;
+}
+
 std::string accesses_text(const Explanation& explanation) {
   Table table{{"line", "access", "tile", "vector", "sector efficiency", "bank conflicts"}};
   for (const AccessSummary& access : explanation.accesses) {
     bool ran = access.was_counted();
     table.push_back({cat(access.where), access.name(), access.tile(),
-                     access.by_copy_engine ? "TMA" : cat(access.vector_bytes, " bytes"),
+                     access.by_tma ? "TMA" : cat(access.vector_bytes, " bytes"),
                      access.argument >= 0 && ran ? cat(std::lround(100 * access.sector_efficiency()), '%') : "-",
                      access.space == ir::Space::shared && ran ? cat(access.counts.bank_conflicts) : "-"});
   }
@@ -83,9 +96,7 @@ std::string products_text(const Explanation& explanation) {
     table.push_back({cat(note.where), describe(note.dtype, note.accumulator.shape()), detail::unit_of(note),
                      detail::source_of(note, 0), detail::source_of(note, 1)});
   }
-  if (dots.empty()) return "";
-  return cat("\nMatrix products\n", format_table(table, "  "),
-             dots[0].hindrance.empty() ? "" : cat("  on the generic path, since ", dots[0].hindrance, '\n'));
+  return dots.empty() ? "" : "\nMatrix products\n" + format_table(table, "  ");
 }
 
 }  // namespace
@@ -94,13 +105,18 @@ std::string Report::text() const {
   const Explanation& explanation = *explanation_;
   Assessment assessment(explanation);
   return cat(explanation.call, " for ", explanation.target.name, '\n', resources_text(explanation, assessment),
-             findings_text(assessment), layouts_text(explanation), products_text(explanation),
+             warnings_text(explanation.compiled.threads), findings_text(assessment),
+             remarks_text(explanation.compiled.threads), layouts_text(explanation), products_text(explanation),
              conversions_text(explanation), accesses_text(explanation));
 }
 
 std::string Report::ir() const {
   return cat("// The block's program\n", to_string(explanation_->compiled.tiles, true), "\n// One thread's program\n",
              to_string(explanation_->compiled.threads, true));
+}
+
+std::string Report::ir_after(const std::string& pass) const {
+  return to_string(passes::compile_until(passes::pass_named(pass), explanation_->traced, explanation_->target), true);
 }
 
 std::string Report::cuda() const { return cuda::emit(explanation_->compiled.threads); }

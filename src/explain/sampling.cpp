@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "explain/explanation.h"
+#include "ir/access.h"
 #include "ir/printer.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -21,7 +22,7 @@ class Sampler {
     const Function& tiles = explanation.compiled.tiles;
     walk(tiles.body, [&](const Op& op) {
       if (!is_access(op.code)) return;
-      accesses_.push_back(summary_of(tiles, op, op.code, op.operands[0]));
+      accesses_.push_back(summary_of(tiles, op, op.code, accessed_memory(op)));
       accesses_.back().shape = tiles.shape(Access(op).data);
     });
   }
@@ -38,9 +39,8 @@ class Sampler {
 
  private:
   static AccessSummary summary_of(const Function& function, const Op& op, Code code, Value memory) {
-    const Op* argument = function.defined_by(memory, Code::memory);
-    return {op.where, code, argument != nullptr ? static_cast<int>(argument->attributes[0]) : -1,
-            function.type(memory).space, function.dtype(memory)};
+    return {op.where, code, argument_number(function, memory).value_or(-1), function.type(memory).space,
+            function.dtype(memory)};
   }
 
   static double footprint(const ArgumentValue& view) {
@@ -50,7 +50,7 @@ class Sampler {
     return bytes;
   }
 
-  /// The instructions that feed products are summed up by their line and their memory.
+  /// The instructions that bring the operands of dots are summed up by their line and their memory.
   AccessSummary& unnumbered(const Op& op, Code code, Value memory) {
     AccessSummary wanted = summary_of(threads_, op, code, memory);
     auto found = std::find_if(accesses_.begin(), accesses_.end(), [&](const AccessSummary& each) {
@@ -76,22 +76,24 @@ class Sampler {
   void add_access(const Op& op, const simulator::Visits& visits) {
     Access access(op);
     bool is_global = threads_.type(access.memory).space == Space::global;
-    AccessSummary& summary = op.attributes[1] >= 0 ? accesses_[op.attributes[1]]
-                                                   : unnumbered(op,
-                                                                is_global       ? Code::fetch
-                                                                : access.writes ? Code::store
-                                                                                : Code::load,
-                                                                access.memory);
-    summary.by_copy_engine = summary.by_copy_engine || op.code == Code::write_matrices;
+    Code tile_code = access.writes ? Code::store : Code::load;
+    AccessSummary& summary = access.number != from_no_tile
+                                 ? accesses_[access.number]
+                                 : unnumbered(op, is_global ? Code::async_load : tile_code, access.memory);
+    summary.by_tma = summary.by_tma || op.code == Code::stmatrix;
     add_counts(summary, op, static_cast<int>(product(threads_.shape(access.data))) * size_of(summary.dtype), visits);
   }
 
-  void add_box(const Op& op, double runs) {
-    const Op& map = *threads_[op.operands[3]].definition;
-    AccessSummary& summary = unnumbered(op, Code::fetch, map.operands[0]);
-    summary.by_copy_engine = true;
-    summary.bytes += runs * static_cast<double>(product({map.attributes.begin() + 1, map.attributes.end()}) *
-                                                size_of(summary.dtype));
+  void add_tma_load(const Op& op, double runs) {
+    auto map = threads_.definition<TensorMap>(op.as<TmaLoad>().map);
+    AccessSummary& summary = unnumbered(op, Code::async_load, map.memory);
+    summary.by_tma = true;
+    summary.bytes += runs * static_cast<double>(product(map.box) * size_of(summary.dtype));
+  }
+
+  void add_cp_async(const Op& op, const simulator::Visits& visits) {
+    auto copy = op.as<CpAsync>();
+    add_counts(unnumbered(op, Code::async_load, copy.memory), op, copy.bytes, visits);
   }
 
   void add_operations(const Op& op, double threads) {
@@ -101,7 +103,7 @@ class Sampler {
       if (is_arithmetic && is_float(threads_.dtype(op.result()))) workload_.float_operations += threads * count;
       return;
     }
-    DType dtype = op.code == Code::mma ? threads_.dtype(op.operands[0]) : static_cast<DType>(op.attributes[0]);
+    DType dtype = op.code == Code::mma ? threads_.dtype(op.as<Mma>().a) : op.as<Wgmma>().a_type;
     workload_.tensor_element_bytes = size_of(dtype);
     workload_.tensor_operations += 2 * threads * count * 32 / size_of(dtype);
   }
@@ -112,10 +114,9 @@ class Sampler {
     for (const Op* op : region.ops) {
       for (const Region& inner : op->regions) add_region(inner);
       if (is_access(op->code)) add_access(*op, visits);
-      if (op->code == Code::copy_box_in) add_box(*op, visits.warps);
-      if (op->code == Code::copy_async)
-        add_counts(unnumbered(*op, Code::fetch, op->operands[3]), *op, static_cast<int>(op->attributes[0]), visits);
-      if (is_elementwise(op->code) || op->code == Code::mma || op->code == Code::warpgroup_mma)
+      if (op->code == Code::tma_load) add_tma_load(*op, visits.warps);
+      if (op->code == Code::cp_async) add_cp_async(*op, visits);
+      if (is_elementwise(op->code) || op->code == Code::mma || op->code == Code::wgmma)
         add_operations(*op, visits.threads);
     }
   }
@@ -136,7 +137,9 @@ double AccessSummary::sector_efficiency() const {
 }
 
 std::string AccessSummary::name() const {
-  return cat(code, loads() ? " from " : " to ", argument < 0 ? cat(space, " memory") : cat("argument ", argument + 1));
+  // Version 1 of the JSON calls the load of a dot's operand a fetch.
+  return cat(code == Code::async_load ? "fetch" : to_string(code), loads() ? " from " : " to ",
+             argument < 0 ? cat(space, " memory") : cat("argument ", argument + 1));
 }
 
 std::string AccessSummary::tile() const {

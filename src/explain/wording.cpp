@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/access.h"
+#include "ir/control.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -17,13 +19,13 @@ std::string method_of(const passes::ConversionNote& note) {
 }
 
 std::string unit_of(const passes::DotNote& note) {
-  return note.unit == ir::DotUnit::scalar ? "fma" : note.unit == ir::DotUnit::warp ? "mma.sync" : "wgmma";
+  return note.unit == ir::DotUnit::fma ? "fma" : note.unit == ir::DotUnit::mma ? "mma.sync" : "wgmma";
 }
 
 std::string source_of(const passes::DotNote& note, int side) {
   int64_t stages = note.stages[side];
   if (stages == 0) return "registers";
-  return cat(note.unit == ir::DotUnit::warpgroup ? "TMA, " : "copied, ", stages, stages == 1 ? " stage" : " stages");
+  return cat(note.unit == ir::DotUnit::wgmma ? "TMA, " : "copied, ", stages, stages == 1 ? " stage" : " stages");
 }
 
 std::vector<LaidOutTile> tiles_of(const Explanation& explanation) {

@@ -2,22 +2,21 @@
 
 namespace tegula::ir {
 
-Number parameter_value(const Op& parameter, const Arguments& arguments) {
-  const Shape& which = parameter.attributes;
+Number parameter_value(const Parameter& parameter, const Arguments& arguments) {
   if (parameter.code == Code::grid_reciprocal) {
-    int64_t extent = arguments.grid_extents[which[0]];
+    int64_t extent = arguments.grid_extents[parameter.axis];
     int64_t shift = 31 + static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(extent - 1)));
-    return {which[1] == 0 ? ceil_div(int64_t{1} << shift, extent) : shift};
+    return {parameter.is_second ? shift : ceil_div(int64_t{1} << shift, extent)};
   }
-  const ArgumentValue& argument = arguments.values[which[0]];
+  const ArgumentValue& argument = arguments.values[parameter.argument];
   if (parameter.code == Code::memory) return {reinterpret_cast<int64_t>(argument.data)};
-  if (parameter.code == Code::extent) return {which[1] == 0 ? argument.begin : argument.end};
+  if (parameter.code == Code::extent) return {parameter.is_second ? argument.end : argument.begin};
   if (parameter.code == Code::scalar) return argument.number;
-  return {(parameter.code == Code::size ? argument.sizes : argument.strides)[which[1]]};
+  return {(parameter.code == Code::size ? argument.sizes : argument.strides)[parameter.axis]};
 }
 
 int64_t launched_clusters(const Function& threads, const Arguments& arguments, int64_t multiprocessors) {
-  if (!threads.is_persistent) return arguments.blocks;
+  if (!threads.schedule.is_persistent) return arguments.blocks;
   return std::min(ceil_div(arguments.blocks, threads.cluster_size()), multiprocessors / threads.cluster_size());
 }
 

@@ -1,7 +1,7 @@
 // The arguments of one call, as the back ends see them.
 #pragma once
 
-#include "ir/ir.h"
+#include "ir/parameters.h"
 
 namespace tegula::ir {
 
@@ -27,9 +27,10 @@ struct Arguments {
 };
 
 /// The value of a parameter. For a `memory`, that is its address.
-Number parameter_value(const Op& parameter, const Arguments& arguments);
+Number parameter_value(const Parameter& parameter, const Arguments& arguments);
 
-/// Or blocks, if there are no clusters. A persistent kernel has just one block on each multiprocessor.
+/// How many clusters a launch has, or how many blocks if there are no clusters. A persistent kernel has just one block
+/// on each multiprocessor.
 int64_t launched_clusters(const Function& threads, const Arguments& arguments, int64_t multiprocessors);
 
 }  // namespace tegula::ir

@@ -1,6 +1,7 @@
 #include "ir/bounds.h"
 
-#include "ir/facts.h"
+#include "ir/movement.h"
+#include "ir/ranges.h"
 #include "support/numbers.h"
 
 namespace tegula::ir {
@@ -13,14 +14,16 @@ Value TileBounds::is_everywhere(Value mask, bool wanted) {
 }
 
 Value TileBounds::derived_test(const Op& op, bool wanted) {
-  if (is_movement(op.code) && op.code != Code::slice) return is_everywhere(op.operands[0], wanted);
-  if (op.code == Code::bit_not) return is_everywhere(op.operands[0], !wanted);
+  if (is_movement(op.code) && op.code != Code::slice) return is_everywhere(source_of(op), wanted);
+  if (op.code == Code::bit_not) return is_everywhere(op.as<Unary>().x, !wanted);
+  if (!has_form<Binary>(op.code)) return builder_.truth(false);
+  auto [a, b] = op.as<Binary>();
   if (op.code == Code::bit_and || op.code == Code::bit_or) {
-    Values parts{is_everywhere(op.operands[0], wanted), is_everywhere(op.operands[1], wanted)};
+    Values parts{is_everywhere(a, wanted), is_everywhere(b, wanted)};
     return builder_.apply((op.code == Code::bit_and) == wanted ? Code::bit_and : Code::bit_or, parts);
   }
-  if (op.code != Code::less || !is_signed(function_.dtype(op.operands[0]))) return builder_.truth(false);
-  Values closest{bound(op.operands[0], wanted), bound(op.operands[1], !wanted)};
+  if (op.code != Code::less || !is_signed(function_.dtype(a))) return builder_.truth(false);
+  Values closest{bound(a, wanted), bound(b, !wanted)};
   return closest[0] && closest[1] ? is_everywhere(builder_.apply(Code::less, closest), wanted) : builder_.truth(false);
 }
 
@@ -33,32 +36,35 @@ Value TileBounds::bound(Value tile, bool is_upper) {
 Value TileBounds::derived_bound(const Op& op, bool is_upper) {
   const Type& type = function_.type(op.result());
   auto combined = [&](Code code, Value a, Value b) { return a && b ? builder_.apply(code, {a, b}) : Value{}; };
-  auto of = [&](size_t operand, bool is_same_side) { return bound(op.operands[operand], is_upper == is_same_side); };
   switch (op.code) {
     case Code::iota: return builder_.integer(is_upper ? type.shape[0] - 1 : 0);
     case Code::broadcast:
     case Code::reshape:
-    case Code::permute: return of(0, true);
+    case Code::permute: return bound(source_of(op), is_upper);
     case Code::min:
     case Code::max: {
-      Value first = of(0, true);
-      return combined(op.code, first, of(1, true));
+      auto [a, b] = op.as<Binary>();
+      Value first = bound(a, is_upper);
+      return combined(op.code, first, bound(b, is_upper));
     }
     case Code::add:
     case Code::subtract: {
-      Value first = may_wrap(function_, op) ? Value{} : of(0, true);
-      return combined(op.code, first, of(1, op.code == Code::add));
+      auto [a, b] = op.as<Binary>();
+      Value first = may_wrap(function_, op) ? Value{} : bound(a, is_upper);
+      return combined(op.code, first, bound(b, op.code == Code::add ? is_upper : !is_upper));
     }
     case Code::multiply:
     case Code::divide:
     case Code::shift_right: {
-      std::optional<Number> by = function_.constant(op.operands[1]);
+      auto [a, b] = op.as<Binary>();
+      std::optional<Number> by = function_.constant(b);
       bool is_rising = by && by->bits > 0 && (op.code != Code::multiply || !may_wrap(function_, op));
-      return is_rising ? combined(op.code, of(0, true), op.operands[1]) : Value{};
+      return is_rising ? combined(op.code, bound(a, is_upper), b) : Value{};
     }
     case Code::cast: {
-      bool is_kept = is_signed(function_.dtype(op.operands[0])) && fits(function_.facts(op.operands[0]), type.dtype);
-      Value before = is_kept ? of(0, true) : Value{};
+      Value x = op.as<Cast>().x;
+      bool is_kept = is_signed(function_.dtype(x)) && fits(function_.range(x), type.dtype);
+      Value before = is_kept ? bound(x, is_upper) : Value{};
       return before ? builder_.cast(before, type.dtype) : before;
     }
     default: return {};

@@ -2,21 +2,26 @@
 
 #include <algorithm>
 
-#include "ir/facts.h"
 #include "ir/fold.h"
+#include "ir/movement.h"
+#include "ir/ranges.h"
 #include "support/numbers.h"
 
 namespace tegula::ir {
 namespace {
 
-/// Each step of a butterfly doubles the work of recomputing an element. Past this, the tile is held in registers.
+/// Adding two slices of a tile doubles the work of recomputing one element, so a chain of such steps grows
+/// exponentially. Past this many paths, the tile is held in registers instead.
 constexpr int max_slice_paths = 16;
 
-size_t hash_of(Code code, const Type& type, const Values& operands, const Shape& attributes) {
-  auto hash = static_cast<size_t>(code) * 16 + static_cast<size_t>(type.dtype);
+/// Of the attributes it takes only the integers. That tells constants apart, and the others rarely collide.
+size_t hash_of(const OpData& data, const Type& type) {
+  auto hash = static_cast<size_t>(data.code) * 16 + static_cast<size_t>(type.dtype);
   auto mix = [&](int64_t part) { hash = (hash ^ static_cast<size_t>(part)) * 0x9e3779b97f4a7c15 + (hash >> 29); };
-  for (Value operand : operands) mix(operand.id);
-  for (int64_t attribute : attributes) mix(attribute);
+  for (Value operand : data.operands) mix(operand.id);
+  for (const Attribute& attribute : data.attributes) {
+    if (const auto* integer = std::get_if<int64_t>(&attribute)) mix(*integer);
+  }
   return hash;
 }
 
@@ -25,7 +30,7 @@ void edit_region(Builder& builder, Region& region, const std::function<void(Buil
   ops.swap(region.ops);
   for (Op* op : ops) {
     for (Region& inner : op->regions) {
-      builder.enter(inner);
+      builder.enter(inner, op->code);
       edit_region(builder, inner, visit);
       builder.leave();
     }
@@ -36,9 +41,15 @@ void edit_region(Builder& builder, Region& region, const std::function<void(Buil
 
 }  // namespace
 
-void Builder::enter(Region& region) { scopes_.push_back({&region, {}}); }
+void Builder::enter(Region& region, Code owner) {
+  if (owner == Code::grid && depth() == 0) outermost_ = 1;
+  scopes_.push_back({&region, {}});
+}
 
-void Builder::leave() { scopes_.pop_back(); }
+void Builder::leave() {
+  scopes_.pop_back();
+  outermost_ = std::min(outermost_, depth());
+}
 
 Value Builder::new_value(const Type& type, int depth) {
   Value value = function.new_value(type);
@@ -49,25 +60,33 @@ Value Builder::new_value(const Type& type, int depth) {
 
 Value Builder::argument(const Type& type) { return region().arguments.emplace_back(new_value(type, depth())); }
 
-Value Builder::loop_index(Value begin, Value end, int64_t step) {
-  Value index = argument(function.type(begin));
-  function[index].facts = facts_of_index(function, function.facts(begin), end, step);
+Value Builder::loop_index(const Loop& loop) {
+  Value index = argument(function.type(loop.begin));
+  function[index].range = range_of_index(function, function.range(loop.begin), loop.end, loop.step);
   return index;
 }
 
-bool Builder::is_recomputable(Code code, const Values& operands) const {
-  if (code == Code::convert || (code > Code::iota && !is_elementwise(code) && !is_movement(code))) return false;
-  return std::all_of(operands.begin(), operands.end(), [&](Value value) { return function[value].recomputable; });
+Value Builder::grid_index(Value extent) {
+  Value index = argument({i64});
+  function[index].range = range_of_index(function, range_of_constant(0), extent, 1);
+  return index;
 }
 
-Op& Builder::append_at(int depth, Op op, const std::vector<Type>& results) {
-  Op& owned = function.own(std::move(op));
+bool Builder::is_recomputable(const OpData& data) const {
+  bool moves = is_movement(data.code) && data.code != Code::convert;
+  if (data.code != Code::iota && !is_elementwise(data.code) && !moves) return false;
+  return std::all_of(data.operands.begin(), data.operands.end(),
+                     [&](Value value) { return function[value].recomputable; });
+}
+
+Op& Builder::append_at(int depth, OpData data, const std::vector<Type>& results) {
+  Op& owned = function.own({std::move(data), where});
   for (const Type& type : results) {
     Value result = owned.results.emplace_back(new_value(type, depth));
     ValueInfo& info = function[result];
     info.definition = &owned;
-    info.facts = facts_of_result(function, owned, owned.results.size() - 1);
-    info.recomputable = info.recomputable || is_recomputable(owned.code, owned.operands);
+    info.range = range_of_result(function, owned, result);
+    info.recomputable = info.recomputable || is_recomputable(owned);
     if (!info.recomputable || type.shape.empty()) continue;
     for (Value operand : owned.operands)
       info.slice_paths = std::min(info.slice_paths + function[operand].slice_paths, 2 * max_slice_paths);
@@ -77,8 +96,14 @@ Op& Builder::append_at(int depth, Op op, const std::vector<Type>& results) {
   return owned;
 }
 
-Op& Builder::append(Code code, Values operands, Shape attributes, const std::vector<Type>& results) {
-  return append_at(depth(), {code, std::move(operands), std::move(attributes), where}, results);
+Op& Builder::append(OpData data, const std::vector<Type>& results) {
+  return append_at(depth(), std::move(data), results);
+}
+
+Value Builder::define(OpData data, DType dtype, const Distribution& layout) {
+  Value tile = define(std::move(data), {dtype, layout.shape()});
+  function[tile].distribution = layout;
+  return tile;
 }
 
 std::vector<Type> Builder::types_of(const Values& values) const {
@@ -87,14 +112,14 @@ std::vector<Type> Builder::types_of(const Values& values) const {
   return types;
 }
 
-Op& Builder::append_loop(Values operands, int64_t step, Region body) {
-  Op& op = append(Code::loop, std::move(operands), {step}, types_of(body.yields));
+Op& Builder::append_with_body(OpData data, Region body) {
+  Op& op = append(std::move(data), types_of(body.yields));
   op.regions = {std::move(body)};
   return op;
 }
 
 Op& Builder::append_branch(Value condition, Region then, Region otherwise) {
-  Op& op = append(Code::branch, {condition}, {}, types_of(then.yields));
+  Op& op = append(Branch{condition}, types_of(then.yields));
   op.regions = {std::move(then), std::move(otherwise)};
   return op;
 }
@@ -110,50 +135,55 @@ Values Builder::branch(Value condition, const std::function<Values(bool taken)>&
   return append_branch(condition, then, otherwise).results;
 }
 
-Value Builder::intern(Code code, const Type& type, Values operands, Shape attributes) {
-  size_t hash = hash_of(code, type, operands, attributes);
+void Builder::when(Value condition, const std::function<void()>& build) {
+  branch(condition, [&](bool taken) {
+    if (taken) build();
+    return Values{};
+  });
+}
+
+Value Builder::intern(OpData data, const Type& type) {
+  size_t hash = hash_of(data, type);
   for (const Scope& scope : scopes_) {
     for (auto [entry, end] = scope.pure_ops.equal_range(hash); entry != end; ++entry) {
       const Op& op = *entry->second;
-      if (op.code == code && op.operands == operands && op.attributes == attributes &&
-          function.type(op.result()) == type) {
-        return op.result();
-      }
+      if (static_cast<const OpData&>(op) == data && function.type(op.result()) == type) return op.result();
     }
   }
   int place = depth();
-  if (operands.empty() || (hoists && is_recomputable(code, operands))) {
-    place = 0;
-    for (Value operand : operands) place = std::max(place, depth(operand));
+  if (data.operands.empty() || (hoists && is_recomputable(data))) {
+    place = outermost_;
+    for (Value operand : data.operands) place = std::max(place, depth(operand));
   }
-  const Op& op = append_at(place, {code, std::move(operands), std::move(attributes), where}, {type});
+  const Op& op = append_at(place, std::move(data), {type});
   scopes_[place].pure_ops.emplace(hash, &op);
   return op.result();
 }
 
-Value Builder::make(Code code, const Type& type, Values operands, Shape attributes) {
+Value Builder::make(OpData data, const Type& type) {
+  Code code = data.code;
   if (is_elementwise(code)) {
     // Operations on a repeated scalar are done on the scalar.
-    for (Value& operand : operands) {
-      const Op* repeat = function.defined_by(operand, Code::broadcast);
-      if (repeat != nullptr && function.shape(repeat->operands[0]).empty()) operand = repeat->operands[0];
+    for (Value& operand : data.operands) {
+      std::optional<Broadcast> repeat = function.match<Broadcast>(operand);
+      if (repeat && function.shape(repeat->source).empty()) operand = repeat->source;
     }
-    Type narrowest{type.dtype, elementwise_type(function, code, operands).shape};
-    Value value = fold_elementwise(*this, code, narrowest.dtype, operands);
-    if (!value) value = intern(code, narrowest, std::move(operands));
-    const Facts& facts = function.facts(value);
-    if (facts.min == facts.max) value = constant(type.dtype, {facts.min});
-    if (function[value].slice_paths > max_slice_paths) value = intern(Code::convert, function.type(value), {value});
+    Type narrowest{type.dtype, elementwise_type(function, code, data.operands).shape};
+    Value value = fold_elementwise(*this, data, narrowest.dtype);
+    if (!value) value = intern(std::move(data), narrowest);
+    const KnownRange& range = function.range(value);
+    if (range.min == range.max) value = constant(type.dtype, {range.min});
+    if (function[value].slice_paths > max_slice_paths) value = intern(Convert{value}, function.type(value));
     return function.shape(value) == type.shape ? value : broadcast(value, type.shape);
   }
-  Value value = fold_structure(*this, code, type, operands, attributes);
-  if (!value) value = intern(code, type, std::move(operands), std::move(attributes));
-  const Facts& facts = function.facts(value);
-  return is_parameter(code) && facts.min == facts.max ? constant(type.dtype, {facts.min}) : value;
+  Value value = fold_structure(*this, data, type);
+  if (!value) value = intern(std::move(data), type);
+  const KnownRange& range = function.range(value);
+  return is_parameter(code) && range.min == range.max ? constant(type.dtype, {range.min}) : value;
 }
 
 Value Builder::apply(Code code, const Values& operands) {
-  return make(code, elementwise_type(function, code, operands), operands);
+  return make({code, operands}, elementwise_type(function, code, operands));
 }
 
 Value Builder::apply(Code code, Value a, int64_t b) {
@@ -161,14 +191,15 @@ Value Builder::apply(Code code, Value a, int64_t b) {
   return apply(code, {a, constant(dtype, convert({b}, i64, dtype))});
 }
 
-Value Builder::move(Code code, Value value, const Shape& shape, Shape attributes) {
-  return make(code, {function.dtype(value), shape}, {value}, std::move(attributes));
+Value Builder::move(OpData movement, const Shape& shape) {
+  DType dtype = function.dtype(source_of(movement));
+  return make(std::move(movement), {dtype, shape});
 }
 
 Value Builder::slice(Value value, int axis, int64_t start, int64_t extent) {
   Shape shape = function.shape(value);
   shape[axis] = extent;
-  return move(Code::slice, value, shape, {axis, start});
+  return move(Slice{value, axis, start}, shape);
 }
 
 Value Builder::along(Value value, int axis, const Shape& shape) {
@@ -181,11 +212,11 @@ Value Builder::along(Value value, int axis, const Shape& shape) {
 Value Builder::pack(const Values& parts) {
   int64_t count = 0;
   for (Value part : parts) count += product(function.shape(part));
-  return parts.size() == 1 ? parts[0] : make(Code::pack, {function.dtype(parts[0]), {count}}, parts);
+  return parts.size() == 1 ? parts[0] : make(Pack{parts}, {function.dtype(parts[0]), {count}});
 }
 
 Value Builder::extract(Value pack, int64_t first, int64_t count) {
-  return make(Code::extract, {function.dtype(pack), count == 1 ? Shape{} : Shape{count}}, {pack}, {first});
+  return make(Extract{pack, first}, {function.dtype(pack), count == 1 ? Shape{} : Shape{count}});
 }
 
 Type elementwise_type(const Function& function, Code code, const Values& operands) {
@@ -198,8 +229,8 @@ Type elementwise_type(const Function& function, Code code, const Values& operand
 
 Sum split_offset(const Function& function, Value value) {
   if (auto number = function.constant(value)) return {{}, number->bits};
-  if (const Op* sum = function.defined_by(value, Code::add)) {
-    if (auto number = function.constant(sum->operands[1])) return {sum->operands[0], number->bits};
+  if (auto sum = function.match<Binary>(value, Code::add)) {
+    if (auto number = function.constant(sum->b)) return {sum->a, number->bits};
   }
   return {value};
 }

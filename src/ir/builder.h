@@ -12,33 +12,44 @@ class Builder {
  public:
   Builder(Function& function, Region& region) : function(function) { enter(region); }
 
-  /// Builds into `region` until `leave`. The operation that will own the region is appended afterwards.
-  void enter(Region& region);
+  /// Builds into `region` until `leave`. The operation that will own the region is appended afterwards. Its code
+  /// matters only if it is a grid: nothing is hoisted out of that, since each block would compute it just the same.
+  void enter(Region& region, Code owner = Code::loop);
   void leave();
   Region& region() { return *scopes_.back().region; }
   /// A new argument of the current region.
   Value argument(const Type& type);
-  /// A new argument that counts from `begin` to `end`.
-  Value loop_index(Value begin, Value end, int64_t step);
+  /// New arguments that know their ranges.
+  Value loop_index(const Loop& loop);
+  Value grid_index(Value extent);
 
   /// Adds exactly this operation.
-  Op& append(Code code, Values operands, Shape attributes = {}, const std::vector<Type>& results = {});
-  /// `operands` are the bounds and the initial values.
-  Op& append_loop(Values operands, int64_t step, Region body);
+  Op& append(OpData data, const std::vector<Type>& results = {});
+  /// The same for one with a single result, which it returns.
+  Value define(OpData data, const Type& type) { return append(std::move(data), {type}).result(); }
+  /// The same after `infer_layouts`, for a tile that is held in this layout.
+  Value define(OpData data, DType dtype, const Distribution& layout);
+  /// For a grid, a loop or `threads`. The results are what `body` yields.
+  Op& append_with_body(OpData data, Region body);
   Op& append_branch(Value condition, Region then, Region otherwise);
   /// Calls `arm` to build each side and name what it yields. A constant condition builds one side, in line.
   Values branch(Value condition, const std::function<Values(bool taken)>& arm);
+  /// A branch with one side and no results.
+  void when(Value condition, const std::function<void()>& build);
   /// Puts an existing operation at the end of the current region.
   void keep(Op& op) { region().ops.push_back(&op); }
   /// A pure operation, or an earlier one just like it.
-  Value intern(Code code, const Type& type, Values operands, Shape attributes = {});
+  Value intern(OpData data, const Type& type);
   /// A pure operation, simplified.
-  Value make(Code code, const Type& type, Values operands, Shape attributes = {});
+  Value make(OpData data, const Type& type);
 
-  Value constant(DType dtype, Number value) { return intern(Code::constant, {dtype}, {}, {value.bits}); }
+  Value constant(DType dtype, Number value) { return intern(Constant{value.bits}, {dtype}); }
   Value integer(int64_t value) { return constant(i64, {value}); }
   Value truth(bool value) { return constant(boolean, {value ? 1 : 0}); }
-  Value iota(int64_t extent) { return make(Code::iota, {i64, {extent}}, {}); }
+  Value iota(int64_t extent) { return make(Iota{}, {i64, {extent}}); }
+  /// `thread_index` and its like.
+  Value index(Code code) { return make({code, Index{}}, {i64}); }
+  void fence(Code code) { append({code, Fence{}}); }
 
   /// An elementwise operation whose type follows from its operands.
   Value apply(Code code, const Values& operands);
@@ -48,12 +59,12 @@ class Builder {
   Value multiply(Value a, Value b) { return apply(Code::multiply, {a, b}); }
   Value both(Value a, Value b) { return apply(Code::bit_and, {a, b}); }
   Value select(Value condition, Value a, Value b) { return apply(Code::select, {condition, a, b}); }
-  Value cast(Value value, DType dtype) { return make(Code::cast, {dtype, function.shape(value)}, {value}); }
+  Value cast(Value value, DType dtype) { return make({Code::cast, Cast{value}}, {dtype, function.shape(value)}); }
 
   /// A movement with a result of this shape.
-  Value move(Code code, Value value, const Shape& shape, Shape attributes = {});
-  Value broadcast(Value value, const Shape& shape) { return move(Code::broadcast, value, shape); }
-  Value reshape(Value value, const Shape& shape) { return move(Code::reshape, value, shape); }
+  Value move(OpData movement, const Shape& shape);
+  Value broadcast(Value value, const Shape& shape) { return move(Broadcast{value}, shape); }
+  Value reshape(Value value, const Shape& shape) { return move(Reshape{value}, shape); }
   Value slice(Value value, int axis, int64_t start, int64_t extent);
   /// A scalar or a one-axis tile laid along `axis` of `shape`, and repeated along the others.
   Value along(Value value, int axis, const Shape& shape);
@@ -65,6 +76,8 @@ class Builder {
   /// How many regions deep the current point, or a value's definition, lies.
   int depth() const { return static_cast<int>(scopes_.size()) - 1; }
   int depth(Value value) const { return value.id < std::ssize(depths_) ? depths_[value.id] : 0; }
+  /// Whether the current point is under no loop, branch or `threads`, so that a block passes it exactly once.
+  bool runs_once() const { return depth() == outermost_; }
 
   Function& function;
   /// The line that new operations get.
@@ -78,13 +91,15 @@ class Builder {
     std::unordered_multimap<size_t, const Op*> pure_ops;
   };
 
-  Op& append_at(int depth, Op op, const std::vector<Type>& results);
+  Op& append_at(int depth, OpData data, const std::vector<Type>& results);
   Value new_value(const Type& type, int depth);
   std::vector<Type> types_of(const Values& values) const;
-  bool is_recomputable(Code code, const Values& operands) const;
+  bool is_recomputable(const OpData& data) const;
 
   std::vector<Scope> scopes_;
   std::vector<int> depths_;
+  /// The depth to which values are hoisted at most.
+  int outermost_ = 0;
 };
 
 /// The type that an elementwise operation, other than a cast, gives for these operands.

@@ -1,5 +1,7 @@
 #include "ir/dead_code.h"
 
+#include "ir/control.h"
+
 #include <algorithm>
 
 namespace tegula::ir {
@@ -30,8 +32,8 @@ class Liveness {
     op.results.erase(op.results.begin() + index);
     for (Region& region : op.regions) region.yields.erase(region.yields.begin() + index);
     if (op.code != Code::loop) return;
-    op.operands.erase(op.operands.begin() + 2 + index);
-    op.regions[0].arguments.erase(op.regions[0].arguments.begin() + 1 + index);
+    op.edit<Loop>([&](Loop& loop) { loop.initial.erase(loop.initial.begin() + index); });
+    op.body().arguments.erase(op.body().arguments.begin() + 1 + index);
   }
 
   bool is_needed(const Op& op) const {
@@ -51,9 +53,11 @@ class Liveness {
   }
 
   void mark_op(const Op& op) {
-    size_t always_used = op.code == Code::loop ? 2 : op.operands.size();
-    for (size_t i = 0; i < always_used; ++i) mark(op.operands[i]);
-    if (op.code == Code::loop) {
+    if (op.code != Code::loop) {
+      for (Value operand : op.operands) mark(operand);
+    } else {
+      mark(op.as<Loop>().begin);
+      mark(op.as<Loop>().end);
       for (const Carried& variable : carried_by(op)) {
         if (!live_[variable.result.id] && !live_[variable.argument.id]) continue;
         mark(variable.result);

@@ -7,9 +7,9 @@ namespace tegula::ir {
 
 /// Integer expressions are kept as `base + constant`, with the constant outermost. Neighbouring elements then share
 /// a base, which is how lowering finds vectors, and share a mask where an edge cannot fall between them.
-Value fold_elementwise(Builder& builder, Code code, DType dtype, const Values& operands);
+Value fold_elementwise(Builder& builder, const OpData& op, DType dtype);
 
 /// Movements, reductions and packs.
-Value fold_structure(Builder& builder, Code code, const Type& type, const Values& operands, const Shape& attributes);
+Value fold_structure(Builder& builder, const OpData& op, const Type& type);
 
 }  // namespace tegula::ir

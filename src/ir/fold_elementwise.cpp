@@ -2,17 +2,12 @@
 #include <bit>
 #include <numeric>
 
-#include "ir/facts.h"
 #include "ir/fold.h"
+#include "ir/ranges.h"
 #include "support/numbers.h"
 
 namespace tegula::ir {
 namespace {
-
-bool is_commutative(Code code) {
-  return code == Code::add || code == Code::multiply || (code >= Code::min && code <= Code::bit_xor) ||
-         code == Code::equal || code == Code::not_equal;
-}
 
 Value fold_cast(Builder& builder, DType to, Value value) {
   const Function& function = builder.function;
@@ -20,10 +15,10 @@ Value fold_cast(Builder& builder, DType to, Value value) {
   if (from == to) return value;
   if ((is_narrow_float(from) && to != f32) || (is_narrow_float(to) && from != f32))
     return builder.cast(builder.cast(value, f32), to);
-  if (const Op* inner = function.defined_by(value, Code::cast)) {
-    Value source = inner->operands[0];
+  if (auto inner = function.match<Cast>(value, Code::cast)) {
+    Value source = inner->x;
     DType first = function.dtype(source);
-    bool kept_integer = !is_float(first) && first != u64 && is_integer(from) && fits(function.facts(source), from);
+    bool kept_integer = !is_float(first) && first != u64 && is_integer(from) && fits(function.range(source), from);
     if (kept_integer || (is_half(first) && first == to)) return builder.cast(source, to);
   }
   Sum sum = is_signed(from) && to == i64 ? split_offset(function, value) : Sum{};
@@ -77,7 +72,7 @@ class IntegerRules {
   }
 
  private:
-  const Facts& facts(Value value) const { return function_.facts(value); }
+  const KnownRange& range(Value value) const { return function_.range(value); }
   bool is_exact_sum(Value value) const { return !may_wrap(function_, *function_[value].definition); }
   Value plus(Value base, int64_t offset) { return offset == 0 ? base : builder_.apply(Code::add, base, offset); }
   static int64_t wrapping(Code code, int64_t a, int64_t b) { return evaluate(code, i64, i64, {a}, {b}).bits; }
@@ -93,10 +88,11 @@ class IntegerRules {
 
   /// a + -(a & mask) is a & ~mask, whose low bits are known.
   Value rounded_down() {
-    const Op* negation = function_.defined_by(b_, Code::negate);
-    const Op* low = negation != nullptr ? function_.defined_by(negation->operands[0], Code::bit_and) : nullptr;
-    std::optional<Number> mask = low != nullptr ? function_.constant(low->operands[1]) : std::nullopt;
-    return mask && low->operands[0] == a_ ? builder_.apply(Code::bit_and, a_, ~mask->bits) : Value{};
+    auto negation = function_.match<Unary>(b_, Code::negate);
+    auto low = negation ? function_.match<Binary>(negation->x, Code::bit_and) : std::nullopt;
+    if (!low || low->a != a_) return {};
+    std::optional<Number> mask = function_.constant(low->b);
+    return mask ? builder_.apply(Code::bit_and, a_, ~mask->bits) : Value{};
   }
 
   Number wrapped(int64_t value) const { return convert({value}, i64, function_.dtype(a_)); }
@@ -104,22 +100,22 @@ class IntegerRules {
   Value scaled(int64_t factor) {
     if (factor == 1) return a_;
     if (x_.offset != 0) return plus(builder_.multiply(x_.base, b_), wrapping(Code::multiply, x_.offset, factor));
-    const Op* inner = function_.defined_by(a_, Code::multiply);
-    if (inner == nullptr || !function_.constant(inner->operands[1])) return {};
-    return builder_.multiply(inner->operands[0], builder_.multiply(inner->operands[1], b_));
+    auto inner = function_.match<Binary>(a_, Code::multiply);
+    if (!inner || !function_.constant(inner->b)) return {};
+    return builder_.multiply(inner->a, builder_.multiply(inner->b, b_));
   }
 
   Value divided(Code code, int64_t by) {
     if (by == 1) return code == Code::divide ? a_ : builder_.constant(function_.dtype(a_), {});
-    if (facts(a_).min < 0) return {};
+    if (range(a_).min < 0) return {};
     if (std::has_single_bit(static_cast<uint64_t>(by))) {
       return code == Code::divide ? builder_.apply(Code::shift_right, a_, std::countr_zero(static_cast<uint64_t>(by)))
                                   : builder_.apply(Code::bit_and, a_, by - 1);
     }
-    if (code == Code::remainder && facts(a_).max < by) return a_;
-    if (x_.offset <= 0 || facts(x_.base).min < 0 || !is_exact_sum(a_)) return {};
+    if (code == Code::remainder && range(a_).max < by) return a_;
+    if (x_.offset <= 0 || range(x_.base).min < 0 || !is_exact_sum(a_)) return {};
     // Whole multiples of the divisor pass through. So does a part too small to reach the next multiple.
-    int64_t whole = x_.offset / by, small = x_.offset % std::gcd(divisor(facts(x_.base)), by);
+    int64_t whole = x_.offset / by, small = x_.offset % std::gcd(divisor(range(x_.base)), by);
     if (whole == 0 && small == 0) return {};
     Value rest = builder_.apply(code, {plus(x_.base, x_.offset - whole * by - small), b_});
     return plus(rest, code == Code::divide ? whole : small);
@@ -127,32 +123,33 @@ class IntegerRules {
 
   /// `value` as base | offset, where the two share no bit.
   Sum split_bits(Value value, const Sum& sum) {
-    if (!sum.base || sum.offset <= 0 || facts(sum.base).min < 0 || !is_exact_sum(value)) return {value};
-    if ((facts(sum.base).bits & sum.offset) == 0) return sum;
-    int64_t low = sum.offset % divisor(facts(sum.base));
+    if (!sum.base || sum.offset <= 0 || range(sum.base).min < 0 || !is_exact_sum(value)) return {value};
+    if ((range(sum.base).bits & sum.offset) == 0) return sum;
+    int64_t low = sum.offset % divisor(range(sum.base));
     return {plus(sum.base, sum.offset - low), low};
   }
 
   Value bit_field(Code code) {
-    if (code == Code::shift_right ? y_.offset == 0 : (facts(a_).bits & ~y_.offset) == 0) return a_;
+    if (code == Code::shift_right ? y_.offset == 0 : (range(a_).bits & ~y_.offset) == 0) return a_;
     Sum parts = split_bits(a_, x_);
     if (parts.offset == 0) return {};
     return plus(builder_.apply(code, {parts.base, b_}), wrapping(code, parts.offset, y_.offset));
   }
 
-  /// A swizzle. Constant bits that the variable parts cannot touch become a plain offset.
+  /// For the XOR of a swizzle: constant bits that the variable parts cannot touch become a plain offset, which an
+  /// instruction can then hold as its displacement.
   Value flipped() {
     if (known_) return y_.offset == 0 ? a_ : Value{};
     Sum p = split_bits(a_, x_), q = split_bits(b_, y_);
     if (p.offset == 0 && q.offset == 0) return {};
     Value variable = builder_.apply(Code::bit_xor, {p.base, q.base});
-    int64_t bits = p.offset ^ q.offset, touched = facts(variable).bits;
+    int64_t bits = p.offset ^ q.offset, touched = range(variable).bits;
     return plus(builder_.apply(Code::bit_xor, variable, bits & touched), bits & ~touched);
   }
 
   Value extreme(Code code) {
-    if (a_ == b_ || facts(a_).max <= facts(b_).min) return code == Code::min ? a_ : b_;
-    if (facts(b_).max <= facts(a_).min) return code == Code::min ? b_ : a_;
+    if (a_ == b_ || range(a_).max <= range(b_).min) return code == Code::min ? a_ : b_;
+    if (range(b_).max <= range(a_).min) return code == Code::min ? b_ : a_;
     return {};
   }
 
@@ -160,7 +157,7 @@ class IntegerRules {
   Value compared() {
     if (a_ == b_) return builder_.truth(false);
     if (!x_.base || x_.offset == 0 || !is_exact_sum(a_)) return {};
-    int64_t spare = floor_mod(x_.offset, std::min(divisor(facts(x_.base)), divisor(facts(b_))));
+    int64_t spare = floor_mod(x_.offset, std::min(divisor(range(x_.base)), divisor(range(b_))));
     return spare == 0 ? Value{} : builder_.apply(Code::less, {plus(x_.base, x_.offset - spare), b_});
   }
 
@@ -184,23 +181,24 @@ Value fold_constants(Builder& builder, Code code, DType dtype, const Values& ope
 
 }  // namespace
 
-Value fold_elementwise(Builder& builder, Code code, DType dtype, const Values& operands) {
-  if (Value constant = fold_constants(builder, code, dtype, operands)) return constant;
+Value fold_elementwise(Builder& builder, const OpData& op, DType dtype) {
+  if (Value constant = fold_constants(builder, op.code, dtype, op.operands)) return constant;
   const Function& function = builder.function;
-  Value a = operands[0], b = operands.back();
-  if (code == Code::cast) return fold_cast(builder, dtype, a);
-  if (code == Code::select) {
-    if (auto condition = function.constant(a)) return operands[condition->bits != 0 ? 1 : 2];
-    return operands[1] == b ? b : Value{};
+  if (op.code == Code::cast) return fold_cast(builder, dtype, op.as<Cast>().x);
+  if (op.code == Code::select) {
+    auto [condition, then, otherwise] = op.as<Select>();
+    if (auto known = function.constant(condition)) return known->bits != 0 ? then : otherwise;
+    return then == otherwise ? then : Value{};
   }
-  if (code == Code::bit_not) {
-    const Op* inner = function.defined_by(a, Code::bit_not);
-    return inner != nullptr ? inner->operands[0] : Value{};
+  if (op.code == Code::bit_not) {
+    auto inner = function.match<Unary>(op.as<Unary>().x, Code::bit_not);
+    return inner ? inner->x : Value{};
   }
-  if (operands.size() != 2) return {};
-  if (is_commutative(code) && function.constant(a)) return builder.apply(code, {b, a});
-  if (function.dtype(a) == boolean) return fold_logic(builder, code, a, b);
-  return is_signed(function.dtype(a)) ? IntegerRules(builder, a, b).fold(code) : Value{};
+  if (!has_form<Binary>(op.code)) return {};
+  auto [a, b] = op.as<Binary>();
+  if (is_commutative(op.code) && function.constant(a)) return builder.apply(op.code, {b, a});
+  if (function.dtype(a) == boolean) return fold_logic(builder, op.code, a, b);
+  return is_signed(function.dtype(a)) ? IntegerRules(builder, a, b).fold(op.code) : Value{};
 }
 
 }  // namespace tegula::ir

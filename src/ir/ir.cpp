@@ -1,24 +1,33 @@
 #include "ir/ir.h"
 
-#include "ir/facts.h"
-#include "support/text.h"
+#include <algorithm>
+
+#include "ir/ranges.h"
 
 namespace tegula::ir {
 
 Function Function::empty_copy() const {
   Function copy(name, signature);
-  copy.guards = guards;
+  static_cast<FunctionHeader&>(copy) = *this;
   copy.body.warps = body.warps;
-  copy.blocks = blocks;
-  copy.is_paired = is_paired;
-  copy.takes_turns = takes_turns;
-  copy.producer_warps = producer_warps;
-  copy.is_persistent = is_persistent;
-  copy.equalities = equalities;
-  copy.resident_blocks = resident_blocks;
-  copy.least_lengths = least_lengths;
-  copy.shared_bytes = shared_bytes;
   return copy;
+}
+
+Function Function::clone() const {
+  Function copy = empty_copy();
+  copy.values_ = values_;
+  // Values of removed operations would otherwise point into this function.
+  for (ValueInfo& info : copy.values_) info.definition = nullptr;
+  copy.adopt_copies(copy.body = body);
+  return copy;
+}
+
+void Function::adopt_copies(Region& region) {
+  for (Op*& op : region.ops) {
+    op = &own(*op);
+    for (Value result : op->results) values_[result.id].definition = op;
+    for (Region& inner : op->regions) adopt_copies(inner);
+  }
 }
 
 const Op* Function::defined_by(Value value, Code code) const {
@@ -27,36 +36,36 @@ const Op* Function::defined_by(Value value, Code code) const {
 }
 
 std::optional<Number> Function::constant(Value value) const {
-  const Op* op = defined_by(value, Code::constant);
-  return op != nullptr ? std::optional(Number{op->attributes[0]}) : std::nullopt;
+  std::optional<Constant> known = match<Constant>(value);
+  return known ? std::optional(Number{known->bits}) : std::nullopt;
 }
 
 Distribution Function::distribution(Value value) const {
   const ValueInfo& info = (*this)[value];
   if (info.distribution) return *info.distribution;
-  ensure(info.type.shape.empty(), "a tile has no distribution");
-  return Distribution::everywhere({}, body.warps, blocks);
+  ensure(info.type.shape.empty(), "a tile has no layout");
+  return Distribution::everywhere({}, body.warps, schedule.blocks);
 }
 
 Value Function::new_value(const Type& type) {
-  values_.push_back({.type = type, .facts = facts_of_type(type.dtype), .recomputable = type.shape.empty()});
+  values_.push_back({.type = type, .range = range_of_type(type.dtype), .recomputable = type.shape.empty()});
   return {value_count() - 1};
 }
 
-void walk(const Region& region, const std::function<void(Op&)>& visit) {
-  for (Op* op : region.ops) {
-    visit(*op);
-    for (const Region& inner : op->regions) walk(inner, visit);
-  }
+void Function::add_remark(const Remark& remark) {
+  auto is_same = [&](const Remark& other) {
+    return other.text == remark.text && to_string(other.where) == to_string(remark.where);
+  };
+  if (std::none_of(remarks.begin(), remarks.end(), is_same)) remarks.push_back(remark);
 }
 
-bool has_effect(const Op& op, Effect effect) {
-  for (const Region& region : op.regions) {
-    for (const Op* inner : region.ops) {
-      if (has_effect(*inner, effect)) return true;
-    }
-  }
-  return effect_of(op.code) == effect;
+void walk(const Region& region, const std::function<void(Op&)>& visit) {
+  for (Op* op : region.ops) walk(*op, visit);
+}
+
+void walk(Op& outer, const std::function<void(Op&)>& visit) {
+  visit(outer);
+  for (const Region& inner : outer.regions) walk(inner, visit);
 }
 
 std::vector<Op*> find_all(const Region& region, Code code) {
@@ -67,58 +76,19 @@ std::vector<Op*> find_all(const Region& region, Code code) {
   return found;
 }
 
-bool holds(const Op& outer, const Op& inner) {
+bool encloses(const Op& outer, const Op& inner) {
   bool found = &outer == &inner;
   for (const Region& region : outer.regions) walk(region, [&](const Op& op) { found = found || &op == &inner; });
   return found;
 }
 
-std::set<const Op*> thread_level_ops(const Function& function) {
-  std::set<const Op*> ops;
-  walk(function.body, [&](const Op& op) {
-    if (op.code == Code::threads) walk(op.regions[0], [&](const Op& inner) { ops.insert(&inner); });
-  });
-  return ops;
-}
-
-Op* find_grid(const Function& function) {
-  for (Op* op : function.body.ops) {
-    if (op->code == Code::grid) return op;
+bool has_effect(const Op& op, Effect effect) {
+  for (const Region& region : op.regions) {
+    for (const Op* inner : region.ops) {
+      if (has_effect(*inner, effect)) return true;
+    }
   }
-  return nullptr;
-}
-
-std::optional<Sharing> sharing_of(const Function& function, Value memory) {
-  const Op* buffer = function.defined_by(memory, Code::shared_buffer);
-  return buffer != nullptr ? std::optional(static_cast<Sharing>(buffer->attributes[1])) : std::nullopt;
-}
-
-Value stop_condition(const Op& loop) {
-  for (const Op* op : loop.regions[0].ops) {
-    if (op->code == Code::last_trip) return op->operands[0];
-  }
-  return {};
-}
-
-Access::Access(const Op& op)
-    : memory(op.operands[0]),
-      offsets(op.operands[1]),
-      mask(op.operands[2]),
-      writes(effect_of(op.code) == Effect::writes),
-      data(writes ? op.operands[3] : op.result()) {
-  if (op.code == Code::atomic || op.code == Code::update) atomic = static_cast<Atomic>(op.attributes.back());
-}
-
-bool is_access(Code code) { return (code >= Code::atomic && code <= Code::store) || code >= Code::read_matrices; }
-
-std::vector<Carried> carried_by(const Op& loop) {
-  const Region& body = loop.regions[0];
-  std::vector<Carried> carried;
-  carried.reserve(loop.results.size());
-  for (size_t i = 0; i < loop.results.size(); ++i) {
-    carried.push_back({loop.operands[2 + i], body.arguments[1 + i], body.yields[i], loop.results[i]});
-  }
-  return carried;
+  return effect_of(op.code) == effect;
 }
 
 }  // namespace tegula::ir

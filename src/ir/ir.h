@@ -1,4 +1,5 @@
-// One SSA IR with structured regions, from the trace down to the thread program. codes.h lists its operations.
+// One SSA IR with structured regions, from the trace down to the thread program. operations.def lists its operations,
+// forms.h names their operands, and printer.h shows what it looks like as text.
 #pragma once
 
 #include <deque>
@@ -9,26 +10,22 @@
 #include <string>
 #include <vector>
 
-#include "ir/codes.h"
+#include "ir/forms.h"
 #include "ir/number.h"
 #include "ir/signature.h"
-#include "layout/distribution.h"
+#include "support/text.h"
 #include "support/warnings.h"
-#include "tegula/error.h"
-#include "tegula/types.h"
 
 namespace tegula::ir {
 
-struct Value {
-  int id = -1;
-  explicit operator bool() const { return id >= 0; }
-  bool operator==(const Value&) const = default;
-  bool operator<(const Value& other) const { return id < other.id; }
-};
-using Values = std::vector<Value>;
-
-/// Where a value lives. Values from `global` on are the memories that accesses name.
-enum class Space : uint8_t { registers, view, global, shared, local, constant };
+/// Where a value lives.
+TEGULA_NAMED_ENUM(Space, registers,
+                  /// Places in memory, in a trace.
+                  view,
+                  /// What TMA is told about a matrix.
+                  descriptor,
+                  /// The memories that accesses name.
+                  global, shared, local, constant)
 
 struct Type {
   DType dtype;
@@ -36,13 +33,14 @@ struct Type {
   Space space = Space::registers;
   bool operator==(const Type&) const = default;
 };
+inline const Type descriptor_type{boolean, {}, Space::descriptor};
 
-/// What holds for every element of an integer or bool value. facts.h derives them.
-struct Facts {
+/// The range and the known bits of every element of an integer or bool value. ranges.h derives them.
+struct KnownRange {
   int64_t min = INT64_MIN, max = INT64_MAX;
-  /// The bits that can be 1. Its lowest is the value's known divisor.
+  /// The bits that can be 1. The lowest of them is a known divisor of the value.
   int64_t bits = -1;
-  /// A scalar that is known to be larger.
+  /// A scalar that is known to be larger, such as the end of the loop whose index this is.
   Value below = {};
 };
 
@@ -52,138 +50,194 @@ struct Region {
   Values arguments;
   std::vector<Op*> ops;
   Values yields;
-  /// For a function's body: the warps that hold its tiles.
-  int warps = 0;
+  /// The warps that run it, and over which its tiles are spread. A count of 0 means those of the region around it; in
+  /// a function's body it means that they are not chosen yet.
+  int warps = 0, first_warp = 0;
 };
 
-struct Op {
-  Code code;
-  Values operands;
-  Shape attributes;
-  SourceLine where;
-  Values results = {};
-  std::vector<Region> regions = {};
-  /// A message, a format or PTX; or why the compiler added a conversion.
-  std::string text = {};
+/// What an operation does, apart from its place in a function. Any form converts to one.
+struct OpData {
+  OpData(Code code, Values operands, Attributes attributes = {})
+      : code(code), operands(std::move(operands)), attributes(std::move(attributes)) {}
+  template <IsForm Form>
+  OpData(Code code, const Form& form) : code(code) {
+    ensure(has_form<Form>(code), "an operation is built with another's form");
+    encode(form, operands, attributes);
+  }
+  template <IsForm Form>
+  OpData(const Form& form) : OpData(only_code_with_form<Form>(), form) {}
 
-  Value result() const { return results[0]; }
-  int axis() const { return static_cast<int>(attributes[0]); }
+  template <IsForm Form>
+  Form as() const {
+    ensure(has_form<Form>(code), "an operation is read with another's form");
+    return decode<Form>(operands, attributes);
+  }
+  /// Calls `change` on its form, and keeps the result.
+  template <IsForm Form, class Change>
+  void edit(const Change& change) {
+    Form form = as<Form>();
+    change(form);
+    *this = OpData(code, form);
+  }
+  /// The same operation on other operands.
+  OpData with(Values others) const { return {code, std::move(others), attributes}; }
+  bool operator==(const OpData&) const = default;
+
+  Code code;
+  /// For what treats all operands alike. Anything else goes through `as`.
+  Values operands;
+  Attributes attributes;
+};
+
+struct Op : OpData {
+  Op(OpData data, SourceLine where, Values results = {})
+      : OpData(std::move(data)), where(where), results(std::move(results)) {}
+
+  Value result() const { return results.front(); }
+  /// Of a grid, a loop or `threads`.
+  Region& body() { return regions.front(); }
+  const Region& body() const { return regions.front(); }
+  /// Of a branch.
+  const Region& arm(bool taken) const { return taken ? regions.front() : regions.back(); }
+  /// Makes it another operation with the same results, so that their users need no change.
+  void become(OpData data) { static_cast<OpData&>(*this) = std::move(data); }
+
+  SourceLine where;
+  Values results;
+  std::vector<Region> regions;
 };
 
 struct ValueInfo {
   Type type;
   /// Null for a region's argument.
   const Op* definition = nullptr;
-  Facts facts = {};
-  /// A scalar, or a tile computed from scalars and `iota` alone. It needs no distribution: each user works out just
-  /// the elements it wants.
+  KnownRange range = {};
+  /// A scalar, or a tile computed from scalars and `iota` alone. It needs no layout: each user works out just the
+  /// elements that it wants.
   bool recomputable = false;
-  /// For a recomputable tile: through how many slices one element is worked out.
+  /// For a recomputable tile: how many slices the work of computing one element passes through.
   int slice_paths = 0;
-  /// For offsets: those of a view, so no two are equal if their tensor is written.
+  /// For offsets: they are a window's, so no two are equal if their tensor is written.
   bool distinct = false;
-  /// Set by `infer_layouts` for every other tile.
+  /// The layout, which `infer_layouts` gives to every other tile.
   std::optional<Distribution> distribution = {};
 };
 
-class Function {
+/// What the passes have decided about the launch.
+struct Schedule {
+  /// In a cluster, over all of which the tiles are spread.
+  int blocks = 1;
+  /// With warp specialisation: the warps that only start TMA loads. They come after the consumers.
+  int producer_warps = 0;
+  /// Whether each block loops over the grid, so that one on each multiprocessor is enough.
+  bool is_persistent = false;
+  /// Whether blocks run in clusters of two, each with an index of its own, and multicast the tiles that both load.
+  bool multicasts = false;
+  /// Whether the consumer warpgroups take turns at the tensor cores.
+  bool ping_pong = false;
+  /// How many blocks must fit on a multiprocessor, which caps a thread's registers. 0 leaves that to ptxas.
+  int resident_blocks = 0;
+  /// Whether ptxas is told that one resident block is enough, so that it takes as many registers as it can use.
+  bool frees_registers = false;
+  int64_t shared_bytes = 0;
+  TEGULA_FIELDS(blocks, producer_warps, is_persistent, multicasts, ping_pong, resident_blocks, frees_registers,
+                shared_bytes)
+};
+
+/// What a pass did not do at one of the author's lines, and why. The report shows it.
+struct Remark {
+  SourceLine where;
+  std::string text;
+  /// The pipeline fills it in.
+  std::string pass = {};
+};
+
+/// All of a function but its operations and values.
+struct FunctionHeader {
+  std::string name;
+  Signature signature;
+  std::vector<SizeGuard> guards = {};
+  std::vector<EqualityGuard> equalities = {};
+  /// For each argument that is one dense row: the fewest elements that the requirements allow it.
+  std::map<int, int64_t> least_lengths = {};
+  Schedule schedule = {};
+  std::vector<Warning> warnings = {};
+  std::vector<Remark> remarks = {};
+};
+
+class Function : public FunctionHeader {
  public:
-  Function(std::string name, Signature signature) : name(std::move(name)), signature(std::move(signature)) {}
+  Function(std::string name, Signature signature) : FunctionHeader{std::move(name), std::move(signature)} {}
   Function(Function&&) = default;
   Function& operator=(Function&&) = default;
 
   /// The same function with an empty body, for a pass to fill.
   Function empty_copy() const;
+  Function clone() const;
 
   ValueInfo& operator[](Value value) { return values_[value.id]; }
   const ValueInfo& operator[](Value value) const { return values_[value.id]; }
   const Type& type(Value value) const { return values_[value.id].type; }
   const Shape& shape(Value value) const { return type(value).shape; }
   DType dtype(Value value) const { return type(value).dtype; }
-  const Facts& facts(Value value) const { return values_[value.id].facts; }
-  /// The operation that defines `value`, if it has this code.
-  const Op* defined_by(Value value, Code code) const;
-  std::optional<Number> constant(Value value) const;
-  /// The distribution of a tile that has one, or of a scalar.
+  const KnownRange& range(Value value) const { return values_[value.id].range; }
+  /// The layout of a tile that has one, or of a scalar.
   Distribution distribution(Value value) const;
   int value_count() const { return static_cast<int>(values_.size()); }
+
+  /// The operation that defines `value`, if it has this code.
+  const Op* defined_by(Value value, Code code) const;
+  /// Its form: `if (auto sum = function.match<Binary>(value, Code::add)) ...`
+  template <IsForm Form>
+  std::optional<Form> match(Value value, Code code = only_code_with_form<Form>()) const {
+    const Op* op = defined_by(value, code);
+    return op != nullptr ? std::optional(op->as<Form>()) : std::nullopt;
+  }
+  /// The same, where it must have this form.
+  template <IsForm Form>
+  Form definition(Value value) const {
+    const Op* op = (*this)[value].definition;
+    if (op == nullptr) internal_error("a region's argument has no definition");
+    return op->as<Form>();
+  }
+  std::optional<Number> constant(Value value) const;
+
   /// Those that hold tiles.
   int threads() const { return body.warps * warp_size; }
-
-  int cluster_size() const { return is_paired ? 2 : blocks; }
-  int launched_warps() const { return body.warps + producer_warps; }
-  /// Whether it holds long rows, so that its speed depends on how many blocks are resident.
-  bool rations_registers() const { return resident_blocks > 0; }
+  int launched_warps() const { return body.warps + schedule.producer_warps; }
+  int cluster_size() const { return schedule.multicasts ? 2 : schedule.blocks; }
+  /// It has one if it reduces long rows, since its speed then depends on how many blocks are resident.
+  bool has_register_cap() const { return schedule.resident_blocks > 0; }
 
   /// A value with no definition yet, about which only its type is known.
   Value new_value(const Type& type);
   /// Keeps `op` at a fixed address for as long as the function lives.
   Op& own(Op op) { return ops_.emplace_back(std::move(op)); }
 
-  std::string name;
-  Signature signature;
-  std::vector<SizeGuard> guards;
-  std::vector<EqualityGuard> equalities;
-  /// For each argument that is one dense row: the fewest elements that the requirements allow it.
-  std::map<int64_t, int64_t> least_lengths;
-  /// What tracing found. Only the trace itself has them.
-  std::vector<Warning> warnings;
+  /// Says what the running pass did not do, and why. An unrolled loop gets each remark only once.
+  template <class... Parts>
+  void remark(SourceLine where, const Parts&... parts) {
+    add_remark({where, cat(parts...)});
+  }
+
   Region body;
-  /// In a cluster, over all of which its tiles are spread.
-  int blocks = 1;
-  /// They come after the others, and only start copies.
-  int producer_warps = 0;
-  /// Whether each block loops over the grid, so that one on each multiprocessor is enough.
-  bool is_persistent = false;
-  /// Whether blocks run in clusters of two, each with an index of its own, and share what they both fetch.
-  bool is_paired = false;
-  /// Whether its warpgroups take turns at the tensor cores.
-  bool takes_turns = false;
-  /// How many blocks must fit on a multiprocessor, which bounds a thread's registers. 0 leaves that to ptxas.
-  int resident_blocks = 0;
-  int64_t shared_bytes = 0;
 
  private:
+  void add_remark(const Remark& remark);
+  void adopt_copies(Region& region);
+
   std::deque<ValueInfo> values_;
   std::deque<Op> ops_;
 };
 
 /// Calls `visit` on each operation, before those inside it.
 void walk(const Region& region, const std::function<void(Op&)>& visit);
+/// The same for `outer` and the operations inside it.
+void walk(Op& outer, const std::function<void(Op&)>& visit);
 std::vector<Op*> find_all(const Region& region, Code code);
 /// Whether `inner` is `outer`, or lies inside it.
-bool holds(const Op& outer, const Op& inner);
-
+bool encloses(const Op& outer, const Op& inner);
 /// Whether `op`, or anything inside it, has this effect.
 bool has_effect(const Op& op, Effect effect);
-/// The operations inside `threads` regions.
-std::set<const Op*> thread_level_ops(const Function& function);
-/// The function's `grid`, if it declares one.
-Op* find_grid(const Function& function);
-/// The parts of a `grid`'s attributes: GridOptions, the rows that are visited together, then the axes from fastest to
-/// slowest.
-inline constexpr int grid_threads = 0, grid_blocks = 1, grid_stages = 2, grid_generic = 3, grid_pairs = 4,
-                     grid_ping_pong = 5, grid_group = 6, grid_order = 7;
-/// How a memory is shared, if it is a shared buffer.
-std::optional<Sharing> sharing_of(const Function& function, Value memory);
-/// What ends a loop early, if anything does.
-Value stop_condition(const Op& loop);
-
-/// The parts of a `load`, `store` or `atomic`, or of the instructions that they become.
-struct Access {
-  explicit Access(const Op& op);
-  Value memory, offsets, mask;
-  bool writes;
-  /// What is written, or else what is read.
-  Value data;
-  std::optional<Atomic> atomic;
-};
-bool is_access(Code code);
-
-/// The values that stand for one variable of a loop.
-struct Carried {
-  Value initial, argument, next, result;
-};
-std::vector<Carried> carried_by(const Op& loop);
 
 }  // namespace tegula::ir

@@ -4,20 +4,34 @@
 
 namespace tegula::ir {
 
-Shape source_coordinates(const Function& function, const Op& movement, const Shape& coordinates) {
-  const Shape& from = function.shape(movement.operands[0]);
-  Shape source = coordinates;
-  switch (movement.code) {
-    case Code::broadcast:
-      source.resize(from.size());
-      for (size_t axis = 0; axis < from.size(); ++axis) source[axis] = from[axis] == 1 ? 0 : source[axis];
-      return source;
-    case Code::reshape:
-      return coordinates_of(dot_product(coordinates, dense_strides(function.shape(movement.result()))), from);
-    case Code::permute: return permuted(coordinates, inverse_permutation(movement.attributes));
-    case Code::slice: source[movement.axis()] += movement.attributes[1]; return source;
-    default: return source;
-  }
+Value source_of(const OpData& movement) {
+  ensure(is_movement(movement.code), "this operation is no movement");
+  return movement.operands.front();
 }
+
+int source_axis(const OpData& movement, int axis) {
+  return movement.code == Code::permute ? static_cast<int>(movement.as<Permute>().axes[axis]) : axis;
+}
+
+int64_t start_along(const OpData& movement, int axis) {
+  if (movement.code != Code::slice) return 0;
+  auto slice = movement.as<Slice>();
+  return slice.axis == axis ? slice.start : 0;
+}
+
+Shape source_coordinates(const Function& function, const Op& movement, const Shape& coordinates) {
+  const Shape& from = function.shape(source_of(movement));
+  if (movement.code == Code::reshape)
+    return coordinates_of(dot_product(coordinates, dense_strides(function.shape(movement.result()))), from);
+  if (movement.code == Code::permute) return permuted(coordinates, inverse_permutation(movement.as<Permute>().axes));
+  Shape source(from.size());
+  for (int axis = 0; axis < std::ssize(from); ++axis) {
+    bool repeats = movement.code == Code::broadcast && from[axis] == 1;
+    source[axis] = repeats ? 0 : coordinates[axis] + start_along(movement, axis);
+  }
+  return source;
+}
+
+bool is_pin(const OpData& op) { return op.code == Code::convert && op.as<Convert>().pinned != Digits{}; }
 
 }  // namespace tegula::ir

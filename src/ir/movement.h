@@ -1,10 +1,19 @@
+// Reading the operations that only move elements.
 #pragma once
 
 #include "ir/ir.h"
 
 namespace tegula::ir {
 
-/// The coordinates in a movement's operand of the result's element at `coordinates`.
+Value source_of(const OpData& movement);
+/// The source's axis that this axis of the result runs along. Not for a reshape.
+int source_axis(const OpData& movement, int axis);
+/// How far into the source the result starts along an axis, which is 0 but for a slice.
+int64_t start_along(const OpData& movement, int axis);
+/// The coordinates in the source of the result's element at `coordinates`.
 Shape source_coordinates(const Function& function, const Op& movement, const Shape& coordinates);
+
+/// Whether it is a conversion to a layout that is already fixed.
+bool is_pin(const OpData& op);
 
 }  // namespace tegula::ir

@@ -1,41 +1,57 @@
 #include "ir/parameters.h"
 
+#include "ir/access.h"
+
 #include <algorithm>
 
 namespace tegula::ir {
 
-std::vector<const Op*> parameters_of(const Function& function) {
-  std::vector<const Op*> parameters;
-  for (const Op* op : function.body.ops) {
-    if (is_parameter(op->code)) parameters.push_back(op);
+Parameter::Parameter(const Op& op) : code(op.code), value(op.result()) {
+  if (has_form<Argument>(code)) {
+    argument = op.as<Argument>().argument;
+  } else if (has_form<ArgumentAxis>(code)) {
+    argument = op.as<ArgumentAxis>().argument;
+    axis = op.as<ArgumentAxis>().axis;
+  } else if (has_form<Extent>(code)) {
+    argument = op.as<Extent>().argument;
+    is_second = op.as<Extent>().is_end;
+  } else {
+    axis = op.as<GridReciprocal>().axis;
+    is_second = op.as<GridReciprocal>().is_shift;
   }
-  auto key = [](const Op* op) {
-    return std::tuple(op->code == Code::grid_reciprocal, op->attributes[0], op->code, op->attributes.back());
+}
+
+std::vector<Parameter> parameters_of(const Function& function) {
+  std::vector<Parameter> parameters;
+  walk(function.body, [&](const Op& op) {
+    if (is_parameter(op.code)) parameters.emplace_back(op);
+  });
+  auto key = [](const Parameter& each) {
+    return std::tuple(each.argument == unset, each.argument, each.code, each.axis, each.is_second);
   };
-  std::sort(parameters.begin(), parameters.end(), [&](const Op* a, const Op* b) { return key(a) < key(b); });
+  std::sort(parameters.begin(), parameters.end(), [&](const auto& a, const auto& b) { return key(a) < key(b); });
   return parameters;
 }
 
 bool writes_argument(const Function& function, int64_t argument) {
   bool writes = false;
   walk(function.body, [&](const Op& op) {
-    if (effect_of(op.code) != Effect::writes) return;
-    const Op* memory = function.defined_by(op.operands[0], Code::memory);
-    writes = writes || (memory != nullptr && memory->attributes[0] == argument);
+    if (effect_of(op.code) == Effect::writes && argument_number(function, accessed_memory(op)) == argument)
+      writes = true;
   });
   return writes;
 }
 
 int max_vector_width(const Function& function, Value memory) {
-  const Op* argument = function.defined_by(memory, Code::memory);
-  int bytes = argument != nullptr ? function.signature.arguments[argument->attributes[0]].alignment : vector_bytes;
+  std::optional<int> argument = argument_number(function, memory);
+  int bytes = argument ? function.signature.arguments[*argument].alignment : vector_bytes;
   return std::max(bytes / size_of(function.dtype(memory)), 1);
 }
 
 std::set<Value> find_inputs(const Function& function) {
   std::set<Value> inputs;
   for (const Op* op : find_all(function.body, Code::memory)) {
-    if (!writes_argument(function, op->attributes[0])) inputs.insert(op->result());
+    if (!writes_argument(function, op->as<Argument>().argument)) inputs.insert(op->result());
   }
   return inputs;
 }

@@ -6,8 +6,20 @@
 
 namespace tegula::ir {
 
-/// The operations that stand for what a launch must pass, by argument.
-std::vector<const Op*> parameters_of(const Function& function);
+/// Any of the operations whose value a launch passes, in one shape that is quick to read at each launch.
+struct Parameter {
+  explicit Parameter(const Op& op);
+
+  Code code;
+  Value value;
+  /// Each is `unset` where the operation has none.
+  int argument = unset, axis = unset;
+  /// Whether it is the end of an `extent`, or the shift of a `grid_reciprocal`.
+  bool is_second = false;
+};
+
+/// In the order in which the kernel takes them.
+std::vector<Parameter> parameters_of(const Function& function);
 
 /// Whether the host can work it out before the launch.
 bool is_known_on_host(const Function& function, Value value);

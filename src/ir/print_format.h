@@ -4,7 +4,7 @@
 
 namespace tegula::ir {
 
-/// Writes a line of a `print` to the standard output, as a GPU's printf would. `numbers` are its operands but the mask.
+/// Writes a line of a `print` to the standard output, as a GPU's printf would. `numbers` are the values of its own.
 void print_line(const Function& function, const Op& print, const std::vector<Number>& numbers);
 
 }  // namespace tegula::ir

@@ -1,16 +1,17 @@
 #include "ir/rewriter.h"
 
+#include "ir/control.h"
 #include "ir/dead_code.h"
 
 namespace tegula::ir {
 
 Rewriter::Rewriter(const Function& source)
-    : source(source), target(source.empty_copy()), builder(target, target.body), map_(source.value_count()) {}
+    : source(source), output(source.empty_copy()), builder(output, output.body), map_(source.value_count()) {}
 
 Function Rewriter::run() {
   rewrite_ops(source.body);
-  remove_dead_code(target);
-  return std::move(target);
+  remove_dead_code(output);
+  return std::move(output);
 }
 
 void Rewriter::rewrite_ops(const Region& region) {
@@ -37,35 +38,44 @@ void Rewriter::rewrite(const Op& op) {
     rewrite_loop(op);
   } else if (op.code == Code::branch) {
     rewrite_branch(op);
-  } else if (op.code == Code::threads) {
-    Region body;
-    builder.enter(body);
-    rewrite_ops(op.regions[0]);
-    builder.leave();
-    builder.append(Code::threads, {}).regions = {body};
+  } else if (op.code == Code::grid || op.code == Code::threads) {
+    rewrite_once(op);
   } else if (effect_of(op.code) == Effect::none) {
-    map(op.result(), builder.make(op.code, source.type(op.result()), mapped(op.operands), op.attributes));
-    if (source[op.result()].distinct) target[mapped(op.result())].distinct = true;
+    map(op.result(), builder.make(mapped(op), source.type(op.result())));
+    if (source[op.result()].distinct) output[mapped(op.result())].distinct = true;
   } else {
-    copy(op, mapped(op.operands));
+    replace(op, mapped(op));
   }
 }
 
-void Rewriter::copy(const Op& op, const Values& operands) {
+void Rewriter::replace(const Op& op, OpData data) {
   std::vector<Type> types;
   types.reserve(op.results.size());
   for (Value result : op.results) types.push_back(source.type(result));
-  Op& copied = builder.append(op.code, operands, op.attributes, types);
-  copied.text = op.text;
-  map(op.results, copied.results);
+  map(op.results, builder.append(std::move(data), types).results);
+}
+
+/// For an operation whose body each block, or each thread, runs once.
+void Rewriter::rewrite_once(const Op& op) {
+  OpData data = mapped(op);
+  Region body;
+  builder.enter(body, op.code);
+  for (Value extent : op.code == Code::grid ? data.as<Grid>().extents : Values{}) builder.grid_index(extent);
+  map(op.body().arguments, body.arguments);
+  rewrite_ops(op.body());
+  builder.leave();
+  builder.append_with_body(data, body);
 }
 
 void Rewriter::rewrite_loop(const Op& op) {
-  Values operands{mapped(op.operands[0]), mapped(op.operands[1])}, results;
+  auto loop = mapped(op).as<Loop>();
+  loop.initial.clear();
+  // A variable that the loop never changes is not carried.
   std::vector<Carried> changing;
+  Values results;
   Region body;
   builder.enter(body);
-  map(op.regions[0].arguments[0], builder.loop_index(operands[0], operands[1], op.attributes[0]));
+  map(index_of(op), builder.loop_index(loop));
   for (const Carried& variable : carried_by(op)) {
     Value initial = mapped(variable.initial);
     if (variable.next == variable.argument) {
@@ -73,19 +83,19 @@ void Rewriter::rewrite_loop(const Op& op) {
       continue;
     }
     changing.push_back(variable);
-    operands.push_back(initial);
+    loop.initial.push_back(initial);
     results.push_back(variable.result);
-    map(variable.argument, builder.argument(target.type(initial)));
+    map(variable.argument, builder.argument(output.type(initial)));
   }
-  rewrite_ops(op.regions[0]);
+  rewrite_ops(op.body());
   for (const Carried& variable : changing) body.yields.push_back(mapped(variable.next));
   builder.leave();
-  map(results, builder.append_loop(operands, op.attributes[0], body).results);
+  map(results, builder.append_with_body(loop, body).results);
 }
 
 void Rewriter::rewrite_branch(const Op& op) {
-  map(op.results, builder.branch(mapped(op.operands[0]), [&](bool taken) {
-    const Region& arm = op.regions[taken ? 0 : 1];
+  map(op.results, builder.branch(mapped(op.as<Branch>().condition), [&](bool taken) {
+    const Region& arm = op.arm(taken);
     rewrite_ops(arm);
     return mapped(arm.yields);
   }));

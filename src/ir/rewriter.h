@@ -15,21 +15,23 @@ class Rewriter {
  protected:
   /// By default, copies `op` through the simplifying builder.
   virtual void rewrite(const Op& op);
-  /// Appends `op`, which has no regions, with these operands.
-  void copy(const Op& op, const Values& operands);
+  /// Appends `data` in place of `op`, which has no regions, with results of the same types.
+  void replace(const Op& op, OpData data);
   /// Rewrites the operations of `region` into the builder's current region.
   void rewrite_ops(const Region& region);
 
   Value mapped(Value value) const { return map_[value.id]; }
   Values mapped(const Values& values) const;
+  OpData mapped(const Op& op) const { return op.with(mapped(op.operands)); }
   void map(Value from, Value to) { map_[from.id] = to; }
   void map(const Values& from, const Values& to);
 
   const Function& source;
-  Function target;
+  Function output;
   Builder builder;
 
  private:
+  void rewrite_once(const Op& op);
   void rewrite_loop(const Op& op);
   void rewrite_branch(const Op& op);
 

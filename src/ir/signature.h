@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tegula/types.h"
+#include "ir/fields.h"
 
 namespace tegula::ir {
 
@@ -20,13 +20,9 @@ inline constexpr int64_t max_launch_blocks = INT32_MAX;
 inline constexpr int max_cluster_blocks = 8;
 inline constexpr int warpgroup_threads = 128;
 
-enum class StrideKind : uint8_t {
-  any,
-  zero,
-  unit,
-  /// The next axis's size times its stride: a constant once those are.
-  packed,
-};
+TEGULA_NAMED_ENUM(StrideKind, any, zero, unit,
+                  /// The next axis's size times its stride: a constant once those are.
+                  packed)
 
 struct AxisTraits {
   StrideKind stride = StrideKind::any;
@@ -44,7 +40,7 @@ struct ArgumentTraits {
   uint8_t alignment = 0;
   /// The first argument that is this very view. The kernel sees the two as one.
   uint8_t same_as = 0;
-  /// Whether a stride is negative, and whether it is too large for the copy engine's 32-bit coordinates.
+  /// Whether a stride is negative, and whether it is too large for TMA's 32-bit coordinates.
   bool descends = false, is_huge = false;
   std::array<AxisTraits, max_rank> axes{};
   bool operator==(const ArgumentTraits&) const = default;
@@ -52,14 +48,16 @@ struct ArgumentTraits {
 
 /// A size that the kernel read with `constant_size`. The program is right for that size alone.
 struct SizeGuard {
-  int argument, axis;
-  int64_t size;
+  int argument = -1, axis = -1;
+  int64_t size = -1;
+  TEGULA_FIELDS(argument, axis, size)
 };
 
 /// Whether two sizes that a `dot` contracts were equal.
 struct EqualityGuard {
-  int argument, axis, other_argument, other_axis;
-  bool holds;
+  int argument = -1, axis = -1, other_argument = -1, other_axis = -1;
+  bool are_equal = false;
+  TEGULA_FIELDS(argument, axis, other_argument, other_axis, are_equal)
 };
 
 struct Signature {

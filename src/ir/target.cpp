@@ -55,7 +55,8 @@ Target Target::of_capability(int capability) {
           .resident_warps = limits.resident_warps,
           .resident_blocks = limits.resident_blocks,
           .cluster_blocks = capability >= 90 ? max_cluster_blocks : 1,
-          .warpgroups = capability == 90,
+          .tma = capability >= 90,
+          .wgmma = capability == 90,
           .fp8 = capability >= 89,
           .packed_bf16 = capability >= 90,
           .vector_atomics = capability >= 90,
@@ -79,7 +80,7 @@ Target Target::named(std::string_view name) {
   if (error != std::errc() || end != digits.end()) fail("unknown target '", name, "'; write it like sm_90a or sm_80");
   Target target = of_capability(capability);
   target.name = name;
-  target.warpgroups = target.warpgroups && name.ends_with('a');
+  target.wgmma = target.wgmma && name.ends_with('a');
   return target;
 }
 

@@ -21,6 +21,28 @@ struct Card {
   double tensor_operations, float_operations;
 };
 
+/// Where the passes draw their lines. None of them affects results. They were tuned on an H200, and every chip has the
+/// same values until it is measured.
+struct Thresholds {
+  /// A reduced tile of more elements than this gets a register cap, and may be spread over a cluster.
+  int64_t long_row_elements = 4096;
+  /// What such a tile's cluster is sized for. Several blocks then fit on a multiprocessor, so that some load while the
+  /// others wait at their barriers.
+  int long_row_elements_per_thread = 72, long_row_warps = 4;
+  /// The cap is the tile's own registers and this many for addresses and the vector in hand, but at least the second.
+  int working_registers = 15, least_register_cap = 80;
+  /// The most bytes of loads that a thread issues ahead of their use.
+  int hoisted_bytes = 256;
+  /// A thread that loads more bytes than this at once gets more registers: see free_registers.h.
+  int bytes_in_32_registers = 80;
+  /// Beside a dot, a larger tile is not passed through shared memory to coalesce it: the stages need the room more.
+  int64_t coalesced_bytes_beside_a_dot = 32768;
+  int most_tma_stages = 8, most_cp_async_stages = 4;
+  /// With no producer warps, it takes a second block to keep the tensor cores busy. If this many stages fit, each of
+  /// two blocks gets half of them.
+  int stages_for_two_blocks = 6;
+};
+
 struct Target {
   /// NVRTC's name for it, such as "sm_90a".
   std::string name;
@@ -35,8 +57,8 @@ struct Target {
   int resident_warps = 64, resident_blocks = 32;
   /// The most blocks in a cluster.
   int cluster_blocks = 1;
-  /// Whether it has warpgroup products and the tensor copy engine.
-  bool warpgroups = false;
+  /// Whether it has the Tensor Memory Accelerator, and the warpgroup matrix instruction.
+  bool tma = false, wgmma = false;
   bool fp8 = false;
   /// Whether it adds and multiplies pairs of bf16.
   bool packed_bf16 = false;
@@ -44,6 +66,7 @@ struct Target {
   bool vector_atomics = false;
   /// What a report estimates times for: a card with this chip, or else the nearest.
   Card card = {};
+  Thresholds thresholds = {};
 
   /// The first chip with the same major version, whose machine code this one also runs: 80 for sm_86.
   int family() const { return capability / 10 * 10; }

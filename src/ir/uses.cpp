@@ -4,14 +4,15 @@
 
 namespace tegula::ir {
 
+bool is_used_by(const Op& user, Value value) {
+  auto uses = [&](const Region& inner) { return is_used_in(inner, value); };
+  return std::count(user.operands.begin(), user.operands.end(), value) > 0 ||
+         std::any_of(user.regions.begin(), user.regions.end(), uses);
+}
+
 bool is_used_in(const Region& region, Value value) {
-  auto uses = [&](const Op* op) {
-    return std::count(op->operands.begin(), op->operands.end(), value) > 0 ||
-           std::any_of(op->regions.begin(), op->regions.end(),
-                       [&](const Region& inner) { return is_used_in(inner, value); });
-  };
   return std::count(region.yields.begin(), region.yields.end(), value) > 0 ||
-         std::any_of(region.ops.begin(), region.ops.end(), uses);
+         std::any_of(region.ops.begin(), region.ops.end(), [&](const Op* op) { return is_used_by(*op, value); });
 }
 
 std::vector<int> count_uses(const Function& function) {

@@ -4,19 +4,8 @@
 
 namespace tegula::ir {
 
-/// How far down the pipeline a function is, and so which operations it may hold.
-enum class Stage : uint8_t {
-  /// Views and absent elements.
-  traced,
-  /// Offsets and masks.
-  masked,
-  /// Every tile that is not recomputable has a distribution, and elementwise operations agree on it.
-  distributed,
-  /// The thread IR.
-  threads,
-};
-
-/// Checks scopes, types and the stage's rules. A failure is an internal error.
-void verify(const Function& function, Stage stage);
+/// Checks scopes, that the dialect allows each operation, and each operation's rule in verifier_rules.h. A failure is
+/// an internal error. `after` names the pass that is to blame.
+void verify(const Function& function, Dialect dialect, std::string_view after = {});
 
 }  // namespace tegula::ir

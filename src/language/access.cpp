@@ -1,7 +1,9 @@
 // Loads, stores and atomics, and the windows that index tiles and pointers make.
 #include <algorithm>
 
+#include "ir/views.h"
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "tegula/atomics.h"
@@ -17,7 +19,7 @@ using ir::Code;
 using ir::Value;
 
 ir::Space space_of(const Trace& trace, const Window& window) {
-  return trace.function.type(trace.function[trace.view(window)].definition->operands[0]).space;
+  return trace.function.type(memory_of_view(trace.function, trace.view(window))).space;
 }
 
 Value value_for(Trace& trace, const Window& window, const Operand& operand) {
@@ -36,88 +38,78 @@ Tile integer_tile(Trace& trace, const Operand& operand, const char* role) {
   return trace.wrap(converted(trace, term, i64));
 }
 
-/// `tile`, absent where `condition` is false. If it has just one long axis, that is an edge along that axis.
-Tile restricted(Trace& trace, const Tile& tile, const Tile& condition, bool is_gather) {
-  Shape shape = tile.shape();
-  auto is_long = [](int64_t extent) { return extent > 1; };
-  int64_t axis = std::find_if(shape.begin(), shape.end(), is_long) - shape.begin();
-  if (std::count_if(shape.begin(), shape.end(), is_long) != 1) axis = -1;
-  return trace.wrap(
-      trace.emit(Code::restrict, {i64, shape}, {trace.read(tile), trace.read(condition)}, {axis, is_gather ? 1 : 0}));
-}
-
 void check_index_count(const Trace& trace, const Tensor& tensor, size_t count) {
   if (static_cast<int>(count) == tensor.rank()) return;
   fail_at(trace.where(), "a tensor of rank ", tensor.rank(), " takes ", tensor.rank(), " indices, not ", count);
-}
-
-Window window_at(Trace& trace, const Tensor& tensor, const Tile& offsets) {
-  ir::Type type{tensor.dtype(), offsets.shape(), ir::Space::view};
-  return trace.window(trace.emit(Code::scattered_view, type, {trace.state(tensor).view.memory, trace.read(offsets)}));
 }
 
 /// It costs no mask: the device is told that the indices are inside, and the checking devices hold it to that.
 Window one_element(const Tensor& tensor, const std::vector<Operand>& indices) {
   Trace::OnOneLine trace(indices[0]);
   check_index_count(*trace, tensor, indices.size());
-  const ir::View& view = trace->state(tensor).view;
-  Tile offset = trace->wrap(view.offset), inside = trace->wrap(view.valid);
-  for (size_t i = 0; i < indices.size(); ++i) {
-    const ir::View::Axis& axis = view.axes[i];
-    Tile position = trace->wrap(axis.origin) + trace->wrap(index_value(*trace, indices[i], "an index"));
-    inside = inside && trace->wrap(axis.low) <= position && position < trace->wrap(axis.high);
-    offset += position * trace->wrap(axis.stride);
+  detail::TensorValue state = trace->read(tensor);
+  ir::View& view = state.view;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    Value& coordinate = view.coordinates[state.place_of(axis)];
+    coordinate = trace->apply(Code::add, {coordinate, index_value(*trace, trace->term(indices[axis]), "an index")});
   }
-  trace->append(Code::expect, {trace->read(inside)}, {0}).text = "an index is out of bounds";
-  return window_at(*trace, tensor, offset);
+  Tile inside = trace->wrap(trace->truth(true));
+  for (size_t i = 0; i < view.coordinates.size(); ++i) {
+    Tile position = trace->wrap(view.coordinates[i]);
+    inside = inside && trace->wrap(view.lows[i]) <= position && position < trace->wrap(view.highs[i]);
+  }
+  trace->append(ir::Expect{.condition = trace->read(inside), .message = "an index is out of bounds"});
+  return trace->window(trace->emit({Code::element, view}, {state.dtype, {}, ir::Space::view}));
 }
 
-Tile update(Atomic kind, const Window& window, const std::vector<Operand>& operands) {
-  Trace& trace = Trace::at(operands[0]);
+Tile update(Atomic kind, const Window& window, const Operand& value, const Operand* expected = nullptr) {
+  Trace& trace = Trace::at(value);
   DType dtype = window.dtype();
   if (size_of(dtype) < 4 && !(kind == Atomic::add && is_half(dtype))) {
     fail_at(trace.where(), "this atomic operation takes elements of 32 or 64 bits, not ", dtype);
   }
-  ir::Values values{trace.view(window)};
   if (space_of(trace, window) == ir::Space::local)
     fail_at(trace.where(), "a thread's own array needs no atomic operation");
-  for (const Operand& operand : operands) values.push_back(value_for(trace, window, operand));
-  return trace.wrap(trace.emit(Code::atomic_view, {dtype, window.shape()}, values, {static_cast<int>(kind)}));
+  ir::AtomicView atomic{trace.view(window), value_for(trace, window, value), {}, kind};
+  if (expected != nullptr) atomic.expected = value_for(trace, window, *expected);
+  return trace.wrap(trace.emit(atomic, {dtype, window.shape()}));
 }
 
 }  // namespace
 
 Tile load(const Window& window, SourceLine where) {
   Trace& trace = Trace::at(where);
-  return trace.wrap(trace.emit(Code::load_view, {window.dtype(), window.shape()}, {trace.view(window)}));
+  return trace.wrap(trace.emit(ir::LoadView{trace.view(window)}, {window.dtype(), window.shape()}));
 }
 
 void store(const Window& window, const Operand& value) {
   Trace& trace = Trace::at(value);
-  trace.append(Code::store_view, {trace.view(window), value_for(trace, window, value)});
+  trace.append(ir::StoreView{trace.view(window), value_for(trace, window, value)});
 }
 
-Tile atomic_add(const Window& window, const Operand& value) { return update(Atomic::add, window, {value}); }
-Tile atomic_min(const Window& window, const Operand& value) { return update(Atomic::min, window, {value}); }
-Tile atomic_max(const Window& window, const Operand& value) { return update(Atomic::max, window, {value}); }
-Tile atomic_exchange(const Window& window, const Operand& value) { return update(Atomic::exchange, window, {value}); }
+Tile atomic_add(const Window& window, const Operand& value) { return update(Atomic::add, window, value); }
+Tile atomic_min(const Window& window, const Operand& value) { return update(Atomic::min, window, value); }
+Tile atomic_max(const Window& window, const Operand& value) { return update(Atomic::max, window, value); }
+Tile atomic_exchange(const Window& window, const Operand& value) { return update(Atomic::exchange, window, value); }
 
 Tile atomic_compare_exchange(const Window& window, const Operand& expected, const Operand& value) {
-  return update(Atomic::compare_exchange, window, {value, expected});
+  return update(Atomic::compare_exchange, window, value, &expected);
 }
 
 Window Tensor::at(const std::vector<Operand>& indices, SourceLine where) const {
   Trace::OnOneLine trace(indices.empty() ? Operand(0, where) : indices[0]);
   check_index_count(*trace, *this, indices.size());
-  const ir::View& view = trace->state(*this).view;
-  Tile offsets = restricted(*trace, trace->wrap(view.offset), trace->wrap(view.valid), true);
-  for (size_t i = 0; i < indices.size(); ++i) {
-    const ir::View::Axis& axis = view.axes[i];
-    Tile position = trace->wrap(axis.origin) + integer_tile(*trace, indices[i], "indices");
-    Tile inside = trace->wrap(axis.low) <= position && position < trace->wrap(axis.high);
-    offsets += restricted(*trace, position, inside, true) * trace->wrap(axis.stride);
+  detail::TensorValue state = trace->read(*this);
+  Shape shape = common_shape(*trace, trace->terms(indices));
+  for (int axis = 0; axis < rank(); ++axis) {
+    Value& coordinate = state.view.coordinates[state.place_of(axis)];
+    Tile positions = trace->wrap(coordinate) + integer_tile(*trace, indices[axis], "indices");
+    // It is not broadcast, so that an index along one axis still gives an edge along that axis.
+    Shape own = positions.shape();
+    if (!own.empty()) own.insert(own.begin(), shape.size() - own.size(), 1);
+    coordinate = trace->read(positions.reshape(own));
   }
-  return window_at(*trace, *this, offsets);
+  return trace->window(trace->emit({Code::gather, state.view}, {state.dtype, shape, ir::Space::view}));
 }
 
 Element::Element(const Tensor& tensor, const std::vector<Operand>& indices)
@@ -138,15 +130,13 @@ Element Tensor::operator()(const Operand& i, const Operand& j, const Operand& k)
 
 Pointer Tensor::data(SourceLine where) const {
   Trace::OnOneLine trace({0, where});
-  const ir::View& view = trace->state(*this).view;
-  Tile offset = trace->wrap(view.offset);
-  for (const ir::View::Axis& axis : view.axes) offset += trace->wrap(axis.origin) * trace->wrap(axis.stride);
-  return {*this, offset};
+  return {*this, trace->wrap(first_offset(*trace, trace->read(*this)))};
 }
 
 Pointer& Pointer::operator=(const Pointer& other) & {
   if (this == &other) return *this;
-  if (Trace::any_state(tensor_).view.memory != Trace::any_state(other.tensor_).view.memory) tensor_ = other.tensor_;
+  if (Trace::read_anywhere(tensor_).view.memory != Trace::read_anywhere(other.tensor_).view.memory)
+    tensor_ = other.tensor_;
   offsets_ = other.offsets_;
   return *this;
 }
@@ -167,25 +157,27 @@ Tensor Pointer::view(const std::vector<Operand>& sizes, const std::vector<Operan
     fail_at(where, "a view takes a stride for each of up to ", ir::max_rank, " sizes, not ", strides.size(), " for ",
             sizes.size());
   }
-  detail::TensorState state = trace->state(tensor_);
-  state.view = {
-      state.view.memory, index_value(*trace, offsets_, "a view's address"), trace->constant(boolean, {1}), {}};
-  state.sizes.clear();
+  Value offset = index_value(*trace, trace->term(offsets_), "a view's address");
+  ir::Values own_sizes, own_strides;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    Value zero = trace->integer(0), size = state.sizes.emplace_back(index_value(*trace, sizes[axis], "a size"));
-    state.view.axes.push_back({zero, zero, size, index_value(*trace, strides[axis], "a stride")});
+    own_sizes.push_back(index_value(*trace, trace->term(sizes[axis]), "a size"));
+    own_strides.push_back(index_value(*trace, trace->term(strides[axis]), "a stride"));
   }
-  return Trace::wrap(state);
+  auto state =
+      detail::TensorValue::of(dtype(), trace->read(tensor_).view.memory, trace->integer(0), own_sizes, own_strides);
+  state.view.offset = offset;
+  return trace->wrap(state);
 }
 
 Window Pointer::where(const Operand& mask) const {
   Trace::OnOneLine trace(mask);
-  Tile condition = trace->wrap(tile_value(*trace, mask));
+  Tile condition = trace->wrap(tile_value(*trace, trace->term(mask)));
   if (condition.dtype() != boolean)
     fail_at(trace->where(), "a mask must be bool, not ", condition.dtype(), "; compare it");
   Shape shape = common_shape(*trace, {trace->term(offsets_), trace->term(mask)});
-  return window_at(*trace, tensor_,
-                   restricted(*trace, offsets_.broadcast_to(shape), condition.broadcast_to(shape), false));
+  ir::Pointers pointers{trace->read(tensor_).view.memory, trace->read(offsets_.broadcast_to(shape)),
+                        trace->read(condition.broadcast_to(shape))};
+  return trace->window(trace->emit(pointers, {dtype(), shape, ir::Space::view}));
 }
 
 Tile load(const Pointer& pointer, const LoadOptions& options, SourceLine where) {

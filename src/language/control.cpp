@@ -2,6 +2,7 @@
 
 #include "ir/parameters.h"
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "support/text.h"
 
 namespace tegula {
@@ -13,21 +14,19 @@ using ir::Value;
 
 constexpr int max_threads = 1024;
 
-/// All but the order of the axes.
-Shape grid_attributes(const GridOptions& options) {
-  Shape attributes(ir::grid_order);
-  attributes[ir::grid_threads] = options.threads;
-  attributes[ir::grid_blocks] = options.blocks;
-  attributes[ir::grid_stages] = options.stages;
-  attributes[ir::grid_generic] = options.generic_dots ? 1 : 0;
-  attributes[ir::grid_pairs] = options.paired ? 1 : 0;
-  attributes[ir::grid_ping_pong] = options.ping_pong ? static_cast<int>(*options.ping_pong) : -1;
-  attributes[ir::grid_group] = 1;
-  return attributes;
+ir::Grid grid_with(const GridOptions& options) {
+  ir::Grid grid{{}, {}};
+  grid.threads = options.threads;
+  grid.blocks = options.blocks;
+  grid.stages = options.stages;
+  grid.paired = options.paired;
+  grid.generic_dots = options.generic_dots;
+  if (options.ping_pong) grid.ping_pong = *options.ping_pong ? ir::PingPong::on : ir::PingPong::off;
+  return grid;
 }
 
 void check_for_launch(const Trace& trace, const ir::Values& values, const char* function) {
-  if (trace.in_region())
+  if (trace.depth() > 0)
     fail_at(trace.where(), function, " is settled at launch, so it cannot be inside range or when");
 
   for (Value value : values) {
@@ -40,7 +39,7 @@ void check_for_launch(const Trace& trace, const ir::Values& values, const char* 
 
 std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, GridOptions options, SourceLine where) {
   Trace& trace = Trace::at(where);
-  if (const ir::Op* first = ir::find_grid(trace.function)) {
+  if (const ir::Op* first = trace.grid()) {
     fail_at(where, "a kernel has one grid, and this one's is at ", first->where);
   }
   if (options.threads < 0 || options.threads > max_threads || options.threads % warp_size != 0) {
@@ -50,13 +49,13 @@ std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, Grid
   if (options.blocks < 0 || options.blocks > ir::max_cluster_blocks) {
     fail_at(where, "a cluster has up to ", ir::max_cluster_blocks, " blocks, not ", options.blocks);
   }
-  ir::Values values;
-  Shape attributes = grid_attributes(options);
+  ir::Grid grid = grid_with(options);
   for (const Operand& extent : extents) {
-    attributes.insert(attributes.begin() + ir::grid_order, std::ssize(values));
-    values.push_back(index_value(trace, extent, "a grid's extent"));
+    // The last axis is the fastest, until `order_grid` knows better.
+    grid.order.insert(grid.order.begin(), std::ssize(grid.extents));
+    grid.extents.push_back(index_value(trace, trace.term(extent), "a grid's extent"));
   }
-  check_for_launch(trace, values, "grid");
+  check_for_launch(trace, grid.extents, "grid");
   for (const ir::Op* op : trace.function.body.ops) {
     if (op->code == Code::shared_buffer && options.blocks > 1)
       fail_at(op->where, "shared() belongs to one block, and this kernel runs in clusters");
@@ -64,9 +63,7 @@ std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, Grid
     if (has_effect(*op, ir::Effect::writes)) fail_at(where, "grid must come before the store at ", op->where);
   }
   std::vector<Tile> index;
-  for (Value result : trace.append(Code::grid, values, attributes, std::vector(values.size(), ir::Type{i64})).results) {
-    index.push_back(trace.wrap(result));
-  }
+  for (Value value : trace.begin_grid(grid)) index.push_back(trace.wrap(value));
   return index;
 }
 
@@ -79,7 +76,7 @@ std::vector<Tile> grid(const Tiles& tiles, GridOptions options, SourceLine where
 
 void require(const Operand& condition, const std::string& message) {
   Trace& trace = Trace::at(condition);
-  Value holds = condition_value(trace, condition, "require");
+  Value holds = condition_value(trace, trace.term(condition), "require");
   std::string text = message.empty() ? "the arguments do not meet this requirement" : message;
   // A plain C++ condition, on a rank or a type, guards the tracing that follows it.
   if (auto known = trace.function.constant(holds)) {
@@ -87,7 +84,7 @@ void require(const Operand& condition, const std::string& message) {
     return;
   }
   check_for_launch(trace, {holds}, "require");
-  trace.append(Code::require, {holds}).text = text;
+  trace.append(ir::Require{holds, text});
 }
 
 Range range(const Operand& begin, const Operand& end, int64_t step) {
@@ -100,7 +97,8 @@ Range range(const Operand& end) { return range(0, end); }
 
 Range::Iterator Range::begin() {
   Trace& trace = Trace::at(end_);
-  Value first = index_value(trace, begin_, "a range's begin"), last = index_value(trace, end_, "a range's end");
+  Value first = index_value(trace, trace.term(begin_), "a range's begin"),
+        last = index_value(trace, trace.term(end_), "a range's end");
   // So that the last step cannot overflow.
   last = trace.apply(Code::min, {last, trace.integer(INT64_MAX - step_)});
   index_.emplace(trace.wrap(trace.open_loop(first, last, step_)));
@@ -123,20 +121,20 @@ Range::~Range() {
 void loop_while(const std::function<Tile()>& condition, const std::function<void()>& body, SourceLine where) {
   auto holds = [&] {
     Operand result(condition(), where);
-    return condition_value(Trace::at(where), result, "loop_while");
+    return condition_value(Trace::at(where), Trace::at(where).term(result), "loop_while");
   };
   Trace& trace = Trace::at(where);
   trace.trace_then(holds(), [&] {
     trace.open_loop(trace.integer(0), trace.integer(INT64_MAX - 1), 1);
     body();
-    trace.append(Code::last_trip, {trace.apply(Code::bit_not, {holds()})});
+    trace.append(ir::LastIteration{trace.apply(Code::bit_not, {holds()})});
     trace.close_loop();
   });
 }
 
 When when(const Operand& condition, const std::function<void()>& body) {
   Trace& trace = Trace::at(condition);
-  return When(trace.trace_then(condition_value(trace, condition, "when"), body));
+  return When(trace.trace_then(condition_value(trace, trace.term(condition), "when"), body));
 }
 
 void When::otherwise(const std::function<void()>& body, SourceLine where) && {

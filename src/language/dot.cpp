@@ -1,6 +1,7 @@
 #include "tegula/dot.h"
 
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -13,11 +14,11 @@ using ir::Value;
 
 /// Where a loaded tile ends along an axis, if that is easy to see.
 Value end_of(const ir::Function& function, Value tile, int64_t axis) {
-  const ir::Op* op = function[tile].definition;
-  if (op == nullptr) return {};
-  if (op->code == Code::view) return ir::View::from_operands(op->operands).axes[axis].high;
-  if (op->code == Code::permute) return end_of(function, op->operands[0], op->attributes[axis]);
-  return op->code == Code::cast || op->code == Code::load_view ? end_of(function, op->operands[0], axis) : Value{};
+  if (auto window = function.match<ir::View>(tile, Code::window)) return window->highs[window->axes[axis]];
+  if (auto permute = function.match<ir::Permute>(tile)) return end_of(function, permute->source, permute->axes[axis]);
+  if (auto cast = function.match<ir::Cast>(tile, Code::cast)) return end_of(function, cast->x, axis);
+  if (auto load = function.match<ir::LoadView>(tile)) return end_of(function, load->view, axis);
+  return {};
 }
 
 }  // namespace
@@ -39,8 +40,7 @@ Tile dot(const Operand& a, const Operand& b, DotOptions options) {
   trace.specialise_on_equality(end_of(trace.function, first, 1), end_of(trace.function, second, 0));
   ir::Type type{dtype == i8 ? i32 : dtype == f64 ? f64 : f32, {left.shape[0], right.shape[1]}};
   check_tile_shape(trace, type.shape);
-  return trace.wrap(
-      trace.emit(Code::dot, type, {first, second, trace.constant(type.dtype, {})}, {options.tf32 ? 1 : 0}));
+  return trace.wrap(trace.emit(ir::Dot{first, second, trace.constant(type.dtype, {}), options.tf32}, type));
 }
 
 }  // namespace tegula

@@ -1,6 +1,7 @@
 #include "tegula/elementwise.h"
 
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "language/traps.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -27,7 +28,7 @@ enum class Domain : uint8_t {
 
 DType result_type(const Trace& trace, Code code, Domain domain, const std::vector<Term>& terms) {
   DType dtype = common_type(trace, terms);
-  if (is_float(dtype) && domain >= Domain::integers) {
+  if (is_float(dtype) && (domain == Domain::integers || domain == Domain::integers_and_bool)) {
     fail_at(trace.where(), code, " takes integers, not ", dtype, "; use to() or bitcast()");
   }
   if (domain == Domain::reals && !is_float(dtype)) return f32;
@@ -41,7 +42,7 @@ Value spread(Trace& trace, Value value, const Shape& shape) {
 /// The 16-bit floats compute in f32, with scalars at full precision, and round once. Lowering packs what it can.
 Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands) {
   Trace& trace = Trace::at(operands[0]);
-  std::vector<Term> terms = terms_of(trace, operands);
+  std::vector<Term> terms = trace.terms(operands);
   if (ir::is_comparison(code)) check_comparison(trace, code, terms);
   DType dtype = result_type(trace, code, domain, terms), working = is_narrow_float(dtype) ? f32 : dtype;
   Shape shape = common_shape(trace, terms);
@@ -65,7 +66,8 @@ Operand truth_of(const Tile& x) {
 
 Tile whole_number(Code code, const Operand& x) {
   Trace& trace = Trace::at(x);
-  return is_float(trace.term(x).dtype) ? elementwise(code, Domain::reals, {x}) : trace.wrap(tile_value(trace, x));
+  return is_float(trace.term(x).dtype) ? elementwise(code, Domain::reals, {x})
+                                       : trace.wrap(tile_value(trace, trace.term(x)));
 }
 
 /// Whether the remainder `rest` of a division by `b` is not 0, and its sign differs from b's (or is the same).
@@ -77,7 +79,7 @@ Tile is_inexact(const Tile& rest, const Operand& b, bool signs_differ) {
 Tile rounded_once(Domain domain, const std::vector<Operand>& operands,
                   const std::function<Tile(const std::vector<Tile>&)>& steps) {
   Trace::OnOneLine trace(operands[0]);
-  std::vector<Term> terms = terms_of(*trace, operands);
+  std::vector<Term> terms = trace->terms(operands);
   DType dtype = result_type(*trace, Code::add, domain, terms);
   std::vector<Tile> widened;
   widened.reserve(terms.size());

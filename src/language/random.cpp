@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "tegula/elementwise.h"
@@ -19,7 +20,7 @@ constexpr std::array<uint32_t, 2> multipliers{0xd2511f53, 0xcd9e8d57}, key_steps
 std::array<Tile, 2> low_and_high(const Tile& wide) { return {wide.to(u32), (wide >> 32).to(u32)}; }
 
 Tile as_u64(Trace& trace, const Operand& operand) {
-  ir::Value value = tile_value(trace, operand);
+  ir::Value value = tile_value(trace, trace.term(operand));
   if (!is_integer(trace.function.dtype(value))) {
     fail_at(trace.where(), "a seed or a counter must be an integer, not ", trace.function.dtype(value));
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "tegula/elementwise.h"
@@ -20,7 +21,7 @@ DType sum_type(DType dtype) {
 /// With no axis, reduces all of them and gives a scalar.
 Tile reduced(Code combiner, const Operand& tile, std::optional<int> axis) {
   Trace& trace = Trace::at(tile);
-  Value value = tile_value(trace, tile);
+  Value value = tile_value(trace, trace.term(tile));
   DType result = combiner == Code::add ? sum_type(trace.function.dtype(value)) : trace.function.dtype(value);
   value = converted(trace, value, is_fp8(result) ? f32 : result);
   ir::Type type = trace.function.type(value);
@@ -28,14 +29,14 @@ Tile reduced(Code combiner, const Operand& tile, std::optional<int> axis) {
   for (int each = static_cast<int>(type.shape.size()); each-- > 0;) {
     if (axis && each != *axis) continue;
     type.shape[each] = 1;
-    value = trace.emit(Code::reduce, type, {value, trace.constant(boolean, {1})}, {each, static_cast<int>(combiner)});
+    value = trace.emit({Code::reduce, ir::Reduce{value, trace.truth(true), each, combiner}}, type);
   }
-  return trace.wrap(converted(trace, axis ? value : trace.emit(Code::reshape, {type.dtype}, {value}), result));
+  return trace.wrap(converted(trace, axis ? value : trace.emit(ir::Reshape{value}, {type.dtype}), result));
 }
 
 Tile index_of_extreme(Code combiner, const Operand& tile, int axis) {
   Trace::OnOneLine trace(tile);
-  Tile values = trace->wrap(tile_value(*trace, tile));
+  Tile values = trace->wrap(tile_value(*trace, trace->term(tile)));
   Shape line(values.rank(), 1);
   int64_t extent = line[checked_axis(*trace, axis, line.size())] = values.size(axis);
   // If there is a NaN, the extreme is NaN, and equals nothing.
@@ -45,13 +46,12 @@ Tile index_of_extreme(Code combiner, const Operand& tile, int axis) {
 
 Tile scanned(Code combiner, const Operand& tile, int axis) {
   Trace& trace = Trace::at(tile);
-  Value value = tile_value(trace, tile);
+  Value value = tile_value(trace, trace.term(tile));
   ir::Type type = trace.function.type(value);
   DType result = combiner == Code::add ? sum_type(type.dtype) : type.dtype;
   type.dtype = is_narrow_float(result) ? f32 : result;
-  Shape attributes{checked_axis(trace, axis, type.shape.size()), static_cast<int>(combiner)};
-  return trace.wrap(
-      converted(trace, trace.emit(Code::scan, type, {converted(trace, value, type.dtype)}, attributes), result));
+  ir::Scan scan{converted(trace, value, type.dtype), checked_axis(trace, axis, type.shape.size()), combiner};
+  return trace.wrap(converted(trace, trace.emit({Code::scan, scan}, type), result));
 }
 
 /// An element that is absent in any of the tiles becomes the identity in all of them.
@@ -84,7 +84,8 @@ Tile reduce(const Operand& tile, int axis, const Operand& identity,
   auto combine_lists = [&](const std::vector<Tile>& a, const std::vector<Tile>& b) {
     return std::vector{combine(a[0], b[0])};
   };
-  return reduce(std::vector{trace.wrap(tile_value(trace, tile))}, axis, {identity}, combine_lists, trace.where())[0];
+  return reduce(std::vector{trace.wrap(tile_value(trace, trace.term(tile)))}, axis, {identity}, combine_lists,
+                trace.where())[0];
 }
 
 // Halves are combined until one element is left. Layout inference turns the steps into registers, shuffles and shared

@@ -4,13 +4,14 @@
 
 #include "ir/parameters.h"
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
 namespace tegula {
 namespace {
 
-using detail::TensorState;
+using detail::TensorValue;
 using detail::Trace;
 using ir::Code;
 using ir::Value;
@@ -26,7 +27,7 @@ void check_window_shape(const Trace& trace, const Tensor& tensor, const Shape& s
 /// An index or a length, cut off far outside any tensor, so that `step` times it cannot overflow. For most indices the
 /// ranges show that this changes nothing, and it costs nothing.
 Value bounded(Trace& trace, const Operand& operand, const char* role, int64_t step = 1) {
-  Value value = index_value(trace, operand, role);
+  Value value = index_value(trace, trace.term(operand), role);
   int64_t limit = 2 * ir::wide_limit / step;
   if (auto known = trace.function.constant(value)) return trace.integer(std::clamp(known->bits, -limit, limit));
   return trace.apply(Code::max, {trace.apply(Code::min, {value, trace.integer(limit)}), trace.integer(-limit)});
@@ -40,29 +41,31 @@ Window shifted(const Tensor& tensor, const Shape& shape, const std::vector<Opera
   if (index.size() != shape.size()) {
     fail_at(where, "a tensor of rank ", shape.size(), " takes ", shape.size(), " indices, not ", index.size());
   }
-  TensorState state = trace.state(tensor);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
+  TensorValue state = trace.read(tensor);
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
     Value shift =
         trace.apply(Code::multiply, {bounded(trace, index[axis], "an index", steps[axis]), trace.integer(steps[axis])});
-    state.view.axes[axis].origin = trace.apply(Code::add, {state.view.axes[axis].origin, shift});
+    Value& origin = state.view.coordinates[state.place_of(axis)];
+    origin = trace.apply(Code::add, {origin, shift});
   }
-  return trace.window(trace.emit(Code::view, {state.dtype, shape, ir::Space::view}, state.view.operands()));
+  return trace.window(trace.emit({Code::window, state.view}, {state.dtype, shape, ir::Space::view}));
 }
 
 }  // namespace
 
-DType Tensor::dtype() const { return Trace::any_state(*this).dtype; }
+DType Tensor::dtype() const { return Trace::read_anywhere(*this).dtype; }
 
-int Tensor::rank() const { return static_cast<int>(Trace::any_state(*this).sizes.size()); }
+int Tensor::rank() const { return static_cast<int>(Trace::read_anywhere(*this).sizes.size()); }
 
 Tile Tensor::size(int axis, SourceLine where) const {
   Trace& trace = Trace::at(where);
-  return trace.wrap(trace.state(*this).sizes[checked_axis(trace, axis, rank())]);
+  return trace.wrap(trace.read(*this).sizes[checked_axis(trace, axis, rank())]);
 }
 
 Tile Tensor::stride(int axis, SourceLine where) const {
   Trace& trace = Trace::at(where);
-  return trace.wrap(trace.state(*this).view.axes[checked_axis(trace, axis, rank())].stride);
+  const TensorValue& state = trace.read(*this);
+  return trace.wrap(state.view.strides[state.place_of(checked_axis(trace, axis, rank()))]);
 }
 
 int64_t Tensor::constant_size(int axis, SourceLine where) const {
@@ -72,64 +75,60 @@ int64_t Tensor::constant_size(int axis, SourceLine where) const {
 
 Tile Tensor::misalignment(SourceLine where) const {
   Trace& trace = Trace::at(where);
-  const ir::View& view = trace.state(*this).view;
-  Value offset = view.offset;
-  for (const ir::View::Axis& axis : view.axes)
-    offset = trace.apply(Code::add, {offset, trace.apply(Code::multiply, {axis.origin, axis.stride})});
+  const TensorValue& state = trace.read(*this);
+  Value offset = first_offset(trace, state);
   return trace.wrap(
-      trace.apply(Code::bit_and, {offset, trace.integer(max_vector_width(trace.function, view.memory) - 1)}));
+      trace.apply(Code::bit_and, {offset, trace.integer(max_vector_width(trace.function, state.view.memory) - 1)}));
 }
 
 Tensor Tensor::operator[](const Operand& index) const {
   Trace& trace = Trace::at(index);
   if (rank() == 0) fail_at(trace.where(), "a tensor of rank 0 takes no index");
-  TensorState state = trace.state(*this);
-  ir::View& view = state.view;
-  ir::View::Axis axis = view.axes[0];
-  Value position = trace.apply(Code::add, {axis.origin, index_value(trace, index, "an index")});
-  Value inside = trace.apply(Code::bit_and, {trace.apply(Code::less_equal, {axis.low, position}),
-                                             trace.apply(Code::less, {position, axis.high})});
-  view.valid = trace.apply(Code::bit_and, {view.valid, inside});
-  view.offset = trace.apply(Code::add, {view.offset, trace.apply(Code::multiply, {position, axis.stride})});
-  view.axes.erase(view.axes.begin());
+  TensorValue state = trace.read(*this);
+  // The view keeps the axis and its coordinate. The author only stops seeing it.
+  Value& coordinate = state.view.coordinates[state.place_of(0)];
+  coordinate = trace.apply(Code::add, {coordinate, index_value(trace, trace.term(index), "an index")});
+  state.view.axes.erase(state.view.axes.begin());
   state.sizes.erase(state.sizes.begin());
-  return Trace::wrap(state);
+  return trace.wrap(state);
 }
 
 Tensor Tensor::narrow(int axis, const Operand& start, const Operand& length) const {
   Trace& trace = Trace::at(start);
   axis = checked_axis(trace, axis, rank());
-  TensorState state = trace.state(*this);
-  ir::View::Axis& narrowed = state.view.axes[axis];
+  TensorValue state = trace.read(*this);
   Value size = bounded(trace, length, "a length");
   auto known = trace.function.constant(size);
   state.sizes[axis] = known && known->bits >= 0 ? size : trace.apply(Code::max, {size, trace.integer(0)});
-  narrowed.origin = trace.apply(Code::add, {narrowed.origin, bounded(trace, start, "a start")});
-  narrowed.low = trace.apply(Code::max, {narrowed.low, narrowed.origin});
-  narrowed.high = trace.apply(Code::min, {narrowed.high, trace.apply(Code::add, {narrowed.origin, state.sizes[axis]})});
-  return Trace::wrap(state);
+  size_t place = state.place_of(axis);
+  Value &origin = state.view.coordinates[place], &low = state.view.lows[place], &high = state.view.highs[place];
+  origin = trace.apply(Code::add, {origin, bounded(trace, start, "a start")});
+  low = trace.apply(Code::max, {low, origin});
+  high = trace.apply(Code::min, {high, trace.apply(Code::add, {origin, state.sizes[axis]})});
+  return trace.wrap(state);
 }
 
 Tensor Tensor::permute(const std::vector<int>& axes, SourceLine where) const {
   Trace& trace = Trace::at(where);
-  const TensorState& from = trace.state(*this);
-  TensorState state = from;
+  const TensorValue& from = trace.read(*this);
+  TensorValue state = from;
   Shape order = checked_permutation(trace, axes, rank());
-  for (size_t axis = 0; axis < order.size(); ++axis) {
-    state.view.axes[axis] = from.view.axes[order[axis]];
-    state.sizes[axis] = from.sizes[order[axis]];
-  }
-  return Trace::wrap(state);
+  state.view.axes = permuted(from.view.axes, order);
+  for (size_t axis = 0; axis < order.size(); ++axis) state.sizes[axis] = from.sizes[order[axis]];
+  return trace.wrap(state);
 }
 
 Tensor Tensor::unsqueeze(int axis, SourceLine where) const {
   Trace& trace = Trace::at(where);
   axis = checked_axis(trace, axis, rank() + 1);
-  TensorState state = trace.state(*this);
+  TensorValue state = trace.read(*this);
+  ir::View& view = state.view;
   Value zero = trace.integer(0), one = trace.integer(1);
-  state.view.axes.insert(state.view.axes.begin() + axis, {zero, zero, one, zero});
+  view.axes.insert(view.axes.begin() + axis, std::ssize(view.coordinates));
+  for (ir::Values* list : {&view.coordinates, &view.lows, &view.strides}) list->push_back(zero);
+  view.highs.push_back(one);
   state.sizes.insert(state.sizes.begin() + axis, one);
-  return Trace::wrap(state);
+  return trace.wrap(state);
 }
 
 Window Tensor::tile(const Shape& shape, const std::vector<Operand>& index, SourceLine where) const {

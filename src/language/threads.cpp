@@ -1,6 +1,7 @@
 #include "tegula/threads.h"
 
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "tegula/elementwise.h"
@@ -16,16 +17,13 @@ Trace& in_threads(Trace& trace, const char* function) {
   return trace;
 }
 
-Tensor dense_buffer(Trace& trace, Code code, const ir::Type& type, const Shape& attributes) {
+Tensor dense_buffer(Trace& trace, const ir::OpData& buffer, const ir::Type& type) {
   check_tile_shape(trace, type.shape);
-  ir::Value memory = trace.emit(code, {type.dtype, {product(type.shape)}, type.space}, {}, attributes);
-  ir::Value zero = trace.integer(0);
-  detail::TensorState state{trace.serial(), type.dtype, {memory, zero, trace.constant(boolean, {1}), {}}, {}};
-  for (int64_t stride : dense_strides(type.shape)) {
-    ir::Value size = state.sizes.emplace_back(trace.integer(type.shape[state.sizes.size()]));
-    state.view.axes.push_back({zero, zero, size, trace.integer(stride)});
-  }
-  return Trace::wrap(state);
+  ir::Value memory = trace.emit(buffer, {type.dtype, {product(type.shape)}, type.space});
+  ir::Values sizes, strides;
+  for (int64_t size : type.shape) sizes.push_back(trace.integer(size));
+  for (int64_t stride : dense_strides(type.shape)) strides.push_back(trace.integer(stride));
+  return trace.wrap(detail::TensorValue::of(type.dtype, memory, trace.integer(0), sizes, strides));
 }
 
 }  // namespace
@@ -40,7 +38,7 @@ Threads::Iterator Threads::begin() {
 
 Thread Threads::thread() const {
   Trace& trace = Trace::at(where_);
-  return Thread(trace.wrap(trace.emit(Code::thread_index, {i64}, {})));
+  return Thread(trace.wrap(trace.emit({Code::thread_index, ir::Index{}}, {i64})));
 }
 
 void Threads::close() {
@@ -71,15 +69,12 @@ std::vector<Tile> Thread::coordinates(const Shape& shape, SourceLine where) cons
 
 Tensor shared(const Shape& shape, DType dtype, SourceLine where) {
   Trace& trace = Trace::at(where);
-  const ir::Op* grid = find_grid(trace.function);
-  if (grid != nullptr && grid->attributes[ir::grid_blocks] > 1) trace.fix_block("shared()");
-  return dense_buffer(trace, Code::shared_buffer, {dtype, shape, ir::Space::shared},
-                      {0, static_cast<int>(ir::Sharing::declared)});
+  if (trace.grid() != nullptr && trace.grid()->as<ir::Grid>().blocks > 1) trace.fix_block("shared()");
+  return dense_buffer(trace, ir::SharedBuffer{}, {dtype, shape, ir::Space::shared});
 }
 
 Tensor local_array(const Shape& shape, DType dtype, SourceLine where) {
-  return dense_buffer(in_threads(Trace::at(where), "local_array"), Code::local_buffer, {dtype, shape, ir::Space::local},
-                      {});
+  return dense_buffer(in_threads(Trace::at(where), "local_array"), ir::LocalBuffer{}, {dtype, shape, ir::Space::local});
 }
 
 Tensor constant_array(const std::vector<Operand>& values, const Shape& shape, DType dtype, SourceLine where) {
@@ -96,7 +91,7 @@ Tensor constant_array(const std::vector<Operand>& values, const Shape& shape, DT
     if (term.value) fail_at(where, "a constant array takes C++ numbers, not tiles");
     bits.push_back(trace.function.constant(converted(trace, term, dtype)).value_or(ir::Number{}).bits);
   }
-  return dense_buffer(trace, Code::constant_buffer, {dtype, shape, ir::Space::constant}, bits);
+  return dense_buffer(trace, ir::ConstantBuffer{bits}, {dtype, shape, ir::Space::constant});
 }
 
 Tile ptx(const std::string& instruction, DType result, const std::vector<Operand>& operands, SourceLine where) {
@@ -110,30 +105,28 @@ Tile ptx(const std::string& instruction, DType result, const std::vector<Operand
   ir::Values values;
   for (const detail::Term& term : terms)
     values.push_back(broadcast(trace, converted(trace, term, term.dtype), type.shape));
-  ir::Op& op = trace.append(Code::assembly, values, {}, {type});
-  op.text = instruction;
-  return trace.wrap(op.result());
+  return trace.wrap(trace.emit(ir::Assembly{values, instruction}, type));
 }
 
 void exit_if(const Operand& condition) {
   Trace& trace = Trace::at(condition);
-  trace.go_on_if(trace.apply(Code::bit_not, {condition_value(trace, condition, "exit_if")}));
+  trace.go_on_if(trace.apply(Code::bit_not, {condition_value(trace, trace.term(condition), "exit_if")}));
 }
 
-void barrier(SourceLine where) { in_threads(Trace::at(where), "barrier").append(Code::barrier, {}); }
+void barrier(SourceLine where) { in_threads(Trace::at(where), "barrier").append(ir::Barrier{}); }
 
 Tile shuffle(const Operand& value, const Operand& lane) {
   Trace& trace = in_threads(Trace::at(value), "shuffle");
-  ir::Value held = tile_value(trace, value);
+  ir::Value held = tile_value(trace, trace.term(value));
   return trace.wrap(
-      trace.emit(Code::shuffle, trace.function.type(held), {held, index_value(trace, lane, "a lane")}, {0}));
+      trace.emit(ir::Shuffle{held, index_value(trace, trace.term(lane), "a lane")}, trace.function.type(held)));
 }
 
 Tile ballot(const Operand& condition) {
   Trace& trace = in_threads(Trace::at(condition), "ballot");
-  ir::Value vote = tile_value(trace, condition);
+  ir::Value vote = tile_value(trace, trace.term(condition));
   if (trace.function.type(vote) != ir::Type{boolean}) fail_at(trace.where(), "ballot takes a bool scalar");
-  return trace.wrap(trace.emit(Code::ballot, {u32}, {vote}));
+  return trace.wrap(trace.emit(ir::Ballot{vote}, {u32}));
 }
 
 }  // namespace tegula

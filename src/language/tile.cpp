@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -16,10 +17,11 @@ using detail::Trace;
 using ir::Code;
 using ir::Value;
 
-Tile moved(const Tile& tile, Code code, const Shape& shape, const Shape& attributes, SourceLine where) {
+/// The movement's source is left for this to fill in.
+Tile moved(const Tile& tile, const ir::OpData& movement, const Shape& shape, SourceLine where) {
   Trace& trace = Trace::at(where);
   check_tile_shape(trace, shape);
-  return trace.wrap(trace.emit(code, {tile.dtype(where), shape}, {trace.read(tile)}, attributes));
+  return trace.wrap(trace.emit(movement.with({trace.read(tile)}), {tile.dtype(where), shape}));
 }
 
 Value scalar_value(Trace& trace, const Operand& operand, DType dtype, const char* function) {
@@ -30,7 +32,7 @@ Value scalar_value(Trace& trace, const Operand& operand, DType dtype, const char
 
 Tile as_tile(const Operand& operand) {
   Trace& trace = Trace::at(operand);
-  return trace.wrap(tile_value(trace, operand));
+  return trace.wrap(tile_value(trace, trace.term(operand)));
 }
 
 }  // namespace
@@ -75,14 +77,14 @@ Tile Tile::bitcast(DType dtype, SourceLine where) const {
     fail_at(where, "cannot bitcast ", from, " to ", dtype, ": it takes two number types of the same size");
   }
   Trace& trace = Trace::at(where);
-  return trace.wrap(trace.emit(Code::bitcast, {dtype, shape(where)}, {trace.read(*this)}));
+  return trace.wrap(trace.emit({Code::bitcast, ir::Cast{trace.read(*this)}}, {dtype, shape(where)}));
 }
 
 Tile Tile::fill(const Operand& scalar) const {
   Trace& trace = Trace::at(scalar);
   Value value = trace.read(*this);
   ir::Type type = trace.function.type(value);
-  return trace.wrap(trace.emit(Code::fill, type, {value, scalar_value(trace, scalar, type.dtype, "fill")}));
+  return trace.wrap(trace.emit(ir::Fill{value, scalar_value(trace, scalar, type.dtype, "fill")}, type));
 }
 
 Tile Tile::reshape(Shape shape, SourceLine where) const {
@@ -92,12 +94,12 @@ Tile Tile::reshape(Shape shape, SourceLine where) const {
   check_tile_shape(Trace::at(where), shape);
   if (open != shape.end()) *open = product(from) / product(shape);
   if (product(shape) != product(from)) fail_at(where, "cannot reshape ", from, " to ", asked, ": the sizes differ");
-  return shape == from ? *this : moved(*this, Code::reshape, shape, {}, where);
+  return shape == from ? *this : moved(*this, ir::Reshape{}, shape, where);
 }
 
 Tile Tile::permute(const std::vector<int>& axes, SourceLine where) const {
   Shape order = checked_permutation(Trace::at(where), axes, rank(where));
-  return moved(*this, Code::permute, permuted(shape(where), order), order, where);
+  return moved(*this, ir::Permute{{}, order}, permuted(shape(where), order), where);
 }
 
 Tile Tile::broadcast_to(const Shape& shape, SourceLine where) const {
@@ -127,7 +129,7 @@ Tile Tile::slice(int axis, int64_t begin, int64_t end, SourceLine where) const {
     fail_at(where, "the slice from ", begin, " to ", end, " is empty or outside axis ", axis, " of ", shape);
   }
   shape[axis] = end - begin;
-  return moved(*this, Code::slice, shape, {axis, begin}, where);
+  return moved(*this, ir::Slice{{}, axis, begin}, shape, where);
 }
 
 Tile full(const Shape& shape, const Operand& scalar, DType dtype) {
@@ -140,7 +142,7 @@ Tile zeros(const Shape& shape, DType dtype, SourceLine where) { return full(shap
 Tile arange(int64_t count, SourceLine where) {
   Trace& trace = Trace::at(where);
   check_tile_shape(trace, {count});
-  return trace.wrap(trace.emit(Code::iota, {i64, {count}}, {}));
+  return trace.wrap(trace.emit(ir::Iota{}, {i64, {count}}));
 }
 
 Tile transpose(const Operand& tile) {
@@ -156,7 +158,7 @@ Tile transpose(const Operand& tile) {
 Tile join(const std::vector<Operand>& tiles, int axis) {
   if (tiles.empty()) fail("join needs at least one tile");
   Trace& trace = Trace::at(tiles[0]);
-  std::vector<Term> terms = terms_of(trace, tiles);
+  std::vector<Term> terms = trace.terms(tiles);
   ir::Type type{common_type(trace, terms), terms[0].shape};
   axis = checked_axis(trace, axis, type.shape.size());
   Value whole = converted(trace, terms[0], type.dtype);
@@ -169,7 +171,7 @@ Tile join(const std::vector<Operand>& tiles, int axis) {
     }
     type.shape[axis] += terms[i].shape[axis];
     check_tile_shape(trace, type.shape);
-    whole = trace.emit(Code::join, type, {whole, converted(trace, terms[i], type.dtype)}, {axis});
+    whole = trace.emit(ir::Join{whole, converted(trace, terms[i], type.dtype), axis}, type);
   }
   return trace.wrap(whole);
 }

@@ -1,5 +1,6 @@
 // Sharing a window out among threads by a layout.
 #include "language/promotion.h"
+#include "language/trace.h"
 #include "support/text.h"
 #include "tegula/elementwise.h"
 #include "tegula/threads.h"
@@ -41,7 +42,7 @@ TiledCopy::TiledCopy(Layout threads, Layout values, SourceLine where)
 
 TiledCopy::Slice TiledCopy::slice(const Operand& thread) const {
   Trace::OnOneLine trace(thread);
-  Tile number = trace->wrap(index_value(*trace, thread, "a thread"));
+  Tile number = trace->wrap(index_value(*trace, trace->term(thread), "a thread"));
   Slice slice;
   for (int axis = 0; axis < threads_.rank(); ++axis) {
     Layout mode = threads_.mode(axis);
@@ -92,7 +93,7 @@ Tensor local_tile(const Tensor& tensor, const Shape& shape, const std::vector<Op
 
 Tile pin(const Operand& tile, const Layout& threads, const Layout& values) {
   Trace& trace = Trace::at(tile);
-  ir::Value value = tile_value(trace, tile);
+  ir::Value value = tile_value(trace, trace.term(tile));
   ir::Type type = trace.function.type(value);
   check_layouts(threads, values, trace.where());
   if (trace.in_threads())
@@ -118,7 +119,7 @@ Tile pin(const Operand& tile, const Layout& threads, const Layout& values) {
     digits[Level::warps].push_back({digit.extent / lanes, digit.axis, digit.stride * lanes});
     lanes_left /= lanes;
   }
-  return trace.wrap(trace.emit(ir::Code::convert, type, {value}, Distribution(type.shape, digits).encoded()));
+  return trace.wrap(trace.emit(ir::Convert{value, Distribution(type.shape, digits).digits()}, type));
 }
 
 void copy(const Window& from, const Window& to, SourceLine where) { store(to, {load(from, where), where}); }

@@ -27,8 +27,9 @@ bool is_lost(double number, double became, DType dtype) {
 }
 
 bool is_sum(const Op& op) {
-  if (op.code == Code::reduce || op.code == Code::scan) return static_cast<Code>(op.attributes[1]) == Code::add;
-  if (op.code == Code::atomic_view) return static_cast<ir::Atomic>(op.attributes[0]) == ir::Atomic::add;
+  if (op.code == Code::reduce) return op.as<ir::Reduce>().combiner == Code::add;
+  if (op.code == Code::scan) return op.as<ir::Scan>().combiner == Code::add;
+  if (op.code == Code::atomic_view) return op.as<ir::AtomicView>().kind == ir::Atomic::add;
   return op.code == Code::add || op.code == Code::subtract;
 }
 
@@ -36,16 +37,16 @@ bool is_sum(const Op& op) {
 std::set<Value> find_rounded_results(const ir::Function& function) {
   std::set<Value> rounded;
   walk(function.body, [&](const Op& op) {
-    if (op.code == Code::cast && is_narrow_float(function.dtype(op.result()))) rounded.insert(op.operands[0]);
+    if (op.code == Code::cast && is_narrow_float(function.dtype(op.result()))) rounded.insert(op.as<ir::Cast>().x);
   });
   return rounded;
 }
 
-void warn_of_narrowed_products(Trace& trace) {
-  const ir::Function& function = trace.function;
+void warn_of_narrowed_products(Recorder& recorder) {
+  const ir::Function& function = recorder.function;
   // For each value that holds such a product's rounding error: the product.
   std::map<Value, const Op*> products;
-  for (Value product : trace.narrowed_products) products[product] = function[product].definition;
+  for (Value product : recorder.narrowed_products) products[product] = function[product].definition;
   if (products.empty()) return;
   std::set<Value> rounded = find_rounded_results(function);
   walk(function.body, [&](const Op& op) {
@@ -55,30 +56,31 @@ void warn_of_narrowed_products(Trace& trace) {
     bool is_elementwise_and_rounded = is_elementwise(op.code) && rounded.contains(op.result());
     if (is_sum(op) && is_wide_float(function.dtype(*operand)) && !is_elementwise_and_rounded) {
       DType narrow = function.dtype(product->result());
-      trace.warn(product->where, cat("a scalar does not widen a tile, so this result is rounded to ", narrow,
-                                     " before it goes into the ", function.dtype(*operand), " sum at ", op.where,
-                                     "; convert the tile with to(f32) first, or the scalar with to(", narrow, ')'));
+      recorder.warn(product->where, cat("a scalar does not widen a tile, so this result is rounded to ", narrow,
+                                        " before it goes into the ", function.dtype(*operand), " sum at ", op.where,
+                                        "; convert the tile with to(f32) first, or the scalar with to(", narrow, ')'));
     } else if (is_elementwise(op.code) || is_movement(op.code) || op.code == Code::fill) {
       if (is_float(function.dtype(op.result()))) products.try_emplace(op.result(), product);
     }
   });
 }
 
-void warn_of_f64_scalars(Trace& trace) {
-  const ir::Function& function = trace.function;
+void warn_of_f64_scalars(Recorder& recorder) {
+  const ir::Function& function = recorder.function;
   for (const ir::ArgumentTraits& argument : function.signature.arguments) {
     if (argument.kind == ir::ArgumentTraits::Kind::tensor && argument.dtype == f64) return;
   }
   // For each f64 value that is made from a scalar argument alone: that argument.
   std::map<Value, int64_t> arguments;
   walk(function.body, [&](const Op& op) {
-    if (op.code == Code::scalar && function.dtype(op.result()) == f64) arguments[op.result()] = op.attributes[0];
+    if (op.code == Code::scalar && function.dtype(op.result()) == f64)
+      arguments[op.result()] = op.as<ir::Argument>().argument;
     auto operand = std::find_if(op.operands.begin(), op.operands.end(), [&](Value v) { return arguments.contains(v); });
     if (operand == op.operands.end() || op.code == Code::cast || !is_elementwise(op.code)) return;
     int64_t argument = arguments.at(*operand);
     if (!is_known_on_host(function, op.result())) {
-      trace.warn(op.where, cat("this is computed in f64, which is slow on a GPU, because argument ", argument + 1,
-                               " is a double or a Python float, though no tensor is f64; convert it with to(f32)"));
+      recorder.warn(op.where, cat("this is computed in f64, which is slow on a GPU, because argument ", argument + 1,
+                                  " is a double or a Python float, though no tensor is f64; convert it with to(f32)"));
     } else if (function.dtype(op.result()) == f64) {
       arguments[op.result()] = argument;
     }
@@ -87,29 +89,29 @@ void warn_of_f64_scalars(Trace& trace) {
 
 }  // namespace
 
-void warn_unless_it_fits(Trace& trace, const Term& literal, DType dtype) {
+void warn_unless_it_fits(Recorder& recorder, const Term& literal, DType dtype) {
   ir::Number became = ir::convert(literal.literal, literal.dtype, dtype);
   if (!is_lost(ir::convert(literal.literal, literal.dtype, f64).real(), ir::convert(became, dtype, f64).real(), dtype))
     return;
-  trace.warn(trace.where(),
-             cat("the number ", to_string(literal.literal, literal.dtype), " does not fit ", dtype, ", and becomes ",
-                 to_string(became, dtype), "; write one that fits, or use a wider type"));
+  recorder.warn(recorder.where(),
+                cat("the number ", to_string(literal.literal, literal.dtype), " does not fit ", dtype, ", and becomes ",
+                    to_string(became, dtype), "; write one that fits, or use a wider type"));
 }
 
-void check_comparison(Trace& trace, Code code, const std::vector<Term>& terms) {
+void check_comparison(Recorder& recorder, Code code, const std::vector<Term>& terms) {
   constexpr const char* advice = "; to test a range, write low < x && x < high";
   for (int side = 0; side < 2; ++side) {
     const Term &truth = terms[side], &other = terms[1 - side];
     if (!truth.value || truth.dtype != boolean || other.dtype == boolean) continue;
     if (!other.value && is_integer(other.dtype) && other.literal.bits != 0 && other.literal.bits != 1) {
-      fail_at(trace.where(), "the number ", to_string(other.literal, other.dtype),
+      fail_at(recorder.where(), "the number ", to_string(other.literal, other.dtype),
               " does not fit the tile's type, bool", advice);
     }
-    const Op* inner = trace.function[truth.value].definition;
+    const Op* inner = recorder.function[truth.value].definition;
     auto orders = [](Code each) { return each == Code::less || each == Code::less_equal; };
     if (orders(code) && inner != nullptr && orders(inner->code))
-      trace.warn(trace.where(),
-                 cat("this compares the result of a comparison, which is 0 or 1, with a number", advice));
+      recorder.warn(recorder.where(),
+                    cat("this compares the result of a comparison, which is 0 or 1, with a number", advice));
   }
 }
 
@@ -119,9 +121,9 @@ bool narrows_a_scalar(Code code, const std::vector<Term>& terms, DType dtype) {
          std::any_of(terms.begin(), terms.end(), is_wide_scalar);
 }
 
-void warn_of_precision(Trace& trace) {
-  warn_of_narrowed_products(trace);
-  warn_of_f64_scalars(trace);
+void warn_of_precision(Recorder& recorder) {
+  warn_of_narrowed_products(recorder);
+  warn_of_f64_scalars(recorder);
 }
 
 }  // namespace tegula::detail

@@ -76,22 +76,6 @@ Distribution Distribution::everywhere(const Shape& shape, int warps, int blocks)
   return {shape, digits};
 }
 
-Shape Distribution::encoded() const {
-  Shape numbers;
-  for (Level level : all_levels) {
-    for (const Digit& digit : digits_[level])
-      numbers.insert(numbers.end(), {static_cast<int>(level), digit.extent, digit.axis, digit.stride});
-  }
-  return numbers;
-}
-
-Distribution Distribution::decoded(const Shape& shape, const Shape& numbers) {
-  Digits digits;
-  for (size_t i = 0; i < numbers.size(); i += 4)
-    digits.values[numbers[i]].push_back({numbers[i + 1], static_cast<int>(numbers[i + 2]), numbers[i + 3]});
-  return {shape, digits};
-}
-
 int64_t Distribution::count(Level level) const {
   int64_t total = 1;
   for (const Digit& digit : digits_[level]) total *= digit.extent;
@@ -217,12 +201,12 @@ std::optional<Distribution> Distribution::reshaped(const Shape& shape) const {
   return Distribution(shape, digits);
 }
 
-std::string to_string(const Distribution& distribution) {
+std::string to_string(const Digits& digits) {
   static constexpr PerLevel<const char*> names{{"registers", "lanes", "warps", "blocks"}};
   std::vector<std::string> levels;
   for (Level level : all_levels) {
     std::vector<std::string> extents, strides;
-    for (const Digit& digit : distribution.digits()[level]) {
+    for (const Digit& digit : digits[level]) {
       extents.push_back(cat(digit.extent));
       strides.push_back(digit.copies() ? "0" : cat(digit.stride, '@', digit.axis));
     }

@@ -65,9 +65,6 @@ class Distribution {
   Distribution(Shape shape, const Digits& digits);
   /// The whole tile in every thread.
   static Distribution everywhere(const Shape& shape, int warps, int blocks = 1);
-  /// The digits as numbers, for an operation's attributes, and back.
-  Shape encoded() const;
-  static Distribution decoded(const Shape& shape, const Shape& numbers);
 
   const Shape& shape() const { return shape_; }
   const Digits& digits() const { return digits_; }
@@ -104,7 +101,8 @@ class Distribution {
   Digits digits_;
 };
 
-std::string to_string(const Distribution& distribution);
+std::string to_string(const Digits& digits);
+inline std::string to_string(const Distribution& distribution) { return to_string(distribution.digits()); }
 
 /// Runs of axes that hold the same elements before and after a reshape. Axes of extent 1 belong to none.
 struct AxisGroup {

@@ -89,6 +89,14 @@ const char* mismatch(const Parameter& parameter, const Argument& argument) {
 
 }  // namespace
 
+ArgumentTraits traits_of(const Array& array) {
+  ArgumentValue value;
+  read_array(array, value);
+  ArgumentTraits traits{ArgumentTraits::Kind::tensor, array.dtype()};
+  classify(value, traits);
+  return traits;
+}
+
 void Call::bind(const Source& source, std::span<const Argument> passed) {
   given = passed;
   std::vector<ArgumentValue>& values = arguments.values;

@@ -16,6 +16,9 @@ struct Source {
   SourceLine where;
 };
 
+/// What a program that is called on this array may assume about it.
+ir::ArgumentTraits traits_of(const Array& array);
+
 struct Call {
   /// Reuses this object's memory, so that a launch allocates nothing.
   void bind(const Source& source, std::span<const detail::Argument> passed);

@@ -6,7 +6,7 @@
 namespace tegula::runtime {
 
 /// The device's chip, or the one that the simulator stands in for.
-ir::Target target_of(Device device);
+const ir::Target& target_of(Device device);
 
 /// While one lives, its thread takes every device for this chip.
 class AssumedTarget {

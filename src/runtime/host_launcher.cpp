@@ -11,8 +11,8 @@
 #include "cpu/parallel.h"
 #include "ir/parameters.h"
 #include "ir/rewriter.h"
-#include "passes/drop_warnings.h"
-#include "passes/order_grid.h"
+#include "passes/lower/drop_warnings.h"
+#include "passes/simplify/order_grid.h"
 #include "runtime/disk_cache.h"
 #include "support/interrupts.h"
 #include "support/text.h"
@@ -116,7 +116,7 @@ void HostLauncher::run(const Arguments& arguments) const {
   constexpr int64_t bytes_in_a_share = 1 << 18;
   std::vector<int64_t> words;
   words.reserve(parameters_.size());
-  for (const Op* op : parameters_) words.push_back(parameter_value(*op, arguments).bits);
+  for (const ir::Parameter& parameter : parameters_) words.push_back(parameter_value(parameter, arguments).bits);
   // Long shares stream well and keep to their own pages. Several for each thread even out the load.
   int64_t blocks = arguments.blocks;
   int64_t share = std::max({has_loop_ ? 1 : bytes_in_a_share / tile_bytes_, blocks / 256, int64_t{1}});
@@ -136,7 +136,7 @@ void HostLauncher::run(const Arguments& arguments) const {
   if (progress.interrupt) std::rethrow_exception(progress.interrupt);
   if (progress.failure == 0) return;
   const Op& expectation = *find_all(function_.body, Code::expect)[progress.failure - 1];
-  fail_at(expectation.where, expectation.text);
+  fail_at(expectation.where, expectation.as<Expect>().message);
 }
 
 }  // namespace tegula::runtime

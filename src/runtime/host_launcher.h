@@ -21,7 +21,7 @@ class HostLauncher {
 
  private:
   ir::Function function_;
-  std::vector<const ir::Op*> parameters_;
+  std::vector<ir::Parameter> parameters_;
   std::shared_ptr<void> entry_;
   int64_t tile_bytes_ = 0;
   bool has_loop_;

@@ -15,11 +15,14 @@ class HostValues {
   const std::vector<ir::Number>& evaluate(const ir::Arguments& arguments) const;
 
  private:
+  /// A constant, a parameter or an elementwise operation, decoded once so that a launch need not.
   struct Step {
-    const ir::Op* op;
+    ir::Code code;
     DType from, to;
+    ir::Number constant = {};
+    std::optional<ir::Parameter> parameter = {};
     /// Earlier steps.
-    std::array<int, 3> operands;
+    std::array<int, 3> operands = {};
   };
   std::vector<Step> steps_;
   std::map<ir::Value, int> places_;

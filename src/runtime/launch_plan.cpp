@@ -1,5 +1,6 @@
 #include "runtime/launch_plan.h"
 
+#include "ir/control.h"
 #include "support/text.h"
 
 namespace tegula::runtime {
@@ -7,11 +8,10 @@ namespace tegula::runtime {
 using namespace ir;
 
 LaunchPlan::LaunchPlan(const Function& simplified) : grid_(find_grid(simplified)) {
-  for (const Op* op : simplified.body.ops) {
-    if (op->code == Code::require) requirements_.emplace_back(values_.add(simplified, op->operands[0]), op);
-  }
+  for (const Op* op : find_all(simplified.body, Code::require))
+    requirements_.emplace_back(values_.add(simplified, op->as<Require>().condition), op);
   if (grid_ == nullptr) return;
-  for (Value extent : grid_->operands) extents_.push_back(values_.add(simplified, extent));
+  for (Value extent : grid_->as<Grid>().extents) extents_.push_back(values_.add(simplified, extent));
 }
 
 const Op* LaunchPlan::evaluate(Arguments& arguments) const {

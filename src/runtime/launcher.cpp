@@ -14,7 +14,7 @@ Launcher::Launcher(const cuda::Gpu& gpu, const Function& threads)
     : gpu_(gpu),
       threads_(threads),
       module_(gpu, compile_cached(cuda::emit(threads), gpu.target).cubin, cuda::entry_name(threads),
-              threads.launched_warps() * warp_size, threads.shared_bytes),
+              threads.launched_warps() * warp_size, threads.schedule.shared_bytes),
       parameters_(parameters_of(threads)) {
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
     MapRecipe& recipe = maps_.emplace_back();
@@ -42,11 +42,11 @@ void Launcher::launch(const Arguments& arguments, cuda::Handle stream) const {
   words.clear();
   maps.clear();
   pointers.clear();
-  for (const Op* op : parameters_) {
+  for (const ir::Parameter& parameter : parameters_) {
     // The driver takes as many of the low bytes as the parameter has.
-    Number value = parameter_value(*op, arguments);
+    Number value = parameter_value(parameter, arguments);
     words.push_back(value.bits);
-    if (op->code == Code::scalar) write_number(&words.back(), threads_.dtype(op->result()), value);
+    if (parameter.code == Code::scalar) write_number(&words.back(), threads_.dtype(parameter.value), value);
   }
   if (!maps_.empty()) {
     cuda::UsingGpu scope(gpu_);

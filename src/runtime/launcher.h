@@ -25,7 +25,7 @@ class Launcher {
   const cuda::Gpu& gpu_;
   const ir::Function& threads_;
   cuda::Module module_;
-  std::vector<const ir::Op*> parameters_;
+  std::vector<ir::Parameter> parameters_;
   HostValues values_;
   std::vector<MapRecipe> maps_;
 };

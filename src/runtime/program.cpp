@@ -3,11 +3,9 @@
 #include <deque>
 
 #include "cpu/interpreter.h"
-
 #include "ir/parameters.h"
 #include "language/trace.h"
 #include "runtime/chips.h"
-
 #include "runtime/observers.h"
 #include "runtime/overlap.h"
 #include "runtime/streams.h"
@@ -31,17 +29,22 @@ ir::Function trace(const Source& source, const Call& call) {
   std::vector<const void*> values;
   for (int i = 0; i < std::ssize(source.parameters); ++i) {
     switch (source.parameters[i].kind) {
-      case Parameter::Kind::tensor: values.push_back(&tensors.emplace_back(trace.tensor_argument(i))); break;
+      case Parameter::Kind::tensor:
+        values.push_back(&tensors.emplace_back(trace.wrap(trace.tensor_argument(i))));
+        break;
       case Parameter::Kind::optional_tensor:
         values.push_back(&optional_tensors.emplace_back());
-        if (call.given[i].object != nullptr) optional_tensors.back() = trace.tensor_argument(i);
+        if (call.given[i].object != nullptr) optional_tensors.back() = trace.wrap(trace.tensor_argument(i));
         break;
-      case Parameter::Kind::scalar: values.push_back(&scalars.emplace_back(trace.scalar_argument(i))); break;
+      case Parameter::Kind::scalar:
+        values.push_back(&scalars.emplace_back(trace.wrap(trace.scalar_argument(i))));
+        break;
       case Parameter::Kind::integer: values.push_back(&call.arguments.values[i].number.bits); break;
       case Parameter::Kind::object: values.push_back(call.given[i].object); break;
     }
   }
   source.invoke(source.function, values.data());
+  trace.check_unspoilt();
   return trace.finish();
 }
 
@@ -73,8 +76,8 @@ bool Program::serves(const Call& call) const {
     if (parameter.kind == Parameter::Kind::object && !parameter.equal(objects_[i].get(), call.given[i].object))
       return false;
   }
-  for (const auto& [argument, axis, other, other_axis, holds] : prepared_.traced.equalities) {
-    if ((call.arguments.values[argument].sizes[axis] == call.arguments.values[other].sizes[other_axis]) != holds)
+  for (const auto& [argument, axis, other, other_axis, are_equal] : prepared_.traced.equalities) {
+    if ((call.arguments.values[argument].sizes[axis] == call.arguments.values[other].sizes[other_axis]) != are_equal)
       return false;
   }
   for (const ir::SizeGuard& guard : prepared_.traced.guards) {
@@ -101,7 +104,7 @@ void Program::check_overlap(const Call& call, size_t written) const {
 
 void Program::check(Call& call) const {
   if (const ir::Op* unmet = plan_.evaluate(call.arguments))
-    fail_at(unmet->where, unmet->text, ", in ", call.describe(source_));
+    fail_at(unmet->where, unmet->as<ir::Require>().message, ", in ", call.describe(source_));
   for (size_t written : written_) check_overlap(call, written);
 }
 

@@ -29,6 +29,7 @@ class Program {
   const Source& source() const { return source_; }
   /// The arguments that it stores into. Of identical ones, only the first.
   const std::vector<size_t>& written() const { return written_; }
+  const ir::Function& traced() const { return prepared_.traced; }
   const ir::Function& masked() const { return prepared_.masked; }
   const ir::Function& simplified() const { return prepared_.simplified; }
 

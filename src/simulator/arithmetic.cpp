@@ -183,8 +183,10 @@ uint64_t updated(ir::Atomic kind, DType dtype, uint64_t old, uint64_t value, uin
                             : compute_lane(Code::add, dtype, dtype, old, value);
     case ir::Atomic::min: return compute_lane(Code::min, dtype, dtype, old, value);
     case ir::Atomic::max: return compute_lane(Code::max, dtype, dtype, old, value);
-    default: return kind == ir::Atomic::exchange || old == expected ? value : old;
+    case ir::Atomic::exchange: return value;
+    case ir::Atomic::compare_exchange: return old == expected ? value : old;
   }
+  internal_error("no such atomic operation");
 }
 
 int64_t signed_value(uint64_t bits, DType dtype) {

@@ -38,7 +38,7 @@ struct Event {
 struct Moment {
   Event event;
   const Clock* clock;
-  /// For the tensor cores and the copy engine: how far after a warp's agent is the one that stands for its proxy
+  /// For the tensor cores and TMA: how far after a warp's agent is the one that stands for its proxy
   /// fences.
   int fences = 0;
 

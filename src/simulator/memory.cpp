@@ -22,7 +22,7 @@ const char* verb(const Event& event) {
 Memory::Memory(const Function& function, const Arguments& arguments)
     : function_(function),
       arguments_(arguments),
-      shared_(function.cluster_size(), std::vector<char>(function.shared_bytes)) {
+      shared_(function.cluster_size(), std::vector<char>(function.schedule.shared_bytes)) {
   for (int argument = 0; argument < std::ssize(arguments.values); ++argument) {
     if (writes_argument(function, argument)) global_histories_[argument];
   }
@@ -33,8 +33,9 @@ Memory::Memory(const Function& function, const Arguments& arguments)
     if (op.code == Code::shared_buffer) return void(shared_granule_ = std::min(shared_granule_, bytes));
     Buffer& buffer = buffers_[op.result()];
     buffer.bytes.resize(type.shape[0] * bytes * (op.code == Code::local_buffer ? function.threads() : 1));
-    for (size_t i = 0; i < op.attributes.size(); ++i)
-      write_number(&buffer.bytes[i * bytes], type.dtype, {op.attributes[i]});
+    if (op.code != Code::constant_buffer) return;
+    Shape elements = op.as<ConstantBuffer>().bits;
+    for (size_t i = 0; i < elements.size(); ++i) write_number(&buffer.bytes[i * bytes], type.dtype, {elements[i]});
   });
 }
 
@@ -49,19 +50,29 @@ Place Memory::place_of(Value memory, int rank, int thread) {
   const Type& type = function_.type(memory);
   int bytes = size_of(type.dtype);
   if (type.space == Space::global) {
-    const ArgumentValue& argument = arguments_.values[op.attributes[0]];
-    return {type.space,   static_cast<int>(op.attributes[0]),       argument.data,       bytes, argument.begin,
-            argument.end, reinterpret_cast<int64_t>(argument.data), argument.initialised};
+    int number = op.as<Argument>().argument;
+    const ArgumentValue& argument = arguments_.values[number];
+    return {type.space,
+            number,
+            argument.data,
+            bytes,
+            argument.begin,
+            argument.end,
+            reinterpret_cast<int64_t>(argument.data),
+            argument.initialised};
   }
-  if (type.space == Space::shared)
-    return {type.space, rank, &shared_[rank][op.attributes[0]], bytes, 0, type.shape[0], op.attributes[0]};
+  if (type.space == Space::shared) {
+    int64_t offset = op.as<SharedBuffer>().offset;
+    return {type.space, rank, &shared_[rank][offset], bytes, 0, type.shape[0], offset};
+  }
   Buffer& buffer = buffers_.at(memory);
   int64_t start = type.space == Space::local ? thread * type.shape[0] * bytes : 0;
   return {type.space, rank, &buffer.bytes[start], bytes, 0, type.shape[0], 0, &buffer.initialised[start]};
 }
 
 Place Memory::whole_shared(int rank, int element_bytes) {
-  return {Space::shared, rank, shared_[rank].data(), element_bytes, 0, function_.shared_bytes / element_bytes, 0};
+  return {
+      Space::shared, rank, shared_[rank].data(), element_bytes, 0, function_.schedule.shared_bytes / element_bytes, 0};
 }
 
 std::string Memory::describe_thread(const Event& event) const {

@@ -21,7 +21,7 @@ struct Place {
   uint8_t* initialised = nullptr;
 };
 
-/// Where the copy engine and the tensor cores find a byte of a tile whose rows have `row_bytes`.
+/// Where TMA and the tensor cores find a byte of a tile whose rows have `row_bytes`.
 constexpr int64_t swizzled_address(int64_t address, int64_t row_bytes) {
   return address ^ (address >> 3 & (row_bytes - 16));
 }

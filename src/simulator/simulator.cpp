@@ -23,7 +23,7 @@ void run_cluster(Launch& launch, std::vector<Warp>& warps) {
   launch.memory.start_cluster();
   launch.cluster_gate = {};
   launch.barriers.clear();
-  launch.turns.clear();
+  launch.ping_pong_barriers.clear();
   launch.mbarriers.clear();
   launch.agents = static_cast<int>(warps.size()) * agents_per_warp;
   for (Warp& warp : warps) warp.start();

@@ -52,8 +52,8 @@ struct Sample {
   std::map<const ir::Region*, Visits> visits;
 };
 
-/// Counts a few blocks from across the grid, and only the first trips of their loops. It touches no argument's memory,
-/// reading zeros instead, and checks nothing.
+/// Counts a few blocks from across the grid, and only the first iterations of their loops. It touches no argument's
+/// memory, reading zeros instead, and checks nothing.
 Sample sample(const ir::Function& threads, const ir::Arguments& arguments);
 
 }  // namespace tegula::simulator

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/control.h"
 #include "ir/print_format.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -52,9 +53,9 @@ void Warp::start() {
   enter({nullptr, &function_.body, all_lanes});
   clock_ = {};
   now_ = 1;
-  fenced_ = mma_fences_ = 0;
+  fenced_ = wgmma_fences_ = 0;
   groups_ = {};
-  last_box_store_ = nullptr;
+  last_tma_store_ = nullptr;
   standings_.assign(function_.value_count(), {});
 }
 
@@ -114,86 +115,107 @@ void Warp::enter(Frame frame) {
   visits.threads += frame.weight * std::popcount(frame.lanes);
 }
 
-int64_t Warp::sampled_trips() const {
+int64_t Warp::sampled_iterations() const {
   // Each level multiplies the work, so deep loops get only one.
-  constexpr int64_t usual_trips = 8, deepest_usual = 4;
+  constexpr int64_t usual_iterations = 8, deepest_usual = 4;
   auto is_loop = [](const Frame& frame) { return frame.owner != nullptr && frame.owner->code == Code::loop; };
-  return std::count_if(frames_.begin(), frames_.end(), is_loop) < deepest_usual ? usual_trips : 1;
+  return std::count_if(frames_.begin(), frames_.end(), is_loop) < deepest_usual ? usual_iterations : 1;
 }
 
 void Warp::enter_loop(const Op& op, LaneMask lanes) {
-  assign(op.regions[0].arguments[0], op.operands[0], lanes);
+  auto loop = op.as<Loop>();
+  assign(index_of(op), loop.begin, lanes);
   for (const Carried& variable : carried_by(op)) assign(variable.result, variable.initial, lanes);
   int lane = std::countr_zero(lanes);
-  double span = static_cast<double>(integer(op.operands[1], lane)) - static_cast<double>(integer(op.operands[0], lane));
-  double trips = stop_condition(op) ? 0 : std::ceil(span / static_cast<double>(op.attributes[0]));
-  next_trip(op, lanes, 0, frames_.back().weight * std::max(trips / static_cast<double>(sampled_trips()), 1.0));
+  double span = static_cast<double>(integer(loop.end, lane)) - static_cast<double>(integer(loop.begin, lane));
+  double iterations = stop_condition(op) ? 0 : std::ceil(span / static_cast<double>(loop.step));
+  next_iteration(op, lanes, 0,
+                 frames_.back().weight * std::max(iterations / static_cast<double>(sampled_iterations()), 1.0));
 }
 
-void Warp::next_trip(const Op& op, LaneMask lanes, int64_t trips, double weight) {
+void Warp::next_iteration(const Op& op, LaneMask lanes, int64_t iterations, double weight) {
   launch_.poller.poll();
-  Value counter = op.regions[0].arguments[0];
+  Value counter = index_of(op), end = op.as<Loop>().end;
   for (int lane = 0; lane < warp_size; ++lane) {
-    bool goes_on = integer(counter, lane) < integer(op.operands[1], lane);
+    bool goes_on = integer(counter, lane) < integer(end, lane);
     if (!goes_on) lanes &= ~(LaneMask{1} << lane);
   }
-  if (lanes == 0 || (launch_.dry && trips == sampled_trips())) return;
+  if (lanes == 0 || (launch_.dry && iterations == sampled_iterations())) return;
   for (const Carried& variable : carried_by(op)) assign(variable.argument, variable.result, lanes);
-  enter({&op, op.regions.data(), lanes, 0, trips, weight});
+  enter({&op, &op.body(), lanes, 0, iterations, weight});
 }
 
 void Warp::leave_region() {
   Frame frame = frames_.back();
   frames_.pop_back();
-  if (frame.owner == nullptr && last_box_store_ != nullptr &&
-      clock_[agent_of(Queue::box_stores)] < std::max(groups_.back(), 1))
-    fail_at(last_box_store_->where, "block ", block(),
+  if (frame.owner == nullptr && last_tma_store_ != nullptr &&
+      clock_[agent_of(Queue::tma_stores)] < std::max(groups_of(Queue::tma_stores), 1))
+    fail_at(last_tma_store_->where, "block ", block(),
             " ends with no wait for this store, which still reads its shared memory");
   if (frame.owner == nullptr) return;
   const Op& op = *frame.owner;
   for (size_t i = 0; i < op.results.size(); ++i) assign(op.results[i], frame.region->yields[i], frame.lanes);
   if (op.code != Code::loop) return;
-  Value counter = frame.region->arguments[0];
+  Value counter = index_of(op);
   DType dtype = function_.dtype(counter);
   Lanes step{};
-  step.fill(op.attributes[0]);
+  step.fill(op.as<Loop>().step);
   *registers(counter) = compute(Code::add, dtype, dtype, false, *registers(counter), step);
   if (Value stop = stop_condition(op)) {
     frame.lanes &= ~where_true(stop, frame.lanes);
     // It may be waiting for another warp.
     gives_way_ = true;
   }
-  next_trip(op, frame.lanes, frame.trips + 1, frame.weight);
+  next_iteration(op, frame.lanes, frame.iterations + 1, frame.weight);
 }
 
 void Warp::print(const Op& op, LaneMask lanes) {
-  LaneMask printing = launch_.dry ? 0 : where_true(op.operands[0], lanes);
+  auto print = op.as<Print>();
+  LaneMask printing = launch_.dry ? 0 : where_true(print.mask, lanes);
   for (int lane = 0; lane < warp_size; ++lane) {
     if (!has_lane(printing, lane)) continue;
     std::vector<Number> numbers;
-    for (size_t i = 1; i < op.operands.size(); ++i)
-      numbers.push_back({static_cast<int64_t>((*registers(op.operands[i]))[lane])});
+    for (Value number : print.numbers) numbers.push_back({static_cast<int64_t>((*registers(number))[lane])});
     print_line(function_, op, numbers);
   }
 }
 
 void Warp::warn_if(const Op& op, LaneMask lanes) {
-  if (where_true(op.operands[0], lanes) != 0 && launch_.warned.insert(to_string(op.where)).second)
-    warn({op.where, op.text});
+  auto [condition, message] = op.as<WarnIf>();
+  if (where_true(condition, lanes) != 0 && launch_.warned.insert(to_string(op.where)).second) warn({op.where, message});
 }
 
 void Warp::expect(const Op& op, LaneMask lanes) {
-  LaneMask failing = lanes & ~where_true(op.operands[0], lanes);
+  auto expect = op.as<Expect>();
+  LaneMask failing = lanes & ~where_true(expect.condition, lanes);
   if (failing == 0 || launch_.dry) return;
-  fail_at(op.where, op.text, ", in thread ", first_thread_ + std::countr_zero(failing), " of block ", block());
+  fail_at(op.where, expect.message, ", in thread ", first_thread_ + std::countr_zero(failing), " of block ", block());
 }
 
 void Warp::exchange(const Op& op, LaneMask lanes) {
   require_all_lanes(op, lanes);
-  if (op.code == Code::ballot) return registers(op.result())->fill(where_true(op.operands[0], lanes));
+  if (op.code == Code::ballot) return registers(op.result())->fill(where_true(op.as<Ballot>().condition, lanes));
+  auto shuffle = op.as<Shuffle>();
   for (int lane = 0; lane < warp_size; ++lane) {
-    uint64_t source = (*registers(op.operands[1]))[lane] ^ (op.attributes[0] != 0 ? lane : 0);
-    (*registers(op.result()))[lane] = (*registers(op.operands[0]))[source % warp_size];
+    uint64_t source = (*registers(shuffle.lane))[lane] ^ (shuffle.is_xor ? lane : 0);
+    (*registers(op.result()))[lane] = (*registers(shuffle.value))[source % warp_size];
+  }
+}
+
+void Warp::step_counter(const Op& op, LaneMask lanes) {
+  auto [counter, period] = op.as<Count>();
+  for (int lane = 0; lane < warp_size; ++lane) {
+    uint64_t& count = (*registers(counter))[lane];
+    if (has_lane(lanes, lane)) (*registers(op.result()))[lane] = std::exchange(count, (count + 1) % period);
+  }
+}
+
+void Warp::pack(const Op& op) {
+  standings_[op.result().id] = {0, wgmma_fences_};
+  int64_t filled = 0;
+  for (Value part : op.as<Pack>().parts) {
+    copy_bytes(op.result(), filled, part, 0, bytes(part));
+    filled += bytes(part);
   }
 }
 
@@ -210,77 +232,74 @@ void Warp::execute(const Op& op, LaneMask lanes) {
   Value result = op.results.empty() ? Value{} : op.result();
   switch (op.code) {
     case Code::memory:
-    case Code::last_trip:
+    case Code::last_iteration:
     case Code::mbarrier_wait:
     case Code::barrier:
-    case Code::await_turn:
-    case Code::pass_turn:
+    case Code::ping_pong_wait:
+    case Code::ping_pong_arrive:
     case Code::cluster_arrive:
     case Code::cluster_wait:
     case Code::local_buffer:
     case Code::constant_buffer:
     case Code::shared_buffer: return;
-    case Code::constant: return registers(result)->fill(bits_of({op.attributes[0]}, function_.dtype(result)));
+    case Code::constant: return registers(result)->fill(bits_of({op.as<Constant>().bits}, function_.dtype(result)));
     case Code::size:
     case Code::stride:
     case Code::scalar:
     case Code::extent:
     case Code::grid_reciprocal:
-      return registers(result)->fill(bits_of(parameter_value(op, launch_.arguments), function_.dtype(result)));
+      return registers(result)->fill(
+          bits_of(parameter_value(Parameter(op), launch_.arguments), function_.dtype(result)));
     case Code::thread_index: return std::iota(registers(result)->begin(), registers(result)->end(), first_thread_);
     case Code::block_index: return registers(result)->fill(launch_.cluster);
     case Code::block_rank: return registers(result)->fill(rank_);
-    case Code::mbarrier_init:
-    case Code::mbarrier_arrive: return signal(op, lanes);
+    case Code::mbarrier_init: return initialise_mbarrier(op, lanes);
+    case Code::mbarrier_arrive: return arrive_at_mbarrier(op, lanes);
     case Code::tensor_map:
-    case Code::set_registers: return;
+    case Code::setmaxnreg: return;
     case Code::block_count: return registers(result)->fill(launch_.launched);
     case Code::warp_index: return registers(result)->fill(number());
     case Code::shared_address:
-      return registers(result)->fill(launch_.memory.place_of(op.operands[0], rank_, 0).address | rank_ << 24);
+      return registers(result)->fill(launch_.memory.place_of(op.as<SharedAddress>().buffer, rank_, 0).address |
+                                     rank_ << 24);
     case Code::elect: require_all_lanes(op, lanes); return void(*registers(result) = {1});
     case Code::counter: return registers(result)->fill(0);
-    case Code::count:
-      for (int lane = 0; lane < warp_size; ++lane) {
-        uint64_t& counter = (*registers(op.operands[0]))[lane];
-        if (has_lane(lanes, lane))
-          (*registers(result))[lane] = std::exchange(counter, (counter + 1) % op.attributes[0]);
-      }
-      return;
+    case Code::count: return step_counter(op, lanes);
     case Code::warp_barrier: return join_lanes();
     case Code::proxy_fence: return void(fenced_ = now_++);
-    case Code::commit: return void(++groups_[op.attributes[0]]);
-    case Code::wait: return wait(op);
-    case Code::mma_fence: return void(++mma_fences_);
-    case Code::copy_async: return copy_small(op, lanes);
-    case Code::copy_box_in:
-    case Code::copy_box_out: return copy_boxes(op, lanes);
-    case Code::read_matrices:
-    case Code::write_matrices:
-    case Code::mma:
-    case Code::warpgroup_mma:
-      require_all_lanes(op, lanes);
-      return is_access(op.code) ? move_matrices(op) : multiply(op);
-    case Code::settle: require_finished(op, op.operands[0]); [[fallthrough]];
-    case Code::opaque: return assign(result, op.operands[0], all_lanes);
+    case Code::commit: return void(++groups_of(op.as<Commit>().queue));
+    case Code::wait: return wait(op.as<Wait>());
+    case Code::wgmma_fence: return void(++wgmma_fences_);
+    case Code::cp_async: return cp_async(op, lanes);
+    case Code::tma_load: return tma_load(op, lanes);
+    case Code::tma_store: return tma_store(op, lanes);
+    case Code::ldmatrix:
+    case Code::stmatrix: require_all_lanes(op, lanes); return move_matrices(op);
+    case Code::mma: require_all_lanes(op, lanes); return mma(op);
+    case Code::wgmma: require_all_lanes(op, lanes); return wgmma(op);
+    case Code::register_fence:
+      require_finished(op, op.as<RegisterFence>().value);
+      return assign(result, op.as<RegisterFence>().value, all_lanes);
+    case Code::opaque: return assign(result, op.as<Opaque>().value, all_lanes);
     case Code::print: return print(op, lanes);
     case Code::assembly:
-      if (!launch_.dry) fail_at(op.where, "only a GPU runs inline PTX, and this is '", op.text, '\'');
+      if (!launch_.dry) fail_at(op.where, "only a GPU runs inline PTX, and this is '", op.as<Assembly>().ptx, '\'');
       return registers(result)->fill(0);
-    case Code::select:
-      assign(result, op.operands[2], all_lanes);
-      return assign(result, op.operands[1], where_true(op.operands[0], all_lanes));
-    case Code::pack:
-      standings_[result.id] = {0, mma_fences_};
-      for (int64_t i = 0; i < std::ssize(op.operands); ++i)
-        copy_bytes(result, i * bytes(op.operands[i]), op.operands[i], 0, bytes(op.operands[i]));
-      return;
-    case Code::extract:
-      require_finished(op, op.operands[0]);
-      return copy_bytes(result, 0, op.operands[0], op.attributes[0] * size_of(function_.dtype(result)), bytes(result));
-    case Code::round_pair:
-      *registers(result) = round_pair(function_.dtype(result), *registers(op.operands[0]), *registers(op.operands[1]));
-      return;
+    case Code::select: {
+      auto [condition, then, otherwise] = op.as<Select>();
+      assign(result, otherwise, all_lanes);
+      return assign(result, then, where_true(condition, all_lanes));
+    }
+    case Code::pack: return pack(op);
+    case Code::extract: {
+      auto [whole, first] = op.as<Extract>();
+      require_finished(op, whole);
+      return copy_bytes(result, 0, whole, first * size_of(function_.dtype(result)), bytes(result));
+    }
+    case Code::round_pair: {
+      auto [low, high] = op.as<RoundPair>();
+      return void(*registers(result) = round_pair(function_.dtype(result), *registers(low), *registers(high)));
+    }
     case Code::warn_if: return warn_if(op, lanes);
     case Code::expect: return expect(op, lanes);
     case Code::ballot:
@@ -288,19 +307,20 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::update:
     case Code::read:
     case Code::read_shifted:
-    case Code::write_peer:
+    case Code::write_dsmem:
     case Code::write: return access(op, lanes);
     case Code::loop: return enter_loop(op, lanes);
     case Code::branch: {
-      LaneMask taken = where_true(op.operands[0], lanes);
+      LaneMask taken = where_true(op.as<Branch>().condition, lanes);
       double weight = frames_.back().weight;
-      enter({&op, &op.regions[1], lanes & ~taken, 0, 0, weight});
-      return enter({&op, op.regions.data(), taken, 0, 0, weight});
+      enter({&op, &op.arm(false), lanes & ~taken, 0, 0, weight});
+      return enter({&op, &op.arm(true), taken, 0, 0, weight});
     }
     default:
+      if (!is_elementwise(op.code)) internal_error(cat("the simulator has no rule for ", op.code));
       *registers(result) =
-          compute(op.code, function_.dtype(op.operands[0]), function_.dtype(result), !function_.shape(result).empty(),
-                  *registers(op.operands[0]), *registers(op.operands.back()));
+          compute(op.code, function_.dtype(op.operands.front()), function_.dtype(result),
+                  !function_.shape(result).empty(), *registers(op.operands.front()), *registers(op.operands.back()));
   }
 }
 

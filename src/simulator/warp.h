@@ -1,6 +1,7 @@
 // 32 threads that run each instruction together. Under a branch or a loop, the lanes that are not in it are masked off.
 #pragma once
 
+#include "ir/access.h"
 #include "simulator/arithmetic.h"
 #include "simulator/counters.h"
 #include "simulator/memory.h"
@@ -35,8 +36,8 @@ struct Launch {
   Gate cluster_gate;
   /// By the block's rank and the instruction, so that warps at different barriers never meet.
   std::map<std::pair<int, const ir::Op*>, Gate> barriers;
-  /// By the block's rank and their name.
-  std::map<std::pair<int, int64_t>, Gate> turns;
+  /// By the block's rank and the barrier's name.
+  std::map<std::pair<int, int64_t>, Gate> ping_pong_barriers;
   /// By the block's rank and the address.
   std::map<std::pair<int, int64_t>, Mbarrier> mbarriers;
   int agents = 0;
@@ -63,7 +64,7 @@ class Warp {
     const ir::Region* region;
     LaneMask lanes;
     size_t next = 0;
-    int64_t trips = 0;
+    int64_t iterations = 0;
     /// For how many runs this one stands, where loops are cut short.
     double weight = 1;
   };
@@ -75,14 +76,22 @@ class Warp {
   void assign(ir::Value target, ir::Value source, LaneMask lanes);
 
   void execute(const ir::Op& op, LaneMask lanes);
-  /// If it is dry: how many trips a loop that starts here gets.
-  int64_t sampled_trips() const;
+  /// If it is dry: how many iterations a loop that starts here gets.
+  int64_t sampled_iterations() const;
   void enter_loop(const ir::Op& op, LaneMask lanes);
-  void next_trip(const ir::Op& op, LaneMask lanes, int64_t trips, double weight);
+  void next_iteration(const ir::Op& op, LaneMask lanes, int64_t iterations, double weight);
   void enter(Frame frame);
   void leave_region();
   Moment moment(const ir::Op& op, int lane) const;
   void require_all_lanes(const ir::Op& op, LaneMask lanes) const;
+  void print(const ir::Op& op, LaneMask lanes);
+  void warn_if(const ir::Op& op, LaneMask lanes);
+  void expect(const ir::Op& op, LaneMask lanes);
+  /// A shuffle or a ballot.
+  void exchange(const ir::Op& op, LaneMask lanes);
+  void step_counter(const ir::Op& op, LaneMask lanes);
+  void pack(const ir::Op& op);
+  void copy_bytes(ir::Value target, int64_t to, ir::Value source, int64_t from, int count);
 
   // In warp_sync.cpp.
   /// Does `op` if it is about waiting. Returns false if it must be tried again.
@@ -90,7 +99,8 @@ class Warp {
   void join_lanes();
   /// Element `index` of a buffer, in the block with this rank.
   Mbarrier& mbarrier(const ir::Op& user, ir::Value buffer, int64_t index, int rank);
-  void signal(const ir::Op& op, LaneMask lanes);
+  void initialise_mbarrier(const ir::Op& op, LaneMask lanes);
+  void arrive_at_mbarrier(const ir::Op& op, LaneMask lanes);
   /// An access by a copy that reports `bytes` to `mbarrier`.
   Moment delivery(const ir::Op& op, int lane, Mbarrier& mbarrier, int64_t bytes);
   void arrive(Gate& gate, int warps, bool publishes);
@@ -98,19 +108,25 @@ class Warp {
 
   // In warp_memory.cpp.
   void access(const ir::Op& op, LaneMask lanes);
-  void access_in_lane(const ir::Op& op, int lane, const Place& place, int64_t offset);
+  void access_in_lane(const ir::Op& op, const ir::Access& parts, int lane, const Place& place, int64_t offset);
   void count(const ir::Op& op, ir::Space space, const LaneAddresses& addresses, LaneMask lanes, int bytes);
-  void print(const ir::Op& op, LaneMask lanes);
 
   // In warp_copies.cpp.
-  /// An access by one of the engines, as part of the group that is being gathered.
-  Moment queued(const ir::Op& op, int lane, ir::Queue queue) const;
+  /// An asynchronous access, as part of the group that the next `commit` will close.
+  Moment queued(const ir::Op& op, int lane, ir::Queue queue);
   int agent_of(ir::Queue queue) const { return agent_ + 2 + static_cast<int>(queue); }
-  void wait(const ir::Op& op);
-  void copy_small(const ir::Op& op, LaneMask lanes);
-  void copy_boxes(const ir::Op& op, LaneMask lanes);
+  int& groups_of(ir::Queue queue) { return groups_[static_cast<size_t>(queue)]; }
+  void wait(const ir::Wait& wait);
+  void cp_async(const ir::Op& op, LaneMask lanes);
+  void tma_load(const ir::Op& op, LaneMask lanes);
+  void tma_store(const ir::Op& op, LaneMask lanes);
+  /// What TmaLoad and TmaStore have in common.
+  struct TmaCopy {
+    ir::Value buffer, offset, map;
+    ir::Values coordinates;
+  };
   /// To or from the block with this rank.
-  void copy_box(const ir::Op& op, int lane, int rank);
+  void tma_copy(const ir::Op& op, const TmaCopy& copy, int lane, int rank, const Moment& now);
 
   // In warp_matrices.cpp.
   uint32_t word(ir::Value pack, int index, int lane);
@@ -118,15 +134,18 @@ class Warp {
   void move_matrices(const ir::Op& op);
   /// Each of these is `rows` rows of one instruction's depth.
   Matrix matrix_in_registers(ir::Value pack, int rows);
-  Matrix matrix_in_shared(const ir::Op& op, int side, int first_row, int rows);
-  void multiply(const ir::Op& op);
+  struct SharedOperand {
+    ir::Value descriptor;
+    DType dtype;
+    bool is_transposed;
+  };
+  Matrix matrix_in_shared(const ir::Op& op, const SharedOperand& operand, int first_row, int rows);
+  void mma(const ir::Op& op);
+  void wgmma(const ir::Op& op);
+  /// result = a @ transpose(b) + accumulator, if there is one.
+  void multiply(ir::Value result, const Matrix& a, const Matrix& b, ir::Value accumulator);
   /// Stops if the tensor cores may still be writing `value`.
   void require_finished(const ir::Op& user, ir::Value value) const;
-  void warn_if(const ir::Op& op, LaneMask lanes);
-  void expect(const ir::Op& op, LaneMask lanes);
-  /// A shuffle or a ballot.
-  void exchange(const ir::Op& op, LaneMask lanes);
-  void copy_bytes(ir::Value target, int64_t to, ir::Value source, int64_t from, int count);
 
   Launch& launch_;
   const ir::Function& function_;
@@ -140,15 +159,16 @@ class Warp {
   /// The time of its last proxy fence, and the groups that it has committed to each Queue.
   int fenced_ = 0;
   std::array<int, 3> groups_{};
+  /// What is needed to check that a value is fenced before a wgmma reads it, and waited for after one writes it.
   struct Standing {
-    /// The group of products that gives it, if any.
+    /// The group of wgmma instructions that gives it, if any.
     int group = 0;
-    /// The `mma_fence`s before its registers were written.
+    /// How many `wgmma_fence`s had run when its registers were written.
     int fences = 0;
   };
   std::vector<Standing> standings_;
-  int mma_fences_ = 0;
-  const ir::Op* last_box_store_ = nullptr;
+  int wgmma_fences_ = 0;
+  const ir::Op* last_tma_store_ = nullptr;
   std::vector<Lanes> registers_;
   std::vector<Frame> frames_;
 };

@@ -38,7 +38,7 @@ void Warp::move_matrices(const Op& op) {
   std::array<std::array<uint16_t, 8>, warp_size> rows{};
   LaneAddresses addresses{};
   for (int lane = 0; lane < warp_size; ++lane) {
-    int64_t offset = integer(parts.offsets, lane) + op.attributes[0];
+    int64_t offset = integer(parts.offsets, lane) + parts.displacement;
     addresses[lane] = place.address + offset * place.element_bytes;
     if (launch_.dry) continue;
     memory.check_alignment(moment(op, lane).event, place, offset, vector_bytes);
@@ -49,10 +49,11 @@ void Warp::move_matrices(const Op& op) {
                  : memory.read(moment(op, lane), place, offset, count, &rows[lane]);
   }
   count(op, Space::shared, addresses, all_lanes, vector_bytes);
+  bool transposes = !parts.writes && op.as<Read>().transposes;
   for (int lane = 0; !parts.writes && lane < warp_size; ++lane) {
     for (int matrix = 0; matrix < 4; ++matrix) {
       auto element = [&](int column) -> uint32_t {
-        return op.attributes[2] != 0 ? rows[8 * matrix + column][lane / 4] : rows[8 * matrix + lane / 4][column];
+        return transposes ? rows[8 * matrix + column][lane / 4] : rows[8 * matrix + lane / 4][column];
       };
       set_word(parts.data, matrix, lane, element(lane % 4 * 2) | element(lane % 4 * 2 + 1) << 16);
     }
@@ -76,14 +77,14 @@ Matrix Warp::matrix_in_registers(Value pack, int rows) {
   return matrix;
 }
 
-Matrix Warp::matrix_in_shared(const Op& op, int side, int first_row, int rows) {
-  uint64_t descriptor = (*registers(op.operands[side]))[0];
+Matrix Warp::matrix_in_shared(const Op& op, const SharedOperand& operand, int first_row, int rows) {
+  uint64_t descriptor = (*registers(operand.descriptor))[0];
   auto field = [&](int bit) { return static_cast<int64_t>(descriptor >> bit & 0x3fff) * 16; };
   if (descriptor >> 62 == 0) fail_at(op.where, "the simulator takes only swizzled matrix descriptors");
   int64_t row_bytes = 256 >> (descriptor >> 62);
-  auto dtype = static_cast<DType>(op.attributes[side]);
+  DType dtype = operand.dtype;
   int size = size_of(dtype), depth = depth_bytes / size, chunk = vector_bytes / size;
-  bool is_transposed = op.attributes[2 + side] != 0;
+  bool is_transposed = operand.is_transposed;
   Place shared = launch_.memory.whole_shared(rank_, size);
   Matrix matrix(size_t{1} * rows * depth);
   for (int row = 0; row < rows; row += is_transposed ? chunk : 1) {
@@ -92,7 +93,7 @@ Matrix Warp::matrix_in_shared(const Op& op, int side, int first_row, int rows) {
       int64_t address =
           field(0) + line / 8 * field(32) + line % 8 * row_bytes + byte / row_bytes * field(16) + byte % row_bytes;
       std::array<char, vector_bytes> bytes{};
-      launch_.memory.read(queued(op, 0, Queue::mma), shared, swizzled_address(address, row_bytes) / size, chunk,
+      launch_.memory.read(queued(op, 0, Queue::wgmma), shared, swizzled_address(address, row_bytes) / size, chunk,
                           bytes.data());
       for (int i = 0; i < chunk; ++i)
         matrix[row * depth + k + i * (is_transposed ? depth : 1)] = element_value(&bytes[size_t{1} * i * size], dtype);
@@ -102,38 +103,49 @@ Matrix Warp::matrix_in_shared(const Op& op, int side, int first_row, int rows) {
 }
 
 void Warp::require_finished(const Op& user, Value value) const {
-  if (standings_[value.id].group <= clock_[agent_of(Queue::mma)]) return;
+  if (standings_[value.id].group <= clock_[agent_of(Queue::wgmma)]) return;
   fail_at(user.where, "warp ", number(), " of block ", block(), " uses a product with no wait for the tensor cores");
 }
 
-void Warp::multiply(const Op& op) {
+void Warp::mma(const Op& op) {
   if (launch_.dry) return;
-  Value result = op.result();
-  bool is_warpgroup = op.code == Code::warpgroup_mma;
-  for (Value operand : is_warpgroup ? op.operands : Values{}) {
+  auto [a, b, accumulator] = op.as<Mma>();
+  multiply(op.result(), matrix_in_registers(a, 16), matrix_in_registers(b, 8), accumulator);
+}
+
+void Warp::wgmma(const Op& op) {
+  if (launch_.dry) return;
+  for (Value operand : op.operands) {
     const Standing& standing = standings_[operand.id];
-    if (mma_fences_ > 0 && (bytes(operand) <= 8 || standing.group > 0 || standing.fences < mma_fences_)) continue;
+    bool is_descriptor = bytes(operand) <= 8;
+    if (wgmma_fences_ > 0 && (is_descriptor || standing.group > 0 || standing.fences < wgmma_fences_)) continue;
     fail_at(op.where, "warp ", number(), " of block ", block(),
             " starts a product with no fence since its registers were written");
   }
+  auto form = op.as<Wgmma>();
+  Matrix a = bytes(form.a) > 8 ? matrix_in_registers(form.a, 16)
+                               : matrix_in_shared(op, {form.a, form.a_type, form.transposes_a}, number() % 4 * 16, 16);
+  int columns = bytes(op.result()) / 2;
+  multiply(op.result(), a, matrix_in_shared(op, {form.b, form.b_type, form.transposes_b}, 0, columns),
+           form.accumulator);
+  standings_[op.result().id] = {groups_of(Queue::wgmma) + 1, 0};
+}
+
+void Warp::multiply(Value result, const Matrix& a, const Matrix& b, Value accumulator) {
   int words = bytes(result) / 4;
-  Matrix a = bytes(op.operands[0]) > 8 ? matrix_in_registers(op.operands[0], 16)
-                                       : matrix_in_shared(op, 0, number() % 4 * 16, 16);
-  Matrix b = is_warpgroup ? matrix_in_shared(op, 1, 0, 2 * words) : matrix_in_registers(op.operands[1], 8);
   size_t depth = a.size() / 16;
   for (int lane = 0; lane < warp_size; ++lane) {
     for (int index = 0; index < words; ++index) {
       size_t row = lane / 4 + index / 2 % 2 * 8, column = index / 4 * 8 + lane % 4 * 2 + index % 2;
       double sum = 0;
       for (size_t k = 0; k < depth; ++k) sum += a[row * depth + k] * b[column * depth + k];
-      uint32_t before = op.operands.size() > 2 ? word(op.operands[2], index, lane) : 0;
+      uint32_t before = accumulator ? word(accumulator, index, lane) : 0;
       set_word(result, index, lane,
                function_.dtype(result) == i32
                    ? before + static_cast<int32_t>(sum)
                    : std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<float>(before) + sum)));
     }
   }
-  if (is_warpgroup) standings_[result.id] = {groups_[static_cast<size_t>(Queue::mma)] + 1, 0};
 }
 
 }  // namespace tegula::simulator

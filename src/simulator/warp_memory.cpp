@@ -10,13 +10,12 @@ namespace tegula::simulator {
 
 using namespace ir;
 
-void Warp::access_in_lane(const Op& op, int lane, const Place& place, int64_t offset) {
-  Access parts(op);
+void Warp::access_in_lane(const Op& op, const Access& parts, int lane, const Place& place, int64_t offset) {
   Memory& memory = launch_.memory;
   Moment now = moment(op, lane);
   int size = bytes(parts.data), count = size / place.element_bytes;
-  if (op.code == Code::write_peer && op.operands.size() > 4)
-    now = delivery(op, lane, mbarrier(op, op.operands[4], 0, place.number), size);
+  if (op.code == Code::write_dsmem && op.as<WriteDsmem>().mbarrier)
+    now = delivery(op, lane, mbarrier(op, op.as<WriteDsmem>().mbarrier, 0, place.number), size);
   Lanes* held = registers(parts.data);
   std::array<uint64_t, 2> words{held[0][lane], size > 8 ? held[1][lane] : 0};
   memory.check_bounds(now.event, place, offset, count);
@@ -34,7 +33,7 @@ void Warp::access_in_lane(const Op& op, int lane, const Place& place, int64_t of
   }
   for (int64_t i = 0; parts.atomic && i < count; ++i) {
     char* element = memory.update(now, place, offset + i);
-    uint64_t old = 0, value = 0, expected = op.operands.size() > 4 ? (*registers(op.operands[4]))[lane] : 0;
+    uint64_t old = 0, value = 0, expected = parts.expected ? (*registers(parts.expected))[lane] : 0;
     std::memcpy(&old, element, place.element_bytes);
     std::memcpy(&value, reinterpret_cast<char*>(words.data()) + i * place.element_bytes, place.element_bytes);
     value = updated(*parts.atomic, function_.dtype(parts.data), old, value, expected);
@@ -48,16 +47,16 @@ void Warp::access(const Op& op, LaneMask lanes) {
   lanes = where_true(parts.mask, lanes);
   for (int word = 0; !op.results.empty() && 8 * word < bytes(op.result()); ++word) registers(op.result())[word].fill(0);
   if (lanes == 0) return;
-  if (op.code == Code::write_peer && launch_.cluster_gate.openings == 0)
+  if (op.code == Code::write_dsmem && launch_.cluster_gate.openings == 0)
     fail_at(op.where, "block ", block(), " writes to the shared memory of a block that may not have started");
-  int rank = op.code == Code::write_peer ? static_cast<int>(op.attributes[2]) : rank_;
+  int rank = op.code == Code::write_dsmem ? op.as<WriteDsmem>().rank : rank_;
   LaneAddresses addresses{};
   for (int lane = 0; lane < warp_size; ++lane) {
     if (!has_lane(lanes, lane)) continue;
     Place place = launch_.memory.place_of(parts.memory, rank, first_thread_ + lane);
-    int64_t offset = integer(parts.offsets, lane) + op.attributes[0];
+    int64_t offset = integer(parts.offsets, lane) + parts.displacement;
     addresses[lane] = static_cast<int64_t>(place.address + static_cast<uint64_t>(offset) * place.element_bytes);
-    if (!launch_.dry) access_in_lane(op, lane, place, offset);
+    if (!launch_.dry) access_in_lane(op, parts, lane, place, offset);
   }
   count(op, function_.type(parts.memory).space, addresses, lanes, bytes(parts.data));
 }

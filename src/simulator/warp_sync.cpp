@@ -29,7 +29,7 @@ Mbarrier& Warp::mbarrier(const Op& user, Value buffer, int64_t index, int rank) 
   launch_.memory.check_bounds(moment(user, 0).event, place, index, 1);
   std::pair key(rank, place.address + index * place.element_bytes);
   if (user.code == Code::mbarrier_init) {
-    auto arrivals = static_cast<int>(user.attributes[0]);
+    int arrivals = user.as<MbarrierInit>().arrivals;
     launch_.mbarriers.insert_or_assign(key, Mbarrier{launch_.agents++, arrivals, arrivals});
   }
   auto found = launch_.mbarriers.find(key);
@@ -38,15 +38,19 @@ Mbarrier& Warp::mbarrier(const Op& user, Value buffer, int64_t index, int rank) 
   return found->second;
 }
 
-void Warp::signal(const Op& op, LaneMask lanes) {
-  lanes = where_true(op.operands[2], lanes);
-  for (int lane = 0; lane < warp_size; ++lane) {
-    if (!has_lane(lanes, lane)) continue;
-    Mbarrier& target = mbarrier(op, op.operands[0], integer(op.operands[1], lane),
-                                op.operands.size() > 3 ? static_cast<int>(integer(op.operands[3], lane)) : rank_);
-    if (op.code == Code::mbarrier_init) continue;
+void Warp::initialise_mbarrier(const Op& op, LaneMask lanes) {
+  auto init = op.as<MbarrierInit>();
+  for (LaneMask left = where_true(init.predicate, lanes); left != 0; left &= left - 1)
+    mbarrier(op, init.buffer, integer(init.index, std::countr_zero(left)), rank_);
+}
+
+void Warp::arrive_at_mbarrier(const Op& op, LaneMask lanes) {
+  auto arrival = op.as<MbarrierArrive>();
+  for (LaneMask left = where_true(arrival.predicate, lanes); left != 0; left &= left - 1) {
+    int lane = std::countr_zero(left), rank = arrival.rank ? static_cast<int>(integer(arrival.rank, lane)) : rank_;
+    Mbarrier& target = mbarrier(op, arrival.buffer, integer(arrival.index, lane), rank);
     if (--target.pending < 0 && !launch_.dry) fail_at(op.where, "block ", block(), " arrives at an mbarrier too often");
-    target.bytes += op.attributes[0];
+    target.bytes += arrival.bytes;
     target.gathered.join(clock_);
     target.settle();
   }
@@ -66,29 +70,29 @@ bool Warp::passes(const Op& op, LaneMask lanes) {
     case Code::barrier: {
       require_all_lanes(op, lanes);
       Gate& gate = launch_.barriers[{rank_, &op}];
-      if (!awaited_)
-        arrive(gate,
-               op.attributes.empty() ? function_.launched_warps() : static_cast<int>(op.attributes[1] / warp_size),
-               true);
+      int threads = op.as<Barrier>().threads;
+      if (!awaited_) arrive(gate, threads == 0 ? function_.launched_warps() : threads / warp_size, true);
       return is_let_through(gate);
     }
-    case Code::await_turn:
-    case Code::pass_turn: {
+    case Code::ping_pong_wait:
+    case Code::ping_pong_arrive: {
       require_all_lanes(op, lanes);
-      Gate& gate = launch_.turns[{rank_, integer(op.operands[0], 0)}];
+      Gate& gate = launch_.ping_pong_barriers[{rank_, integer(op.as<PingPongBarrier>().name, 0)}];
       if (!awaited_) arrive(gate, 2 * warpgroup_threads / warp_size, true);
-      if (op.code == Code::pass_turn) awaited_.reset();
-      return op.code == Code::pass_turn || is_let_through(gate);
+      if (op.code == Code::ping_pong_arrive) awaited_.reset();
+      return op.code == Code::ping_pong_arrive || is_let_through(gate);
     }
     case Code::cluster_arrive:
       require_all_lanes(op, lanes);
-      arrive(launch_.cluster_gate, function_.launched_warps() * function_.cluster_size(), op.attributes[0] != 0);
+      arrive(launch_.cluster_gate, function_.launched_warps() * function_.cluster_size(),
+             op.as<ClusterArrive>().releases);
       return true;
     case Code::cluster_wait: return is_let_through(launch_.cluster_gate);
     case Code::mbarrier_wait: {
       int lane = std::countr_zero(lanes);
-      const Mbarrier& awaited = mbarrier(op, op.operands[0], integer(op.operands[1], lane), rank_);
-      if (awaited.phases % 2 == integer(op.operands[2], lane) && !launch_.dry) return false;
+      auto wait = op.as<MbarrierWait>();
+      const Mbarrier& awaited = mbarrier(op, wait.buffer, integer(wait.index, lane), rank_);
+      if (awaited.phases % 2 == integer(wait.parity, lane) && !launch_.dry) return false;
       clock_.join(awaited.released);
       return true;
     }

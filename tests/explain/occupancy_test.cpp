@@ -15,7 +15,7 @@ namespace {
 detail::Occupancy occupancy(int warps, int registers, int shared_bytes, const ir::Target& target) {
   ir::Function threads("", {});
   threads.body.warps = warps;
-  threads.shared_bytes = shared_bytes;
+  threads.schedule.shared_bytes = shared_bytes;
   return detail::occupancy_of(threads, registers, target);
 }
 
@@ -121,8 +121,8 @@ TEST_P(Occupancies, AreTheDriversForTheShippedKernels) {
     const ir::Function& threads = explanation.compiled.threads;
     int block = threads.launched_warps() * warp_size, resident = 0;
     cuda::Module module(gpu, runtime::compile_cached(report.cuda(), gpu.target).cubin, cuda::entry_name(threads), block,
-                        threads.shared_bytes);
-    cuda::check(cuda::Driver::get().resident_blocks(&resident, module.function(), block, threads.shared_bytes),
+                        threads.schedule.shared_bytes);
+    cuda::check(cuda::Driver::get().resident_blocks(&resident, module.function(), block, threads.schedule.shared_bytes),
                 "asking for the occupancy");
     EXPECT_EQ(detail::Assessment(explanation).occupancy.value_or(detail::Occupancy{}).blocks, resident)
         << explanation.call;

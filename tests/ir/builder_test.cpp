@@ -3,8 +3,8 @@
 #include <cmath>
 #include <random>
 
-#include "ir/facts.h"
 #include "ir/printer.h"
+#include "ir/ranges.h"
 #include "ir/verifier.h"
 #include "support/numbers.h"
 #include "testing.h"
@@ -15,7 +15,7 @@ namespace {
 class Building : public testing::Test {
  protected:
   Building() { function.body.warps = 4; }
-  Value thread() { return builder.make(Code::thread_index, {i64}, {}); }
+  Value thread() { return builder.index(Code::thread_index); }
   Value affine(int64_t factor, int64_t offset) {
     return builder.apply(Code::add, builder.apply(Code::multiply, thread(), factor), offset);
   }
@@ -23,7 +23,7 @@ class Building : public testing::Test {
   /// `value` in one thread, operation by operation.
   int64_t run(Value value, int64_t thread_index) const {
     const Op& op = *function[value].definition;
-    if (op.operands.empty()) return op.code == Code::constant ? op.attributes[0] : thread_index;
+    if (op.operands.empty()) return op.code == Code::constant ? op.as<Constant>().bits : thread_index;
     std::array<Number, 3> operands{};
     for (size_t i = 0; i < op.operands.size(); ++i) operands[i] = {run(op.operands[i], thread_index)};
     return evaluate(op.code, function.dtype(op.operands.back()), function.dtype(value), operands[0], operands[1],
@@ -47,8 +47,8 @@ class Building : public testing::Test {
     DType inner = engine() % 6 == 0 ? i32 : dtype;
     auto [a, simple_a] = expression(inner, depth - 1);
     auto [b, simple_b] = expression(inner, engine() % 3 == 0 ? depth - 1 : 0);
-    Value written = builder.append(code, {a, b}, {}, {elementwise_type(function, code, {a, b})}).result();
-    return {builder.append(Code::cast, {written}, {}, {{dtype}}).result(),
+    Value written = builder.define({code, Binary{a, b}}, elementwise_type(function, code, {a, b}));
+    return {builder.define({Code::cast, Cast{written}}, {dtype}),
             builder.cast(builder.apply(code, {simple_a, simple_b}), dtype)};
   }
 
@@ -60,11 +60,11 @@ class Building : public testing::Test {
 TEST_F(Building, SimplifyingChangesNoValueAndFactsHold) {
   for (int round = 0; round < 6000; ++round) {
     auto [written, simplified] = expression(std::array{i64, i64, i32, i8, u16}[round % 5], 1 + round % 4);
-    const Facts& facts = function.facts(simplified);
+    const KnownRange& range = function.range(simplified);
     for (int64_t index : {0, 1, 2, 5, 31, 64, 127}) {
       int64_t value = run(written, index);
       ASSERT_EQ(run(simplified, index), value) << "round " << round;
-      ASSERT_TRUE(value >= facts.min && value <= facts.max && (value & ~facts.bits) == 0) << "round " << round;
+      ASSERT_TRUE(value >= range.min && value <= range.max && (value & ~range.bits) == 0) << "round " << round;
     }
   }
 }
@@ -72,7 +72,7 @@ TEST_F(Building, SimplifyingChangesNoValueAndFactsHold) {
 TEST_F(Building, KeepsConstantsOutermost) {
   Value sum = builder.apply(Code::multiply, builder.add(affine(4, 1), affine(128, 2)), 2);
   EXPECT_EQ(split_offset(function, sum).offset, 6);
-  EXPECT_EQ(divisor(function.facts(split_offset(function, sum).base)), 8);
+  EXPECT_EQ(divisor(function.range(split_offset(function, sum).base)), 8);
 }
 
 TEST_F(Building, SharesAMaskWhereNoEdgeCanFall) {
@@ -101,8 +101,8 @@ TEST_F(Building, PrintsOneOperationALine) {
 }
 
 TEST_F(Building, TheVerifierFindsAWrongType) {
-  builder.append(Code::add, {thread(), builder.constant(f32, {})}, {}, {{f32}});
-  EXPECT_THROW(verify(function, Stage::threads), std::logic_error);
+  builder.define({Code::add, Binary{thread(), builder.constant(f32, {})}}, {f32});
+  EXPECT_THROW(verify(function, Dialect::threads), std::logic_error);
 }
 
 TEST_F(Building, TheVerifierFindsAValueOutsideItsRegion) {
@@ -111,9 +111,9 @@ TEST_F(Building, TheVerifierFindsAValueOutsideItsRegion) {
     inner = affine(3, 0);
     return Values{};
   });
-  verify(function, Stage::threads);
+  verify(function, Dialect::threads);
   builder.add(inner, inner);
-  EXPECT_THROW(verify(function, Stage::threads), std::logic_error);
+  EXPECT_THROW(verify(function, Dialect::threads), std::logic_error);
 }
 
 TEST(HalfFloats, RoundTripAndRoundToEven) {

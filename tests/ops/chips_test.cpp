@@ -15,7 +15,7 @@ class EveryChip : public testing::TestWithParam<const char*> {
     runtime::AssumedTarget assumed(target);
     int kernels = 0;
     runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& /*call*/) {
-      EXPECT_LE(passes::compile(program.masked(), target).tiles.shared_bytes, target.shared_bytes);
+      EXPECT_LE(passes::compile(program.masked(), target).tiles.schedule.shared_bytes, target.shared_bytes);
       ++kernels;
     });
     EXPECT_NO_THROW(work());

@@ -1,4 +1,5 @@
-// What the compiler does to a loop that has several products, masks, or more trips for some indices than for others.
+// What the compiler does to a loop that has several products, masks, or more iterations for some indices than for
+// others.
 #include <cmath>
 
 #include "testing.h"
@@ -15,7 +16,7 @@ struct Schedule {
   bool operator==(const Schedule&) const = default;
 };
 
-/// Row tile i takes i % 4 trips, each of which adds x @ w @ v.
+/// Row tile i takes i % 4 iterations, each of which adds x @ w @ v.
 void uneven_chain(Tensor x, Tensor w, Tensor v, Tensor out, Schedule s) {
   auto [i] = grid({ceil_div(x.size(0), s.rows)}, {.stages = s.stages, .ping_pong = s.ping_pong});
   require(x.size(1) == 16 && w.size(1) == 16 && w.size(2) == 128 && v.size(0) == 128);

@@ -1,8 +1,9 @@
 // What single passes make of small kernels, read from the printed IR and the report.
 #include "explain/explanation.h"
 #include "ir/builder.h"
+#include "ir/control.h"
 #include "ir/printer.h"
-#include "passes/infer/contiguity.h"
+#include "passes/analysis/contiguity.h"
 #include "runtime/observers.h"
 #include "testing.h"
 
@@ -66,7 +67,7 @@ TEST(GridOrder, FollowsTheStore) {
   auto fastest_axis = [&](const Array& y) {
     int64_t axis = -1;
     runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& /*call*/) {
-      axis = find_grid(passes::compile(program.masked(), ir::Target::hopper()).tiles)->attributes[ir::grid_order];
+      axis = grid_options(passes::compile(program.masked(), ir::Target::hopper()).tiles).order.front();
     });
     kernel(meta({64, 64}), y);
     return axis;
@@ -109,7 +110,7 @@ TEST(Placement, ReusesSharedMemoryWithABarrier) {
     store(whole(d), transpose(load(whole(c))));
   });
   Report report = twice.explain(meta({64, 64}), meta({64, 64}), meta({64, 64}), meta({64, 64}));
-  EXPECT_EQ(Explanation::of(report).compiled.tiles.shared_bytes, 64 * 64 * 4);
+  EXPECT_EQ(Explanation::of(report).compiled.tiles.schedule.shared_bytes, 64 * 64 * 4);
   EXPECT_EQ(count_of(tile_ir(report), "barrier"), 3);
 }
 

@@ -22,11 +22,10 @@ class Probe {
  public:
   explicit Probe(DType dtype) : dtype(dtype), vector(vector_bytes / size_of(dtype)) {
     function.body.warps = threads / warp_size;
-    function.shared_bytes = memory_bytes + 8;
-    thread = builder.make(Code::thread_index, {i32}, {});
-    input = builder.make(Code::memory, {dtype, {}, Space::global}, {}, {0});
-    shared = builder.append(Code::shared_buffer, {}, {0}, {{dtype, {memory_bytes / size_of(dtype)}, Space::shared}})
-                 .result();
+    function.schedule.shared_bytes = memory_bytes + 8;
+    thread = builder.make({Code::thread_index, Index{}}, {i32});
+    input = builder.make({Code::memory, Argument{0}}, {dtype, {}, Space::global});
+    shared = builder.define(SharedBuffer{}, {dtype, {memory_bytes / size_of(dtype)}, Space::shared});
     for (int64_t part = 0; part < parts; ++part) write(shared, part, read(input, part));
     publish();
   }
@@ -36,22 +35,22 @@ class Probe {
   Value first_thread() { return builder.apply(Code::equal, thread, 0); }
 
   Value read(Value memory, int64_t part) {
-    return builder
-        .append(Code::read, {memory, own(vector), builder.truth(true)}, {part * threads * vector, 0},
-                {{dtype, {vector}}})
-        .result();
+    return builder.define({Code::read, Read{memory, own(vector), builder.truth(true), part * threads * vector}},
+                          {dtype, {vector}});
   }
 
   void write(Value memory, int64_t part, Value data) {
-    builder.append(Code::write, {memory, own(vector), builder.truth(true), data}, {part * threads * vector, 0});
+    builder.append({Code::write, Write{memory, own(vector), builder.truth(true), data, part * threads * vector}});
   }
 
   void publish() {
-    builder.append(Code::proxy_fence, {});
-    builder.append(Code::barrier, {});
+    builder.fence(Code::proxy_fence);
+    builder.append(Barrier{});
   }
 
-  Value output(DType type) { return builder.make(Code::memory, {output_type_ = type, {}, Space::global}, {}, {1}); }
+  Value output(DType type) {
+    return builder.make({Code::memory, Argument{1}}, {output_type_ = type, {}, Space::global});
+  }
 
   void give_shared() {
     for (int64_t part = 0; part < parts; ++part) write(output(dtype), part, read(shared, part));
@@ -60,8 +59,8 @@ class Probe {
   void give_sums(Value sums) {
     int64_t count = function.shape(sums)[0];
     for (int64_t i = 0; i < count; ++i)
-      builder.append(Code::write,
-                     {output(function.dtype(sums)), own(count), builder.truth(true), builder.extract(sums, i)}, {i, 0});
+      builder.append({Code::write, Write{output(function.dtype(sums)), own(count), builder.truth(true),
+                                         builder.extract(sums, i), i}});
   }
 
   /// The result's FNV-1a hash.
@@ -109,17 +108,15 @@ DType sum_type(DType dtype) { return dtype == i8 ? i32 : f32; }
 
 TEST_P(Instructions, MatrixLoadsAndStores) {
   REQUIRE_HOPPER();
-  for (int transposes : {0, 1}) {
+  for (bool transposes : {false, true}) {
     Probe p(f16);
-    Value loaded =
-        p.builder
-            .append(Code::read_matrices, {p.shared, p.own(24), p.builder.truth(true)}, {8, 0, transposes}, {{f16, {8}}})
-            .result();
+    Read rows{p.shared, p.own(24), p.builder.truth(true), 8, from_no_tile, transposes};
+    Value loaded = p.builder.define({Code::ldmatrix, rows}, {f16, {8}});
     p.write(p.output(f16), 0, loaded);
-    expect_recorded(cat("ldmatrix", transposes != 0 ? ".trans" : ""), p, device());
+    expect_recorded(cat("ldmatrix", transposes ? ".trans" : ""), p, device());
   }
   Probe p(f16);
-  p.builder.append(Code::write_matrices, {p.shared, p.own(24), p.builder.truth(true), p.read(p.input, 3)}, {8, 0});
+  p.builder.append({Code::stmatrix, Write{p.shared, p.own(24), p.builder.truth(true), p.read(p.input, 3), 8}});
   p.publish();
   p.give_shared();
   expect_recorded("stmatrix", p, device());
@@ -130,8 +127,8 @@ TEST_P(Instructions, WarpProducts) {
   for (DType dtype : {f16, bf16, f32, e4m3, e5m2, i8}) {
     Probe p(dtype);
     Value start = p.builder.pack(Values(4, p.builder.cast(p.thread, sum_type(dtype))));
-    Values operands{p.read(p.input, 0), p.builder.extract(p.read(p.input, 1), 0, p.vector / 2), start};
-    p.give_sums(p.builder.make(Code::mma, {sum_type(dtype), {4}}, operands));
+    Mma mma{p.read(p.input, 0), p.builder.extract(p.read(p.input, 1), 0, p.vector / 2), start};
+    p.give_sums(p.builder.make(mma, {sum_type(dtype), {4}}));
     expect_recorded(cat("mma ", dtype), p, device());
   }
 }
@@ -155,7 +152,7 @@ TEST_P(Instructions, WarpgroupProducts) {
                                                             {e5m2, 64, 0, false},
                                                             {i8, 128, 0, false}}) {
     Probe p(dtype);
-    Value base = p.builder.apply(Code::shift_right, p.builder.make(Code::shared_address, {i64}, {p.shared}), 4);
+    Value base = p.builder.apply(Code::shift_right, p.builder.make(SharedAddress{p.shared}, {i64}), 4);
     uint64_t mode = row_bytes == 128  ? 1
                     : row_bytes == 64 ? 2
                                       : 3,
@@ -164,21 +161,26 @@ TEST_P(Instructions, WarpgroupProducts) {
     auto descriptor = [&, step = transposes == 0 && row_bytes > 32 ? 2 : 0](uint64_t bytes) {
       return p.builder.apply(Code::add, base, static_cast<int64_t>(fields + bytes / 16 + step));
     };
-    Values operands{in_registers ? p.read(p.input, 2) : descriptor(0), descriptor(8192)};
-    p.builder.append(Code::mma_fence, {});
-    Shape attributes{static_cast<int>(dtype), static_cast<int>(dtype), in_registers ? 0 : transposes, transposes};
+    Wgmma wgmma{.a = in_registers ? p.read(p.input, 2) : descriptor(0),
+                .b = descriptor(8192),
+                .accumulator = {},
+                .a_type = dtype,
+                .b_type = dtype,
+                .transposes_a = transposes != 0 && !in_registers,
+                .transposes_b = transposes != 0};
+    p.builder.fence(Code::wgmma_fence);
     Type type{sum_type(dtype), {32}};
-    Value sums = p.builder.append(Code::warpgroup_mma, operands, attributes, {type}).result();
-    p.builder.append(Code::commit, {}, {static_cast<int>(Queue::mma)});
-    p.builder.append(Code::wait, {}, {static_cast<int>(Queue::mma), 0});
-    p.give_sums(p.builder.append(Code::settle, {sums}, {}, {type}).result());
+    Value sums = p.builder.define(wgmma, type);
+    p.builder.append(Commit{Queue::wgmma});
+    p.builder.append(Wait{Queue::wgmma, 0});
+    p.give_sums(p.builder.define(RegisterFence{sums}, type));
     expect_recorded(cat("wgmma ", dtype, " rows of ", row_bytes, transposes != 0 ? " transposed" : "",
                         in_registers ? " from registers" : ""),
                     p, device());
   }
 }
 
-TEST_P(Instructions, BoxCopies) {
+TEST_P(Instructions, TmaCopies) {
   REQUIRE_HOPPER();
   for (int64_t row_bytes : {32, 64, 128}) {
     for (bool loads : {true, false}) {
@@ -186,24 +188,22 @@ TEST_P(Instructions, BoxCopies) {
       Builder& b = p.builder;
       // 16 rows, which overhang a matrix of 21 rows of 29 elements.
       Value memory = loads ? p.input : p.output(f16);
-      Value map = b.append(Code::tensor_map, {memory, b.integer(29), b.integer(21), b.integer(72)},
-                           {row_bytes, row_bytes / 2, 16}, {{boolean}})
-                      .result();
+      Value map =
+          b.define(TensorMap{memory, {b.integer(29), b.integer(21)}, {b.integer(72)}, {row_bytes / 2, 16}, row_bytes},
+                   descriptor_type);
       if (loads) {
-        Value mbarrier = b.append(Code::shared_buffer, {}, {memory_bytes}, {{u64, {1}, Space::shared}}).result();
-        b.append(Code::mbarrier_init, {mbarrier, p.number(0), p.first_thread()}, {1});
+        Value mbarrier = b.define(SharedBuffer{.offset = memory_bytes}, {u64, {1}, Space::shared});
+        b.append(MbarrierInit{mbarrier, p.number(0), p.first_thread(), 1});
         p.publish();
-        b.append(Code::mbarrier_arrive, {mbarrier, p.number(0), p.first_thread()}, {16 * row_bytes});
-        b.append(Code::copy_box_in,
-                 {p.shared, p.number(512), p.first_thread(), map, mbarrier, p.number(0), p.number(16), p.number(-3)},
-                 {0});
-        b.append(Code::mbarrier_wait, {mbarrier, p.number(0), p.number(0)});
+        b.append(MbarrierArrive{mbarrier, p.number(0), p.first_thread(), {}, 16 * row_bytes});
+        b.append(TmaLoad{
+            p.shared, p.number(512), p.first_thread(), map, mbarrier, p.number(0), {p.number(16), p.number(-3)}});
+        b.append(MbarrierWait{mbarrier, p.number(0), p.number(0)});
         p.give_shared();
       } else {
-        b.append(Code::copy_box_out,
-                 {memory, p.shared, p.number(512), p.first_thread(), map, p.number(16), p.number(10)});
-        b.append(Code::commit, {}, {static_cast<int>(Queue::box_stores)});
-        b.append(Code::wait, {}, {static_cast<int>(Queue::box_stores), 0});
+        b.append(TmaStore{memory, p.shared, p.number(512), p.first_thread(), map, {p.number(16), p.number(10)}});
+        b.append(Commit{Queue::tma_stores});
+        b.append(Wait{Queue::tma_stores, 0});
       }
       expect_recorded(cat("box ", loads ? "load" : "store", " rows of ", row_bytes), p, device());
     }

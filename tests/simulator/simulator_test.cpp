@@ -40,7 +40,8 @@ TEST(Simulator, CatchesARemovedBarrier) {
 
 void remove_all(Region& region, Code code, std::optional<Queue> queue) {
   std::erase_if(region.ops, [&](const Op* op) {
-    return op->code == code && (!queue || op->attributes[0] == static_cast<int>(*queue));
+    if (op->code != code) return false;
+    return !queue || *queue == (code == Code::wait ? op->as<Wait>().queue : op->as<Commit>().queue);
   });
   for (Op* op : region.ops) {
     for (Region& inner : op->regions) remove_all(inner, code, queue);
@@ -62,13 +63,13 @@ TEST(Simulator, CatchesEachMissingWaitOrFenceOfAProduct) {
   });
   Array a = Array::zeros({192, 192}, f16, Device::sim()), c = Array::zeros({64, 192}, f16, Device::sim());
   for (const Case& each : {Case{false, Code::mbarrier_wait, {}, "no barrier or wait"},
-                           {false, Code::wait, Queue::mma, "no barrier or wait"},
-                           {false, Code::wait, Queue::box_stores, "no barrier or wait"},
-                           {false, Code::mma_fence, {}, "no fence since its registers"},
+                           {false, Code::wait, Queue::wgmma, "no barrier or wait"},
+                           {false, Code::wait, Queue::tma_stores, "no barrier or wait"},
+                           {false, Code::wgmma_fence, {}, "no fence since its registers"},
                            {false, Code::proxy_fence, {}, "no proxy fence"},
                            {false, Code::warp_barrier, {}, "no barrier or wait"},
                            {false, Code::mbarrier_arrive, {}, "deadlock"},
-                           {true, Code::wait, Queue::copies, "no barrier or wait"},
+                           {true, Code::wait, Queue::cp_async, "no barrier or wait"},
                            {true, Code::barrier, {}, "no barrier or wait"}}) {
     auto damage = [&](Function& threads) { remove_all(threads.body, each.code, each.queue); };
     EXPECT_TRUE(refuses([&] { simulate_damaged([&] { kernel(a, c, each.generic); }, damage); },
@@ -88,9 +89,10 @@ TEST(Simulator, CatchesEachMissingStepOfPingPong) {
     store(whole(out), acc);
   });
   auto work = [&] { kernel(Array::zeros({192, 64}, f16, Device::sim()), Array::zeros({128, 64}, f32, Device::sim())); };
-  simulate_damaged(work, [](Function& threads) { EXPECT_TRUE(threads.takes_turns); });
-  for (auto [code, message] :
-       {std::pair{Code::pass_turn, "deadlock"}, {Code::wait, "no wait"}, {Code::mbarrier_wait, "no barrier or wait"}}) {
+  simulate_damaged(work, [](Function& threads) { EXPECT_TRUE(threads.schedule.ping_pong); });
+  for (auto [code, message] : {std::pair{Code::ping_pong_arrive, "deadlock"},
+                               {Code::wait, "no wait"},
+                               {Code::mbarrier_wait, "no barrier or wait"}}) {
     auto damage = [code = code](Function& threads) { remove_all(threads.body, code, std::nullopt); };
     EXPECT_TRUE(refuses([&] { simulate_damaged(work, damage); }, {"simulator_test.cpp:", message})) << to_string(code);
   }
@@ -139,26 +141,23 @@ class ByHand : public testing::Test {
  protected:
   ByHand() {
     function.body.warps = 2;
-    function.shared_bytes = 4096;
-    thread = builder.make(Code::thread_index, {i32}, {});
-    buffer = builder.append(Code::shared_buffer, {}, {0}, {{i32, {1024}, Space::shared}}).result();
+    function.schedule.shared_bytes = 4096;
+    thread = builder.make({Code::thread_index, Index{}}, {i32});
+    buffer = builder.define(SharedBuffer{}, {i32, {1024}, Space::shared});
   }
 
   void write(Value offset, Value predicate, SourceLine where = SourceLine()) {
     builder.where = where;
-    builder.append(Code::write, {buffer, offset, predicate, thread}, {0, 0});
+    builder.append({Code::write, Write{buffer, offset, predicate, thread}});
   }
 
   void read(Value offset, Value predicate, const Shape& shape = {}, SourceLine where = SourceLine()) {
     builder.where = where;
-    builder.append(Code::read, {buffer, offset, predicate}, {0, 0}, {{i32, shape}});
+    builder.define({Code::read, Read{buffer, offset, predicate}}, {i32, shape});
   }
 
   void barrier_if(Value condition) {
-    builder.branch(condition, [&](bool taken) {
-      if (taken) builder.append(Code::barrier, {});
-      return Values{};
-    });
+    builder.when(condition, [&] { builder.append(Barrier{}); });
   }
 
   Value below(int count) { return builder.apply(Code::less, thread, count); }

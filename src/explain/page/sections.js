@@ -46,6 +46,16 @@ class KernelPage {
         note(`It adds about ${microseconds(seconds)} to a least time of ${microseconds(roofline.least_seconds)}.`)));
   }
 
+  warnings() {
+    const rows = this.kernel.warnings.map(({ place, text }) => [this.link(place), text]);
+    return rows.length > 0 && table(null, rows);
+  }
+
+  remarks() {
+    const rows = this.kernel.remarks.map(({ place, pass, text }) => [this.link(place), text, pass]);
+    return rows.length > 0 && table(["line", "remark", "pass"], rows);
+  }
+
   resources() {
     const { launch, roofline } = this.kernel, unknown = "unknown without NVRTC";
     const facts = [
@@ -120,14 +130,15 @@ class KernelPage {
     const { products, roles } = this.kernel;
     return products.length > 0 && [
       table(["line", "product", "by", "first operand", "second operand"], products.map(({ place, tile, unit, operands }) => [this.link(place), tile, unit, ...operands])),
-      products[0].hindrance && note(`These take the generic path, since ${products[0].hindrance}.`),
       table(["warps", "task", "registers"], roles.map((each) => [`${each.first_warp} to ${each.first_warp + each.warps - 1}`, each.task, each.registers])),
     ];
   }
 
   build() {
     const sections = {
+      Warnings: this.warnings(),
       "What costs most": this.findings(),
+      "What the compiler did not do": this.remarks(),
       "Resources and roofline": this.resources(),
       Source: this.source(),
       Layouts: this.pictures(),

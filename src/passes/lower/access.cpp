@@ -2,10 +2,11 @@
 // consecutive constants form a vector.
 #include <algorithm>
 
-#include "ir/facts.h"
+#include "ir/access.h"
 #include "ir/parameters.h"
+#include "ir/ranges.h"
+#include "passes/analysis/vectors.h"
 #include "passes/lower/lowering.h"
-#include "passes/vectors.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {
@@ -30,9 +31,11 @@ class AccessLowering {
   void run() {
     Distribution distribution = lowering_.source.distribution(access_.data);
     std::vector<int> element_of_register = collect_elements(distribution);
-    std::vector<Doubtful> doubtful;
+    std::vector<MaybeCut> maybe_cut;
     std::vector<std::pair<Vector, Value>> uncut_stores;
-    for (const auto& [vector, is_shifted] : find_vectors()) {
+    std::vector<std::pair<Vector, bool>> vectors = find_vectors();
+    remark_if_narrow(vectors);
+    for (const auto& [vector, is_shifted] : vectors) {
       Values masks;
       for (int i : vector) masks.push_back(elements_[i].mask);
       bool is_uncut = std::count(masks.begin(), masks.end(), masks[0]) == std::ssize(masks);
@@ -49,11 +52,12 @@ class AccessLowering {
         // On its own, so that it can move to where it is used.
         finish_singly({{vector, is_whole, loaded}});
       } else {
-        doubtful.push_back({vector, is_whole, loaded});
+        maybe_cut.push_back({vector, is_whole, loaded});
       }
     }
-    if (!doubtful.empty()) finish_singly(doubtful);
-    // After the branch, or ptxas sinks them past it and keeps their operands waiting.
+    if (!maybe_cut.empty()) finish_singly(maybe_cut);
+    // These stores come after the branch for edges. If they came before it, ptxas would move them past it anyway, and
+    // hold their addresses and data in registers meanwhile.
     for (const auto& [vector, mask] : uncut_stores) issue(vector, mask);
     if (op_.results.empty()) return;
     Values registers;
@@ -69,7 +73,7 @@ class AccessLowering {
   };
   using Vector = std::vector<int>;
   /// A vector that an edge may cut. It has been issued for the threads in which none does.
-  struct Doubtful {
+  struct MaybeCut {
     Vector vector;
     Value is_whole, loaded;
   };
@@ -78,19 +82,17 @@ class AccessLowering {
 
   int max_width() const {
     bool adds_vectors = access_.atomic == Atomic::add && op_.results.empty() && space() == Space::global &&
-                        lowering_.chip.vector_atomics && (dtype_ == f32 || is_half(dtype_));
-    if (access_.writes && sharing_of(lowering_.source, access_.memory) == Sharing::sent) return 1;
-    bool has_vectors = access_.atomic ? adds_vectors : space() <= Space::shared;
-    return has_vectors ? max_vector_width(lowering_.target, memory_) : 1;
+                        lowering_.target.vector_atomics && (dtype_ == f32 || is_half(dtype_));
+    if (access_.writes && sharing_of(lowering_.source, access_.memory) == Sharing::st_async) return 1;
+    bool has_vectors = access_.atomic ? adds_vectors : space() == Space::global || space() == Space::shared;
+    return has_vectors ? max_vector_width(lowering_.output, memory_) : 1;
   }
 
   /// Each with whether it is misaligned. Small elements that nothing writes are worth two loads and a shift.
   std::vector<std::pair<Vector, bool>> find_vectors() const {
     std::vector<ElementAddress> places = addresses();
-
     int full_width = vector_bytes / size_of(dtype_);
     std::vector<std::pair<Vector, bool>> vectors;
-
     if (full_width >= 4 && lowering_.inputs.contains(access_.memory)) {
       std::vector<ElementAddress> as_if_aligned = places;
       for (ElementAddress& place : as_if_aligned) place.alignment = full_width;
@@ -109,13 +111,41 @@ class AccessLowering {
     return vectors;
   }
 
+  /// Says so if a thread moves several elements of global memory, and none of them in a full vector.
+  void remark_if_narrow(const std::vector<std::pair<Vector, bool>>& vectors) {
+    size_t widest = 0;
+    for (const auto& [vector, is_shifted] : vectors) widest = std::max(widest, vector.size());
+    auto bytes = static_cast<int64_t>(widest) * size_of(dtype_);
+    if (space() != Space::global || access_.atomic || vectors.size() < 2 || bytes == vector_bytes) return;
+    lowering_.output.remark(op_.where, "this ", access_.writes ? "store" : "load", " moves ", bytes,
+                            " bytes at a time, not ", vector_bytes, ", because ",
+                            why_no_wider(static_cast<int>(widest)));
+  }
+
+  std::string why_no_wider(int width) const {
+    std::vector<ElementAddress> as_if_aligned = addresses();
+    for (ElementAddress& place : as_if_aligned) place.alignment = int64_t{2} * width;
+    bool has_neighbours = false;
+    for (const Vector& vector : group_into_vectors(as_if_aligned, 2 * width))
+      has_neighbours = has_neighbours || std::ssize(vector) > width;
+    if (!has_neighbours) {
+      return width == 1 ? "no two of a thread's elements are known to be adjacent in memory"
+                        : cat("only ", width, " of a thread's elements are adjacent in memory");
+    }
+    int64_t needed = int64_t{2} * width * size_of(dtype_);
+    if (max_width() == width) return cat("its tensor does not start at a multiple of ", needed, " bytes");
+    return cat("its offset is not known to be a multiple of ", needed,
+               " bytes: look at the strides and the tile's start");
+  }
+
   /// The aligned vectors around a misaligned one must lie within the argument.
   void add_room_to_shift(const Vector& vector, Values& masks) {
-    int64_t argument = lowering_.target[memory_].definition->attributes[0], width = std::ssize(vector);
+    int argument = lowering_.output.definition<Argument>(memory_).argument;
+    int64_t width = std::ssize(vector);
     Value offset = elements_[vector[0]].offset;
-    auto extent = [&](int side) { return builder_.make(Code::extent, {i64}, {}, {argument, side}); };
-    masks.push_back(builder_.apply(Code::less_equal, {extent(0), builder_.apply(Code::add, offset, 1 - width)}));
-    masks.push_back(builder_.apply(Code::less, {builder_.apply(Code::add, offset, 2 * width - 2), extent(1)}));
+    auto extent = [&](bool is_end) { return builder_.make(Extent{argument, is_end}, {i64}); };
+    masks.push_back(builder_.apply(Code::less_equal, {extent(false), builder_.apply(Code::add, offset, 1 - width)}));
+    masks.push_back(builder_.apply(Code::less, {builder_.apply(Code::add, offset, 2 * width - 2), extent(true)}));
   }
 
   /// Returns each register's place in `elements_`, or -1 if it is never accessed.
@@ -124,13 +154,12 @@ class AccessLowering {
            masks = lowering_.elements(access_.mask, distribution);
     Values data = access_.writes ? lowering_.elements(access_.data, distribution) : Values(offsets.size());
     Value owns = access_.writes ? lowering_.owns(distribution) : builder_.truth(true);
-    Values expected = access_.atomic == Atomic::compare_exchange ? lowering_.elements(op_.operands[4], distribution)
-                                                                 : Values(offsets.size());
+    Values expected = access_.expected ? lowering_.elements(access_.expected, distribution) : Values(offsets.size());
     std::map<std::pair<Value, Value>, int> known;
     std::vector<int> places;
     for (int index = 0; index < distribution.registers(); ++index) {
       Value mask = lowering_.without_padding(builder_.both(masks[index], owns), distribution, index);
-      if (lowering_.target.facts(mask).max == 0) {
+      if (lowering_.output.range(mask).max == 0) {
         places.push_back(-1);
         continue;
       }
@@ -147,8 +176,8 @@ class AccessLowering {
   std::vector<ElementAddress> addresses() const {
     std::vector<ElementAddress> list;
     for (const Element& element : elements_) {
-      Sum sum = split_offset(lowering_.target, element.offset);
-      list.push_back({sum.base.id, sum.offset, divisor(lowering_.target.facts(element.offset))});
+      Sum sum = split_offset(lowering_.output, element.offset);
+      list.push_back({sum.base.id, sum.offset, divisor(lowering_.output.range(element.offset))});
     }
     return list;
   }
@@ -156,30 +185,30 @@ class AccessLowering {
   /// One instruction. Returns what it loads.
   Value issue(const Vector& vector, Value predicate, bool is_shifted = false) {
     Value offset = elements_[vector[0]].offset;
-    Sum sum = split_offset(lowering_.target, offset);
+    Sum sum = split_offset(lowering_.output, offset);
     if (!sum.base || sum.offset > max_constant_offset || sum.offset < -max_constant_offset) sum = {offset};
     if (!access_.writes) {
       Type type{stored_dtype_, vector.size() == 1 ? Shape{} : Shape{std::ssize(vector)}};
-      return builder_
-          .append(is_shifted ? Code::read_shifted : Code::read, {memory_, sum.base, predicate}, {sum.offset, number_},
-                  {type})
-          .result();
+      Read read{memory_, sum.base, predicate, sum.offset, number_};
+      return builder_.define({is_shifted ? Code::read_shifted : Code::read, read}, type);
     }
     Values parts;
     for (int i : vector) parts.push_back(elements_[i].data);
-    Values operands{memory_, sum.base, predicate, builder_.pack(parts)};
-    Shape attributes{sum.offset, number_};
+    Value data = builder_.pack(parts);
     std::optional<Sharing> sharing = sharing_of(lowering_.source, access_.memory);
-    if (sharing == Sharing::sent) operands.push_back(lowering_.target[memory_].definition->operands[0]);
-    if (sharing == Sharing::sent || sharing == Sharing::mirrored) {
-      for (int rank = 0; rank < lowering_.source.blocks; ++rank)
-        builder_.append(Code::write_peer, operands, {sum.offset, number_, rank});
+    if (sharing == Sharing::st_async || sharing == Sharing::replicated) {
+      Value mbarrier = lowering_.output.definition<SharedBuffer>(memory_).mbarrier;
+      for (int rank = 0; rank < lowering_.source.schedule.blocks; ++rank)
+        builder_.append(WriteDsmem{memory_, sum.base, predicate, data, sum.offset, number_, rank, mbarrier});
       return {};
     }
-    if (Value expected = elements_[vector[0]].expected) operands.push_back(expected);
-    if (access_.atomic) attributes.push_back(op_.attributes[0]);
-    const Op& issued = builder_.append(access_.atomic ? Code::update : Code::write, operands, attributes,
-                                       std::vector(op_.results.size(), Type{dtype_}));
+    if (!access_.atomic) {
+      builder_.append({Code::write, Write{memory_, sum.base, predicate, data, sum.offset, number_}});
+      return {};
+    }
+    Update update{memory_,    sum.base, predicate,       data,
+                  sum.offset, number_,  *access_.atomic, elements_[vector[0]].expected};
+    const Op& issued = builder_.append(update, std::vector(op_.results.size(), Type{dtype_}));
     return issued.results.empty() ? Value{} : issued.result();
   }
 
@@ -188,20 +217,20 @@ class AccessLowering {
     for (int i = 0; i < std::ssize(vector); ++i) elements_[vector[i]].data = builder_.extract(loaded, i);
   }
 
-  Value issue_singly(const Doubtful& doubtful) {
-    Value is_cut = builder_.apply(Code::bit_not, {doubtful.is_whole});
+  Value issue_singly(const MaybeCut& maybe_cut) {
+    Value is_cut = builder_.apply(Code::bit_not, {maybe_cut.is_whole});
     Values parts;
-    for (int i : doubtful.vector) parts.push_back(issue({i}, builder_.both(is_cut, elements_[i].mask)));
-    return access_.writes ? Value{} : builder_.select(is_cut, builder_.pack(parts), doubtful.loaded);
+    for (int i : maybe_cut.vector) parts.push_back(issue({i}, builder_.both(is_cut, elements_[i].mask)));
+    return access_.writes ? Value{} : builder_.select(is_cut, builder_.pack(parts), maybe_cut.loaded);
   }
 
   /// A thread that meets no edge skips all this, for one test.
-  void finish_singly(const std::vector<Doubtful>& vectors) {
+  void finish_singly(const std::vector<MaybeCut>& vectors) {
     Values masks;
-    for (const Doubtful& each : vectors) masks.push_back(each.is_whole);
+    for (const MaybeCut& each : vectors) masks.push_back(each.is_whole);
     Values loaded = builder_.branch(builder_.apply(Code::bit_not, {all_true(builder_, masks)}), [&](bool meets_edge) {
       Values packs;
-      for (const Doubtful& each : vectors) packs.push_back(meets_edge ? issue_singly(each) : each.loaded);
+      for (const MaybeCut& each : vectors) packs.push_back(meets_edge ? issue_singly(each) : each.loaded);
       return access_.writes ? Values{} : packs;
     });
     for (size_t i = 0; i < loaded.size(); ++i) deliver(vectors[i].vector, loaded[i]);

@@ -1,5 +1,5 @@
 // A product on each of the three units. The registers are in the order that fragments.h gives them.
-#include "ir/facts.h"
+#include "ir/ranges.h"
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"
 
@@ -7,9 +7,6 @@ namespace tegula::passes {
 namespace {
 
 using namespace ir;
-
-/// No tile access stands behind these reads.
-constexpr int64_t unnumbered = -1;
 
 /// How far an operand's element lies into its tile, in the descriptors' units.
 Value vectors_into(Builder& builder, const SharedFormat& format, int side, Value across, int64_t k) {
@@ -23,17 +20,18 @@ class DotLowering {
       : lowering_(lowering),
         builder_(lowering.builder),
         op_(op),
+        dot_(op.as<Dot>()),
         parts_(lowering.source, op),
         dtype_(lowering.source.dtype(op.result())),
-        sums_(lowering.elements(op.operands[2], parts_.accumulator())),
-        b_(lowering, op.operands[1]) {
-    if (lowering.source.type(op.operands[0]).space == Space::shared) a_.emplace(lowering, op.operands[0]);
+        sums_(lowering.elements(dot_.accumulator, parts_.accumulator())),
+        b_(lowering, dot_.b) {
+    if (lowering.source.type(dot_.a).space == Space::shared) a_.emplace(lowering, dot_.a);
   }
 
   void run() {
-    if (parts_.unit == DotUnit::scalar) on_scalar_units();
-    if (parts_.unit == DotUnit::warp) on_warps();
-    if (parts_.unit == DotUnit::warpgroup) on_warpgroups();
+    if (parts_.unit == DotUnit::fma) on_scalar_units();
+    if (parts_.unit == DotUnit::mma) on_warps();
+    if (parts_.unit == DotUnit::wgmma) on_warpgroups();
     lowering_.set(op_.result(), sums_);
   }
 
@@ -52,11 +50,11 @@ class DotLowering {
   /// Each slab's fragments, step by step. Padding along the depth must be zero.
   Values left_fragments() {
     const Function& source = lowering_.source;
-    Distribution held = source.distribution(op_.operands[0]);
-    Values elements = lowering_.elements(op_.operands[0], held), fragments;
+    Distribution held = source.distribution(dot_.a);
+    Values elements = lowering_.elements(dot_.a, held), fragments;
     for (int index = 0; index < held.registers(); ++index) {
       Value is_real = builder_.apply(Code::less, lowering_.coordinates(held, index)[1], held.shape()[1]);
-      elements[index] = builder_.select(is_real, elements[index], builder_.constant(source.dtype(op_.operands[0]), {}));
+      elements[index] = builder_.select(is_real, elements[index], builder_.constant(source.dtype(dot_.a), {}));
     }
     for (int64_t first = 0; first < held.registers(); first += parts_.step / 2)
       fragments.push_back(packed(elements, first, parts_.step / 2));
@@ -64,17 +62,15 @@ class DotLowering {
   }
 
   /// One element, read in the widest vector that is known to hold it.
-  Value element(const SharedTile& tile, const Values& at, int64_t widest) {
+  Value element(const TileInShared& tile, const Values& at, int64_t widest) {
     Sum place = tile.place(builder_, at);
-    int64_t width = std::min(widest, divisor(builder_.function.facts(place.base))),
+    int64_t width = std::min(widest, divisor(builder_.function.range(place.base))),
             within = floor_mod(place.offset, width);
     Value& vector = vectors_[{tile.buffer, place.base, place.offset - within}];
     if (!vector) {
       Type type{tile.format.dtype, width == 1 ? Shape{} : Shape{width}};
-      vector = builder_
-                   .append(Code::read, {tile.buffer, place.base, builder_.truth(true)},
-                           {place.offset - within, unnumbered}, {type})
-                   .result();
+      vector = builder_.define({Code::read, Read{tile.buffer, place.base, builder_.truth(true), place.offset - within}},
+                               type);
     }
     return builder_.extract(vector, within);
   }
@@ -97,17 +93,15 @@ class DotLowering {
   }
 
   /// Four matrices, of 8 rows or columns by half a step, from `first` across and `k` deep.
-  Value read_matrices(const SharedTile& tile, int side, Value first, int64_t k) {
+  Value read_matrices(const TileInShared& tile, int side, Value first, int64_t k) {
     Value lane = lowering_.lane(), own_row = lowering_.digit_of(lane, 1, 8);
     Value across = builder_.add(first, times(lowering_.digit_of(lane, side == 0 ? 8 : 16, 2), 8));
     Value deep = plus(times(lowering_.digit_of(lane, side == 0 ? 16 : 8, 2), parts_.step / 2), k);
     bool transposes = tile.format.inner == side;
     (transposes ? deep : across) = builder_.add(transposes ? deep : across, own_row);
     Sum place = tile.place(builder_, side == 0 ? Values{across, deep} : Values{deep, across});
-    return builder_
-        .append(Code::read_matrices, {tile.buffer, place.base, builder_.truth(true)},
-                {place.offset, unnumbered, transposes ? 1 : 0}, {{tile.format.dtype, {parts_.step / 2}}})
-        .result();
+    Read read{tile.buffer, place.base, builder_.truth(true), place.offset, from_no_tile, transposes};
+    return builder_.define({Code::ldmatrix, read}, {tile.format.dtype, {parts_.step / 2}});
   }
 
   void on_warps() {
@@ -126,56 +120,56 @@ class DotLowering {
         Value right = builder_.extract(rights, column / 8 % 2 * parts_.step / 4, parts_.step / 4);
         for (int64_t slab = 0; slab < parts_.slabs; ++slab) {
           int64_t first = (slab * parts_.width + column) / 2;
-          unpack_sums(builder_.make(Code::mma, {dtype_, {4}}, {lefts[slab], right, packed(sums_, first, 4)}), first);
+          unpack_sums(builder_.make(Mma{lefts[slab], right, packed(sums_, first, 4)}, {dtype_, {4}}), first);
         }
       }
     }
   }
 
   /// A warpgroup's share starts where a panel does, so every step from there is the same for all of them.
-  Value descriptor(const SharedTile& tile, int side, int64_t across, int64_t k) {
-    return builder_.add(lowering_.scalar(op_.operands[side]),
+  Value descriptor(const TileInShared& tile, int side, int64_t across, int64_t k) {
+    return builder_.add(lowering_.scalar(dot_.operand(side)),
                         vectors_into(builder_, tile.format, side, builder_.integer(across), k));
   }
 
-  Value settled(Value pack) {
-    return builder_.append(Code::settle, {pack}, {}, {builder_.function.type(pack)}).result();
-  }
+  Value fenced(Value pack) { return builder_.define(RegisterFence{pack}, builder_.function.type(pack)); }
 
   void on_warpgroups() {
     const Function& source = lowering_.source;
     int64_t count = parts_.width / 2;
     Values held = a_ ? Values{} : left_fragments(), sums(parts_.slabs);
-    // Registers must be written before the fence. A running sum is the tensor cores' already.
-    for (Value& fragment : held) fragment = settled(fragment);
-    for (int64_t slab = 0; slab < parts_.slabs && source.constant(op_.operands[2]) != Number{}; ++slab) {
+    // Whatever wgmma reads from registers must be written before `wgmma.fence`. A sum that comes straight from an
+    // earlier wgmma needs no such care.
+    for (Value& fragment : held) fragment = fenced(fragment);
+    for (int64_t slab = 0; slab < parts_.slabs && source.constant(dot_.accumulator) != Number{}; ++slab) {
       sums[slab] = packed(sums_, slab * count, count);
-      if (builder_.function.defined_by(sums[slab], Code::pack) != nullptr) sums[slab] = settled(sums[slab]);
+      if (builder_.function.defined_by(sums[slab], Code::pack) != nullptr) sums[slab] = fenced(sums[slab]);
     }
-    builder_.append(Code::mma_fence, {});
-    Shape attributes{static_cast<int>(source.dtype(op_.operands[0])), static_cast<int>(source.dtype(op_.operands[1])),
-                     a_ && a_->format.inner == 0 ? 1 : 0, b_.format.inner};
+    builder_.fence(Code::wgmma_fence);
+    Wgmma wgmma{
+        {}, {}, {}, source.dtype(dot_.a), source.dtype(dot_.b), a_ && a_->format.inner == 0, b_.format.inner == 1};
     for (int64_t k = 0; k < parts_.depth; k += parts_.step) {
       for (int64_t slab = 0; slab < parts_.slabs; ++slab) {
-        Values operands{a_ ? descriptor(*a_, 0, slab_start(slab), k) : held[(slab * parts_.depth + k) / parts_.step],
-                        descriptor(b_, 1, 0, k)};
-        if (sums[slab]) operands.push_back(sums[slab]);
-        sums[slab] = builder_.append(Code::warpgroup_mma, operands, attributes, {{dtype_, {count}}}).result();
+        wgmma.a = a_ ? descriptor(*a_, 0, slab_start(slab), k) : held[(slab * parts_.depth + k) / parts_.step];
+        wgmma.b = descriptor(b_, 1, 0, k);
+        wgmma.accumulator = sums[slab];
+        sums[slab] = builder_.define(wgmma, {dtype_, {count}});
       }
     }
-    builder_.append(Code::commit, {}, {static_cast<int>(Queue::mma)});
+    builder_.append(Commit{Queue::wgmma});
     for (int64_t slab = 0; slab < parts_.slabs; ++slab) unpack_sums(sums[slab], slab * count);
   }
 
   Lowering& lowering_;
   Builder& builder_;
   const Op& op_;
+  Dot dot_;
   Fragments parts_;
   DType dtype_;
   Values sums_;
   /// Nothing, if it is in registers.
-  std::optional<SharedTile> a_;
-  SharedTile b_;
+  std::optional<TileInShared> a_;
+  TileInShared b_;
   std::map<std::tuple<Value, Value, int64_t>, Value> vectors_;
 };
 
@@ -187,7 +181,7 @@ void lower_dot(Lowering& lowering, const Op& op) { DotLowering(lowering, op).run
 Value first_descriptor(Lowering& lowering, const Op& dot, int side, bool is_long_lived) {
   Builder& builder = lowering.builder;
   Fragments parts(lowering.source, dot);
-  SharedTile tile(lowering, dot.operands[side]);
+  TileInShared tile(lowering, dot.as<Dot>().operand(side));
   const SharedFormat& format = tile.format;
   Value group = builder.apply(Code::divide, lowering.warp(), warpgroup_warps);
   int64_t groups_down = parts.warps_down / warpgroup_warps;
@@ -195,19 +189,18 @@ Value first_descriptor(Lowering& lowering, const Op& dot, int side, bool is_long
       side == 0 ? builder.apply(Code::multiply, lowering.digit_of(group, 1, groups_down),
                                 int64_t{warpgroup_warps} * slab_rows)
                 : builder.apply(Code::multiply, lowering.digit_of(group, groups_down, parts.warps_across), parts.width);
-  Value buffer = builder.apply(Code::bit_and, builder.make(Code::shared_address, {i64}, {tile.buffer}), 0x3ffff);
+  Value buffer = builder.apply(Code::bit_and, builder.make(SharedAddress{tile.buffer}, {i64}), 0x3ffff);
   Value address =
       builder.add(builder.apply(Code::divide, buffer, vector_bytes), vectors_into(builder, format, side, across, 0));
   address = builder.add(address, builder.apply(Code::divide, tile.start, vector_bytes / size_of(format.dtype)));
-  // Or ptxas works it out again on every trip, while the tensor cores wait.
+  // ptxas would compute the address again in every iteration, while the tensor cores wait. It cannot repeat a shuffle.
   if (is_long_lived) {
-    Value shared = builder.make(Code::shuffle, {i32}, {builder.cast(address, i32), builder.integer(0)}, {0});
+    Value shared = builder.make(Shuffle{builder.cast(address, i32), builder.integer(0)}, {i32});
     address = builder.cast(builder.cast(shared, u32), i64);
   }
-  uint64_t panel_step = format.inner == side ? format.rows() * format.row_bytes : 0, mode = format.row_bytes == 128 ? 1
-                                                                                            : format.row_bytes == 64
-                                                                                                ? 2
-                                                                                                : 3;
+  uint64_t panel_step = format.inner == side ? format.rows() * format.row_bytes : 0;
+  // The swizzle: 1 for rows of 128 bytes, 2 for 64, and 3 for 32.
+  uint64_t mode = 8 - std::countr_zero<uint64_t>(format.row_bytes);
   uint64_t fields = panel_step / 16 << 16 | uint64_t{8} * format.row_bytes / 16 << 32 | mode << 62;
   return builder.apply(Code::add, address, static_cast<int64_t>(fields));
 }

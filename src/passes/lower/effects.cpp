@@ -16,12 +16,17 @@ void lower_effect(Lowering& lowering, const Op& op) {
   for (int index = 0; index < distribution.registers(); ++index) {
     Values scalars;
     for (const Values& operand : operands) scalars.push_back(operand[index]);
-    if (op.code == Code::print || op.code == Code::warn_if)
-      scalars[0] = lowering.without_padding(builder.both(scalars[0], owns), distribution, index);
-    if (op.code == Code::expect)
-      scalars[0] = builder.apply(Code::bit_or, {scalars[0], builder.apply(Code::bit_not, {owns})});
-    Op& added = builder.append(op.code, scalars, op.attributes, types);
-    added.text = op.text;
+    OpData effect = op.with(scalars);
+    // Of the threads that hold an element, only its owner speaks.
+    auto if_owned = [&](Value mask) { return lowering.without_padding(builder.both(mask, owns), distribution, index); };
+    if (op.code == Code::print) effect.edit<Print>([&](Print& print) { print.mask = if_owned(print.mask); });
+    if (op.code == Code::warn_if) effect.edit<WarnIf>([&](WarnIf& warn) { warn.condition = if_owned(warn.condition); });
+    if (op.code == Code::expect) {
+      effect.edit<Expect>([&](Expect& expect) {
+        expect.condition = builder.apply(Code::bit_or, {expect.condition, builder.apply(Code::bit_not, {owns})});
+      });
+    }
+    Op& added = builder.append(effect, types);
     results.insert(results.end(), added.results.begin(), added.results.end());
   }
   if (!results.empty()) lowering.set(op.result(), results);

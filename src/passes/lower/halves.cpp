@@ -11,16 +11,16 @@ Value narrow_source(Builder& builder, Value value, DType dtype) {
   if (auto number = function.constant(value)) {
     return convert(*number, f32, dtype) == *number ? builder.constant(dtype, *number) : Value{};
   }
-  const Op* widening = function.defined_by(value, Code::cast);
-  return widening != nullptr && function.dtype(widening->operands[0]) == dtype ? widening->operands[0] : Value{};
+  auto widening = function.match<Cast>(value, Code::cast);
+  return widening && function.dtype(widening->x) == dtype ? widening->x : Value{};
 }
 
 /// Rounding these operations' f32 results gives exactly what the packed instruction gives.
 Value packed_arithmetic(Lowering& lowering, Value first, Value second, DType dtype) {
-  const Op *a = lowering.target[first].definition, *b = lowering.target[second].definition;
+  const Op *a = lowering.output[first].definition, *b = lowering.output[second].definition;
   if (a == nullptr || b == nullptr || a->code != b->code) return {};
   bool rounds = a->code == Code::add || a->code == Code::subtract || a->code == Code::multiply;
-  if (rounds ? dtype == bf16 && !lowering.chip.packed_bf16 : a->code != Code::min && a->code != Code::max) return {};
+  if (rounds ? dtype == bf16 && !lowering.target.packed_bf16 : a->code != Code::min && a->code != Code::max) return {};
   Values operands;
   for (size_t i = 0; i < 2; ++i) {
     Values pair{narrow_source(lowering.builder, a->operands[i], dtype),
@@ -38,7 +38,7 @@ Values round_in_pairs(Lowering& lowering, const Values& values, DType dtype) {
   Values rounded;
   for (size_t i = 0; i + 1 < values.size(); i += 2) {
     Value pair = packed_arithmetic(lowering, values[i], values[i + 1], dtype);
-    if (!pair) pair = builder.make(Code::round_pair, {dtype, {2}}, {values[i], values[i + 1]});
+    if (!pair) pair = builder.make(RoundPair{values[i], values[i + 1]}, {dtype, {2}});
     rounded.insert(rounded.end(), {builder.extract(pair, 0), builder.extract(pair, 1)});
   }
   if (values.size() % 2 != 0) rounded.push_back(builder.cast(values.back(), dtype));

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ir/box.h"
+#include "ir/control.h"
 #include "ir/dead_code.h"
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"
@@ -20,48 +20,57 @@ class Walk : Lowering {
   Function run() {
     find_accumulators();
     lower_ops(source.body);
-    if (source.blocks > 1) await_cluster();
-    remove_dead_code(target);
-    return std::move(target);
+    if (source.schedule.blocks > 1) await_cluster();
+    remove_dead_code(output);
+    return std::move(output);
   }
 
  private:
-  /// A block's shared memory exists only once it has started.
+  /// A block may touch another's shared memory only once that block has started and initialised its mbarriers. So each
+  /// block arrives at the cluster's barrier early, and waits there just before it first needs the others.
   void await_cluster() {
-    std::vector<Op*>& ops = target.body.ops;
+    std::vector<Op*>& ops = output.body.ops;
     auto first_meeting = std::find_if(ops.begin(), ops.end(), [](Op* outer) {
       bool meets = false;
-      walk({{}, {outer}, {}},
-           [&](const Op& op) { meets = meets || op.code == Code::write_peer || op.code == Code::cluster_arrive; });
+      walk(*outer,
+           [&](const Op& op) { meets = meets || op.code == Code::write_dsmem || op.code == Code::cluster_arrive; });
       return meets;
     });
     if (first_meeting == ops.end()) return;
-    ops.insert(first_meeting, &target.own({Code::cluster_wait, {}, {}, (*first_meeting)->where}));
+    ops.insert(first_meeting, &output.own({{Code::cluster_wait, Fence{}}, (*first_meeting)->where}));
     auto last_init = std::find_if(ops.rbegin(), ops.rend(), [](Op* op) { return op->code == Code::mbarrier_init; });
-    ops.insert(last_init.base(), &target.own({Code::cluster_arrive, {}, {0}, ops[0]->where}));
+    ops.insert(last_init.base(), &output.own({ClusterArrive{}, ops[0]->where}));
   }
 
-  void lower_barrier(const Op& op) {
-    if (source.producer_warps > 0 && op.attributes.empty())
-      return void(builder.append(op.code, {}, {1, source.threads()}));
-    if (source.blocks > 1) builder.append(Code::cluster_arrive, {}, {1});
-    builder.append(source.blocks > 1 ? Code::cluster_wait : Code::barrier, {});
+  void lower_barrier() {
+    if (warps_ < source.launched_warps()) {
+      builder.append(Barrier{consumers_barrier, warps_ * warp_size});
+    } else if (source.schedule.blocks > 1) {
+      builder.append(ClusterArrive{.releases = true});
+      builder.fence(Code::cluster_wait);
+    } else {
+      builder.append(Barrier{});
+    }
   }
 
   void lower_ops(const Region& region) {
     SourceLine outer = builder.where;
+    int outer_warps = warps_;
+    if (region.warps > 0 && &region != &source.body) warps_ = region.warps;
     for (const Op* op : region.ops) {
       builder.where = op->where;
       op->code == Code::shared_tile ? lower_shared_tile(*op, region) : lower_op(*op);
     }
     builder.where = outer;
+    warps_ = outer_warps;
   }
 
   void lower_shared_tile(const Op& op, const Region& region) {
     for (const Op* dot : find_all(region, Code::dot)) {
       bool is_nested = std::count(region.ops.begin(), region.ops.end(), dot) == 0;
-      for (int side = 0; side < 2 && Fragments(source, *dot).unit == DotUnit::warpgroup; ++side) {
-        if (dot->operands[side] == op.result()) set(op.result(), {first_descriptor(*this, *dot, side, is_nested)});
+      for (int side = 0; side < 2 && Fragments(source, *dot).unit == DotUnit::wgmma; ++side) {
+        if (dot->as<Dot>().operand(side) == op.result())
+          set(op.result(), {first_descriptor(*this, *dot, side, is_nested)});
       }
     }
   }
@@ -77,41 +86,40 @@ class Walk : Lowering {
       case Code::scan_in_warp: return lower_scan(*this, op);
       case Code::atomic:
       case Code::load: return lower_access(*this, op);
-      case Code::store: return box_of(op) ? lower_box_store(*this, op) : lower_access(*this, op);
+      case Code::store: return op.as<Store>().tma ? lower_tma_store(*this, op) : lower_access(*this, op);
       case Code::reduce_in_warp: return lower_reduction(*this, op);
-      case Code::grid: return lower_grid(*this, op);
+      case Code::grid: lower_grid(*this, op); return lower_ops(op.body());
       case Code::dot: return lower_dot(*this, op);
       case Code::copy_in: return lower_copy_in(*this, op);
-
       case Code::threads:
         per_thread = true;
-        lower_ops(op.regions[0]);
+        lower_ops(op.body());
         per_thread = false;
         return;
       case Code::expect:
       case Code::warn_if:
       case Code::print:
       case Code::assembly: return lower_effect(*this, op);
-      case Code::settle:
+      case Code::register_fence:
       case Code::opaque: return lower_by_words(op);
       case Code::shuffle:
       case Code::ballot: return lower_elementwise(op);
       case Code::loop: return lower_loop(op);
       case Code::branch: return lower_branch(op);
-      case Code::barrier: return lower_barrier(op);
+      case Code::barrier: return lower_barrier();
       default: break;
     }
     Values operands;
     for (Value operand : op.operands) operands.push_back(scalar(operand));
     if (effect_of(op.code) == Effect::none)
-      return set(op.result(), {builder.make(op.code, source.type(op.result()), operands, op.attributes)});
-    if (op.results.empty()) return void(builder.append(op.code, operands, op.attributes));
-    set(op.result(), builder.append(op.code, operands, op.attributes, {source.type(op.result())}).results);
+      return set(op.result(), {builder.make(op.with(operands), source.type(op.result()))});
+    if (op.results.empty()) return void(builder.append(op.with(operands)));
+    set(op.result(), {builder.define(op.with(operands), source.type(op.result()))});
   }
 
   void lower_by_words(const Op& op) {
     Values words = flatten(op.operands, op.results);
-    for (Value& word : words) word = builder.append(op.code, {word}, op.attributes, {target.type(word)}).result();
+    for (Value& word : words) word = builder.define(op.with({word}), output.type(word));
     unflatten(op.results, words.begin());
   }
 
@@ -128,7 +136,7 @@ class Walk : Lowering {
     for (int index = 0; index < distribution.registers(); ++index) {
       Values scalars;
       for (const Values& operand : operands) scalars.push_back(operand[index]);
-      results.push_back(builder.make(op.code, {dtype}, scalars, op.attributes));
+      results.push_back(builder.make(op.with(scalars), {dtype}));
     }
     set(op.result(), results);
   }
@@ -136,17 +144,18 @@ class Walk : Lowering {
   /// An accumulator that the tensor cores may still be writing stays in one piece.
   void find_accumulators() {
     walk(source.body, [&](const Op& op) {
-      if (op.code == Code::settle) widths_[op.result()] = packed_width(op.operands[0]);
+      if (op.code == Code::register_fence) widths_[op.result()] = packed_width(op.as<RegisterFence>().value);
       if (op.code == Code::dot) {
-        const Op* held = source.defined_by(op.operands[2], Code::settle);
-        starting_sums_.insert(held != nullptr ? held->operands[0] : op.operands[2]);
+        Value sum = op.as<Dot>().accumulator;
+        auto fence = source.match<RegisterFence>(sum);
+        starting_sums_.insert(fence ? fence->value : sum);
         Fragments parts(source, op);
-        if (parts.unit == DotUnit::warpgroup) widths_[op.result()] = static_cast<int>(parts.width / 2);
-        if (held != nullptr) widths_[held->result()] = widths_[op.result()];
+        if (parts.unit == DotUnit::wgmma) widths_[op.result()] = static_cast<int>(parts.width / 2);
+        if (fence) widths_[sum] = widths_[op.result()];
       }
       for (const Carried& variable : op.code == Code::loop ? carried_by(op) : std::vector<Carried>{}) {
         if (const Op* dot = source.defined_by(variable.next, Code::dot);
-            dot != nullptr && Fragments(source, *dot).unit == DotUnit::warpgroup)
+            dot != nullptr && Fragments(source, *dot).unit == DotUnit::wgmma)
           widths_[variable.argument] = widths_[variable.result] = static_cast<int>(Fragments(source, *dot).width / 2);
       }
     });
@@ -181,29 +190,30 @@ class Walk : Lowering {
   }
 
   void lower_loop(const Op& op) {
-    const Region& old_body = op.regions[0];
-    Values operands{scalar(op.operands[0]), scalar(op.operands[1])};
-    Values initial = flatten({op.operands.begin() + 2, op.operands.end()}, op.results);
+    auto old = op.as<Loop>();
+    Loop loop{scalar(old.begin), scalar(old.end), flatten(old.initial, op.results), old.step};
     Region body;
     builder.enter(body);
-    set(old_body.arguments[0], {builder.loop_index(operands[0], operands[1], op.attributes[0])});
-    for (Value value : initial) builder.argument(target.type(operands.emplace_back(value)));
-    unflatten({old_body.arguments.begin() + 1, old_body.arguments.end()}, body.arguments.begin() + 1);
-    lower_ops(old_body);
-    body.yields = flatten(old_body.yields, op.results);
+    set(index_of(op), {builder.loop_index(loop)});
+    for (Value value : loop.initial) builder.argument(output.type(value));
+    unflatten(carried_arguments(op), body.arguments.begin() + 1);
+    lower_ops(op.body());
+    body.yields = flatten(op.body().yields, op.results);
     builder.leave();
-    unflatten(op.results, builder.append_loop(operands, op.attributes[0], body).results.begin());
+    unflatten(op.results, builder.append_with_body(loop, body).results.begin());
   }
 
   void lower_branch(const Op& op) {
-    Values results = builder.branch(scalar(op.operands[0]), [&](bool taken) {
-      const Region& arm = op.regions[taken ? 0 : 1];
+    Values results = builder.branch(scalar(op.as<Branch>().condition), [&](bool taken) {
+      const Region& arm = op.arm(taken);
       lower_ops(arm);
       return flatten(arm.yields, op.results);
     });
     unflatten(op.results, results.begin());
   }
 
+  /// Those that run the region being lowered.
+  int warps_ = source.launched_warps();
   std::map<Value, int> widths_;
   /// What products are added to.
   std::set<Value> starting_sums_;
@@ -211,6 +221,6 @@ class Walk : Lowering {
 
 }  // namespace
 
-Function lower(const Function& function, const Target& target) { return Walk(function, target).run(); }
+void lower(Function& function, const Target& target) { function = Walk(function, target).run(); }
 
 }  // namespace tegula::passes

@@ -6,6 +6,6 @@
 
 namespace tegula::passes {
 
-ir::Function lower(const ir::Function& function, const ir::Target& target);
+void lower(ir::Function& function, const ir::Target& target);
 
 }  // namespace tegula::passes

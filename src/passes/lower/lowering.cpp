@@ -1,5 +1,6 @@
 #include "passes/lower/lowering.h"
 
+#include "ir/movement.h"
 #include "ir/parameters.h"
 #include "support/numbers.h"
 
@@ -18,12 +19,12 @@ std::vector<Digit> thread_digits(const Distribution& distribution) {
 
 }  // namespace
 
-Lowering::Lowering(const Function& source, const Target& chip)
+Lowering::Lowering(const Function& source, const Target& target)
     : source(source),
-      chip(chip),
+      target(target),
       inputs(find_inputs(source)),
-      target(source.empty_copy()),
-      builder(target, target.body),
+      output(source.empty_copy()),
+      builder(output, output.body),
       registers_(source.value_count()) {
   walk(source.body, [&](const Op& op) {
     if (is_access(op.code)) access_numbers.emplace(&op, access_numbers.size());
@@ -44,7 +45,7 @@ std::vector<std::pair<Digit, Value>> Lowering::own_digits(const Distribution& di
     }
   };
   read(thread_digits(distribution), thread_index());
-  if (source.blocks > 1) read(distribution.digits()[Level::blocks], builder.make(Code::block_rank, {i64}, {}));
+  if (source.schedule.blocks > 1) read(distribution.digits()[Level::blocks], builder.index(Code::block_rank));
   return found;
 }
 
@@ -74,7 +75,7 @@ Value Lowering::without_padding(Value mask, const Distribution& distribution, in
 }
 
 Values Lowering::source_coordinates(const Op& movement, const Values& coordinates) {
-  const Shape &from = source.shape(movement.operands[0]), &to = source.shape(movement.result());
+  const Shape &from = source.shape(source_of(movement)), &to = source.shape(movement.result());
   Values at(from.size(), builder.integer(0));
   if (movement.code == Code::reshape) {
     for (const AxisGroup& group : reshape_groups(from, to)) {
@@ -88,12 +89,14 @@ Values Lowering::source_coordinates(const Op& movement, const Values& coordinate
     }
     return at;
   }
-  for (size_t axis = 0; axis < from.size(); ++axis) {
+  for (int axis = 0; axis < std::ssize(from); ++axis) {
     if (movement.code == Code::broadcast && from[axis] == 1) continue;
-    at[movement.code == Code::permute ? movement.attributes[axis] : axis] = coordinates[axis];
+    at[source_axis(movement, axis)] = coordinates[axis];
   }
-  if (movement.code == Code::slice)
-    at[movement.axis()] = builder.apply(Code::add, at[movement.axis()], movement.attributes[1]);
+  if (movement.code == Code::slice) {
+    auto slice = movement.as<Slice>();
+    at[slice.axis] = builder.apply(Code::add, at[slice.axis], slice.start);
+  }
   return at;
 }
 
@@ -103,10 +106,10 @@ Value Lowering::compute(Value tile, const Values& coordinates, Computed& compute
   if (known) return known;
   const Op& op = *source[tile].definition;
   if (op.code == Code::iota) return known = coordinates[0];
-  if (is_movement(op.code)) return known = compute(op.operands[0], source_coordinates(op, coordinates), computed);
+  if (is_movement(op.code)) return known = compute(source_of(op), source_coordinates(op, coordinates), computed);
   Values operands;
   for (Value operand : op.operands) operands.push_back(compute(operand, coordinates, computed));
-  return known = builder.make(op.code, {source.dtype(tile)}, operands);
+  return known = builder.make(op.with(operands), {source.dtype(tile)});
 }
 
 Values Lowering::elements(Value tile, const Distribution& distribution) {
@@ -119,12 +122,12 @@ Values Lowering::elements(Value tile, const Distribution& distribution) {
   return values;
 }
 
-SharedTile::SharedTile(Lowering& lowering, Value tile)
+TileInShared::TileInShared(Lowering& lowering, Value tile)
     : format(SharedFormat::of(lowering.source, tile)),
-      buffer(lowering.scalar(lowering.source[tile].definition->operands[0])),
-      start(lowering.scalar(lowering.source[tile].definition->operands[1])) {}
+      buffer(lowering.scalar(lowering.source.definition<SharedTile>(tile).buffer)),
+      start(lowering.scalar(lowering.source.definition<SharedTile>(tile).offset)) {}
 
-Sum SharedTile::place(Builder& builder, const Values& at) const {
+Sum TileInShared::place(Builder& builder, const Values& at) const {
   Value offset = builder.add(start, format.offset(builder, at));
   Sum sum = split_offset(builder.function, offset);
   return sum.base ? sum : Sum{offset};

@@ -4,25 +4,25 @@
 #include <map>
 
 #include "ir/builder.h"
+#include "ir/fragments.h"
 #include "ir/target.h"
-#include "passes/dots/fragments.h"
 
 namespace tegula::passes {
 
 class Lowering {
  public:
-  Lowering(const ir::Function& source, const ir::Target& chip);
+  Lowering(const ir::Function& source, const ir::Target& target);
 
   /// One scalar for each register of `distribution`. A recomputable tile is computed here, for just those elements.
   ir::Values elements(ir::Value tile, const Distribution& distribution);
   ir::Value scalar(ir::Value value) { return registers_[value.id][0]; }
   void set(ir::Value tile, ir::Values registers) { registers_[tile.id] = std::move(registers); }
 
-  ir::Value thread_index() { return builder.make(ir::Code::thread_index, {i64}, {}); }
+  ir::Value thread_index() { return builder.index(ir::Code::thread_index); }
   ir::Value lane() { return builder.apply(ir::Code::remainder, thread_index(), warp_size); }
   /// Among the warps that hold tiles.
   ir::Value warp() {
-    return builder.apply(ir::Code::remainder, builder.make(ir::Code::warp_index, {i64}, {}), source.body.warps);
+    return builder.apply(ir::Code::remainder, builder.index(ir::Code::warp_index), source.body.warps);
   }
   /// Of the element in one of this thread's registers.
   ir::Values coordinates(const Distribution& distribution, int index);
@@ -36,9 +36,9 @@ class Lowering {
   ir::Values source_coordinates(const ir::Op& movement, const ir::Values& coordinates);
 
   const ir::Function& source;
-  const ir::Target& chip;
+  const ir::Target& target;
   const std::set<ir::Value> inputs;
-  ir::Function target;
+  ir::Function output;
   ir::Builder builder;
   /// Inside `threads`, where a thread owns all that it holds.
   bool per_thread = false;
@@ -55,12 +55,12 @@ class Lowering {
 };
 
 /// A `shared_tile`, in the thread IR.
-struct SharedTile {
-  SharedTile(Lowering& lowering, ir::Value tile);
+struct TileInShared {
+  TileInShared(Lowering& lowering, ir::Value tile);
   /// The offset of an element in the buffer, as a base and a constant.
   ir::Sum place(ir::Builder& builder, const ir::Values& at) const;
 
-  SharedFormat format;
+  ir::SharedFormat format;
   ir::Value buffer, start;
 };
 
@@ -69,18 +69,19 @@ void lower_movement(Lowering& lowering, const ir::Op& op);
 void lower_reduction(Lowering& lowering, const ir::Op& op);
 void lower_scan(Lowering& lowering, const ir::Op& op);
 void lower_dot(Lowering& lowering, const ir::Op& op);
-/// Of this warpgroup's share of an operand in shared memory. It stands for the `shared_tile`, and so is worked out
-/// before the wait for that.
+/// The wgmma descriptor of this warpgroup's share of an operand in shared memory. It is built in the place of the
+/// `shared_tile`, which comes before the wait for the tile's bytes, so that it costs no time after that wait.
 ir::Value first_descriptor(Lowering& lowering, const ir::Op& dot, int side, bool is_long_lived);
 void lower_copy_in(Lowering& lowering, const ir::Op& op);
-/// A store that has a box.
-void lower_box_store(Lowering& lowering, const ir::Op& op);
+/// A store that has a TMA window.
+void lower_tma_store(Lowering& lowering, const ir::Op& op);
+/// Works out the indices, which are the arguments of the grid's region.
 void lower_grid(Lowering& lowering, const ir::Op& op);
 /// `expect`, `print` and `assembly`, which run as often as they are written.
 void lower_effect(Lowering& lowering, const ir::Op& op);
 
-/// The products of two lists of f32 scalars, skipped where all of one list are 1, as a running sum's factors mostly
-/// are. Nothing, unless that list has few different values.
+/// Multiplies two lists of f32 scalars under a branch that skips the work if all of one list are 1, as the factors that
+/// rescale a running sum mostly are. Returns nothing unless one list has few different values to test.
 ir::Values scaled_unless_by_one(ir::Builder& builder, const std::vector<ir::Values>& operands);
 
 /// The conjunction of `masks`. Of several bounds on one index, only the tightest is tested.

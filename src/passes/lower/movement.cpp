@@ -1,5 +1,6 @@
 // The movements that stay within a warp: registers are renamed, or shuffled from other lanes.
-#include "passes/conversion.h"
+#include "ir/movement.h"
+#include "passes/analysis/conversion_cost.h"
 #include "passes/lower/lowering.h"
 #include "support/text.h"
 
@@ -22,15 +23,15 @@ Value holder_at(Lowering& lowering, const Distribution& distribution, Level leve
   return index;
 }
 
-/// A shuffle takes the same register from every lane, so each register that some lane needs is fetched in turn.
-Value fetch(Lowering& lowering, const Distribution& from, const Values& held, const std::vector<int>& candidates,
-            const Values& coordinates) {
+/// A shuffle takes the same register from every lane, so each register that some lane needs is shuffled in turn.
+Value shuffle_from(Lowering& lowering, const Distribution& from, const Values& held, const std::vector<int>& candidates,
+                   const Values& coordinates) {
   Builder& builder = lowering.builder;
   Value lane = holder_at(lowering, from, Level::lanes, coordinates);
   Value wanted = holder_at(lowering, from, Level::registers, coordinates), result;
   for (int candidate : candidates) {
-    Value fetched = builder.make(Code::shuffle, lowering.target.type(held[candidate]), {held[candidate], lane}, {0});
-    result = result ? builder.select(builder.apply(Code::equal, wanted, candidate), fetched, result) : fetched;
+    Value shuffled = builder.make(Shuffle{held[candidate], lane}, lowering.output.type(held[candidate]));
+    result = result ? builder.select(builder.apply(Code::equal, wanted, candidate), shuffled, result) : shuffled;
   }
   return result;
 }
@@ -39,13 +40,13 @@ Value fetch(Lowering& lowering, const Distribution& from, const Values& held, co
 
 void lower_movement(Lowering& lowering, const Op& op) {
   Distribution to = lowering.source.distribution(op.result());
-  if (lowering.source[op.operands[0]].recomputable) {
-    return lowering.set(op.result(), lowering.elements(op.code == Code::convert ? op.operands[0] : op.result(), to));
+  if (lowering.source[source_of(op)].recomputable) {
+    return lowering.set(op.result(), lowering.elements(op.code == Code::convert ? source_of(op) : op.result(), to));
   }
   Transfer transfer = transfer_of(lowering.source, op);
   std::optional<RegisterMoves> moves = moves_within_warp(transfer);
   if (!moves) internal_error("a movement between warps reached lowering");
-  Values held = lowering.elements(op.operands[0], transfer.from), registers;
+  Values held = lowering.elements(source_of(op), transfer.from), registers;
   for (const std::vector<int>& sources : moves->sources) {
     if (sources.empty()) {
       registers.push_back(lowering.builder.constant(lowering.source.dtype(op.result()), {}));
@@ -53,7 +54,7 @@ void lower_movement(Lowering& lowering, const Op& op) {
       registers.push_back(held[sources[0]]);
     } else {
       Values at = lowering.source_coordinates(op, lowering.coordinates(to, static_cast<int>(registers.size())));
-      registers.push_back(fetch(lowering, transfer.from, held, sources, at));
+      registers.push_back(shuffle_from(lowering, transfer.from, held, sources, at));
     }
   }
   lowering.set(op.result(), registers);

@@ -16,10 +16,10 @@ class ReductionLowering {
       : lowering_(lowering),
         builder_(lowering.builder),
         op_(op),
-        combiner_(static_cast<Code>(op.attributes[1])),
+        reduce_(op.as<Reduce>()),
         dtype_(lowering.source.dtype(op.result())),
         working_dtype_(is_half(dtype_) ? f32 : dtype_),
-        from_(lowering.source.distribution(op.operands[0])) {}
+        from_(lowering.source.distribution(reduce_.tile)) {}
 
   void run() {
     std::vector<ByMask> rows = collect_rows();
@@ -45,9 +45,9 @@ class ReductionLowering {
 
   std::vector<ByMask> collect_rows() {
     Distribution to = lowering_.source.distribution(op_.result());
-    Values values = lowering_.elements(op_.operands[0], from_), masks = lowering_.elements(op_.operands[1], from_);
+    Values values = lowering_.elements(reduce_.tile, from_), masks = lowering_.elements(reduce_.mask, from_);
     std::vector<ByMask> rows(to.registers());
-    int axis = op_.axis();
+    int axis = reduce_.axis;
     for (int index = 0; index < from_.registers(); ++index) {
       Value is_real = builder_.apply(Code::less, lowering_.coordinates(from_, index)[axis], from_.shape()[axis]);
       Shape at = from_.coordinates({{index}});
@@ -63,12 +63,12 @@ class ReductionLowering {
     Values values;
     for (size_t i = 0; i < leaves.size(); ++i) {
       if (i % chain_length == 0) values.push_back(leaves[i]);
-      if (i % chain_length != 0) values.back() = builder_.apply(combiner_, {values.back(), leaves[i]});
+      if (i % chain_length != 0) values.back() = builder_.apply(reduce_.combiner, {values.back(), leaves[i]});
     }
     while (values.size() > 1) {
       Values halved;
       for (size_t i = 0; i + 1 < values.size(); i += 2)
-        halved.push_back(builder_.apply(combiner_, {values[i], values[i + 1]}));
+        halved.push_back(builder_.apply(reduce_.combiner, {values[i], values[i + 1]}));
       if (values.size() % 2 != 0) halved.push_back(values.back());
       values = halved;
     }
@@ -89,7 +89,7 @@ class ReductionLowering {
   }
 
   Value reduce_row(const ByMask& row, bool all_present) {
-    Value identity = builder_.constant(working_dtype_, identity_of(combiner_, working_dtype_));
+    Value identity = builder_.constant(working_dtype_, identity_of(reduce_.combiner, working_dtype_));
     Values parts;
     for (const auto& [mask, values] : row) {
       if (all_present) parts.insert(parts.end(), values.begin(), values.end());
@@ -101,9 +101,10 @@ class ReductionLowering {
   Value across_lanes(Value value) {
     int64_t weight = 1;
     for (const Digit& digit : from_.digits()[Level::lanes]) {
-      for (int64_t bit = weight; digit.axis == op_.axis() && bit < weight * digit.extent; bit *= 2) {
-        Value other = builder_.make(Code::shuffle, {working_dtype_}, {value, builder_.integer(bit)}, {1});
-        value = builder_.apply(combiner_, {value, other});
+      for (int64_t bit = weight; digit.axis == reduce_.axis && bit < weight * digit.extent; bit *= 2) {
+        Value other =
+            builder_.make(Shuffle{.value = value, .lane = builder_.integer(bit), .is_xor = true}, {working_dtype_});
+        value = builder_.apply(reduce_.combiner, {value, other});
       }
       weight *= digit.extent;
     }
@@ -113,7 +114,7 @@ class ReductionLowering {
   Lowering& lowering_;
   Builder& builder_;
   const Op& op_;
-  Code combiner_;
+  Reduce reduce_;
   DType dtype_, working_dtype_;
   Distribution from_;
 };

@@ -36,15 +36,15 @@ class ScanLowering {
       : lowering_(lowering),
         builder_(lowering.builder),
         op_(op),
-        combiner_(static_cast<Code>(op.attributes[1])),
+        scan_(op.as<Scan>()),
         dtype_(lowering.source.dtype(op.result())),
-        identity_(builder_.constant(dtype_, identity_of(combiner_, dtype_))) {}
+        identity_(builder_.constant(dtype_, identity_of(scan_.combiner, dtype_))) {}
 
   void run() {
     Distribution distribution = lowering_.source.distribution(op_.result());
-    totals_ = lowering_.elements(op_.operands[0], distribution);
-    results_ = op_.attributes[2] != 0 ? Values(totals_.size(), identity_) : totals_;
-    for (const auto& [digit, level, weight] : digits_along(distribution, op_.axis())) {
+    totals_ = lowering_.elements(scan_.tile, distribution);
+    results_ = scan_.is_exclusive ? Values(totals_.size(), identity_) : totals_;
+    for (const auto& [digit, level, weight] : digits_along(distribution, scan_.axis)) {
       if (level == Level::registers) across_registers(digit.extent, weight);
       if (level == Level::lanes) across_lanes(digit.extent, weight);
     }
@@ -53,7 +53,7 @@ class ScanLowering {
 
  private:
   Value combine(Value a, Value b) {
-    return a == identity_ ? b : b == identity_ ? a : builder_.apply(combiner_, {a, b});
+    return a == identity_ ? b : b == identity_ ? a : builder_.apply(scan_.combiner, {a, b});
   }
 
   void across_registers(int64_t extent, int64_t weight) {
@@ -74,7 +74,8 @@ class ScanLowering {
     for (size_t index = 0; index < totals_.size(); ++index) {
       Value before = identity_;
       for (int64_t bit = 1; bit < extent; bit *= 2) {
-        Value other = builder_.make(Code::shuffle, {dtype_}, {totals_[index], builder_.integer(bit * weight)}, {1});
+        Value other = builder_.make(
+            Shuffle{.value = totals_[index], .lane = builder_.integer(bit * weight), .is_xor = true}, {dtype_});
         Value is_upper = builder_.apply(Code::not_equal, builder_.apply(Code::bit_and, position, bit), 0);
         before = builder_.select(is_upper, combine(other, before), before);
         totals_[index] = combine(totals_[index], other);
@@ -86,7 +87,7 @@ class ScanLowering {
   Lowering& lowering_;
   Builder& builder_;
   const Op& op_;
-  Code combiner_;
+  Scan scan_;
   DType dtype_;
   Value identity_;
   Values results_, totals_;

@@ -1,0 +1,39 @@
+// Reading the operations that touch memory.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tegula::ir {
+
+/// What a `load`, `async_load`, `store` or `atomic` has in common with the others, and with the instructions that they
+/// become.
+struct Access {
+  explicit Access(const Op& op);
+
+  Value memory, offsets, mask;
+  bool writes;
+  /// What is written, or else what is read.
+  Value data;
+  std::optional<Atomic> atomic;
+  /// For a `compare_exchange`.
+  Value expected;
+  /// For an instruction: see `Read`.
+  int64_t displacement = 0;
+  int number = from_no_tile;
+};
+
+/// For any operation whose effect is to read or to write: the memory, or in a trace the view.
+Value accessed_memory(const Op& op);
+
+bool is_memory(Space space);
+/// How a memory is shared, if it is a shared buffer.
+std::optional<Sharing> sharing_of(const Function& function, Value memory);
+/// The number of the argument that `memory` is, if it is one.
+std::optional<int> argument_number(const Function& function, Value memory);
+/// The elementwise operation that an atomic one applies, unless it exchanges.
+std::optional<Code> combiner_of(Atomic kind);
+
+/// In a thread's program: the most bytes that one region, this or one inside it, reads from global memory.
+int most_bytes_loaded(const Function& function, const Region& region);
+
+}  // namespace tegula::ir

@@ -1,0 +1,55 @@
+#include "ir/control.h"
+
+namespace tegula::ir {
+namespace {
+
+Op* find_grid_in(const Region& region) {
+  for (Op* op : region.ops) {
+    if (op->code == Code::grid) return op;
+    for (const Region& inner : op->regions) {
+      if (Op* grid = find_grid_in(inner)) return grid;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Op* find_grid(const Function& function) { return find_grid_in(function.body); }
+
+Grid grid_options(const Function& function) {
+  const Op* grid = find_grid(function);
+  return grid != nullptr ? grid->as<Grid>() : Grid{};
+}
+
+const Region& block_region(const Function& function) {
+  const Op* grid = find_grid(function);
+  return grid != nullptr ? grid->body() : function.body;
+}
+
+std::set<const Op*> thread_level_ops(const Function& function) {
+  std::set<const Op*> ops;
+  for (const Op* threads : find_all(function.body, Code::threads))
+    walk(threads->body(), [&](const Op& inner) { ops.insert(&inner); });
+  return ops;
+}
+
+Values carried_arguments(const Op& loop) { return {loop.body().arguments.begin() + 1, loop.body().arguments.end()}; }
+
+std::vector<Carried> carried_by(const Op& loop) {
+  Values initial = loop.as<Loop>().initial, arguments = carried_arguments(loop);
+  std::vector<Carried> carried;
+  carried.reserve(initial.size());
+  for (size_t i = 0; i < initial.size(); ++i)
+    carried.push_back({initial[i], arguments[i], loop.body().yields[i], loop.results[i]});
+  return carried;
+}
+
+Value stop_condition(const Op& loop) {
+  for (const Op* op : loop.body().ops) {
+    if (op->code == Code::last_iteration) return op->as<LastIteration>().condition;
+  }
+  return {};
+}
+
+}  // namespace tegula::ir

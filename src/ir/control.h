@@ -1,0 +1,29 @@
+// Reading grids, loops and `threads`.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tegula::ir {
+
+/// The function's `grid`, at any depth. Null if it has none.
+Op* find_grid(const Function& function);
+/// The same as a form. With no grid, every option has its default.
+Grid grid_options(const Function& function);
+/// What each block runs: the grid's region, or the whole body if there is no grid.
+const Region& block_region(const Function& function);
+
+/// The operations inside `threads` regions.
+std::set<const Op*> thread_level_ops(const Function& function);
+
+inline Value index_of(const Op& loop) { return loop.body().arguments.front(); }
+/// The arguments of a loop's body but the index.
+Values carried_arguments(const Op& loop);
+/// The values that stand for one variable of a loop.
+struct Carried {
+  Value initial, argument, next, result;
+};
+std::vector<Carried> carried_by(const Op& loop);
+/// What ends a loop early, if anything does.
+Value stop_condition(const Op& loop);
+
+}  // namespace tegula::ir

@@ -1,0 +1,383 @@
+// The forms of the operations on tiles, and of control. See forms.h.
+#pragma once
+
+#include "ir/fields.h"
+
+namespace tegula::ir {
+
+/// For an attribute that every operation must set.
+inline constexpr int unset = -1;
+
+// Constants and parameters.
+
+struct Constant {
+  /// Of a `Number`.
+  int64_t bits = 0;
+  TEGULA_FIELDS(bits)
+};
+
+/// 0, 1, 2, ... along one axis.
+struct Iota {
+  TEGULA_NO_FIELDS
+};
+
+/// A scalar argument, or the first element of a tensor argument.
+struct Argument {
+  int argument = unset;
+  TEGULA_FIELDS(argument)
+};
+
+struct ArgumentAxis {
+  int argument = unset, axis = unset;
+  TEGULA_FIELDS(argument, axis)
+};
+
+/// The offset of a tensor's lowest element, or of one past its highest.
+struct Extent {
+  int argument = unset;
+  bool is_end = false;
+  TEGULA_FIELDS(argument, is_end)
+};
+
+/// For n < 2^31, dividing n by the grid's extent along `axis` is n * multiplier >> shift. This is one of those two.
+struct GridReciprocal {
+  int axis = unset;
+  bool is_shift = false;
+  TEGULA_FIELDS(axis, is_shift)
+};
+
+// Elementwise operations. Each operand has the result's shape, or is a scalar.
+
+struct Unary {
+  Value x;
+  TEGULA_FIELDS(x)
+};
+
+/// To the result's element type.
+struct Cast {
+  Value x;
+  TEGULA_FIELDS(x)
+};
+
+struct Binary {
+  Value a, b;
+  TEGULA_FIELDS(a, b)
+};
+
+struct Select {
+  Value condition, then, otherwise;
+  TEGULA_FIELDS(condition, then, otherwise)
+};
+
+// Movements. The result's type gives the new shape. A `purpose` tells the report why the compiler added one.
+
+/// From a scalar, or along the axes of extent 1.
+struct Broadcast {
+  Value source;
+  TEGULA_FIELDS(source)
+};
+
+struct Reshape {
+  Value source;
+  std::string purpose = {};
+  TEGULA_FIELDS(source, purpose)
+};
+
+struct Permute {
+  Value source;
+  /// The source's axis for each of the result's.
+  Shape axes = {};
+  TEGULA_FIELDS(source, axes)
+};
+
+/// Elements that lie outside the source are undefined.
+struct Slice {
+  Value source;
+  int axis = unset;
+  int64_t start = 0;
+  TEGULA_FIELDS(source, axis, start)
+};
+
+/// The same tile in another layout.
+struct Convert {
+  Value source;
+  /// The layout, if the author or a dot has fixed it. Otherwise it is empty, and `infer_layouts` chooses.
+  Digits pinned = {};
+  std::string purpose = {};
+  TEGULA_FIELDS(source, pinned, purpose)
+};
+
+// Views, which only traces have.
+
+/// Elements of a tensor, by their coordinates. The four lists have an entry for each axis of the argument, even one
+/// that `x[i]` has dropped, and then for each axis that `unsqueeze` has added. An element lies at the sum of coordinate
+/// * stride, and is absent unless low <= coordinate < high on every axis.
+///
+/// - In a `window`, the coordinates are those of the first element, and the tile's axis i steps along `axes[i]`.
+/// - In a `gather`, the coordinates named in `axes` may be tiles, of the result's rank, which broadcast.
+/// - An `element` is one element, which an `expect` has said to be inside, so its bounds are not looked at.
+struct View {
+  Value memory;
+  /// Only a view that was made from a pointer has one. Its axes are then its own, not the argument's.
+  OptionalValue offset;
+  Values coordinates, lows, highs, strides;
+  /// The axes that the author sees, in the author's order.
+  Shape axes = {};
+  TEGULA_FIELDS(memory, offset, coordinates, lows, highs, strides, axes)
+};
+
+/// Elements at the author's own offsets. They are absent where `mask` is false.
+struct Pointers {
+  Value memory, offsets, mask;
+  TEGULA_FIELDS(memory, offsets, mask)
+};
+
+struct LoadView {
+  Value view;
+  TEGULA_FIELDS(view)
+};
+
+struct StoreView {
+  Value view, data;
+  TEGULA_FIELDS(view, data)
+};
+
+TEGULA_NAMED_ENUM(Atomic, add, min, max, exchange, compare_exchange)
+
+/// Gives the old elements.
+struct AtomicView {
+  Value view, data;
+  /// For a `compare_exchange`.
+  OptionalValue expected;
+  Atomic kind = Atomic::add;
+  TEGULA_FIELDS(view, data, expected, kind)
+};
+
+struct Fill {
+  Value tile, filler;
+  TEGULA_FIELDS(tile, filler)
+};
+
+struct Join {
+  Value first, second;
+  int axis = unset;
+  TEGULA_FIELDS(first, second, axis)
+};
+
+/// The host checks it before each launch.
+struct Require {
+  Value condition;
+  std::string message = {};
+  TEGULA_FIELDS(condition, message)
+};
+
+// Whole tiles. Offsets count elements. A `tma` operand is a `tma_window` of the same elements.
+
+/// Gives zero where the mask is false.
+struct Load {
+  Value memory, offsets, mask;
+  OptionalValue tma = {};
+  TEGULA_FIELDS(memory, offsets, mask, tma)
+};
+
+struct Store {
+  Value memory, offsets, mask, data;
+  /// A TMA store passes through `buffers`, a `shared_tile`.
+  OptionalValue tma = {}, buffers = {};
+  TEGULA_FIELDS(memory, offsets, mask, data, tma, buffers)
+};
+
+/// Gives the old elements, if they are used.
+struct AtomicUpdate {
+  Value memory, offsets, mask, data;
+  OptionalValue expected;
+  Atomic kind = Atomic::add;
+  TEGULA_FIELDS(memory, offsets, mask, data, expected, kind)
+};
+
+/// Skips the elements whose mask is false. The axis stays: at extent 1 after a `reduce`, and with one partial result
+/// for each warp along it after a `reduce_in_warp`.
+struct Reduce {
+  Value tile, mask;
+  int axis = unset;
+  Code combiner = Code::add;
+  TEGULA_FIELDS(tile, mask, axis, combiner)
+};
+
+/// The axis of a `scan_in_warp` lies within one warp.
+struct Scan {
+  Value tile;
+  int axis = unset;
+  Code combiner = Code::add;
+  /// Whether each result leaves out its own element.
+  bool is_exclusive = false;
+  TEGULA_FIELDS(tile, axis, combiner, is_exclusive)
+};
+
+TEGULA_NAMED_ENUM(DotUnit, unplanned, fma, mma, wgmma)
+
+/// a @ b + accumulator.
+struct Dot {
+  Value a, b, accumulator;
+  bool tf32 = false;
+  /// Set by `resolve_edges`: whether a's absent rows, or b's absent columns, stay absent, and so may hold anything.
+  bool a_keeps_edges = false, b_keeps_edges = false;
+  /// The rest is set by `plan_dots`.
+  DotUnit unit = DotUnit::unplanned;
+  int64_t warps_down = 0, warps_across = 0;
+  std::string why_not_wgmma = {};
+  TEGULA_FIELDS(a, b, accumulator, tf32, a_keeps_edges, b_keeps_edges, unit, warps_down, warps_across, why_not_wgmma)
+
+  /// Side 0 is `a`, and side 1 is `b`. A side is also that operand's axis that is not summed over.
+  Value& operand(int side) { return side == 0 ? a : b; }
+  bool keeps_edges(int side) const { return side == 0 ? a_keeps_edges : b_keeps_edges; }
+};
+
+/// A window of a matrix as TMA sees it, which clips each axis to [0, size). The lists have an entry for each axis.
+struct TmaWindow {
+  /// `offset` is a multiple of 16 bytes. Nothing moves unless `valid`. A store must go another way unless `usable`.
+  Value memory, offset, valid, usable;
+  /// The host knows the sizes and the strides.
+  Values origins, sizes, strides;
+  /// 1 where TMA's clipping is the access's own edge, and 0 where the access has a nearer one.
+  Shape is_exact = {};
+  /// The axis whose stride is 1.
+  int inner = unset;
+  TEGULA_FIELDS(memory, offset, valid, usable, origins, sizes, strides, is_exact, inner)
+};
+
+/// A load into shared memory, for a dot. `pipeline_loads` decides when it starts. The attributes are a
+/// `SharedFormat`'s.
+struct AsyncLoad {
+  Value memory, offsets, mask;
+  OptionalValue tma;
+  int inner = unset;
+  int64_t row_bytes = 0;
+  TEGULA_FIELDS(memory, offsets, mask, tma, inner, row_bytes)
+};
+
+/// A matrix that lies in a shared buffer. The attributes are a `SharedFormat`'s.
+struct SharedTile {
+  Value buffer, offset;
+  int inner = unset;
+  int64_t row_bytes = 0;
+  TEGULA_FIELDS(buffer, offset, inner, row_bytes)
+};
+
+/// Starts to copy into a `shared_tile` by cp.async. `layout` says which thread copies which element.
+struct CopyIn {
+  Value memory, offsets, mask, tile;
+  Digits layout = {};
+  TEGULA_FIELDS(memory, offsets, mask, tile, layout)
+};
+
+// Control.
+
+TEGULA_NAMED_ENUM(PingPong, automatic, off, on)
+
+/// Runs its region once for each index below `extents`, in any order. The region's arguments are the index.
+struct Grid {
+  Values extents;
+  /// In a persistent kernel, the grid stands in a loop, and runs only the index that comes at this place in the order.
+  OptionalValue number;
+  /// The axes from fastest to slowest, as blocks are numbered.
+  Shape order = {};
+  /// How many indices along the second fastest axis are visited together, which keeps their tiles in L2.
+  int64_t group = 1;
+  /// The author's `GridOptions`.
+  int threads = 0, blocks = 0, stages = 0;
+  bool paired = false, generic_dots = false;
+  PingPong ping_pong = PingPong::automatic;
+  TEGULA_FIELDS(extents, number, order, group, threads, blocks, stages, paired, generic_dots, ping_pong)
+};
+
+/// Its region takes the index and the carried values, and yields their next values. The results are their last ones.
+struct Loop {
+  Value begin, end;
+  Values initial = {};
+  int64_t step = 1;
+  TEGULA_FIELDS(begin, end, initial, step)
+};
+
+/// Its two regions each yield the results.
+struct Branch {
+  Value condition;
+  TEGULA_FIELDS(condition)
+};
+
+/// Each thread runs the region for itself, and the tiles in there are that thread's own.
+struct PerThread {
+  TEGULA_NO_FIELDS
+};
+
+/// Stands directly in a loop's body. If the condition holds, the loop ends after this iteration.
+struct LastIteration {
+  Value condition;
+  TEGULA_FIELDS(condition)
+};
+
+// Checks and output.
+
+/// The host's devices raise an error if the condition is false.
+struct Expect {
+  Value condition;
+  bool is_checked_on_gpu = false;
+  std::string message = {};
+  TEGULA_FIELDS(condition, is_checked_on_gpu, message)
+};
+
+/// The simulator gives a warning if any element is true.
+struct WarnIf {
+  Value condition;
+  std::string message = {};
+  TEGULA_FIELDS(condition, message)
+};
+
+/// A line for each element whose mask is true. The last of the numbers has the tile's shape.
+struct Print {
+  Value mask;
+  Values numbers;
+  std::string format = {};
+  TEGULA_FIELDS(mask, numbers, format)
+};
+
+/// The author's PTX, for each element.
+struct Assembly {
+  Values inputs;
+  std::string ptx = {};
+  TEGULA_FIELDS(inputs, ptx)
+};
+
+// Memories that a kernel declares.
+
+TEGULA_NAMED_ENUM(Sharing,
+                  /// It holds a tile on its way between threads, and its memory is reused afterwards.
+                  scratch,
+                  /// Scratch, with the whole tile in each block of the cluster.
+                  replicated,
+                  /// Replicated and written once, by `st.async`, which counts on an mbarrier. It lives throughout.
+                  st_async,
+                  /// The author's buffer, a pipeline's stages, or mbarriers. It lives throughout.
+                  declared)
+
+struct SharedBuffer {
+  Sharing sharing = Sharing::declared;
+  /// For `Sharing::st_async`.
+  OptionalValue mbarrier = {};
+  /// In bytes. `place_shared` sets the offset.
+  int64_t alignment = 16, offset = 0;
+  TEGULA_FIELDS(sharing, mbarrier, alignment, offset)
+};
+
+/// An array for each thread.
+struct LocalBuffer {
+  TEGULA_NO_FIELDS
+};
+
+struct ConstantBuffer {
+  /// Of each element's `Number`.
+  Shape bits = {};
+  TEGULA_FIELDS(bits)
+};
+
+}  // namespace tegula::ir

@@ -1,0 +1,68 @@
+#include "ir/tma.h"
+
+#include "support/numbers.h"
+
+namespace tegula::ir {
+namespace {
+
+bool has_offset(const Builder& builder, const TmaWindow& window) {
+  return builder.function.constant(window.offset) != Number{};
+}
+
+int64_t vector_elements(const Builder& builder, const TmaWindow& window) {
+  return vector_bytes / size_of(builder.function.dtype(window.memory));
+}
+
+}  // namespace
+
+bool tma_can_address(const ArgumentTraits& tensor) {
+  return tensor.alignment == vector_bytes && !tensor.descends && !tensor.is_huge;
+}
+
+bool is_aligned_for_tma(int64_t divisor, DType dtype) { return divisor >= vector_bytes / size_of(dtype); }
+
+bool tensor_cores_transpose(DType dtype) { return is_half(dtype); }
+
+bool tma_can_feed_wgmma(const ArgumentTraits& tensor, int k_axis) {
+  int last = tensor.rank - 1, inner = tensor.axes[last].stride == StrideKind::unit ? last : last - 1;
+  if (!tma_can_address(tensor) || tensor.axes[inner].stride != StrideKind::unit) return false;
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    if (axis != inner && !is_aligned_for_tma(tensor.axes[axis].stride_divisor, tensor.dtype)) return false;
+  }
+  return inner == k_axis || tensor_cores_transpose(tensor.dtype);
+}
+
+Value add_tensor_map(Builder& builder, const TmaWindow& window, int64_t row_bytes, int64_t rows) {
+  int outer = 1 - window.inner;
+  TensorMap map{window.memory,
+                {window.sizes[window.inner], window.sizes[outer]},
+                {window.strides[outer]},
+                {row_bytes / size_of(builder.function.dtype(window.memory)), rows},
+                row_bytes};
+  if (has_offset(builder, window)) {
+    map.sizes.push_back(builder.integer(narrow_limit));
+    map.strides.push_back(builder.integer(vector_elements(builder, window)));
+    map.box.push_back(1);
+  }
+  return builder.define(map, descriptor_type);
+}
+
+Values tma_coordinates(Builder& builder, const TmaWindow& window, int64_t along_row, Value rows_down) {
+  auto clamped = [&](Value value) {
+    return builder.apply(Code::max, builder.apply(Code::min, value, narrow_limit), -narrow_limit);
+  };
+  // Where nothing must move, the box is put far outside, and TMA then gives zeros. That also serves an empty tensor,
+  // whose map has to claim one element.
+  Value exists = window.valid;
+  for (Value size : window.sizes) exists = builder.both(exists, builder.apply(Code::less, {builder.integer(0), size}));
+  Value row = builder.select(exists, clamped(window.origins[1 - window.inner]), builder.integer(narrow_limit));
+  Values at{builder.apply(Code::add, clamped(window.origins[window.inner]), along_row), builder.add(row, rows_down)};
+  if (has_offset(builder, window)) {
+    int shift = std::countr_zero<uint64_t>(vector_elements(builder, window));
+    at.push_back(clamped(builder.apply(Code::shift_right, window.offset, shift)));
+  }
+  for (Value& coordinate : at) coordinate = builder.cast(coordinate, i32);
+  return at;
+}
+
+}  // namespace tegula::ir

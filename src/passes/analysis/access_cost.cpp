@@ -1,0 +1,101 @@
+#include "passes/analysis/access_cost.h"
+
+#include <algorithm>
+#include <set>
+
+#include "passes/analysis/vectors.h"
+#include "support/numbers.h"
+
+namespace tegula::passes {
+namespace {
+
+constexpr int sector_bytes = 32, bank_bytes = 4, banks = 32;
+
+using Lanes = std::array<int64_t, warp_size>;
+
+/// Registers can share a vector if their lanes' addresses differ from each other in the same way.
+ElementAddress summarise(const Lanes& lanes) {
+  int64_t first = *std::find_if(lanes.begin(), lanes.end(), [](int64_t address) { return address != no_address; });
+  uint64_t pattern = 0;
+  int64_t all_bits = 0;
+  for (int64_t address : lanes) {
+    pattern = pattern * 1000003 + (address == no_address ? 1 : 2 * static_cast<uint64_t>(address - first));
+    all_bits |= address;
+  }
+  return {static_cast<int64_t>(pattern), first, power_of_two_in(all_bits, ir::vector_bytes)};
+}
+
+std::vector<std::vector<int>> instructions(const WarpAddresses& addresses, int max_width) {
+  std::vector<ElementAddress> summaries;
+  for (const Lanes& lanes : addresses) summaries.push_back(summarise(lanes));
+  return group_into_vectors(summaries, max_width);
+}
+
+/// The different units of `unit_bytes` in which these lanes' accesses start.
+std::vector<int64_t> units_touched(const int64_t* lanes, int count, int element_bytes, int unit_bytes) {
+  std::vector<int64_t> units;
+  for (int lane = 0; lane < count; ++lane) {
+    if (lanes[lane] != no_address) units.push_back(floor_div(lanes[lane] * element_bytes, unit_bytes));
+  }
+  std::sort(units.begin(), units.end());
+  units.erase(std::unique(units.begin(), units.end()), units.end());
+  return units;
+}
+
+}  // namespace
+
+WarpAddresses warp_addresses(const Distribution& distribution, bool stores,
+                             const std::function<int64_t(const Shape&)>& address_of) {
+  WarpAddresses addresses;
+  for (int index = 0; index < distribution.registers(); ++index) {
+    Lanes lanes{};
+    for (int lane = 0; lane < warp_size; ++lane) {
+      Holder holder{{index, lane}};
+      Shape coordinates = distribution.coordinates(holder);
+      bool takes_part = distribution.contains(coordinates) && (!stores || distribution.holder(coordinates) == holder);
+      lanes[lane] = takes_part ? address_of(coordinates) : no_address;
+    }
+    bool is_empty = std::count(lanes.begin(), lanes.end(), no_address) == warp_size;
+    if (!is_empty && std::find(addresses.begin(), addresses.end(), lanes) == addresses.end())
+      addresses.push_back(lanes);
+  }
+  return addresses;
+}
+
+int64_t global_cost(const WarpAddresses& addresses, int element_bytes, int max_width, bool stores) {
+  int64_t cycles = 0;
+  std::set<int64_t> cached;
+  for (const std::vector<int>& vector : instructions(addresses, max_width)) {
+    const int64_t* lanes = addresses[vector[0]].data();
+    // L1 keeps a sector for the next load, but each store takes its part of a sector all the way to L2. A lone
+    // sector's trip there costs as much as a pair's.
+    std::set<int64_t> pairs;
+    for (int64_t sector : units_touched(lanes, warp_size, element_bytes, sector_bytes)) {
+      if (stores || cached.insert(sector).second) pairs.insert(sector >> 1);
+    }
+    cycles += 1 + std::ssize(units_touched(lanes, warp_size, element_bytes, cache_line_bytes)) + 2 * std::ssize(pairs);
+  }
+  return cycles;
+}
+
+SharedCost shared_cost(const WarpAddresses& addresses, int element_bytes, int max_width) {
+  SharedCost cost;
+  for (const std::vector<int>& vector : instructions(addresses, max_width)) {
+    // Wide accesses are served a half or a quarter of the warp at a time.
+    int unit_bytes = std::max(static_cast<int>(vector.size()) * element_bytes, bank_bytes);
+    int lanes_at_once = banks * bank_bytes / unit_bytes;
+    for (int lane = 0; lane < warp_size; lane += lanes_at_once) {
+      std::array<int64_t, banks> depths{};
+      for (int64_t unit : units_touched(&addresses[vector[0]][lane], lanes_at_once, element_bytes, unit_bytes)) {
+        ++depths[unit % lanes_at_once];
+      }
+      int64_t passes = *std::max_element(depths.begin(), depths.end());
+      cost.cycles += passes;
+      cost.conflicts += std::max<int64_t>(passes - 1, 0);
+    }
+    ++cost.cycles;
+  }
+  return cost;
+}
+
+}  // namespace tegula::passes

@@ -1,0 +1,30 @@
+// What a tile's access costs one warp, roughly in cycles of the load-store unit. Found by listing warp 0's addresses.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "layout/distribution.h"
+
+namespace tegula::passes {
+
+inline constexpr int cache_line_bytes = 128;
+
+/// For each register, the element offset in each lane, or `no_address` for a lane that takes no part.
+using WarpAddresses = std::vector<std::array<int64_t, warp_size>>;
+inline constexpr int64_t no_address = INT64_MIN;
+
+/// Leaves out padding and repeated registers, and for a store all copies but the owner.
+WarpAddresses warp_addresses(const Distribution& distribution, bool stores,
+                             const std::function<int64_t(const Shape& coordinates)>& address_of);
+
+int64_t global_cost(const WarpAddresses& addresses, int element_bytes, int max_width, bool stores);
+
+struct SharedCost {
+  int64_t cycles = 0;
+  /// The part of `cycles` that goes to bank conflicts.
+  int64_t conflicts = 0;
+};
+SharedCost shared_cost(const WarpAddresses& addresses, int element_bytes, int max_width);
+
+}  // namespace tegula::passes

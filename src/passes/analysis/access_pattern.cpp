@@ -1,0 +1,77 @@
+#include "passes/analysis/access_pattern.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "ir/access.h"
+#include "ir/parameters.h"
+#include "passes/analysis/access_cost.h"
+#include "support/numbers.h"
+
+namespace tegula::passes {
+
+AccessPattern AccessPattern::of(const ir::Function& function, const ir::Op& op,
+                                const std::vector<Contiguity>& analysis) {
+  ir::Access access(op);
+  return {function.shape(access.data), analysis[access.offsets.id], size_of(function.dtype(access.data)),
+          max_vector_width(function, access.memory)};
+}
+
+AccessPattern AccessPattern::dense(const Shape& shape, int element_bytes) {
+  Contiguity line{{{product(shape), 1}}, ir::vector_bytes};
+  return {shape, reshaped(line, {product(shape)}, shape), element_bytes, ir::vector_bytes / element_bytes};
+}
+
+std::vector<int> AccessPattern::axes_by_stride() const {
+  std::vector<int> order(shape.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  auto key = [&](int axis) {
+    int64_t stride = offsets.axes[axis].stride;
+    return std::pair(shape[axis] == 1, stride == 0 || stride == INT64_MIN ? INT64_MAX : std::abs(stride));
+  };
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return key(a) < key(b); });
+  return order;
+}
+
+int64_t AccessPattern::vector_width() const {
+  if (shape.empty()) return 1;
+  int axis = axes_by_stride()[0];
+  if (offsets.axes[axis].stride != 1) return 1;
+  int64_t width = std::min<int64_t>(max_width, offsets.alignment(axis)), run = offsets.axes[axis].run;
+  // A long axis of odd length is worth padding; lowering splits its last vector.
+  return run == shape[axis] && run >= warp_size * width ? width : power_of_two_in(run, width);
+}
+
+AccessPattern AccessPattern::merged() const {
+  if (shape.empty()) return *this;
+  int last = axes_by_stride()[0], first = last + 1;
+  int64_t elements = 1;
+  while (first > 0 &&
+         (shape[first - 1] == 1 || offsets.axes[first - 1] == Contiguity::Axis{shape[first - 1], elements})) {
+    elements *= shape[--first];
+  }
+  Shape flat = shape;
+  if (first <= last) {
+    std::fill(flat.begin() + first, flat.begin() + last, 1);
+    flat[last] = elements;
+  }
+  return {flat, reshaped(offsets, shape, flat), element_bytes, max_width};
+}
+
+int64_t AccessPattern::cost(const Distribution& distribution, bool stores) const {
+  // Stand-in addresses: each run lies far from the others, and is aligned no better than is known.
+  int64_t misalignment = offsets.divisor < max_width ? offsets.divisor : 0;
+  auto address_of = [&](const Shape& at) {
+    int64_t run_number = 0, within = 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Contiguity::Axis& steps = offsets.axes[axis];
+      run_number = run_number * shape[axis] + at[axis] / steps.run;
+      within += at[axis] % steps.run * (steps.stride % ir::narrow_limit);
+    }
+    return (run_number << 32) + misalignment + within;
+  };
+  return global_cost(warp_addresses(distribution, stores, address_of), element_bytes, max_width, stores);
+}
+
+}  // namespace tegula::passes

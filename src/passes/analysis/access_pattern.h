@@ -1,0 +1,28 @@
+#pragma once
+
+#include "ir/ir.h"
+#include "layout/distribution.h"
+#include "passes/analysis/contiguity.h"
+
+namespace tegula::passes {
+
+/// A tile's place in memory, as far as it is known.
+struct AccessPattern {
+  Shape shape;
+  Contiguity offsets;
+  int element_bytes;
+  int max_width;
+
+  static AccessPattern of(const ir::Function& function, const ir::Op& op, const std::vector<Contiguity>& analysis);
+  /// For a tile that is not accessed: as if it were row-major and aligned.
+  static AccessPattern dense(const Shape& shape, int element_bytes);
+  /// The axes, from the smallest known stride to the unknown ones.
+  std::vector<int> axes_by_stride() const;
+  /// Elements in one access along the fastest axis.
+  int64_t vector_width() const;
+  /// The same memory, with the axes that are packed around the unit stride folded into that one.
+  AccessPattern merged() const;
+  int64_t cost(const Distribution& distribution, bool stores) const;
+};
+
+}  // namespace tegula::passes

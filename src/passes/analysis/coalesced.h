@@ -1,0 +1,32 @@
+// The distribution that suits an access: a vector in each thread, neighbouring lanes on neighbouring addresses, then
+// warps, and what is left in further registers.
+#pragma once
+
+#include "ir/target.h"
+#include "layout/distribution.h"
+#include "passes/analysis/access_pattern.h"
+
+namespace tegula::passes {
+
+struct CoalescingOptions {
+  int warps;
+  /// For each axis, a limit on its `thread_span`. Empty for no limits.
+  Shape span_limits = {};
+  /// Whether a warp takes at most 128 bytes along the fastest axis, and turns to the next axis for more.
+  bool one_line_wide = false;
+  int blocks = 1;
+};
+
+Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& options);
+
+/// Enough warps to keep many loads in flight, and few enough that each thread has several.
+int suitable_warps(const AccessPattern& pattern, const Shape& span_limits);
+
+struct ClusterShape {
+  int blocks, warps;
+};
+/// For a tile that outgrows a block. `warps` is the author's, or 0.
+ClusterShape suitable_cluster(const AccessPattern& pattern, int least_blocks, int most_blocks, int warps,
+                              const ir::Thresholds& thresholds);
+
+}  // namespace tegula::passes

@@ -1,0 +1,52 @@
+// Which elements of a tile are present, as masks that are cheap to recompute. `resolve_edges` keeps one for each tile.
+#pragma once
+
+#include "ir/builder.h"
+
+namespace tegula::passes {
+
+/// Elements are absent where `applies` is true and `inside` is false.
+struct Edge {
+  static constexpr int no_axis = -1;
+  /// Along an axis, `inside` has that one axis. With no axis it is a scalar, or has the tile's shape.
+  int axis;
+  ir::Value inside;
+  /// A scalar. It is not simply true after a loop or branch that gives the tile this edge on some paths only.
+  ir::Value applies;
+  /// Whether it is the bounds check of a gather's index, and no edge of a window.
+  bool is_gathered = false;
+
+  bool is_like(const Edge& other) const { return axis == other.axis && inside == other.inside; }
+};
+
+struct Presence {
+  std::vector<Edge> edges;
+  /// Whether every absent element is known to hold 0, as it does after a load.
+  bool zero_filled = false;
+
+  const Edge* find(const Edge& like) const;
+  void add(ir::Builder& builder, Edge edge);
+  void add(ir::Builder& builder, int axis, ir::Value inside, bool is_gathered = false) {
+    add(builder, {axis, inside, builder.truth(true), is_gathered});
+  }
+  bool has_gathered_edge() const;
+  void intersect(ir::Builder& builder, const Presence& other);
+  /// Just the edges along one axis, or just those with none.
+  Presence only(int axis) const;
+  /// True where an element is present: a scalar, or a tile of this shape.
+  ir::Value mask(ir::Builder& builder, const Shape& shape) const;
+};
+
+/// The presence of a movement's result, given its operand's presence and the two shapes.
+Presence moved(ir::Builder& builder, const Presence& presence, const ir::OpData& movement, const Shape& from,
+               const Shape& to);
+
+/// Two tiles end to end, as a choice between two slices that overhang them.
+ir::Value joined(ir::Builder& builder, ir::Value first, ir::Value second, int axis);
+Presence joined(ir::Builder& builder, const Presence& first, const Shape& first_shape, const Presence& second,
+                const Shape& second_shape, int axis);
+
+/// The presence of a dot's result. Puts zeros in both its operands wherever either is absent along the depth.
+Presence multiplied(ir::Builder& builder, const std::array<Presence, 2>& sides, ir::Dot& dot);
+
+}  // namespace tegula::passes

@@ -1,0 +1,341 @@
+#include "passes/edges/resolve_edges.h"
+
+#include <algorithm>
+
+#include "ir/control.h"
+#include "ir/movement.h"
+#include "ir/rewriter.h"
+#include "ir/uses.h"
+#include "ir/views.h"
+#include "passes/edges/presence.h"
+#include "passes/edges/tma_windows.h"
+#include "support/text.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+/// A loop's body is resolved again whenever it adds an edge to a variable. If that has not ended after this many
+/// rounds, the edge moves with the loop.
+constexpr int max_loop_rounds = 8;
+
+class EdgeResolver : public Rewriter {
+ public:
+  explicit EdgeResolver(const Function& function)
+      : Rewriter(function),
+        presence_(function.value_count()),
+        uses_(count_uses(function)),
+        has_dots_(!find_all(function.body, Code::dot).empty()) {
+    // With hoisting, a mask lies outside a loop exactly if it does not depend on that loop. That is how an edge that
+    // moves is recognised.
+    builder.hoists = true;
+  }
+
+ private:
+  Presence& presence(Value value) { return presence_[value.id]; }
+
+  void rewrite(const Op& op) override {
+    switch (op.code) {
+      case Code::window:
+      case Code::gather:
+      case Code::element: return resolve_view(op);
+      case Code::pointers: return resolve_pointers(op);
+      case Code::atomic_view: return resolve_atomic(op);
+      case Code::scan: return resolve_scan(op);
+      case Code::load_view: return resolve_load(op);
+      case Code::store_view: return resolve_store(op);
+      case Code::fill: return resolve_fill(op);
+      case Code::join: return resolve_join(op);
+      case Code::reduce: return resolve_reduce(op);
+      case Code::dot: return resolve_dot(op);
+      case Code::print: return resolve_print(op);
+      case Code::loop: return resolve_loop(op);
+      case Code::branch: return resolve_branch(op);
+      default: Rewriter::rewrite(op);
+    }
+    if (is_elementwise(op.code) || op.code == Code::assembly) {
+      presence(op.result()) = elementwise_presence(op);
+    } else if (is_movement(op.code)) {
+      Value from = source_of(op);
+      presence(op.result()) = moved(builder, presence(from), op, source.shape(from), source.shape(op.result()));
+    } else {
+      // An operation with no rule for absent elements must not be given any.
+      for (Value operand : op.operands) check_present(op, operand, op.code == Code::expect ? "an index" : "this value");
+    }
+  }
+
+  Presence intersection(const Values& values) {
+    Presence all;
+    for (Value value : values) all.intersect(builder, presence(value));
+    return all;
+  }
+
+  Presence elementwise_presence(const Op& op) {
+    Presence all = intersection(op.operands);
+    bool keeps_zero =
+        op.code == Code::cast || op.code == Code::abs || op.code == Code::add || op.code == Code::multiply;
+    all.zero_filled = keeps_zero && std::all_of(op.operands.begin(), op.operands.end(), [&](Value operand) {
+                        return presence(operand).zero_filled && presence(operand).edges.size() == all.edges.size();
+                      });
+    return all;
+  }
+
+  /// A view maps to its offsets.
+  void resolve_view(const Op& op) {
+    const Shape& shape = source.shape(op.result());
+    auto view = op.as<View>();
+    FoldedView folded(builder, mapped(op).as<View>());
+    Values scalars;
+    std::copy_if(op.operands.begin(), op.operands.end(), std::back_inserter(scalars),
+                 [&](Value operand) { return source.shape(operand).empty(); });
+    Addresses addresses;
+    if (op.code == Code::window) {
+      addresses = of_window(builder, folded, shape, intersection(scalars),
+                            [&](auto... edge) { tma_windows_.note_edge(edge...); });
+    } else if (op.code == Code::gather) {
+      std::vector<Presence> indices;
+      for (int64_t axis : view.axes) indices.push_back(presence(view.coordinates[axis]));
+      addresses = of_gather(builder, folded, shape, intersection(scalars), indices);
+    } else {
+      addresses = of_element(builder, folded, intersection(scalars));
+    }
+    map(op.result(), addresses.offsets);
+    presence(op.result()) = addresses.presence;
+  }
+
+  void resolve_pointers(const Op& op) {
+    auto pointers = op.as<Pointers>();
+    map(op.result(), mapped(pointers.offsets));
+    presence(op.result()) = intersection({pointers.offsets, pointers.mask});
+    restrict_to(builder, presence(op.result()), mapped(pointers.mask), false);
+  }
+
+  Value memory_of(Value view) const { return mapped(memory_of_view(source, view)); }
+
+  /// Only a kernel with a dot uses TMA, so the others are spared the arithmetic.
+  Value tma_window_of(Value view, const Presence& present, bool stores) {
+    const Op* window = has_dots_ ? source.defined_by(view, Code::window) : nullptr;
+    if (window == nullptr) return {};
+    return tma_windows_.describe(FoldedView(builder, mapped(*window).as<View>()), present, source.shape(view), stores);
+  }
+
+  void resolve_load(const Op& op) {
+    Value view = op.as<LoadView>().view;
+    const Presence& present = presence(view);
+    replace(op, Load{memory_of(view), mapped(view), present.mask(builder, source.shape(view)),
+                     tma_window_of(view, present, false)});
+    presence(op.result()) = {.edges = present.edges, .zero_filled = true};
+  }
+
+  void resolve_store(const Op& op) {
+    auto [view, data] = op.as<StoreView>();
+    Presence present = intersection({view, data});
+    builder.append(Store{memory_of(view), mapped(view), present.mask(builder, source.shape(view)), mapped(data),
+                         tma_window_of(view, present, true)});
+    warn_of_skipped_elements(view, data);
+  }
+
+  /// For the simulator: the elements of `window` that would be stored, but for a gather that made `data` absent there.
+  void warn_of_skipped_elements(Value window, Value data) {
+    Presence wanted = presence(window), gathered;
+    for (const Edge& edge : presence(data).edges)
+      (edge.is_gathered && wanted.find(edge) == nullptr ? gathered : wanted).add(builder, edge);
+    if (gathered.edges.empty()) return;
+    const Shape& shape = source.shape(window);
+    Value is_lost = builder.apply(Code::bit_not, {gathered.mask(builder, shape)});
+    builder.append(WarnIf{builder.both(wanted.mask(builder, shape), is_lost), skipped_store_warning});
+  }
+
+  void resolve_dot(const Op& op) {
+    Presence of_a = presence(op.as<Dot>().a), of_b = presence(op.as<Dot>().b);
+    auto dot = mapped(op).as<Dot>();
+    presence(op.result()) = multiplied(builder, {of_a, of_b}, dot);
+    dot.a_keeps_edges = !of_a.only(0).edges.empty();
+    dot.b_keeps_edges = !of_b.only(1).edges.empty();
+    map(op.result(), builder.make(dot, source.type(op.result())));
+  }
+
+  void resolve_print(const Op& op) {
+    auto print = mapped(op).as<Print>();
+    print.mask = intersection(op.operands).mask(builder, output.shape(print.numbers.back()));
+    builder.append(print);
+  }
+
+  void resolve_atomic(const Op& op) {
+    Value view = op.as<AtomicView>().view;
+    auto given = mapped(op).as<AtomicView>();
+    Presence present = intersection(op.operands);
+    AtomicUpdate atomic{memory_of(view), mapped(view),   present.mask(builder, source.shape(view)),
+                        given.data,      given.expected, given.kind};
+    // Without a result, no thread waits for the answer.
+    if (uses_[op.result().id] > 0) {
+      replace(op, atomic);
+    } else {
+      builder.append(atomic);
+    }
+    presence(op.result()) = present;
+  }
+
+  void resolve_scan(const Op& op) {
+    const Type& type = source.type(op.result());
+    const Presence& present = presence(op.as<Scan>().tile);
+    auto scan = mapped(op).as<Scan>();
+    if (!present.zero_filled || scan.combiner != Code::add) {
+      scan.tile = builder.select(present.mask(builder, type.shape), scan.tile,
+                                 builder.constant(type.dtype, identity_of(scan.combiner, type.dtype)));
+    }
+    map(op.result(), builder.make({Code::scan, scan}, type));
+    presence(op.result()) = {present.edges};
+  }
+
+  void resolve_fill(const Op& op) {
+    check_present(op, op.as<Fill>().filler, "the value to fill with");
+    const Presence& present = presence(op.as<Fill>().tile);
+    auto [tile, filler] = mapped(op).as<Fill>();
+    bool is_done = present.zero_filled && output.constant(filler) == Number{};
+    map(op.result(), is_done ? tile : builder.select(present.mask(builder, output.shape(tile)), tile, filler));
+  }
+
+  void resolve_join(const Op& op) {
+    auto [first, second, axis] = op.as<Join>();
+    map(op.result(), joined(builder, mapped(first), mapped(second), axis));
+    presence(op.result()) =
+        joined(builder, presence(first), source.shape(first), presence(second), source.shape(second), axis);
+  }
+
+  /// The result has no edge along the reduced axis. Edges along the others need no mask, as they stay. An edge that has
+  /// no axis is scattered over the tile: a result is then present if any of its elements was.
+  void resolve_reduce(const Op& op) {
+    auto reduce = op.as<Reduce>();
+    const Type& type = source.type(op.result());
+    const Shape& shape = source.shape(reduce.tile);
+    Presence kept, skipped, scattered;
+    for (const Edge& edge : presence(reduce.tile).edges) {
+      bool is_scattered = edge.axis == Edge::no_axis && !output.shape(edge.inside).empty();
+      (is_scattered || edge.axis == reduce.axis ? skipped : kept).edges.push_back(edge);
+      if (is_scattered) scattered.edges.push_back(edge);
+    }
+    Value all = builder.truth(true);
+    if (!scattered.edges.empty()) {
+      Reduce any{scattered.mask(builder, shape), all, reduce.axis, Code::max};
+      kept.add(builder, Edge::no_axis, builder.make({Code::reduce, any}, {boolean, type.shape}),
+               scattered.has_gathered_edge());
+    }
+    bool adds_zeros = presence(reduce.tile).zero_filled && reduce.combiner == Code::add;
+    reduce.mask = adds_zeros ? all : skipped.mask(builder, shape);
+    reduce.tile = mapped(reduce.tile);
+    map(op.result(), builder.make({Code::reduce, reduce}, type));
+    presence(op.result()) = kept;
+  }
+
+  // Where paths meet, each edge that any of them brings gets a flag that says whether it applies.
+
+  void append_flags(Values& values, const Presence& all, const Presence& path) {
+    for (const Edge& edge : all.edges) {
+      const Edge* same = path.find(edge);
+      values.push_back(same != nullptr ? same->applies : builder.truth(false));
+    }
+  }
+
+  /// Maps each of `values`, and then the flags of its edges, to the next of `targets`.
+  void bind(const Values& values, const std::vector<Presence>& edges, Values::const_iterator targets) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      map(values[i], *targets++);
+      presence(values[i]) = edges[i];
+      for (Edge& edge : presence(values[i]).edges) edge.applies = *targets++;
+    }
+  }
+
+  Values with_flags(const Values& values, const std::vector<Presence>& edges) {
+    Values flat;
+    for (size_t i = 0; i < values.size(); ++i) {
+      flat.push_back(mapped(values[i]));
+      append_flags(flat, edges[i], presence(values[i]));
+    }
+    return flat;
+  }
+
+  /// Adds the edges of `values`, which leave a region of `op`, to `edges`. Returns whether any was new.
+  bool gather_edges(const Op& op, const Values& values, std::vector<Presence>& edges) {
+    bool grew = false;
+    for (size_t i = 0; i < values.size(); ++i) {
+      for (const Edge& edge : presence(values[i]).edges) {
+        if (builder.depth(edge.inside) > builder.depth()) refuse_moving_edge(op, values[i]);
+        if (edges[i].find(edge) != nullptr) continue;
+        edges[i].edges.push_back(edge);
+        grew = true;
+      }
+    }
+    return grew;
+  }
+
+  void resolve_loop(const Op& op) {
+    auto [begin, end, initial, step] = op.as<Loop>();
+    check_present(op, begin, "a range's begin");
+    check_present(op, end, "a range's end");
+    const Region& old_body = op.body();
+    std::vector<Presence> edges(initial.size());
+    gather_edges(op, initial, edges);
+    // The first round only finds the edges that the body adds. Loops inside it are built just once meanwhile, since
+    // otherwise each level of nesting would double the work.
+    bool is_inside_trial = is_trial_;
+    for (int round = initial.empty() ? 1 : 0; round < max_loop_rounds; ++round) {
+      is_trial_ = is_inside_trial || round == 0;
+      Loop loop{mapped(begin), mapped(end), with_flags(initial, edges), step};
+      Region body;
+      builder.enter(body);
+      map(index_of(op), builder.loop_index(loop));
+      for (Value value : loop.initial) builder.argument(output.type(value));
+      bind(carried_arguments(op), edges, body.arguments.begin() + 1);
+      rewrite_ops(old_body);
+      builder.leave();
+      bool has_new_edges = gather_edges(op, old_body.yields, edges);
+      if (!is_inside_trial && (round == 0 || has_new_edges)) continue;
+      body.yields = with_flags(old_body.yields, edges);
+      return bind(op.results, edges, builder.append_with_body(loop, body).results.begin());
+    }
+    refuse_moving_edge(op, op.result());
+  }
+
+  void resolve_branch(const Op& op) {
+    check_present(op, op.as<Branch>().condition, "when's condition");
+    std::vector<Presence> edges(op.results.size());
+    std::array<Region, 2> arms;
+    for (size_t i = 0; i < arms.size(); ++i) {
+      builder.enter(arms[i]);
+      rewrite_ops(op.regions[i]);
+      builder.leave();
+      gather_edges(op, op.regions[i].yields, edges);
+    }
+    for (size_t i = 0; i < arms.size(); ++i) arms[i].yields = with_flags(op.regions[i].yields, edges);
+    bind(op.results, edges, builder.append_branch(mapped(op.as<Branch>().condition), arms[0], arms[1]).results.begin());
+  }
+
+  void check_present(const Op& op, Value scalar, const char* role) {
+    if (presence(scalar).edges.empty()) return;
+    fail_at(op.where, role, " comes from a load that may lie past an edge; say what it is there with fill()");
+  }
+
+  [[noreturn]] void refuse_moving_edge(const Op& op, Value tile) const {
+    const Op* definition = source[tile].definition;
+    fail_at(definition != nullptr ? definition->where : op.where, "this ",
+            describe(source.dtype(tile), source.shape(tile)),
+            op.code == Code::loop ? " tile is carried round the range at " : " tile is carried out of the when at ",
+            op.where, ", but its edge moves in there, so elements would be lost; say what absent elements count as, ",
+            "for example load(...).fill(0)");
+  }
+
+  std::vector<Presence> presence_;
+  std::vector<int> uses_;
+  bool has_dots_;
+  /// Whether what is being built will be thrown away.
+  bool is_trial_ = false;
+  TmaWindows tma_windows_{builder};
+};
+
+}  // namespace
+
+void resolve_edges(Function& function) { function = EdgeResolver(function).run(); }
+
+}  // namespace tegula::passes

@@ -1,0 +1,115 @@
+#include "passes/layouts/plan_conversions.h"
+
+#include "ir/builder.h"
+#include "ir/control.h"
+#include "ir/movement.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+Value swizzled(Builder& builder, Value offsets, Swizzle swizzle) {
+  if (swizzle.bits() == 0) return offsets;
+  int64_t field = ((int64_t{1} << swizzle.bits()) - 1) << swizzle.base();
+  Value flips = builder.apply(Code::bit_and, builder.apply(Code::shift_right, offsets, swizzle.shift()), field);
+  return builder.apply(Code::bit_xor, {offsets, flips});
+}
+
+/// False where a slice overhangs its operand.
+Value has_source(Builder& builder, const Op& op) {
+  if (op.code != Code::slice) return builder.truth(true);
+  auto [source, axis, start] = op.as<Slice>();
+  const Shape& shape = builder.function.shape(op.result());
+  Value at = builder.apply(Code::add, builder.iota(shape[axis]), start);
+  Value below_end = builder.apply(Code::less, at, builder.function.shape(source)[axis]);
+  return builder.along(builder.both(builder.apply(Code::less_equal, {builder.integer(0), at}), below_end), axis, shape);
+}
+
+/// An mbarrier whose one phase ends when `bytes` have arrived. `start` builds at the kernel's start.
+Value expect_bytes(Builder& start, int64_t bytes) {
+  Value mbarrier = start.define(SharedBuffer{}, {u64, {1}, Space::shared}), index = start.integer(0);
+  Value is_first_thread = start.apply(Code::equal, start.index(Code::thread_index), 0);
+  start.append(MbarrierInit{mbarrier, index, is_first_thread, 1});
+  start.append(MbarrierArrive{mbarrier, index, is_first_thread, {}, bytes});
+  return mbarrier;
+}
+
+/// In a cluster, every block gets the whole tile. A cluster's barrier waits for every store and empties L1, so a tile
+/// that passes only once is sent by `st.async` instead, with an mbarrier that counts its bytes.
+Sharing sharing_for(const Builder& builder) {
+  if (builder.function.schedule.blocks == 1) return Sharing::scratch;
+  return builder.runs_once() ? Sharing::st_async : Sharing::replicated;
+}
+
+/// Makes the movement `op` a store to a new buffer and a load from it.
+void route_through_shared(Builder& builder, Builder& start, Op& op, const Conversion& conversion) {
+  Function& function = builder.function;
+  Value tile = source_of(op);
+  Type type = function.type(tile);
+  SharedBuffer declared{sharing_for(builder)};
+  // `st.async` moves at least 32 bits.
+  bool widens = declared.sharing == Sharing::st_async && size_of(type.dtype) < 4;
+  if (widens) {
+    type.dtype = is_float(type.dtype) ? f32 : i32;
+    tile = builder.define({Code::cast, Cast{tile}}, type.dtype, function.distribution(tile));
+  }
+  int64_t elements = product(type.shape);
+  // A swizzle permutes within aligned groups, so the buffer holds whole groups.
+  int64_t room = round_up(elements, int64_t{1} << (conversion.swizzle.base() + conversion.swizzle.bits()));
+  start.where = op.where;
+  if (declared.sharing == Sharing::st_async) declared.mbarrier = expect_bytes(start, elements * size_of(type.dtype));
+  Value buffer = builder.define(declared, {type.dtype, {room}, Space::shared});
+  Value packed = builder.reshape(builder.iota(elements), permuted(type.shape, conversion.order));
+  Value written = builder.move(Permute{packed, inverse_permutation(conversion.order)}, type.shape);
+  builder.append(Store{buffer, swizzled(builder, written, conversion.swizzle), builder.truth(true), tile});
+  // Moving the offsets as the elements would have moved says where each of the result's elements lies.
+  Value read = op.code == Code::convert ? written : builder.move(op.with({written}), function.shape(op.result()));
+  Load load{buffer, swizzled(builder, read, conversion.swizzle), has_source(builder, op)};
+  if (declared.mbarrier) {
+    Value zero = builder.integer(0);
+    builder.append(MbarrierWait{.buffer = declared.mbarrier, .index = zero, .parity = zero, .acquires_cluster = true});
+  }
+  if (!widens) return op.become(load);
+  op.become({Code::cast, Cast{builder.define(load, type.dtype, function.distribution(op.result()))}});
+}
+
+std::string purpose_of(const Op& movement) {
+  std::string stated;
+  if (movement.code == Code::convert) stated = movement.as<Convert>().purpose;
+  if (movement.code == Code::reshape) stated = movement.as<Reshape>().purpose;
+  return stated.empty() ? cat("for the ", movement.code) : stated;
+}
+
+}  // namespace
+
+std::vector<ConversionNote> plan_conversions(Function& function) {
+  std::vector<ConversionNote> notes;
+  std::set<const Op*> per_thread = thread_level_ops(function);
+  Region prologue;
+  Builder start(function, prologue);
+  edit_in_place(function, [&](Builder& builder, Op& op) {
+    // Of the threads that hold copies of an element, only its owner does the atomic operation and gets the old value.
+    bool only_owners_know = op.code == Code::atomic && !per_thread.contains(&op) && !op.results.empty() &&
+                            function.distribution(op.result()).has_copies();
+    if (only_owners_know) {
+      Value old = builder.define(op, function.dtype(op.result()), function.distribution(op.result()));
+      op.become(Convert{old, {}, "to share an atomic operation's result"});
+    }
+    if (only_owners_know || (is_movement(op.code) && !function[source_of(op)].recomputable)) {
+      Transfer transfer = transfer_of(function, op);
+      Conversion conversion = only_owners_know ? through_shared(transfer) : cheapest_conversion(transfer);
+      if (conversion.method != Method::rename)
+        notes.push_back(
+            {op.where, purpose_of(op), function.dtype(op.result()), transfer.from, transfer.to, conversion});
+      if (conversion.method == Method::shared) route_through_shared(builder, start, op, conversion);
+    }
+    builder.keep(op);
+  });
+  function.body.ops.insert(function.body.ops.begin(), prologue.ops.begin(), prologue.ops.end());
+  return notes;
+}
+
+}  // namespace tegula::passes

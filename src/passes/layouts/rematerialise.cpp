@@ -1,0 +1,126 @@
+#include "passes/layouts/rematerialise.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "support/numbers.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+constexpr int max_recomputed_steps = 3;
+
+/// The reductions cut the kernel into spans, which are numbered from 0.
+class Rematerialiser {
+ public:
+  explicit Rematerialiser(Function& function) : function_(function) {}
+
+  /// Returns the most words that a thread holds across any reduction.
+  int64_t run() {
+    edit_in_place(function_, [&](Builder& builder, Op& op) {
+      if (builder.runs_once()) visit(builder, op);
+      builder.keep(op);
+    });
+    int64_t most = 0;
+    for (const auto& [span, values] : held_after_) {
+      int64_t words = 0;
+      for (Value value : values)
+        words += function_.distribution(value).registers() * size_of(function_.dtype(value)) / 4;
+      most = std::max(most, words);
+    }
+    return most;
+  }
+
+ private:
+  /// Whether it takes few registers or none.
+  bool is_small(Value value) const {
+    return function_[value].recomputable || function_.defined_by(value, Code::broadcast) != nullptr;
+  }
+
+  /// The operand through which `value` comes from 16-bit elements in a few cheap steps, or null.
+  Value path_to_halves(Value value, int steps) const {
+    const Op* op = function_[value].definition;
+    if (op == nullptr || steps == 0 || function_[value].recomputable) return {};
+    if (op->code == Code::cast) return is_half(function_.dtype(op->as<Cast>().x)) ? op->as<Cast>().x : Value{};
+    if (op->code != Code::add && op->code != Code::subtract && op->code != Code::multiply) return {};
+    auto [large, small] = op->as<Binary>();
+    if (is_small(large)) std::swap(large, small);
+    return is_small(small) && path_to_halves(large, steps - 1) ? large : Value{};
+  }
+
+  Value add_like(Builder& builder, OpData data, Value model) {
+    Value value = builder.define(std::move(data), function_.dtype(model), function_.distribution(model));
+    made_in_[value] = span_;
+    return value;
+  }
+
+  Value recomputed(Builder& builder, Value value) {
+    if (auto found = fresh_.find(value); found != fresh_.end()) return found->second;
+    Value source = path_to_halves(value, max_recomputed_steps);
+    if (!source) {
+      // These are the 16-bit elements. They pass through `opaque`, or ptxas would merge the new steps with the old.
+      hold(value);
+      return fresh_[value] = add_like(builder, Opaque{value, span_}, value);
+    }
+    OpData again = *function_[value].definition;
+    std::replace(again.operands.begin(), again.operands.end(), source, recomputed(builder, source));
+    return fresh_[value] = add_like(builder, again, value);
+  }
+
+  void hold(Value value) {
+    for (int span = made_in_[value]; span < span_; ++span) held_after_[span].insert(value);
+  }
+
+  void visit(Builder& builder, Op& op) {
+    for (Value& operand : op.operands) {
+      if (!function_[operand].distribution || is_small(operand) || made_in_[operand] == span_) continue;
+      if (path_to_halves(operand, max_recomputed_steps)) {
+        operand = recomputed(builder, operand);
+      } else {
+        hold(operand);
+      }
+    }
+    if (op.code == Code::reduce) {
+      ++span_;
+      fresh_.clear();
+    }
+    for (Value result : op.results) made_in_[result] = span_;
+  }
+
+  Function& function_;
+  int span_ = 0;
+  std::map<Value, int> made_in_;
+  /// What has been recomputed in this span.
+  std::map<Value, Value> fresh_;
+  /// For each span: the tiles that are alive at the reduction that ends it.
+  std::map<int, std::set<Value>> held_after_;
+};
+
+/// The first operation whose own need for registers this pass cannot count.
+const Op* find_uncounted(const Function& function) {
+  const Op* found = nullptr;
+  walk(function.body, [&](const Op& op) {
+    bool has_control = !op.regions.empty() && op.code != Code::grid;
+    if (found == nullptr && (has_control || op.code == Code::scan)) found = &op;
+  });
+  return found;
+}
+
+}  // namespace
+
+void rematerialise(Function& function, const Target& target) {
+  if (!function.has_register_cap()) return;
+  int64_t held = Rematerialiser(function).run();
+  if (held == 0) return;
+  if (const Op* uncounted = find_uncounted(function))
+    return function.remark(uncounted->where, "registers are not capped for more resident blocks, because of this ",
+                           uncounted->code);
+  const Thresholds& limits = target.thresholds;
+  int64_t registers = std::max<int64_t>(held + limits.working_registers, limits.least_register_cap);
+  function.schedule.resident_blocks =
+      static_cast<int>(std::max<int64_t>(target.block_registers / function.threads() / registers, 1));
+}
+
+}  // namespace tegula::passes

@@ -1,0 +1,12 @@
+// Left alone, ptxas aims at 32 registers, and gets there by waiting for some loads before it issues the rest. Where a
+// thread has many loads to keep in flight, this asks for launch bounds that lift that aim.
+#pragma once
+
+#include "ir/ir.h"
+#include "ir/target.h"
+
+namespace tegula::passes {
+
+void free_registers(ir::Function& function, const ir::Target& target);
+
+}  // namespace tegula::passes

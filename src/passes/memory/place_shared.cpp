@@ -1,0 +1,26 @@
+#include "passes/memory/place_shared.h"
+
+#include "passes/analysis/shared_packing.h"
+
+namespace tegula::passes {
+
+using namespace ir;
+
+void place_shared(Function& function, const Target& target) {
+  // Writing a buffer straight after another was read from the same place needs one more barrier. Keep such
+  // neighbours apart if that takes little room.
+  Packing tight = pack_shared(function, 0), roomy = pack_shared(function, 1);
+  bool has_room = roomy.bytes <= std::min(tight.bytes + tight.bytes / 4 + 1024, target.shared_bytes);
+  const Packing& chosen = has_room ? roomy : tight;
+  if (chosen.bytes > target.shared_bytes) {
+    throw OutOfSharedMemory(cat(chosen.offsets.front().first->where,
+                                ": the kernel's largest shared buffer is here; in all it takes ", chosen.bytes,
+                                " bytes of shared memory, and ", target.name, " has ", target.shared_bytes,
+                                "; use smaller tiles"));
+  }
+  function.schedule.shared_bytes = chosen.bytes;
+  for (const auto& placed : chosen.offsets)
+    placed.first->edit<SharedBuffer>([&](SharedBuffer& buffer) { buffer.offset = placed.second; });
+}
+
+}  // namespace tegula::passes

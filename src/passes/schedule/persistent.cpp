@@ -1,0 +1,174 @@
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "ir/control.h"
+#include "ir/grid_indices.h"
+#include "ir/parameters.h"
+#include "passes/schedule/rings.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+/// Blocks that run together then share a few rows and a few columns of tiles, which L2 can hold.
+constexpr int64_t rows_in_group = 16;
+
+/// Whether the loads in loops, which are most of the traffic, vary with this index.
+bool steers_a_stream(const Function& function, Value index) {
+  std::set<Value> steered = varying_with(function.body, index);
+  bool steers = false;
+  for (const Op* loop : find_all(function.body, Code::loop)) {
+    for (const Op* load : find_all(loop->body(), Code::async_load))
+      steers = steers || steered.contains(load->as<AsyncLoad>().offsets);
+  }
+  return steers;
+}
+
+/// The grid's index that comes at this place in its order, from the fastest.
+Value index_by_speed(const Op& grid, int rank) { return grid.body().arguments[grid.as<Grid>().order[rank]]; }
+
+bool has_steered_bounds(const Op& loop, const std::set<Value>& steered) {
+  return steered.contains(loop.as<Loop>().begin) || steered.contains(loop.as<Loop>().end);
+}
+
+bool is_uneven(const Region& work, const Op& grid) {
+  std::vector<Op*> loops = find_all(work, Code::loop);
+  std::set<Value> steered = varying_with(work, index_by_speed(grid, 0));
+  return std::any_of(loops.begin(), loops.end(), [&](const Op* loop) { return has_steered_bounds(*loop, steered); });
+}
+
+/// The index to run `number`th, when the work varies along the grid's fastest axis, as in causal attention. Blocks get
+/// equal totals only if indices that run at about the same time have about the same work. So a group of rows is swept
+/// together, up that axis and down it in turn. Work mostly grows with the index, so the last sweep goes down, which
+/// leaves the shortest tiles for the end.
+Value smoothly_ordered(Builder& builder, const Grid& grid, Value number, Value total) {
+  auto axis = static_cast<int>(grid.order[0]);
+  int64_t most = builder.function.range(total).max;
+  auto in_range = [&](Value value) { return tightened(builder.function, value, 0, most); };
+  auto minus = [&](Value a, Value b) { return in_range(builder.apply(Code::subtract, {a, b})); };
+  Value length = grid.extents[axis], one = builder.integer(1);
+  // A sweep takes about two rounds, or more.
+  Value doublings = builder.integer(std::countr_zero<uint64_t>(rows_in_group));
+  for (int64_t short_row : {16, 8, 4})
+    doublings = builder.add(doublings, builder.cast(builder.apply(Code::less, length, short_row), i64));
+  // All is counted from the end, where a whole group is wanted.
+  Value left = minus(builder.apply(Code::add, total, -1), number),
+        rows = divide_by_extent(builder, total, length, axis, true).first;
+  Value sweep = in_range(
+      builder.apply(Code::shift_right, {divide_by_extent(builder, left, length, axis, true).first, doublings}));
+  Value top = in_range(builder.apply(Code::shift_left, {sweep, doublings}));
+  Value height =
+      in_range(builder.apply(Code::min, {minus(rows, top), builder.apply(Code::shift_left, {one, doublings})}));
+  Value within = minus(left, builder.multiply(top, length)), column = builder.apply(Code::divide, {within, height});
+  Value row = builder.add(top, minus(within, builder.multiply(column, height)));
+  Value is_down = builder.apply(Code::less, builder.apply(Code::bit_and, sweep, 1), 1);
+  return builder.add(builder.multiply(row, length),
+                     builder.select(is_down, column, minus(builder.apply(Code::add, length, -1), column)));
+}
+
+/// Both blocks must load in step. Where the extent is odd both take its last index, so that must be harmless.
+bool can_pair(const Function& function, Value index) {
+  std::set<Value> steered = varying_with(function.body, index);
+  std::set<Value> inputs = find_inputs(function);
+  bool can = true;
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::atomic || op.code == Code::print || op.code == Code::assembly) can = false;
+    if (op.code == Code::loop && has_steered_bounds(op, steered)) can = false;
+    if (op.code == Code::branch && steered.contains(op.as<Branch>().condition)) can = false;
+    if (op.code != Code::load) return;
+    Value memory = op.as<Load>().memory;
+    if (function.type(memory).space == Space::global && !inputs.contains(memory)) can = false;
+  });
+  return can;
+}
+
+void choose_pairs_and_groups(Function& function, Op& grid) {
+  auto options = grid.as<Grid>();
+  bool has_rows = options.extents.size() >= 2;
+  function.schedule.multicasts = options.paired && has_rows && can_pair(function, paired_index(grid));
+  if (options.paired && !function.schedule.multicasts) {
+    function.remark(grid.where,
+                    "blocks are not paired: that takes a grid of two axes or more, loops and branches that "
+                    "are the same in both blocks, and no atomic, print, PTX or load of a written tensor");
+  }
+  if (!has_rows) return;
+  if (steers_a_stream(function, index_by_speed(grid, 0)) && steers_a_stream(function, index_by_speed(grid, 1)))
+    options.group = rows_in_group / function.cluster_size();
+  grid.become(options);
+}
+
+/// The host computes tensor maps from these, so they must stand outside the loop over the grid.
+void move_host_values_to_front(Function& function, Region& region) {
+  std::erase_if(region.ops, [&](Op* op) {
+    bool moves = op->results.size() == 1 && is_known_on_host(function, op->result());
+    if (moves) function.body.ops.push_back(op);
+    return moves;
+  });
+}
+
+}  // namespace
+
+std::set<Value> varying_with(const Region& region, Value index) {
+  std::set<Value> steered{index};
+  walk(region, [&](const Op& op) {
+    if (std::any_of(op.operands.begin(), op.operands.end(), [&](Value value) { return steered.contains(value); }) &&
+        op.regions.empty())
+      steered.insert(op.results.begin(), op.results.end());
+  });
+  return steered;
+}
+
+Value paired_index(const Op& grid) { return index_by_speed(grid, 1); }
+
+Region make_persistent(Function& function) {
+  Op* grid = find_grid(function);
+  if (grid != nullptr) choose_pairs_and_groups(function, *grid);
+  Region rest{{}, std::exchange(function.body.ops, {}), {}};
+  move_host_values_to_front(function, rest);
+  if (grid == nullptr) return rest;
+  move_host_values_to_front(function, grid->body());
+
+  function.schedule.is_persistent = true;
+  auto options = grid->as<Grid>();
+  Region outer, body;
+  Builder builder(function, function.body);
+  builder.where = grid->where;
+  Value block = builder.index(Code::block_index), launched = builder.index(Code::block_count),
+        total = builder.integer(1);
+  for (int axis = 0; axis < std::ssize(options.extents); ++axis) {
+    Value extent = options.extents[axis];
+    bool is_halved = function.schedule.multicasts && axis == options.order[1];
+    total = builder.multiply(total,
+                             is_halved ? builder.apply(Code::divide, builder.apply(Code::add, extent, 1), 2) : extent);
+  }
+  // The launch has checked that this product is in range.
+  int64_t most = function.signature.wide ? INT64_MAX - max_launch_blocks : max_launch_blocks / max_cluster_blocks;
+  total = builder.apply(Code::max, builder.apply(Code::min, total, most), 0);
+  // Where some indices have more work than others, dealing every other round backwards evens it out.
+  bool turns_round = !options.extents.empty() && is_uneven(rest, *grid);
+  auto place_in = [&](Value round) {
+    if (!turns_round) return block;
+    Value from_end =
+        builder.apply(Code::max, builder.apply(Code::add, builder.apply(Code::subtract, {launched, block}), -1), 0);
+    return builder.select(builder.apply(Code::less, builder.apply(Code::bit_and, round, 1), 1), block, from_end);
+  };
+  Value whole_rounds = builder.apply(Code::divide, {total, launched});
+  Value has_more =
+      builder.apply(Code::less, {builder.add(builder.multiply(whole_rounds, launched), place_in(whole_rounds)), total});
+  Loop rounds{builder.integer(0), builder.add(whole_rounds, builder.cast(has_more, i64))};
+  builder.enter(outer);
+  builder.enter(body);
+  Value round = builder.loop_index(rounds);
+  Value number = builder.add(place_in(round), builder.multiply(round, launched));
+  if (turns_round) number = smoothly_ordered(builder, options, number, total);
+  options.number = number;
+  grid->become(options);
+  body.ops.insert(body.ops.end(), rest.ops.begin(), rest.ops.end());
+  builder.leave();
+  builder.append_with_body(rounds, body);
+  return outer;
+}
+
+}  // namespace tegula::passes

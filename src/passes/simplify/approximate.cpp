@@ -1,0 +1,89 @@
+#include "passes/simplify/approximate.h"
+
+#include <numbers>
+
+#include "ir/control.h"
+#include "ir/rewriter.h"
+#include "support/numbers.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+/// Whether a small relative error in an operand stays small in the result, and decides nothing.
+bool is_smooth(const Function& function, const Op& op) {
+  if (op.code == Code::reduce || op.code == Code::scan || op.code == Code::dot || is_movement(op.code)) return true;
+  return is_elementwise(op.code) && function.dtype(op.result()) == f32 && !is_discontinuous(op.code);
+}
+
+/// For each value of which every bit can matter: an operation that needs them all, such as a store of f32. Null for the
+/// others.
+std::vector<const Op*> find_exact_users(const Function& function) {
+  std::vector<Values> sources(function.value_count());
+  std::vector<std::pair<Value, const Op*>> pending;
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::loop) {
+      for (const Carried& variable : carried_by(op)) {
+        sources[variable.result.id] = sources[variable.argument.id] = {variable.initial, variable.next};
+      }
+    } else if (op.code == Code::branch) {
+      for (size_t i = 0; i < op.results.size(); ++i) {
+        sources[op.results[i].id] = {op.arm(true).yields[i], op.arm(false).yields[i]};
+      }
+    } else if (is_smooth(function, op)) {
+      sources[op.result().id] = op.operands;
+    } else if (op.code != Code::cast || !is_half(function.dtype(op.result()))) {
+      for (Value operand : op.operands) pending.emplace_back(operand, &op);
+    }
+  });
+  std::vector<const Op*> users(function.value_count());
+  while (!pending.empty()) {
+    auto [value, user] = pending.back();
+    pending.pop_back();
+    if (users[value.id] != nullptr) continue;
+    users[value.id] = user;
+    for (Value source : sources[value.id]) pending.emplace_back(source, user);
+  }
+  return users;
+}
+
+class Approximator : public Rewriter {
+ public:
+  explicit Approximator(const Function& function) : Rewriter(function), exact_users_(find_exact_users(function)) {}
+
+ private:
+  void rewrite(const Op& op) override {
+    bool has_fast_form = op.code == Code::exp || op.code == Code::exp2 || op.code == Code::divide;
+    if (!has_fast_form || source.dtype(op.result()) != f32) return Rewriter::rewrite(op);
+    if (const Op* user = exact_users_[op.result().id]) {
+      output.remark(op.where, "this ", op.code, " is not approximated, since its result reaches the ", user->code,
+                    " at ", user->where, " without being rounded to 16 bits");
+      return Rewriter::rewrite(op);
+    }
+    map(op.result(), op.code == Code::divide ? fast_quotient(mapped(op).as<Binary>()) : fast_power(mapped(op)));
+  }
+
+  Value fast_power(const OpData& op) {
+    Value x = op.as<Unary>().x;
+    if (op.code == Code::exp)
+      x = builder.multiply(x, builder.constant(f32, Number::of_real(std::numbers::log2e_v<float>)));
+    return builder.apply(Code::fast_exp2, {x});
+  }
+
+  Value fast_quotient(const Binary& division) {
+    auto [a, b] = division;
+    bool is_shared =
+        output.shape(b) != output.shape(a) ? output.shape(b).empty() : output.defined_by(b, Code::broadcast) != nullptr;
+    if (is_shared) return builder.multiply(a, builder.apply(Code::fast_reciprocal, {b}));
+    return builder.apply(Code::fast_divide, {a, b});
+  }
+
+  std::vector<const Op*> exact_users_;
+};
+
+}  // namespace
+
+void approximate(Function& function) { function = Approximator(function).run(); }
+
+}  // namespace tegula::passes
