@@ -10,7 +10,7 @@ std::vector<int> Generator::any_order() {
 }
 
 Tile Generator::origin() {
-  // Much more of it would leave most tiles wholly absent.
+  // Mostly zero, since frequent offsets would leave most tiles wholly absent.
   if (!choose_.rarely(3)) return zeros({}, i64);
   Tile steps = any_scalar() * choose_.among({0, 1, 1, 8, 4});
   return steps + choose_.among({0, 0, 0, -2, -1, 1});
@@ -65,7 +65,7 @@ Tile Generator::through_pointer(const Shape& shape) {
 void Generator::update(const Tensor& out, const Window& window, const Tile& value) {
   int kind = choose_.below(6);
   if (kind < 3) {
-    // Many elements meet in a few places, so what each finds there depends on their order.
+    // Many elements update a few addresses. The old values depend on the order, so they are not used.
     Window few = out.at(0, 0, floor_mod(index(value.shape(), 2), 5).broadcast_to(value.shape()));
     kind == 0 ? atomic_add(few, value) : kind == 1 ? atomic_min(few, value) : atomic_max(few, value + 10);
     return;

@@ -17,7 +17,7 @@ class Generator {
 
   /// Each fills `out[i]` for each i.
   void write_tiles(const Tensor& out);
-  /// If it `is_regular`, `y` is square and as deep as `x`, and nothing that it chooses bars the fastest path.
+  /// With `is_regular`, `y` is square and as deep as `x`, and no choice rules out wgmma and TMA.
   void write_products(const Tensor& out, bool is_regular);
 
  private:

@@ -1,4 +1,4 @@
-// Loops of one product, or of two with masks and reductions between them, on every path and schedule.
+// Loops of one dot, or of two with masks and reductions between them, on every path and schedule.
 #include "generator.h"
 
 namespace tegula::fuzz {

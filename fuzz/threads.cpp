@@ -1,4 +1,4 @@
-// What only a kernel that knows its threads can say, each beside tiles that mean the same.
+// Thread-level code, each piece with tile code that means the same.
 #include "generator.h"
 #include "support/numbers.h"
 

@@ -23,7 +23,8 @@ Shape sum_shape(const Array& a, const Array& b) {
   return std::move(*shape);
 }
 
-/// A line along the output, unless an input lies the other way: then a square, so that both move whole lines.
+/// The tile runs along the output's fastest axis. If an input is contiguous along another axis, the tile is square
+/// instead, so that both move whole cache lines.
 Shape choose_tile(const std::vector<Array>& arrays) {
   const Shape& shape = arrays[0].shape();
   Shape tile(shape.size(), 1);

@@ -10,8 +10,8 @@ namespace {
 double largest_number(DType working) { return working == f64 ? DBL_MAX : FLT_MAX; }
 double smallest_normal(DType working) { return working == f64 ? DBL_MIN : FLT_MIN; }
 
-/// `out` is (parts,B,H,S,E). Each part sees its own share of the keys, and says in `weights` how much they count.
-/// `scale` is positive, and makes exponents of 2.
+/// `out` is (parts,B,H,S,E). Each part attends to its own share of the keys, and writes its base-2 log-sum-exp to
+/// `weights`, by which the parts are joined. `scale` is positive, and includes the factor log2(e).
 void attention_kernel(Tensor q, Tensor k, Tensor v, Tensor out, const MaybeTensor& weights, Tile scale, bool negates,
                       bool causal, AttentionTiling t) {
   require(k.size(3) == q.size(3) && out.size(4) == v.size(3) && out.size(3) == q.size(2));
@@ -33,9 +33,11 @@ void attention_kernel(Tensor q, Tensor k, Tensor v, Tensor out, const MaybeTenso
     Tile scores = dot(queries, transpose(load(K(j, 0))));
     if (negates) scores = -scores;
     if (causal) scores = where(j * t.keys + arange(t.keys) <= position, scores, -INFINITY);
-    // Any value near the largest will do, and while it stays, nothing needs scaling.
+    // Lazy rescaling: `top` need only be near the maximum, so keep it until the maximum is 4 above it in the exponent.
+    // While it stays, `fade` is 1, and the accumulator's rescale is skipped.
     Tile largest = amax(scores, 1), next = where((largest - top) * scale <= 4, top, largest);
-    // Scaling first would fuse with the subtraction, which then leaves a remainder that large scores make infinite.
+    // Subtract before scaling. Otherwise the multiply would fuse with the subtraction, and with large scores the
+    // rounding error that then remains would overflow exp2.
     Tile p = exp2((scores - next) * scale), fade = exp2((top - next) * scale);
     total = total * fade + sum(p, 1);
     acc = acc * fade + dot(p.to(v.dtype()), load(V(j, 0)));
@@ -72,7 +74,7 @@ Shape attention_shape(const Array& q, const Array& k, const Array& v) {
   return {q.size(0), q.size(1), q.size(2), v.size(3)};
 }
 
-/// The same with `group` heads end to end as one, if the strides allow that.
+/// A view of `x` in which each `group` heads are concatenated into one, if the strides allow that.
 std::optional<Array> with_heads_joined(const Array& x, int64_t group) {
   const Shape& strides = x.strides();
   if (x.size(2) > 1 && strides[1] != x.size(2) * strides[2]) return std::nullopt;
@@ -88,14 +90,14 @@ void attention(const Array& q, const Array& k, const Array& v, const AttentionOp
   check_output("attention", out, q.dtype(), attention_shape(q, k, v));
   check_apart("attention", out, {{"q", q}, {"k", k}, {"v", v}});
   if (options.scale && !std::isfinite(*options.scale)) refuse("attention", "the scale must be finite");
-  // Heads that share their keys then share the work of reading them.
+  // Grouped-query attention: query heads that share their keys run as one longer head, which reads those keys once.
   if (q.size(1) > k.size(1) && !options.causal) {
     auto queries = with_heads_joined(q, q.size(1) / k.size(1)), results = with_heads_joined(out, q.size(1) / k.size(1));
     if (queries && results) return attention(*queries, k, v, options, *results, stream);
   }
   double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(3), 1)));
   auto run = [&](const AttentionTiling& tiling, const Array& parts, const std::optional<Array>& weights) {
-    // A hidden key's score stays infinite under the smallest scale, but not under 0.
+    // The factor must not be 0: a masked score of -inf has to stay -inf, and 0 times it is NaN.
     double factor = std::max(std::abs(scale) * std::numbers::log2e, smallest_normal(working_type(q.dtype())));
     auto with = [&](auto number) {
       return kernel.on(stream).if_it_fits(q, k, v, parts, weights, number, scale < 0, options.causal, tiling);

@@ -7,7 +7,7 @@ namespace tegula::ops {
 namespace {
 
 struct AttentionCandidate {
-  /// The widest head for which its registers are enough.
+  /// The widest head for which this tiling fits in registers.
   int64_t head;
   AttentionTiling tiling;
   /// Its share of the best tile's rate, when the card is full.
@@ -31,7 +31,8 @@ int64_t padded_head(int64_t size) {
 }
 
 std::vector<AttentionPlan> plan_attention(const Array& q, const Array& k, const Array& v, bool causal) {
-  // What a tile costs besides its keys, in keys; and what a second kernel costs, in scores.
+  // `tile_overhead` is a tile's fixed cost, counted in keys. `split_overhead` is the cost of the kernel that joins the
+  // parts, counted in scores.
   constexpr int64_t tile_overhead = 128, most_splits = 128, least_steps = 4;
   constexpr double split_overhead = 4.0 * 128 * 128;
   std::span<const AttentionCandidate> candidates = generic_attention_tiles;

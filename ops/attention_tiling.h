@@ -5,7 +5,7 @@
 namespace tegula::ops {
 
 struct AttentionTiling {
-  /// Of queries in a block, and of keys in one of its steps.
+  /// The queries in a block, and the keys in one iteration of its loop.
   int64_t rows, keys;
 
   bool operator==(const AttentionTiling&) const = default;
@@ -22,7 +22,7 @@ struct AttentionPlan {
 /// The extent of the tile that holds a head of this size.
 int64_t padded_head(int64_t size);
 
-/// The plans in the order in which they are expected to end. Whether one fits the chip is for the compiler to say.
+/// The plans, fastest first by estimate. Only the compiler can say whether one fits the chip.
 std::vector<AttentionPlan> plan_attention(const Array& q, const Array& k, const Array& v, bool causal);
 
 }  // namespace tegula::ops

@@ -3,7 +3,7 @@
 namespace tegula::ops {
 
 SampleTiling SampleTiling::of(const Array& x) {
-  // All of a planar volume's points go through a few channels at a time, which then stay in L2.
+  // For a planar volume, all points are sampled from a few channels at a time, so that those channels stay in L2.
   if (x.strides()[1] != 1 || x.size(1) == 1) return {128, covering(x.size(1), 2), true, x.size(1) <= 2};
   int64_t channels = covering(x.size(1), 32);
   return {std::min<int64_t>(128, 2048 / (channels * size_of(x.dtype()))), channels, false, x.size(1) <= channels};
@@ -26,7 +26,7 @@ Cells::Cells(const Tensor& x, const Tensor& points, const Tile& index, int64_t c
       slope = where(place > 0 && place < size - 1, slope, 0);
       place = where(place > 0, minimum(place, size - 1), 0);
     }
-    // A point that is far outside, or nowhere, touches nothing.
+    // Move a point that is far outside, or NaN, to -2, where all its corners are absent.
     place = where(place > -2 && place < size + 1, place, -2);
     nearest_.push_back(floor(place).to(i32));
     fractions_.push_back(place - floor(place));

@@ -7,7 +7,7 @@
 namespace tegula::ops {
 namespace {
 
-/// What one step of a fixed-point sum is worth: `headroom` halvings of the largest gradient.
+/// The value of one unit of a fixed-point sum: the largest gradient times `headroom`, a small power of two.
 Tile fixed_point_unit(const Tensor& largest, const Tile& headroom) {
   return maximum(Tile(largest(0)), 1e-280) * headroom;
 }
@@ -61,7 +61,7 @@ void grid_sample_backward(const Array& x, const Array& points, const Array& g, S
   static const Kernel kernel(grid_sample_backward_kernel, "grid_sample_backward"),
       find_largest(largest_kernel, "largest"), from_fixed_point(from_fixed_point_kernel, "from_fixed_point");
   auto tile_of = [](const Array& array) { return grown(Shape(array.rank(), 1), array.shape(), 4096); };
-  // No sum can exceed the largest gradient times the number of points.
+  // No sum can exceed the largest gradient times the number of points, so with this unit every sum fits in 62 bits.
   double headroom = std::ldexp(1.0, static_cast<int>(std::bit_width(static_cast<uint64_t>(points.size(1)))) - 62);
   MaybeArray sums = dx, largest;
   if (dx && repeatable) {

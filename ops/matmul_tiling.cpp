@@ -15,14 +15,15 @@ struct Candidate {
 
 constexpr std::array<Candidate, 5> hopper_tiles{
     {{128, 256, 1}, {128, 192, 0.97}, {128, 128, 0.92}, {64, 128, 0.7}, {64, 64, 0.45}}};
-/// They need registers for a second accumulator.
+/// These tiles are smaller, since an 8-bit float dot needs registers for a second accumulator.
 constexpr std::array<Candidate, 4> hopper_fp8_tiles{{{128, 192, 1}, {128, 128, 0.92}, {64, 128, 0.6}, {64, 64, 0.4}}};
 constexpr std::array<Candidate, 3> generic_tiles{{{128, 128, 1}, {64, 64, 0.6}, {16, 64, 0.25}}};
 
 }  // namespace
 
 MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
-  // In steps along K: what a tile costs besides them, and what a second kernel costs.
+  // `tile_overhead` is a tile's fixed cost, in iterations along K. `split_overhead` is the cost of the kernel that sums
+  // the parts, in iterations times a tile's elements.
   constexpr double tile_overhead = 3, split_overhead = 8.0 * 128 * 128;
   int64_t rows = a.size(-2), columns = b.size(-1), bytes = size_of(a.dtype()), batches = 1,
           processors = a.device().multiprocessors();
@@ -49,7 +50,8 @@ MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
                         static_cast<double>(m * n) / efficiency +
                     (splits > 1 ? split_overhead : 0);
       if (cost >= least) continue;
-      // With an odd number of rows of tiles, a pair does the last one twice.
+      // Multicast pairs rows of tiles. With an odd number of rows the last is computed twice, which is affordable only
+      // if there are many.
       best = {{m, n, k, is_hopper && straddles_lines && (ceil_div(rows, m) % 2 == 0 || rows > 16 * m)}, splits};
       least = cost;
     }

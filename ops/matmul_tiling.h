@@ -16,7 +16,7 @@ struct MatmulPlan {
   int64_t splits;
 };
 
-/// The plan that is expected to end first. `a` and `b` have the same batches.
+/// The plan that is expected to be fastest. `a` and `b` have the same batches.
 MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32);
 
 }  // namespace tegula::ops

@@ -1,4 +1,4 @@
-// rms_norm and layer_norm: the second is the first, of the row less its mean.
+// rms_norm and layer_norm. layer_norm is rms_norm of the row minus its mean.
 //
 // The mean is the row's first element plus the mean distance from it. A plain sum would leave a rounding error in a
 // constant row, and normalising would scale that error up to the size of real data.
@@ -31,7 +31,8 @@ void norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTen
   store(to, affine(row * rsqrt(sum(row * row, -1) / x.size(-1) + eps), weight, bias, origin));
 }
 
-/// The first pass merges each chunk's mean and squared deviations into the row's, which cancels no digits.
+/// The first pass merges each chunk's mean and squared deviations into the row's. Unlike a plain sum of squares, that
+/// does not lose precision to cancellation.
 void streaming_norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTensor& bias, Tile eps,
                            bool centres, int64_t chunk) {
   require_fit(x, weight, bias);

@@ -26,7 +26,7 @@ Rows::Rows(const char* operation, const Array& x, const Array& out, bool reduces
 
 RowWindows tile_of_rows(const Tensor& x, const Tensor& out, const RowTiling& tiling) {
   const Shape& tile = tiling.tile;
-  // All but the last vectors then need no mask.
+  // This lower bound on the length lets the compiler drop the masks of all but the last vectors.
   if (tile.back() > row_granule) require(x.size(-1) > tile.back() - row_granule - vector_bytes);
   if (tiling.realigns) {
     require(x.size(-1) <= tile.back() + 1 - vector_bytes / size_of(x.dtype()));

@@ -15,7 +15,8 @@ struct RowTiling {
 };
 
 struct Rows {
-  /// Checks that `x` has an axis, and that `out` is like it. A kernel that only `reduces` can hold longer rows.
+  /// Checks that `x` has an axis, and that `out` is like it. A kernel that only `reduces` can spread a row over a
+  /// cluster, and so hold longer rows.
   Rows(const char* operation, const Array& x, const Array& out, bool reduces);
   const Array& x() const { return views[0]; }
   const Array& out() const { return views[1]; }
@@ -30,7 +31,7 @@ struct RowWindows {
   Window from, to;
   /// The first element of each row of `from`.
   Window first;
-  /// Of the windows along the last axis.
+  /// Where the windows start along the last axis.
   Tile origin;
 };
 

@@ -27,7 +27,8 @@ Shape swapped_shape(const Array& x) {
 /// About 256 bytes each way, or as near as a thin matrix allows, or several small matrices.
 Shape choose_tile(const Array& x, const Array& out) {
   int64_t bytes = size_of(x.dtype()), side = std::min<int64_t>(256 / bytes, 128);
-  // Where the result's rows straddle sectors, each tile leaves two half written in each row: make its rows long.
+  // If the result's rows are not aligned to sectors, a tile writes a partial sector at both ends of each row. Longer
+  // rows make that matter less.
   bool straddles = out.strides()[out.rank() - 2] * bytes % 32 != 0;
   Shape tile(x.rank(), 1);
   tile[x.rank() - 2] = covering(x.size(-2), straddles ? 128 : side);

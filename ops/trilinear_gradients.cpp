@@ -24,7 +24,7 @@ struct Corners {
     return load(place(points, i, rows, axis));
   }
 
-  /// The weights, derived along up to two different axes.
+  /// The weights, differentiated along up to two different axes.
   Tile weights(int first = -1, int second = -1) const {
     auto part = [&](int axis) { return axis == first || axis == second ? slopes[axis] : factors[axis]; };
     return part(0) * part(1) * part(2);

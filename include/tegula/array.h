@@ -23,8 +23,8 @@ class Array {
  public:
   static Array empty(const Shape& shape, DType dtype, Device device);
   static Array zeros(const Shape& shape, DType dtype, Device device);
-  /// An array on the device cpu in page-locked memory, which `gpu` can copy to and from while the host works on.
-  /// If that is no GPU, it is ordinary memory.
+  /// An array on the device cpu in page-locked memory, which `gpu` can copy to and from asynchronously. If `gpu` is not
+  /// a GPU, it is ordinary memory.
   static Array pinned(const Shape& shape, DType dtype, Device gpu);
   /// `values` in row-major order, converted to `dtype`.
   template <class T>
@@ -84,7 +84,7 @@ class Array {
 bool overlap(const Array& a, const Array& b);
 
 /// For choosing tiles: whether windows of the last two axes can reach a `dot` by TMA and wgmma on the array's device.
-/// `k_axis` is the one of the two that the product sums over.
+/// `k_axis` is the one of the two that the dot sums over.
 bool is_fast_dot_operand(const Array& array, int k_axis);
 
 /// "f32[3,4]"

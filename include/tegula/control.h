@@ -12,19 +12,20 @@ namespace tegula {
 struct GridOptions {
   /// Threads in a block: a multiple of 32, up to 1024. The compiler chooses if this is 0.
   int threads = 0;
-  /// Blocks in a cluster, over which each index's tiles are spread: up to 8, from sm_90 on. If both are 0, the compiler
-  /// may use one to reduce a large tile, unless the kernel slices or permutes tiles.
+  /// Blocks in a cluster, over which each index's tiles are spread: up to 8, from sm_90 on. If this and `threads` are
+  /// both 0, the compiler may use a cluster to reduce a large tile, unless the kernel slices or permutes tiles.
   int blocks = 0;
-  /// How many of a loop's tiles for `dot` are in shared memory at once. If 0, the compiler takes what fits and pays.
+  /// The stages of the pipeline that loads the operands of `dot`: how many iterations' tiles are in shared memory at
+  /// once. If 0, the compiler chooses.
   int stages = 0;
-  /// On sm_90, lets two blocks that are neighbours along the result's rows fetch each tile that they share just once.
-  /// That pays where L2 is the limit, as with rows that are not aligned to 128 bytes. It is ignored where it could
-  /// change results.
+  /// On sm_90, runs neighbouring blocks in clusters of two, which load each tile that they share just once, by TMA
+  /// multicast. That pays where L2 is the limit, as with rows that are not aligned to 128 bytes. It is ignored where it
+  /// could change results.
   bool paired = false;
   /// Compiles `dot` as for sm_80, whatever the chip.
   bool generic_dots = false;
-  /// On sm_90, makes a block's warpgroups take turns at the tensor cores, so that one multiplies while the others do
-  /// the arithmetic between a loop's products. By default they do so in loops that have several products.
+  /// On sm_90, makes a block's warpgroups ping-pong: they take turns at the tensor cores, so that one multiplies while
+  /// the others do the arithmetic between a loop's dots. By default they do so in loops that have several dots.
   std::optional<bool> ping_pong = {};
 };
 

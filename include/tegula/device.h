@@ -15,9 +15,11 @@ class Device {
   static Device best();
   /// How many GPUs `cuda(ordinal)` can name. This starts CUDA, if there is one.
   static int gpu_count();
-  /// Compiled by this machine's C++ compiler, for its vector instructions and all its cores.
+  /// Compiled by this machine's C++ compiler, for its vector instructions and all its cores. A kernel that uses
+  /// `threads`, `shared` or `constant_array` runs on the simulator instead.
   static Device cpu() { return {Kind::cpu, 0}; }
-  /// The interpreter: slow, but it runs the kernel as it was traced, with no optimisation, so it says what one means.
+  /// The interpreter: slow, but it runs the traced kernel with no optimisation, so it defines what a kernel means. A
+  /// kernel that uses `threads`, `shared` or `constant_array` is compiled and run on the simulator instead.
   static Device reference() { return {Kind::reference, 0}; }
   /// The simulator: runs the program that a GPU would get, and checks every access.
   static Device sim() { return {Kind::sim, 0}; }

@@ -88,7 +88,8 @@ class Layout {
   int64_t operator()(const Tuple& coordinate) const;
   /// The coordinate, nested like the shape, for which `index` stands.
   Tuple coordinate(int64_t index) const;
-  /// The modes under the wildcards. The other digits' share is `(*this)(coordinate)`; only a swizzled layout keeps it.
+  /// The modes under the wildcards. The other digits contribute the offset `(*this)(coordinate)`, which only a swizzled
+  /// layout keeps.
   Layout slice(const Tuple& coordinate) const;
   bool operator==(const Layout&) const = default;
 

@@ -18,8 +18,7 @@ struct Explanation;
 class Report {
  public:
   explicit Report(std::shared_ptr<const detail::Explanation> explanation) : explanation_(std::move(explanation)) {}
-  /// What costs most and what to change; what the compiler did not do; then layouts, products, conversions and
-  /// accesses.
+  /// What costs most and what to change; what the compiler did not do; then layouts, dots, conversions and accesses.
   std::string text() const;
   /// All of that with pictures, the source and the CUDA, as one page that needs no other file.
   std::string html() const;

@@ -29,7 +29,7 @@ class Stream {
   static Stream wrap(void* handle);
 
   void* handle() const { return handle_.get(); }
-  /// Known only for a stream that was made for one.
+  /// Known only for a stream that was made with `Stream(device)`.
   const std::optional<Device>& device() const { return device_; }
   void synchronize() const;
   /// An event that happens when the work queued so far is done.

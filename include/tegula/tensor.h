@@ -16,8 +16,9 @@ class TilesOfRank;
 namespace detail {
 struct TensorState;
 
-/// A member of what is settled while tracing. It refuses to be replaced inside a `range` or `when` that began after it
-/// was made, since the body is traced once, whatever happens at run time.
+/// A member of each class whose objects are fixed while tracing, such as `Tensor`. Replacing such an object inside a
+/// `range` or `when` that began after it was made is an error: the body is traced once, so the change could not depend
+/// on what happens at run time.
 class Settled {
  public:
   Settled();

@@ -74,7 +74,8 @@ Tile pin(const Operand& tile, const Layout& threads, const Layout& values);
 Tile ptx(const std::string& instruction, DType result, const std::vector<Operand>& operands = {},
          SourceLine where = SourceLine());
 
-// Only inside `threads`. Every thread of the block must reach a barrier, and every lane of a warp the others.
+// Only inside `threads`. Every thread of the block must reach a `barrier`, and every lane of a warp must reach a
+// `shuffle` or a `ballot`.
 
 /// A row-major array of this thread's own, not yet written. Unlike a tile, it takes run-time indices.
 Tensor local_array(const Shape& shape, DType dtype, SourceLine where = SourceLine());

@@ -11,7 +11,8 @@ namespace {
 using namespace ir;
 using Kind = ArgumentTraits::Kind;
 
-/// The example's; the same with any lengths and gaps; the same past 32 bits; and any strides and alignment at all.
+/// The signatures to compile for, most specialised first: the example's; the same with any sizes and with padded rows;
+/// the example's with 64-bit offsets; and one for any strides and alignment.
 std::vector<Signature> signatures_to_serve(const Signature& example) {
   Signature ragged = example, large = example, general = example;
   large.wide = general.wide = true;

@@ -52,7 +52,7 @@ void write_library(const std::string& folder, const std::string& name, const std
                    std::vector<ahead::Architecture> architectures) {
   if (example_calls().empty())
     fail("the SOURCES of ", name, " have no TEGULA_AHEAD_OF_TIME(name, function, arguments...)");
-  // The newest that a GPU can run comes first.
+  // Newest first, since a GPU takes the first code that it can run.
   std::ranges::sort(architectures, std::greater(), [](const ahead::Architecture& each) { return each.target.name; });
   std::string declarations, definitions;
   runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& example) {

@@ -7,7 +7,7 @@ namespace tegula::ahead {
 
 struct Architecture {
   ir::Target target;
-  /// If not, a program that needs more shared memory than the chip has is left out for it, with a note.
+  /// If false, a program that needs more shared memory than the chip has is left out for that chip, with a note.
   bool is_required;
 };
 

@@ -41,7 +41,7 @@ Elements::Elements(const Function& function) : function_(function), is_held_(fun
     std::set<Value> used_once_here;
     for (const Op* op : region.ops) {
       for (const Region& inner : op->regions) visit(inner);
-      // These read an operand's elements several times.
+      // A broadcast or a dot reads each element of an operand several times, so it does not count as a single use.
       if (op->code != Code::broadcast && op->code != Code::dot)
         used_once_here.insert(op->operands.begin(), op->operands.end());
     }

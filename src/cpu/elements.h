@@ -15,12 +15,12 @@ class Elements {
  public:
   explicit Elements(const ir::Function& function);
 
-  /// Whether it is a variable or an array, which its operation fills.
+  /// Whether the value is stored in a variable or an array, rather than computed at each use.
   bool is_held(ir::Value value) const { return is_held_[value.id]; }
   static std::string name(ir::Value value);
   /// The element, in a held tile.
   std::string place(ir::Value value, const Coordinates& at) const;
-  /// These may write lines that work out its parts.
+  /// The expression for one element. Both may emit lines that compute its subexpressions.
   std::string get(ir::Value value, const Coordinates& at);
   std::string compute(const ir::Op& op, const Coordinates& at);
 

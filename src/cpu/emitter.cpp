@@ -193,7 +193,7 @@ class Emitter {
                            : assign(op.result(), at, cat(test, " ? ", text, " : 0"));
       };
       bool independent = !access.atomic && (!access.writes || function_[access.offsets].distinct);
-      // A whole row has a length that the compiler knows.
+      // A whole row gets its own loop, whose constant trip count helps the C++ compiler to vectorise it.
       out_.block(cat("if (low == 0 && high == ", extent, ')'),
                  [&] { rows_.along(row, axis, "0", cat(extent), independent, move); });
       out_.block("else", [&] {
@@ -237,7 +237,7 @@ class Emitter {
     auto scan = op.as<Scan>();
     Code combiner = scan.combiner;
     const Shape& shape = function_.shape(op.result());
-    // One long chain of sums would lose digits that a GPU's tree keeps.
+    // Accumulate in f64: one long chain of sums would lose digits that a GPU's tree keeps.
     DType type = dtype(op.result()), working = is_float(type) ? f64 : type;
     rows_.each_row(shape, scan.axis, [&](const Coordinates& row) {
       out_.line(cat(working, " total = ", literal(identity_of(combiner, working), working), ';'));

@@ -92,7 +92,7 @@ std::string compile_library(const std::string& source, bool optimises) {
   std::string input = folder.path() + "/kernel.cpp", output = folder.path() + "/kernel.so",
               log = folder.path() + "/log";
   replace_file(input, {source});
-  // Trying the kernel itself costs nothing where the first option works, as a probe would.
+  // Try each option on the kernel itself. Unlike a separate probe, that costs nothing when the first option works.
   static std::atomic<size_t> known_to_work = 0;
   for (size_t choice = known_to_work; choice < processor_options.size(); ++choice) {
     std::vector<std::string> command = options();

@@ -23,11 +23,12 @@ struct TileData {
   Shape shape;
   /// Row-major.
   std::vector<ir::Number> elements;
-  /// An element is present if its coordinate is on each axis, and it is in `present`, which is row-major.
+  /// An element is present if each of its coordinates is present in `present_along`, and it is itself present in
+  /// `present`, which is row-major.
   std::vector<Flags> present_along;
   Flags present;
 
-  /// All of that, for each element.
+  /// Combines `present_along` and `present` into one flag for each element.
   Flags presence() const;
   /// Makes absent what is absent in `other`, which has this shape or rank 0.
   void intersect(const TileData& other);

@@ -63,7 +63,7 @@ class ViewReader {
     for (size_t i = 0; i < steps.size(); ++i)
       result_.elements[i].bits = stepped(stepped(result_.elements[i].bits, origin, stride), steps[i], stride);
     for (int64_t step = 0; step < result_.shape[axis]; ++step) {
-      // The step is on the right, since the origin may be as large as an i64 can be.
+      // Subtract the step from the bounds: adding it to the origin could overflow.
       bool is_inside = origin >= integer(view_.lows[place]) - step && origin < integer(view_.highs[place]) - step;
       result_.present_along[axis].push_back(is_inside ? Flag::present : Flag::past_edge);
     }

@@ -26,9 +26,10 @@ std::string st_async(const Spelling& spelling, const WriteDsmem& write, const st
        remote(spelling.name(write.mbarrier))});
 }
 
-/// Loads a whole number of vectors apart share their address arithmetic.
+/// `vectors_on` is added after the pointer is aligned, so that loads a whole number of vectors apart share their
+/// address arithmetic.
 std::string shifted_load_helper(Helpers& helpers) {
-  // Not .nc, or ptxas lifts many of these above the stores, and spills.
+  // These loads are not `.nc`: ptxas would hoist many of them above the stores, and spill.
   helpers.global_load(vector_bytes, false);
   return helpers.define("load16_shifted", R"(uint4 load16_shifted(const void* p, int vectors_on, bool on) {
   u32 lead = u32(u64(p)) & 15;

@@ -42,7 +42,7 @@ std::string native_body(const AtomicForm& form) {
              " : \"memory\");", returns ? "\n  return old;" : "");
 }
 
-/// For what the chip has no instruction: `next` is worked out from `old` and `v` until a swap takes.
+/// A compare-and-swap loop, for atomics that the chip has no instruction for. `next` is an expression in `old` and `v`.
 std::string retrying_body(const std::string& swap, DType dtype, const std::string& next, bool returns) {
   std::string type = type_name({dtype});
   return cat(type, " old, seen = *(volatile ", type, "*)p;\n  do {\n    old = seen;\n    seen = ", swap, "(p, ", next,

@@ -61,7 +61,7 @@ class Elementwise {
   std::string as_result(const std::string& value) const { return cat(type_name(type_), '(', value, ')'); }
 
   std::string packed_halves() const {
-    // With the rounding spelt out, ptxas fuses no multiply into an add.
+    // An explicit `.rn` keeps ptxas from fusing a multiply and an add, which would skip a rounding.
     static const std::map<Code, const char*> opcodes{{Code::add, "add.rn"},
                                                      {Code::subtract, "sub.rn"},
                                                      {Code::multiply, "mul.rn"},
@@ -171,7 +171,7 @@ class Elementwise {
       return cat(helpers_.instruction(cat("cvt.rn.satfinite.", to, "x2.f32"), {u16}, {{f32}, {f32}}), "(0, ", a_, ')');
     if (is_half(to)) return call(instruction(cat("cvt.rn.", to, ".f32")));
     if (!is_float(from_) || is_float(to)) return as_result(a_);
-    // PTX saturates, but gives NaN as 0 only in some cases.
+    // `cvt` saturates, but turns NaN into 0 only for some types, so test for NaN here.
     DType wide = size_of(to) == 8 ? to : is_signed(to) ? i32 : u32;
     std::string opcode = cat("cvt.rzi.", is_signed(to) ? 's' : 'u', 8 * size_of(to), '.', from_);
     return cat(a_, " != ", a_, " ? 0 : ", as_result(call(helpers_.instruction(opcode, {wide}, {{from_}}))));

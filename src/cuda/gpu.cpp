@@ -35,7 +35,7 @@ Gpu open_gpu(int ordinal) {
   return gpu;
 }
 
-/// That of the thread's current context, if it has one.
+/// The ordinal of the GPU of the thread's current context, if it has one.
 std::optional<int> current_ordinal() {
   const Driver& driver = Driver::get();
   int current = 0, device = 0;
@@ -59,7 +59,7 @@ const Gpu& Gpu::of_stream(Handle stream) {
   const Driver& driver = Driver::get();
   Handle context = nullptr, previous = nullptr;
   check(driver.stream_context(stream, &context), "finding the stream's GPU");
-  // The driver tells only the current context's device.
+  // The driver only reports the device of the current context, so switch to the stream's for a moment.
   driver.current_context(&previous);
   driver.set_context(context);
   std::optional<int> ordinal = current_ordinal();

@@ -37,7 +37,8 @@ class UsingGpu {
   bool restores_ = false;
 };
 
-/// The same, and allows the calls that would otherwise spoil a graph that some stream is capturing.
+/// Like `UsingGpu`, and also relaxes the capture mode, so that calls such as allocations do not invalidate a graph that
+/// some stream is capturing.
 class ManagingGpu {
  public:
   explicit ManagingGpu(const Gpu& gpu) : using_(gpu) { Driver::get().exchange_capture_mode(&mode_); }

@@ -18,7 +18,7 @@ Collectors& collectors() {
   return collectors;
 }
 
-/// A launch reads only this, unless a graph is being captured.
+/// Lets a launch skip the collectors' lock unless a graph is being captured.
 std::atomic<int> collector_count = 0;
 
 }  // namespace

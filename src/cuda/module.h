@@ -22,8 +22,9 @@ class Module {
   unsigned threads_, shared_bytes_;
 };
 
-/// While one lives, it collects a share in each module that is launched. A CUDA graph only points to its kernels'
-/// code, so whoever captures one must keep these. It watches all threads, since any may queue on a captured stream.
+/// While one of these lives, it keeps a reference to each module that is launched. A CUDA graph only points to its
+/// kernels' code, so whoever captures one must keep the modules loaded. It watches all threads, since any may queue
+/// work on a captured stream.
 class LaunchedModules {
  public:
   using Shares = std::set<std::shared_ptr<void>>;

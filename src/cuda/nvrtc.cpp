@@ -36,7 +36,8 @@ struct Nvrtc {
     count_chips(&count);
     chips.resize(count);
     list_chips(chips.data());
-    // NVRTC opens this by name alone, which fails in a folder that the loader does not search.
+    // NVRTC opens its builtins library by name alone, which fails in a folder that the loader does not search. So load
+    // that library first, by its path.
     std::string folder = library.path().substr(0, library.path().find_last_of('/') + 1);
     if (!folder.empty()) Library builtins({cat(folder, "libnvrtc-builtins.so.", major, '.', minor)});
   }
@@ -70,7 +71,7 @@ std::string architecture_for(const ir::Target& target) {
 std::vector<std::string> options_for(const ir::Target& target) {
   std::vector<std::string> options{"--gpu-architecture=" + architecture_for(target), "--std=c++17",
                                    "--ptxas-options=-v"};
-  // From 12.9 on, NVRTC has a cache of its own where there is a driver. What comes from it lacks ptxas's report.
+  // From 12.9 on, NVRTC keeps a cache of its own if there is a driver. Turn it off, since a hit lacks ptxas's report.
   if (std::pair(Nvrtc::get().major, Nvrtc::get().minor) >= std::pair(12, 9)) options.emplace_back("--no-cache");
   return options;
 }

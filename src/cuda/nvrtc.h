@@ -26,7 +26,7 @@ Binary compile(const std::string& source, const ir::Target& target);
 
 struct Resources {
   int registers = 0, spilled_bytes = 0;
-  /// Whether ptxas says that it waits for each warpgroup product before it starts the next.
+  /// Whether ptxas reports that it serialised the wgmmas, so that each waits for the one before.
   bool serialises = false;
 };
 Resources resources_of(const Binary& binary);

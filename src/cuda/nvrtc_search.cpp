@@ -31,7 +31,8 @@ std::vector<std::string> nvrtc_folders() {
   return folders;
 }
 
-/// The best comes first. A file's name gives its major version, so none is loaded just to be passed over for that.
+/// The paths to try, best first. A file's name gives its major version, so those too new for the driver go last without
+/// being loaded.
 std::vector<std::string> nvrtc_candidates() {
   if (std::string chosen = environment("TEGULA_NVRTC"); !chosen.empty()) return {chosen};
   std::vector<std::string> loadable, too_new;
@@ -45,7 +46,7 @@ std::vector<std::string> nvrtc_candidates() {
 
 struct NvrtcSearch {
   std::optional<Library> found;
-  /// Why none was.
+  /// Why none was found.
   std::string trouble;
 };
 

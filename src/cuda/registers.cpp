@@ -78,7 +78,7 @@ std::string register_operation(const Spelling& spelling) {
     case Code::shuffle: return shuffle(spelling);
     case Code::ballot: return cat("__ballot_sync(0xffffffff, ", name(op.as<Ballot>().condition), ')');
     case Code::shared_address: return helpers.shared_address(name(op.as<SharedAddress>().buffer));
-    // ptxas sees through an empty asm, but cannot know that gridDim.z is 1.
+    // XOR with a zero that ptxas cannot prove: gridDim.z is always 1. An empty asm would hide nothing from ptxas.
     case Code::opaque: return cat(name(op.as<Opaque>().value), " ^ (gridDim.z - 1) * ", op.as<Opaque>().tag);
     default: internal_error(cat("CUDA has no spelling for ", op.code));
   }

@@ -142,7 +142,7 @@ std::string Helpers::instruction(const std::string& opcode, const ir::Type& resu
                           "\"(r) : ", joined(bindings, ", "), ");\n  return r;\n}"));
 }
 
-// A predicated instruction keeps a thread's loads in flight together. From `if (on)`, the compiler may make branches.
+// A predicated instruction keeps a thread's loads in flight together, whereas `if (on)` may be compiled to branches.
 std::string Helpers::global_load(int bytes, bool read_only) {
   Payload payload(bytes);
   std::string name = cat("load", bytes, read_only ? "_nc" : "");

@@ -12,8 +12,8 @@
 namespace tegula::cuda {
 
 std::string type_name(const ir::Type& type);
-/// Other packs hold plain words. An accumulator does not, since ptxas would then move it between a wgmma and the
-/// arithmetic on it.
+/// Whether a pack is declared as floats, as an f32 accumulator is. Other packs hold plain words. With words, ptxas
+/// would insert moves between a wgmma and the arithmetic on its accumulator.
 bool holds_floats(const ir::Type& type);
 int bytes_of(const ir::Type& type);
 /// The letter that inline PTX knows a register of this type by.

@@ -43,8 +43,8 @@ std::string mbarrier_arrive(const Spelling& spelling) {
 
 std::string mbarrier_wait(const Spelling& spelling) {
   auto [buffer, index, parity, acquires_cluster] = spelling.op.as<MbarrierWait>();
-  // `st.async` releases at the cluster's scope. By default a wait acquires at the block's, which leaves out the
-  // thread that stored, so the two would not synchronise.
+  // `st.async` releases at cluster scope. By default a wait acquires at block scope, which does not include the storing
+  // thread, so the two would not synchronise.
   return cat("asm volatile(\"{ .reg .pred p; RETRY: mbarrier.try_wait.parity",
              acquires_cluster ? ".acquire.cluster" : "",
              ".shared::cta.b64 p, [%0], %1; @!p bra RETRY; }\" :: ", spelling.shared_input(buffer, index), ", ",
@@ -75,7 +75,8 @@ std::string count_helper(Helpers& helpers) {
 
 std::string statement(const Spelling& spelling) {
   const auto& [function, op, name, helpers] = spelling;
-  // The warps of a block that multicasts have different roles, so they reach the cluster's barrier at different lines.
+  // With multicast, the producer and consumer warps reach the cluster barrier at different instructions, so it is not
+  // `.aligned`.
   const char* aligned = function.schedule.multicasts ? "" : ".aligned";
   switch (op.code) {
     case Code::barrier: return barrier(op.as<Barrier>());

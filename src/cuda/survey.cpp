@@ -93,7 +93,7 @@ bool is_any_visible(int64_t installed) {
   return installed > 0 && (list.starts_with("GPU-") || list.starts_with("MIG-"));
 }
 
-/// NVML is quick, but numbers the GPUs in another order than CUDA does. So it cannot choose among old and new ones.
+/// NVML is quick, but numbers the GPUs differently from CUDA. So it gives no answer if only some of them are supported.
 std::optional<Survey> survey_by_nvml() {
   std::optional<std::vector<int>> capabilities = installed_capabilities();
   if (!capabilities) return std::nullopt;

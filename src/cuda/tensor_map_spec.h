@@ -21,8 +21,8 @@ struct TensorMapSpec {
 
   /// From the values of a `tensor_map`'s operands: an address, the sizes, and then the strides in elements.
   void set_tensor(const int64_t* operands) {
-    // The driver refuses an empty tensor. The kernel then asks only for boxes that lie outside it, so any aligned
-    // address will do.
+    // The driver refuses an empty tensor, so one gets a size of 1 and, if need be, a made-up address. That is never
+    // read, since the kernel then asks only for boxes that are out of bounds.
     int64_t address = operands[0] < ir::vector_bytes ? ir::vector_bytes : operands[0] & -ir::vector_bytes;
     data = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
     for (int axis = 0; axis < rank; ++axis) {

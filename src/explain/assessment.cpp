@@ -20,7 +20,7 @@ Roofline roofline_of(const Workload& work, const ir::Card& card) {
 }  // namespace
 
 Occupancy occupancy_of(const ir::Function& threads, int registers, const ir::Target& target) {
-  // Each quarter of a multiprocessor has its own registers. Each block's shared memory has a part for the system.
+  // Each quarter of a multiprocessor has its own register file. CUDA reserves some shared memory in each block.
   constexpr int64_t quarters = 4, register_step = 256, system_bytes = 1024, byte_step = 128;
   int64_t warps = threads.launched_warps();
   int64_t warps_in_quarter =

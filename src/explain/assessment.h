@@ -1,4 +1,4 @@
-// What a kernel's facts mean for its speed. All times are estimates in seconds, for the target's card.
+// What a kernel's counts and resources mean for its speed. All times are estimates in seconds, for the target's card.
 #pragma once
 
 #include "cuda/nvrtc.h"
@@ -7,16 +7,16 @@
 namespace tegula::detail {
 
 struct Occupancy {
-  /// On a multiprocessor at once.
+  /// The blocks that are resident on a multiprocessor at once.
   int blocks;
-  /// What allows no more.
+  /// The resource that limits them.
   const char* limit;
 };
 Occupancy occupancy_of(const ir::Function& threads, int registers, const ir::Target& target);
 
 struct Roofline {
   double memory_seconds, arithmetic_seconds;
-  /// On the unit that takes longer, and that unit's peak rate.
+  /// The operations on whichever takes longer, the tensor cores or the float units, and that unit's peak rate.
   double operations, peak;
 
   double least_seconds() const { return std::max(memory_seconds, arithmetic_seconds); }
@@ -25,7 +25,7 @@ struct Roofline {
 
 struct Finding {
   SourceLine where;
-  /// A word for programs.
+  /// A stable identifier, for programs that read the JSON.
   const char* kind;
   std::string problem, advice;
   double seconds;

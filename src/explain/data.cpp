@@ -38,7 +38,8 @@ Json layout_data(const Distribution& distribution) {
                        {"blocks", digits(Level::blocks)}});
 }
 
-/// Counted from the aligned line that holds the lowest, so that they do not depend on where an array happens to lie.
+/// Addresses are relative to the cache line that holds the lowest, so that they do not depend on where an array happens
+/// to lie.
 Json request_data(const simulator::Request& request) {
   constexpr int64_t line_bytes = 128;
   int64_t lowest = INT64_MAX;

@@ -27,7 +27,7 @@ Traffic count_traffic(const std::function<void()>& work) {
   Traffic traffic;
   runtime::SimulationObserver observer([&](const Function& threads, const simulator::Counts& counts) {
     for (const auto& [op, count] : counts) {
-      // A copy counts where it meets global memory.
+      // An asynchronous copy counts as an access to global memory.
       bool copies = !is_access(op->code), writes = copies ? op->code == Code::tma_store : Access(*op).writes;
       Space space = copies ? Space::global : threads.type(accessed_memory(*op)).space;
       if (space != Space::global && space != Space::shared) continue;

@@ -1,4 +1,4 @@
-// The facts behind a Report.
+// The data behind a Report.
 #pragma once
 
 #include "passes/pipeline.h"
@@ -27,7 +27,7 @@ struct AccessSummary {
   double requests = 0, bytes = 0, sectors = 0, bank_conflicts = 0, unused_bytes = 0;
 
   bool loads() const { return code == ir::Code::load || code == ir::Code::async_load; }
-  /// Whether the sample saw warps make it, so that its sectors and banks are known.
+  /// Whether the sample saw warps issue this access, so that its sectors and banks are known.
   bool was_counted() const { return counts.requests > 0 && !by_tma; }
   /// The share of the touched sectors' bytes that were wanted.
   double sector_efficiency() const;
@@ -41,11 +41,11 @@ struct AccessSummary {
 struct Workload {
   /// Each element that is read or written counts once.
   double bytes = 0;
-  /// A product and a sum are two.
+  /// A multiply-add counts as two operations.
   double float_operations = 0, tensor_operations = 0;
   /// Of the tensor cores' operands.
   int tensor_element_bytes = 2;
-  /// How often threads run the region that they run most.
+  /// How many times, summed over threads, the most frequently run region runs.
   double busiest_runs = 0;
 };
 

@@ -1,4 +1,4 @@
-// The rules that turn counts into advice. Their costs are rough: good for an order, not for a forecast.
+// The rules that turn counts into advice. Their costs are rough: good for ranking findings, not for predicting times.
 #include <algorithm>
 #include <cmath>
 
@@ -12,7 +12,7 @@ namespace {
 
 using namespace ir;
 
-/// Less than this share of the kernel's least time is not worth a word.
+/// A finding that costs less than this share of the kernel's least time is not reported.
 constexpr double least_share = 0.15;
 /// A kernel that is this short takes about as long to launch.
 constexpr double launch_seconds = 2e-6;
@@ -22,7 +22,7 @@ constexpr double bytes_in_cycle = 128;
 constexpr double latency_seconds = 0.75e-6;
 /// A few spilled words mostly lie outside the busiest loop.
 constexpr int harmless_spill_bytes = 128;
-/// The generic path's share of the warpgroup path's speed, and a serialised pipeline's.
+/// The speed of `mma.sync`, and of serialised wgmmas, as a share of that of pipelined wgmmas.
 constexpr double generic_share = 0.6, serial_share = 0.7;
 
 class Finder {
@@ -64,7 +64,7 @@ class Finder {
   void check_sectors(const AccessSummary& access) {
     double wasted = access.sectors - std::max(access.requests, access.bytes / simulator::sector_bytes);
     if (access.sector_efficiency() > 0.6 || wasted <= 0) return;
-    // What another load of the block wants comes from L1.
+    // Bytes that another load of the block uses are served from L1, so only the rest cost memory bandwidth.
     wasted *= simulator::sector_bytes;
     double seconds = access.loads() ? std::min(wasted, access.unused_bytes) / card_.bytes +
                                           cycles_to_seconds(wasted / bytes_in_cycle)

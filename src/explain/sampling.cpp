@@ -50,7 +50,7 @@ class Sampler {
     return bytes;
   }
 
-  /// The instructions that bring the operands of dots are summed up by their line and their memory.
+  /// The instructions that load the operands of dots have no access number, so they are grouped by line and memory.
   AccessSummary& unnumbered(const Op& op, Code code, Value memory) {
     AccessSummary wanted = summary_of(threads_, op, code, memory);
     auto found = std::find_if(accesses_.begin(), accesses_.end(), [&](const AccessSummary& each) {

@@ -17,7 +17,7 @@ struct Access {
   std::optional<Atomic> atomic;
   /// For a `compare_exchange`.
   Value expected;
-  /// For an instruction: see `Read`.
+  /// Only for a thread's accesses: see thread_forms.h.
   int64_t displacement = 0;
   int number = from_no_tile;
 };
@@ -26,11 +26,11 @@ struct Access {
 Value accessed_memory(const Op& op);
 
 bool is_memory(Space space);
-/// How a memory is shared, if it is a shared buffer.
+/// The `Sharing` of `memory`, if it is a shared buffer.
 std::optional<Sharing> sharing_of(const Function& function, Value memory);
 /// The number of the argument that `memory` is, if it is one.
 std::optional<int> argument_number(const Function& function, Value memory);
-/// The elementwise operation that an atomic one applies, unless it exchanges.
+/// The elementwise operation that an atomic applies. Empty for the exchanges.
 std::optional<Code> combiner_of(Atomic kind);
 
 /// In a thread's program: the most bytes that one region, this or one inside it, reads from global memory.

@@ -11,11 +11,12 @@ struct ArgumentValue {
 
   char* data = nullptr;
   int element_bytes = 1, rank = 0;
-  /// A stride along which no step is ever taken is replaced by one that suits the compiler.
+  /// A stride that is never used, as on an axis of size 1, is replaced by one that suits the compiler.
   std::array<int64_t, max_rank> sizes{}, strides{};
   /// The offsets of the lowest element and of one past the highest. They are equal if there are no elements.
   int64_t begin = 0, end = 0;
-  /// For the simulator: a flag for each byte, indexed like `data`, that says it was written. Null if all count as such.
+  /// For the simulator: a flag for each byte, indexed like `data`, that says whether it has been written. Null if every
+  /// byte counts as written.
   uint8_t* initialised = nullptr;
 };
 

@@ -1,4 +1,4 @@
-// What holds throughout a recomputable tile, as scalars that are worked out at run time.
+// Run-time scalars that bound all the elements of a recomputable tile, or test them all at once.
 #pragma once
 
 #include <map>
@@ -11,12 +11,12 @@ class TileBounds {
  public:
   explicit TileBounds(Builder& builder) : builder_(builder), function_(builder.function) {}
 
-  /// A scalar that is true only if every element of `mask` is `wanted`. It is the constant false if there is no
-  /// telling.
+  /// A scalar that is true only if every element of `mask` is `wanted`. It is the constant false if no test can be
+  /// derived.
   Value is_everywhere(Value mask, bool wanted);
 
  private:
-  /// No element of `tile` lies beyond it. Null if there is no telling.
+  /// A scalar upper or lower bound on the elements of `tile`. Null if none can be derived.
   Value bound(Value tile, bool is_upper);
   Value derived_bound(const Op& op, bool is_upper);
   Value derived_test(const Op& op, bool wanted);

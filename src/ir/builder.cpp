@@ -14,7 +14,7 @@ namespace {
 /// exponentially. Past this many paths, the tile is held in registers instead.
 constexpr int max_slice_paths = 16;
 
-/// Of the attributes it takes only the integers. That tells constants apart, and the others rarely collide.
+/// Hashes only the integer attributes. That tells constants apart, and operations rarely differ in the others alone.
 size_t hash_of(const OpData& data, const Type& type) {
   auto hash = static_cast<size_t>(data.code) * 16 + static_cast<size_t>(type.dtype);
   auto mix = [&](int64_t part) { hash = (hash ^ static_cast<size_t>(part)) * 0x9e3779b97f4a7c15 + (hash >> 29); };

@@ -12,18 +12,19 @@ class Builder {
  public:
   Builder(Function& function, Region& region) : function(function) { enter(region); }
 
-  /// Builds into `region` until `leave`. The operation that will own the region is appended afterwards. Its code
-  /// matters only if it is a grid: nothing is hoisted out of that, since each block would compute it just the same.
+  /// Builds into `region` until `leave`. The operation that will own the region is appended afterwards, and `owner` is
+  /// its code. That matters only for a grid: nothing is hoisted out of one, since every block would compute the value
+  /// anyway.
   void enter(Region& region, Code owner = Code::loop);
   void leave();
   Region& region() { return *scopes_.back().region; }
   /// A new argument of the current region.
   Value argument(const Type& type);
-  /// New arguments that know their ranges.
+  /// New index arguments of the current region, with their ranges.
   Value loop_index(const Loop& loop);
   Value grid_index(Value extent);
 
-  /// Adds exactly this operation.
+  /// Appends the operation as it is, neither simplified nor shared.
   Op& append(OpData data, const std::vector<Type>& results = {});
   /// The same for one with a single result, which it returns.
   Value define(OpData data, const Type& type) { return append(std::move(data), {type}).result(); }
@@ -38,7 +39,7 @@ class Builder {
   void when(Value condition, const std::function<void()>& build);
   /// Puts an existing operation at the end of the current region.
   void keep(Op& op) { region().ops.push_back(&op); }
-  /// A pure operation, or an earlier one just like it.
+  /// Appends a pure operation, or reuses an identical one that is in scope.
   Value intern(OpData data, const Type& type);
   /// A pure operation, simplified.
   Value make(OpData data, const Type& type);
@@ -98,7 +99,7 @@ class Builder {
 
   std::vector<Scope> scopes_;
   std::vector<int> depths_;
-  /// The depth to which values are hoisted at most.
+  /// The outermost depth to which values are hoisted: 1 inside the grid, and otherwise 0.
   int outermost_ = 0;
 };
 

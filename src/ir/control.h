@@ -7,7 +7,7 @@ namespace tegula::ir {
 
 /// The function's `grid`, at any depth. Null if it has none.
 Op* find_grid(const Function& function);
-/// The same as a form. With no grid, every option has its default.
+/// The grid's fields. With no grid, every option has its default.
 Grid grid_options(const Function& function);
 /// What each block runs: the grid's region, or the whole body if there is no grid.
 const Region& block_region(const Function& function);
@@ -23,7 +23,7 @@ struct Carried {
   Value initial, argument, next, result;
 };
 std::vector<Carried> carried_by(const Op& loop);
-/// What ends a loop early, if anything does.
+/// The condition of the loop's `last_iteration`, or null if the loop never ends early.
 Value stop_condition(const Op& loop);
 
 }  // namespace tegula::ir

@@ -37,7 +37,8 @@ Value fold_logic(Builder& builder, Code code, Value a, Value b) {
   return a == b ? a : Value{};
 }
 
-/// The rules for one operation on two signed integers, of which at most the second is a constant if they commute.
+/// The rules for one operation on two signed integers. If the operation commutes, a constant is already the second
+/// operand.
 class IntegerRules {
  public:
   IntegerRules(Builder& builder, Value a, Value b)
@@ -114,7 +115,8 @@ class IntegerRules {
     }
     if (code == Code::remainder && range(a_).max < by) return a_;
     if (x_.offset <= 0 || range(x_.base).min < 0 || !is_exact_sum(a_)) return {};
-    // Whole multiples of the divisor pass through. So does a part too small to reach the next multiple.
+    // For (base + c) / by: whole multiples of `by` in c move out of the division. So does a part of c too small to
+    // carry the sum past the next multiple, given the known divisor of base.
     int64_t whole = x_.offset / by, small = x_.offset % std::gcd(divisor(range(x_.base)), by);
     if (whole == 0 && small == 0) return {};
     Value rest = builder_.apply(code, {plus(x_.base, x_.offset - whole * by - small), b_});

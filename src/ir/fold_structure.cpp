@@ -7,7 +7,7 @@
 namespace tegula::ir {
 namespace {
 
-/// Whether it leaves each element where it is, if it leaves the shape as it is.
+/// Whether the movement is the identity, provided that its result has the shape of its source.
 bool keeps_order(const OpData& movement) {
   if (movement.code == Code::slice) return movement.as<Slice>().start == 0;
   if (movement.code != Code::permute) return true;
@@ -33,7 +33,7 @@ Value fold_movement(Builder& builder, const OpData& op, const Shape& shape) {
   return op.code == Code::reshape || op.code == Code::broadcast ? builder.move(op.with({origin}), shape) : Value{};
 }
 
-/// The extremes of widened 16-bit floats are found before widening, two to a register.
+/// Does the min or max of widened 16-bit floats before the widening, where one instruction handles two.
 Value fold_reduce(Builder& builder, Reduce reduce, const Type& type) {
   auto widening = builder.function.match<Cast>(reduce.tile, Code::cast);
   if (!widening || reduce.combiner == Code::add) return {};
@@ -54,7 +54,7 @@ Value fold_extract(Builder& builder, const Extract& extract, int64_t count) {
   return count <= part_size ? builder.extract(inner->parts[first / part_size], first % part_size, count) : Value{};
 }
 
-/// The aligned run of another pack that `parts` were taken from, if there is one.
+/// If `parts` were extracted in order from an aligned run of another pack, that run. Otherwise null.
 Value original_run(Builder& builder, const Values& parts, int64_t count) {
   auto head = builder.function.match<Extract>(parts.front());
   if (!head || head->first % count != 0) return {};
@@ -68,7 +68,7 @@ Value original_run(Builder& builder, const Values& parts, int64_t count) {
 Value fold_pack(Builder& builder, const Type& type, const Values& parts) {
   if (Value run = original_run(builder, parts, type.shape[0])) return run;
   if (!is_half(type.dtype) || type.shape[0] != std::ssize(parts) || parts.size() == 2) return {};
-  // 16-bit floats go two to a register, and a pair is often there already.
+  // 16-bit floats go two to a register. Pack them in pairs first, since a pair often folds to an existing register.
   Values pairs;
   for (size_t i = 0; i < parts.size(); i += 2) pairs.push_back(builder.pack({parts[i], parts[i + 1]}));
   return builder.pack(pairs);

@@ -84,7 +84,7 @@ struct OpData {
   bool operator==(const OpData&) const = default;
 
   Code code;
-  /// For what treats all operands alike. Anything else goes through `as`.
+  /// For code that treats all operands alike. To get a particular operand, use `as`.
   Values operands;
   Attributes attributes;
 };
@@ -117,15 +117,15 @@ struct ValueInfo {
   bool recomputable = false;
   /// For a recomputable tile: how many slices the work of computing one element passes through.
   int slice_paths = 0;
-  /// For offsets: they are a window's, so no two are equal if their tensor is written.
+  /// For a tile of offsets: they come from a window, so no two are equal, provided that the kernel writes the tensor.
   bool distinct = false;
-  /// The layout, which `infer_layouts` gives to every other tile.
+  /// The layout, which `infer_layouts` gives to every tile in registers that is not recomputable.
   std::optional<Distribution> distribution = {};
 };
 
 /// What the passes have decided about the launch.
 struct Schedule {
-  /// In a cluster, over all of which the tiles are spread.
+  /// The number of blocks in a cluster over which each tile is spread.
   int blocks = 1;
   /// With warp specialisation: the warps that only start TMA loads. They come after the consumers.
   int producer_warps = 0;
@@ -133,7 +133,7 @@ struct Schedule {
   bool is_persistent = false;
   /// Whether blocks run in clusters of two, each with an index of its own, and multicast the tiles that both load.
   bool multicasts = false;
-  /// Whether the consumer warpgroups take turns at the tensor cores.
+  /// Whether the consumer warpgroups ping-pong, so that one uses the tensor cores while another does its other work.
   bool ping_pong = false;
   /// How many blocks must fit on a multiprocessor, which caps a thread's registers. 0 leaves that to ptxas.
   int resident_blocks = 0;
@@ -148,7 +148,7 @@ struct Schedule {
 struct Remark {
   SourceLine where;
   std::string text;
-  /// The pipeline fills it in.
+  /// The pass that made the remark. The pass pipeline fills it in.
   std::string pass = {};
 };
 
@@ -202,11 +202,11 @@ class Function : public FunctionHeader {
   }
   std::optional<Number> constant(Value value) const;
 
-  /// Those that hold tiles.
+  /// The threads that hold tiles, which leaves out the producer warps.
   int threads() const { return body.warps * warp_size; }
   int launched_warps() const { return body.warps + schedule.producer_warps; }
   int cluster_size() const { return schedule.multicasts ? 2 : schedule.blocks; }
-  /// It has one if it reduces long rows, since its speed then depends on how many blocks are resident.
+  /// A kernel that reduces long rows has a cap, since its speed depends on occupancy.
   bool has_register_cap() const { return schedule.resident_blocks > 0; }
 
   /// A value with no definition yet, about which only its type is known.

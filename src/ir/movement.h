@@ -8,7 +8,7 @@ namespace tegula::ir {
 Value source_of(const OpData& movement);
 /// The source's axis that this axis of the result runs along. Not for a reshape.
 int source_axis(const OpData& movement, int axis);
-/// How far into the source the result starts along an axis, which is 0 but for a slice.
+/// How far into the source the result starts along an axis. Only a slice gives anything but 0.
 int64_t start_along(const OpData& movement, int axis);
 /// The coordinates in the source of the result's element at `coordinates`.
 Shape source_coordinates(const Function& function, const Op& movement, const Shape& coordinates);

@@ -11,8 +11,8 @@
 namespace tegula::ir {
 namespace {
 
-/// The high half of a double NaN whose low half keeps a narrower NaN's bytes, so that moving data changes no bit.
-/// Arithmetic rounds through `rounded`, which drops the mark.
+/// Marks, in its high half, a double NaN whose low half holds the bytes of a narrower NaN, so that loading and storing
+/// that NaN changes no bit. Arithmetic goes through `rounded`, which drops the mark.
 constexpr uint64_t stored_nan = 0x7ff8'0001;
 
 Number wrapped(uint64_t value, DType dtype) {

@@ -6,7 +6,7 @@
 
 namespace tegula::ir {
 
-/// Any of the operations whose value a launch passes, in one shape that is quick to read at each launch.
+/// Any operation whose value a launch passes, decoded once so that each launch can read it quickly.
 struct Parameter {
   explicit Parameter(const Op& op);
 

@@ -129,7 +129,7 @@ KnownRange derive(const Function& function, const Op& op, Value result) {
     return tracked ? elementwise_range(function, op) : range_of_type(type.dtype);
   }
   if (is_movement(op.code) || op.code == Code::shuffle) {
-    // Not `below`: the elements of a slice can come from outside its operand.
+    // `below` is dropped, since a slice can have elements from outside its operand.
     KnownRange range = function.range(is_movement(op.code) ? source_of(op) : op.as<Shuffle>().value);
     return {range.min, range.max, range.bits};
   }

@@ -13,11 +13,11 @@ namespace {
 
 struct Limits {
   int capability;
-  /// For one block, and then for a multiprocessor.
+  /// Shared memory is per block. Resident warps and blocks are per multiprocessor.
   int shared_kib, resident_warps, resident_blocks;
 };
 
-/// In rising order. They agree with ptxas, and with cuda_occupancy.h, to which a test holds them.
+/// In rising order of capability. They agree with ptxas, and a test checks them against cuda_occupancy.h.
 constexpr std::array<Limits, 12> known_limits{{{80, 163, 64, 32},
                                                {86, 99, 48, 16},
                                                {87, 163, 48, 16},

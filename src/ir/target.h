@@ -12,7 +12,7 @@ namespace tegula::ir {
 /// Tegula needs `cp.async`, and tensor cores for bf16, which came with sm_80.
 inline constexpr int least_capability = 80;
 
-/// A card's peak rates in a second, from its data sheet.
+/// A card's peak rates per second, from its data sheet.
 struct Card {
   const char* name;
   int multiprocessors;
@@ -21,21 +21,22 @@ struct Card {
   double tensor_operations, float_operations;
 };
 
-/// Where the passes draw their lines. None of them affects results. They were tuned on an H200, and every chip has the
-/// same values until it is measured.
+/// The passes' tuning constants. They affect speed, never results. They were tuned on an H200, and other chips use the
+/// same values.
 struct Thresholds {
   /// A reduced tile of more elements than this gets a register cap, and may be spread over a cluster.
   int64_t long_row_elements = 4096;
-  /// What such a tile's cluster is sized for. Several blocks then fit on a multiprocessor, so that some load while the
-  /// others wait at their barriers.
+  /// The preferred shape of each block of such a cluster. Several blocks then fit on a multiprocessor, so that some
+  /// load while the others wait at their barriers.
   int long_row_elements_per_thread = 72, long_row_warps = 4;
-  /// The cap is the tile's own registers and this many for addresses and the vector in hand, but at least the second.
+  /// The register cap is the live tiles' registers plus `working_registers`, for addresses and the current vector, but
+  /// at least `least_register_cap`.
   int working_registers = 15, least_register_cap = 80;
   /// The most bytes of loads that a thread issues ahead of their use.
   int hoisted_bytes = 256;
   /// A thread that loads more bytes than this at once gets more registers: see free_registers.h.
   int bytes_in_32_registers = 80;
-  /// Beside a dot, a larger tile is not passed through shared memory to coalesce it: the stages need the room more.
+  /// In a kernel with a dot, a larger tile is not coalesced through shared memory: the pipeline's stages need the room.
   int64_t coalesced_bytes_beside_a_dot = 32768;
   int most_tma_stages = 8, most_cp_async_stages = 4;
   /// With no producer warps, it takes a second block to keep the tensor cores busy. If this many stages fit, each of
@@ -53,7 +54,7 @@ struct Target {
   /// An H100's, unless a GPU says otherwise.
   int multiprocessors = 132;
   int block_registers = 65536, thread_registers = 255;
-  /// The most that are on a multiprocessor at once.
+  /// The most warps and blocks that can be resident on a multiprocessor.
   int resident_warps = 64, resident_blocks = 32;
   /// The most blocks in a cluster.
   int cluster_blocks = 1;
@@ -81,7 +82,7 @@ struct Target {
   static Target hopper() { return of_capability(90); }
 };
 
-/// The refusal of a kernel that needs more than its target's `shared_bytes`. Smaller tiles, or another chip, may do.
+/// Thrown for a kernel that needs more than its target's `shared_bytes`. Smaller tiles, or another chip, may fit.
 class OutOfSharedMemory : public Error {
  public:
   using Error::Error;

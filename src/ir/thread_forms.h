@@ -33,7 +33,8 @@ struct Elect {
 /// A block has 16 named barriers. These are all that the compiler uses; ping-pong takes one for each warpgroup.
 inline constexpr int block_barrier = 0, consumers_barrier = 1, first_ping_pong_barrier = 2;
 
-/// On tiles, it is for the warps of its region. Lowering gives it a name and a count if those are not the whole block.
+/// Before lowering, it synchronises the warps of its region. Lowering gives it a name and a thread count if those warps
+/// are not the whole block.
 struct Barrier {
   int name = block_barrier, threads = 0;
   TEGULA_FIELDS(name, threads)
@@ -48,14 +49,14 @@ struct PingPongBarrier {
 /// An mbarrier is element `index` of a shared buffer of u64.
 struct MbarrierInit {
   Value buffer, index, predicate;
-  /// In each phase.
+  /// The arrivals that complete a phase.
   int arrivals = 0;
   TEGULA_FIELDS(buffer, index, predicate, arrivals)
 };
 
 struct MbarrierArrive {
   Value buffer, index, predicate;
-  /// Of the block whose mbarrier it is, if that may be another one.
+  /// The rank of the block that owns the mbarrier, if that may be another block of the cluster.
   OptionalValue rank = {};
   /// The phase must also receive this many bytes from asynchronous copies.
   int64_t bytes = 0;
@@ -112,10 +113,10 @@ struct RegisterFence {
   TEGULA_FIELDS(value)
 };
 
-/// The same value, hidden from ptxas, so that it cannot keep results that were computed from it earlier.
+/// The same value, but ptxas cannot tell, so it cannot reuse results that it computed from the original.
 struct Opaque {
   Value value;
-  /// Keeps two of them from being merged.
+  /// Different tags keep the builder from merging two `opaque`s of one value.
   int tag = 0;
   TEGULA_FIELDS(value, tag)
 };
@@ -198,12 +199,12 @@ struct CpAsync {
   TEGULA_FIELDS(buffer, offset, predicate, memory, source_offset, is_inside, bytes)
 };
 
-/// TMA's descriptor of a tensor, which the host encodes. The lists have the fastest axis first. It has stride 1, which
+/// A TMA descriptor, which the host encodes. The lists have the fastest axis first. That axis has stride 1, which
 /// `strides` leaves out.
 struct TensorMap {
   Value memory;
   Values sizes, strides;
-  /// The extents of what one copy moves.
+  /// TMA's box: the extents of what one copy moves.
   Shape box = {};
   /// Of a swizzled row in shared memory.
   int64_t row_bytes = 0;
@@ -225,7 +226,7 @@ struct TmaStore {
   TEGULA_FIELDS(memory, buffer, offset, predicate, map, coordinates)
 };
 
-/// In bytes, with the block's rank from bit 24 on.
+/// The buffer's shared-memory address in bytes, with the block's rank from bit 24 on.
 struct SharedAddress {
   Value buffer;
   TEGULA_FIELDS(buffer)

@@ -5,13 +5,13 @@
 
 namespace tegula::ir {
 
-/// For an attribute that every operation must set.
+/// The default of an attribute that has no sensible one, and so must be set.
 inline constexpr int unset = -1;
 
 // Constants and parameters.
 
 struct Constant {
-  /// Of a `Number`.
+  /// The bits of a `Number`.
   int64_t bits = 0;
   TEGULA_FIELDS(bits)
 };
@@ -39,7 +39,8 @@ struct Extent {
   TEGULA_FIELDS(argument, is_end)
 };
 
-/// For n < 2^31, dividing n by the grid's extent along `axis` is n * multiplier >> shift. This is one of those two.
+/// For n < 2^31, n divided by the grid's extent along `axis` is (n * multiplier) >> shift. This gives the multiplier or
+/// the shift.
 struct GridReciprocal {
   int axis = unset;
   bool is_shift = false;
@@ -118,7 +119,7 @@ struct Convert {
 /// - An `element` is one element, which an `expect` has said to be inside, so its bounds are not looked at.
 struct View {
   Value memory;
-  /// Only a view that was made from a pointer has one. Its axes are then its own, not the argument's.
+  /// Only a view that was made from a pointer has an offset. Its axes are then its own, not the argument's.
   OptionalValue offset;
   Values coordinates, lows, highs, strides;
   /// The axes that the author sees, in the author's order.
@@ -220,7 +221,8 @@ TEGULA_NAMED_ENUM(DotUnit, unplanned, fma, mma, wgmma)
 struct Dot {
   Value a, b, accumulator;
   bool tf32 = false;
-  /// Set by `resolve_edges`: whether a's absent rows, or b's absent columns, stay absent, and so may hold anything.
+  /// Set by `resolve_edges`: whether a's absent rows, or b's absent columns, are absent in the result too. Their values
+  /// then do not matter.
   bool a_keeps_edges = false, b_keeps_edges = false;
   /// The rest is set by `plan_dots`.
   DotUnit unit = DotUnit::unplanned;
@@ -233,13 +235,14 @@ struct Dot {
   bool keeps_edges(int side) const { return side == 0 ? a_keeps_edges : b_keeps_edges; }
 };
 
-/// A window of a matrix as TMA sees it, which clips each axis to [0, size). The lists have an entry for each axis.
+/// A window of a matrix, described for TMA, which clips each axis to [0, size). The lists have an entry for each axis.
 struct TmaWindow {
-  /// `offset` is a multiple of 16 bytes. Nothing moves unless `valid`. A store must go another way unless `usable`.
+  /// `offset` is a multiple of 16 bytes. The whole window is absent unless `valid`. Unless `usable`, a store falls back
+  /// to ordinary instructions.
   Value memory, offset, valid, usable;
   /// The host knows the sizes and the strides.
   Values origins, sizes, strides;
-  /// 1 where TMA's clipping is the access's own edge, and 0 where the access has a nearer one.
+  /// For each axis: 1 if TMA's clipping matches the access's edges, and 0 if the access has a tighter edge.
   Shape is_exact = {};
   /// The axis whose stride is 1.
   int inner = unset;
@@ -278,7 +281,7 @@ TEGULA_NAMED_ENUM(PingPong, automatic, off, on)
 /// Runs its region once for each index below `extents`, in any order. The region's arguments are the index.
 struct Grid {
   Values extents;
-  /// In a persistent kernel, the grid stands in a loop, and runs only the index that comes at this place in the order.
+  /// In a persistent kernel, the grid is inside a loop, and each iteration runs only the index with this block number.
   OptionalValue number;
   /// The axes from fastest to slowest, as blocks are numbered.
   Shape order = {};
@@ -318,7 +321,8 @@ struct LastIteration {
 
 // Checks and output.
 
-/// The host's devices raise an error if the condition is false.
+/// The devices that run on the host raise an error if the condition is false. A GPU tests it only if
+/// `is_checked_on_gpu`.
 struct Expect {
   Value condition;
   bool is_checked_on_gpu = false;
@@ -355,7 +359,8 @@ TEGULA_NAMED_ENUM(Sharing,
                   scratch,
                   /// Scratch, with the whole tile in each block of the cluster.
                   replicated,
-                  /// Replicated and written once, by `st.async`, which counts on an mbarrier. It lives throughout.
+                  /// Replicated, and written once by `st.async`, which counts its bytes on an mbarrier. It is live
+                  /// throughout.
                   st_async,
                   /// The author's buffer, a pipeline's stages, or mbarriers. It lives throughout.
                   declared)
@@ -375,7 +380,7 @@ struct LocalBuffer {
 };
 
 struct ConstantBuffer {
-  /// Of each element's `Number`.
+  /// The bits of each element's `Number`.
   Shape bits = {};
   TEGULA_FIELDS(bits)
 };

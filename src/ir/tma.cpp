@@ -51,8 +51,8 @@ Values tma_coordinates(Builder& builder, const TmaWindow& window, int64_t along_
   auto clamped = [&](Value value) {
     return builder.apply(Code::max, builder.apply(Code::min, value, narrow_limit), -narrow_limit);
   };
-  // Where nothing must move, the box is put far outside, and TMA then gives zeros. That also serves an empty tensor,
-  // whose map has to claim one element.
+  // If the window is not valid, put the box far out of bounds, where TMA loads zeros and stores nothing. That also
+  // handles an empty tensor, whose map has to claim one element.
   Value exists = window.valid;
   for (Value size : window.sizes) exists = builder.both(exists, builder.apply(Code::less, {builder.integer(0), size}));
   Value row = builder.select(exists, clamped(window.origins[1 - window.inner]), builder.integer(narrow_limit));

@@ -14,10 +14,10 @@ bool tensor_cores_transpose(DType dtype);
 /// All of those together, for windows of the last two axes of a whole argument.
 bool tma_can_feed_wgmma(const ArgumentTraits& tensor, int k_axis);
 
-/// For boxes of `rows` rows of `row_bytes`. A matrix at an offset that varies, such as one of a batch, gets a third
-/// axis whose steps are 16 bytes, so that one map serves all offsets.
+/// Adds a tensor map whose box is `rows` rows of `row_bytes`. A matrix at an offset that varies, such as one of a
+/// batch, gets a third axis with a stride of 16 bytes, so that one map serves all offsets.
 Value add_tensor_map(Builder& builder, const TmaWindow& window, int64_t row_bytes, int64_t rows);
-/// Fastest axis first, for the box that lies this far into the window.
+/// The coordinates, fastest axis first, of the box that starts this far into the window.
 Values tma_coordinates(Builder& builder, const TmaWindow& window, int64_t along_row, Value rows_down);
 
 }  // namespace tegula::ir

@@ -18,7 +18,7 @@ class Tokens {
   const std::string& peek(size_t ahead = 0) const;
   /// Whether the next token is on the same line as the last one.
   bool line_goes_on() const;
-  /// Of the next token. The file is called "ir".
+  /// The line of the next token. The file is called "ir".
   SourceLine where() const;
 
   std::string take();

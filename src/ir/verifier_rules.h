@@ -21,7 +21,7 @@ class Rules {
   void check() const;
 
  private:
-  /// There is no definition for a form in general, only for each one.
+  /// Only the specialisations are defined, one for each form.
   template <IsForm Form>
   void rule(const Form& form) const;
 
@@ -29,7 +29,7 @@ class Rules {
   const Shape& shape(Value value) const { return function_.shape(value); }
   DType dtype(Value value) const { return function_.dtype(value); }
 
-  /// The type of the one result that it must have.
+  /// The type of the operation's result. Demands that there is exactly one.
   const Type& result() const;
   void has_no_result() const;
   void is_integer_scalar(Value value) const;

@@ -13,7 +13,7 @@ Value memory_of_view(const Function& function, Value view);
 /// axis.
 std::optional<int> only_long_axis(const Shape& shape);
 
-/// For `resolve_edges` and the interpreter, which both find such stores.
+/// Shared by `resolve_edges` and the interpreter, which both detect such stores.
 inline constexpr const char* skipped_store_warning =
     "this store skips elements inside its window, because an index of a gather was outside its tensor, and where() "
     "does not make such an element present; say what it counts as, for example load(x.at(i)).fill(0)";

@@ -43,7 +43,8 @@ void check_index_count(const Trace& trace, const Tensor& tensor, size_t count) {
   fail_at(trace.where(), "a tensor of rank ", tensor.rank(), " takes ", tensor.rank(), " indices, not ", count);
 }
 
-/// It costs no mask: the device is told that the indices are inside, and the checking devices hold it to that.
+/// The access gets no mask. An `expect` states that the indices are inside, which the devices on the host check and a
+/// GPU takes on trust.
 Window one_element(const Tensor& tensor, const std::vector<Operand>& indices) {
   Trace::OnOneLine trace(indices[0]);
   check_index_count(*trace, tensor, indices.size());
@@ -104,7 +105,8 @@ Window Tensor::at(const std::vector<Operand>& indices, SourceLine where) const {
   for (int axis = 0; axis < rank(); ++axis) {
     Value& coordinate = state.view.coordinates[state.place_of(axis)];
     Tile positions = trace->wrap(coordinate) + integer_tile(*trace, indices[axis], "indices");
-    // It is not broadcast, so that an index along one axis still gives an edge along that axis.
+    // Match the rank but do not broadcast, so that an index that varies along one axis still gives an edge along that
+    // axis.
     Shape own = positions.shape();
     if (!own.empty()) own.insert(own.begin(), shape.size() - own.size(), 1);
     coordinate = trace->read(positions.reshape(own));

@@ -51,7 +51,7 @@ std::vector<Tile> detail::declare_grid(const std::vector<Operand>& extents, Grid
   }
   ir::Grid grid = grid_with(options);
   for (const Operand& extent : extents) {
-    // The last axis is the fastest, until `order_grid` knows better.
+    // The last axis is the fastest by default. `order_grid` may change that.
     grid.order.insert(grid.order.begin(), std::ssize(grid.extents));
     grid.extents.push_back(index_value(trace, trace.term(extent), "a grid's extent"));
   }
@@ -78,7 +78,8 @@ void require(const Operand& condition, const std::string& message) {
   Trace& trace = Trace::at(condition);
   Value holds = condition_value(trace, trace.term(condition), "require");
   std::string text = message.empty() ? "the arguments do not meet this requirement" : message;
-  // A plain C++ condition, on a rank or a type, guards the tracing that follows it.
+  // A plain C++ condition, such as one on a rank or a type, is checked at once, since the tracing that follows may rely
+  // on it.
   if (auto known = trace.function.constant(holds)) {
     if (known->bits == 0) fail_at(trace.where(), text);
     return;
@@ -99,7 +100,7 @@ Range::Iterator Range::begin() {
   Trace& trace = Trace::at(end_);
   Value first = index_value(trace, trace.term(begin_), "a range's begin"),
         last = index_value(trace, trace.term(end_), "a range's end");
-  // So that the last step cannot overflow.
+  // Clamp the end, so that the last increment of the index cannot overflow.
   last = trace.apply(Code::min, {last, trace.integer(INT64_MAX - step_)});
   index_.emplace(trace.wrap(trace.open_loop(first, last, step_)));
   return {this};

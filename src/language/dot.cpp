@@ -12,7 +12,8 @@ using detail::Trace;
 using ir::Code;
 using ir::Value;
 
-/// Where a loaded tile ends along an axis, if that is easy to see.
+/// The upper bound along `axis` of the window that a tile was loaded from, looking through permutes and casts. Null for
+/// any other tile.
 Value end_of(const ir::Function& function, Value tile, int64_t axis) {
   if (auto window = function.match<ir::View>(tile, Code::window)) return window->highs[window->axes[axis]];
   if (auto permute = function.match<ir::Permute>(tile)) return end_of(function, permute->source, permute->axes[axis]);
@@ -36,7 +37,8 @@ Tile dot(const Operand& a, const Operand& b, DotOptions options) {
   bool are_fp8 = is_fp8(left.dtype) && is_fp8(right.dtype);
   Value first = are_fp8 ? left.value : converted(trace, left, dtype),
         second = are_fp8 ? right.value : converted(trace, right, dtype);
-  // Where both end together, the zeros that loads put past the edge are all the masking that is needed.
+  // Specialise on whether the two contracted sizes are equal. If they are, the zeros that the loads put past the edge
+  // are all the masking that the dot needs.
   trace.specialise_on_equality(end_of(trace.function, first, 1), end_of(trace.function, second, 0));
   ir::Type type{dtype == i8 ? i32 : dtype == f64 ? f64 : f32, {left.shape[0], right.shape[1]}};
   check_tile_shape(trace, type.shape);

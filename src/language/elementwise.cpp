@@ -58,7 +58,8 @@ Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands)
   return trace.wrap(result);
 }
 
-/// The logical operators take plain tiles, or C++ would confuse them with its own. They get the last line seen.
+/// The logical operators take a Tile and not an Operand, which would be ambiguous with C++'s built-in ones. So they
+/// have no line of their own, and use the last one seen.
 Operand truth_of(const Tile& x) {
   SourceLine where = Trace::current() != nullptr ? Trace::current()->where() : SourceLine();
   return {x.to(boolean, where), where};
@@ -70,7 +71,8 @@ Tile whole_number(Code code, const Operand& x) {
                                        : trace.wrap(tile_value(trace, trace.term(x)));
 }
 
-/// Whether the remainder `rest` of a division by `b` is not 0, and its sign differs from b's (or is the same).
+/// Whether the remainder `rest` of a division by `b` is not 0, and its sign differs from b's (with `signs_differ`) or
+/// equals it (without).
 Tile is_inexact(const Tile& rest, const Operand& b, bool signs_differ) {
   return rest != 0 && ((rest < 0) != (b < 0)) == signs_differ;
 }

@@ -90,7 +90,7 @@ Value Recorder::apply(Code code, const ir::Values& operands) {
 }
 
 void Recorder::check_size(const ir::Op& op) {
-  // Several passes follow a chain of arithmetic by recursion.
+  // Chains are limited because several passes follow them by recursion, and could overflow the stack.
   constexpr int max_operations = 100'000, max_chain = 8192;
   const char* advice = "; a C++ loop is unrolled, so make the longest one a range()";
   if (++operations_ > max_operations)

@@ -52,7 +52,8 @@ class Recorder {
   TensorValue tensor_argument(int index);
   ir::Value scalar_argument(int index);
   int64_t constant_size(ir::Value size);
-  /// If both are sizes of arguments, the program serves only calls in which they are just as equal or unequal as now.
+  /// If both are sizes of arguments, records whether they are equal now. The program then serves only calls with the
+  /// same answer.
   void specialise_on_equality(ir::Value a, ir::Value b);
 
   // Operations, recorded just as they come. Simplifying waits until their order is canonical.
@@ -67,21 +68,21 @@ class Recorder {
 
   // The grid. Its region lasts until the kernel ends.
   ir::Values begin_grid(const ir::Grid& grid);
-  /// Null until then.
+  /// Null before `begin_grid`.
   const ir::Op* grid() const { return grid_; }
-  /// For what needs a block of a known size, and no cluster. Returns its threads.
+  /// For a feature, named by `user`, that needs a block of a known size and no cluster. Returns the block's threads.
   int fix_block(const char* user);
 
   // Loops, branches and `threads`. These are what `depth` counts.
   size_t depth() const { return regions_.size(); }
-  /// Of the innermost: its line, and its number among all that were begun.
+  /// The innermost region's line, and its number among all the regions begun so far.
   SourceLine region_line() const { return regions_.back().where; }
   int region_number() const { return regions_.back().number; }
   int regions_begun() const { return regions_begun_; }
 
   /// Returns the index.
   ir::Value begin_loop(ir::Value begin, ir::Value end, int64_t step);
-  /// A new variable of an open loop: what it holds when an iteration starts.
+  /// Adds a variable to an open loop, and returns the value that it holds at the start of an iteration.
   ir::Value carry(ir::Value initial);
   struct NextValue {
     /// From `carry`.
@@ -96,8 +97,8 @@ class Recorder {
   void begin_otherwise();
   /// Takes what each side gives, and returns the results.
   ir::Values end_branch(const ir::Values& then, const ir::Values& otherwise);
-  /// Takes back the branch that has just ended with no second side, and begins that side. Returns false if anything
-  /// was recorded in between.
+  /// Reopens the one-sided branch that has just ended, and begins its second side. Returns false if anything was
+  /// recorded in between.
   bool reopen_for_otherwise();
 
   void begin_threads();
@@ -106,9 +107,9 @@ class Recorder {
   void end_threads();
   bool in_threads() const { return first_thread_value_ >= 0; }
 
-  /// Refuses `after` as the value that a tile which was `before` has at the end of the innermost region.
+  /// Checks that a tile that held `before` on entering the innermost region may hold `after` at its end.
   void check_carried(ir::Value before, ir::Value after) const;
-  /// A value that counts as made in the innermost region, so that any use afterwards is refused.
+  /// A placeholder that counts as made in the innermost region, so that any use after that region is refused.
   ir::Value lost_in_region();
   bool is_lost(ir::Value value) const { return escaped_.contains(value); }
 
@@ -153,7 +154,7 @@ class Recorder {
   int first_thread_value_ = -1;
   /// For each `go_on_if`: its condition, and how many operations came before it.
   std::vector<std::pair<ir::Value, size_t>> exits_;
-  /// For each value: how many operations in a row, on elements or on shapes, lead up to it.
+  /// For each value: the length of the longest chain of elementwise operations and movements that leads to it.
   std::vector<int> chains_;
   int operations_ = 0, regions_begun_ = 0;
 };

@@ -122,7 +122,7 @@ Values Recorder::end_branch(const Values& then, const Values& otherwise) {
 
 bool Recorder::reopen_for_otherwise() {
   if (!last_then_) return false;
-  // Only constants can have been added since.
+  // Only constants can have been added since the branch ended, so it is the last branch in the region.
   std::vector<ir::Op*>& ops = builder_.region().ops;
   auto branch = std::find_if(ops.rbegin(), ops.rend(), [](const ir::Op* op) { return op->code == ir::Code::branch; });
   ops.erase(std::next(branch).base());

@@ -39,7 +39,7 @@ Tile index_of_extreme(Code combiner, const Operand& tile, int axis) {
   Tile values = trace->wrap(tile_value(*trace, trace->term(tile)));
   Shape line(values.rank(), 1);
   int64_t extent = line[checked_axis(*trace, axis, line.size())] = values.size(axis);
-  // If there is a NaN, the extreme is NaN, and equals nothing.
+  // If there is a NaN, the extreme is NaN, which compares equal to nothing. So NaNs are matched separately.
   Tile is_extreme = values == reduced(combiner, values, axis) || isnan(values);
   return minimum(amin(where(is_extreme, arange(extent).to(i32).reshape(line), extent), axis), extent).to(i64);
 }

@@ -24,8 +24,8 @@ void check_window_shape(const Trace& trace, const Tensor& tensor, const Shape& s
   }
 }
 
-/// An index or a length, cut off far outside any tensor, so that `step` times it cannot overflow. For most indices the
-/// ranges show that this changes nothing, and it costs nothing.
+/// An index or a length, clamped far outside any tensor, so that `step` times it cannot overflow. For most indices the
+/// known range shows that the clamp does nothing, and it folds away.
 Value bounded(Trace& trace, const Operand& operand, const char* role, int64_t step = 1) {
   Value value = index_value(trace, trace.term(operand), role);
   int64_t limit = 2 * ir::wide_limit / step;
@@ -85,7 +85,7 @@ Tensor Tensor::operator[](const Operand& index) const {
   Trace& trace = Trace::at(index);
   if (rank() == 0) fail_at(trace.where(), "a tensor of rank 0 takes no index");
   TensorValue state = trace.read(*this);
-  // The view keeps the axis and its coordinate. The author only stops seeing it.
+  // The axis is only hidden from the author: the view keeps its coordinate and its bounds.
   Value& coordinate = state.view.coordinates[state.place_of(0)];
   coordinate = trace.apply(Code::add, {coordinate, index_value(trace, trace.term(index), "an index")});
   state.view.axes.erase(state.view.axes.begin());

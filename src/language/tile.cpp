@@ -17,7 +17,7 @@ using detail::Trace;
 using ir::Code;
 using ir::Value;
 
-/// The movement's source is left for this to fill in.
+/// Applies `movement` to `tile`. The caller leaves the movement's source empty.
 Tile moved(const Tile& tile, const ir::OpData& movement, const Shape& shape, SourceLine where) {
   Trace& trace = Trace::at(where);
   check_tile_shape(trace, shape);

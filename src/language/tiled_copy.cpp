@@ -49,7 +49,7 @@ TiledCopy::Slice TiledCopy::slice(const Operand& thread) const {
     Shape extents = mode.shape().flattened(), strides = mode.stride().flattened();
     Tile position = zeros({}, i64);
     for (size_t i = extents.size(); i-- > 0;) position = position * extents[i] + number / strides[i] % extents[i];
-    // A thread that the layout does not name is placed before every window.
+    // A thread that is not in the layout gets a position far below zero, so that all its elements are absent.
     slice.position_.push_back(where(number >= 0 && number < threads_.size(), position, -detail::max_tile_elements));
     slice.threads_.push_back(mode.size());
     slice.values_.push_back(values_.mode(axis).size());

@@ -27,7 +27,8 @@ class Trace : public Recorder {
   /// The trace in progress, with `where` as the line of its next operations.
   static Trace& at(SourceLine where);
   static Trace& at(const Operand& operand) { return at(operand.where_); }
-  /// For a function that is written in the language itself: while this lives, everything is on the operand's line.
+  /// For a function that is written in the language itself: while this object lives, every operation gets the operand's
+  /// line, so that errors point at the caller.
   class OnOneLine {
    public:
     explicit OnOneLine(const Operand& operand) : trace_(at(operand)) { ++trace_.line_holders_; }
@@ -48,7 +49,7 @@ class Trace : public Recorder {
   std::vector<Term> terms(const std::vector<Operand>& operands) const;
   static void capture(Operand& operand, const Tile& tile);
   const TensorValue& read(const Tensor& tensor) const;
-  /// For what is known even outside its trace.
+  /// Skips the check that the tensor belongs to the current trace, for properties such as its type and rank.
   static const TensorValue& read_anywhere(const Tensor& tensor) { return tensor.state_->value; }
   Tensor wrap(TensorValue value) const;
   /// The tensor that starts at the window's first element.
@@ -72,7 +73,8 @@ class Trace : public Recorder {
   /// Returns a number that names the branch to `trace_otherwise`.
   int trace_then(ir::Value condition, const std::function<void()>& body);
   void trace_otherwise(int branch, const std::function<void()>& body);
-  /// For a mistake that a destructor notices, and cannot throw. The next operation does, with the region's line.
+  /// Records a mistake that a destructor has noticed but cannot throw. The next operation throws it, with the region's
+  /// line.
   void spoil_region(const char* mistake) noexcept;
 
  private:

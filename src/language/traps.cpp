@@ -33,7 +33,8 @@ bool is_sum(const Op& op) {
   return op.code == Code::add || op.code == Code::subtract;
 }
 
-/// Narrow arithmetic is traced as f32 arithmetic that is rounded at once, so that is no wide sum.
+/// The values that are cast to a narrow float. Narrow arithmetic is traced as f32 arithmetic and such a cast, and must
+/// not be mistaken for a wide sum.
 std::set<Value> find_rounded_results(const ir::Function& function) {
   std::set<Value> rounded;
   walk(function.body, [&](const Op& op) {
@@ -44,7 +45,7 @@ std::set<Value> find_rounded_results(const ir::Function& function) {
 
 void warn_of_narrowed_products(Recorder& recorder) {
   const ir::Function& function = recorder.function;
-  // For each value that holds such a product's rounding error: the product.
+  // Maps each value that carries the rounding error of a narrowed product to that product.
   std::map<Value, const Op*> products;
   for (Value product : recorder.narrowed_products) products[product] = function[product].definition;
   if (products.empty()) return;

@@ -16,8 +16,8 @@ void check_comparison(Recorder& recorder, ir::Code code, const std::vector<Term>
 /// Whether an operation scales a tile of 8- or 16-bit floats by a wider scalar, and rounds the result to `dtype`.
 bool narrows_a_scalar(ir::Code code, const std::vector<Term>& terms, DType dtype);
 
-/// The traps that only a whole kernel shows: such a product that goes on into a wider sum, and f64 arithmetic that a
-/// scalar argument has brought in.
+/// Warns of the traps that only show in a whole kernel: a `narrows_a_scalar` result that goes into a wider sum, and f64
+/// arithmetic that comes only from a scalar argument.
 void warn_of_precision(Recorder& recorder);
 
 }  // namespace tegula::detail

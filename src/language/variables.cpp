@@ -19,7 +19,7 @@ void Trace::declare(Tile& tile) {
 void Trace::assign(Tile& tile, const Tile& from) {
   Trace* trace = current();
   if (trace == nullptr || from.trace_ != trace->serial_) {
-    // It takes over the stale handle, and is refused with the right message if it is ever used.
+    // Copy the stale handle, so that a later use is refused with the right message.
     tile.trace_ = from.trace_;
     tile.variable_ = from.variable_;
     return;
@@ -50,7 +50,7 @@ void Trace::touch(int variable) {
   for (Scope& scope : scopes_) {
     if (variable >= scope.first_variable || scope.touched.contains(variable)) continue;
     Value before = is_lost(value) ? Value{} : value;
-    // Whether the loop will assign to it is not known yet, so it is carried in any case.
+    // We cannot know yet whether the loop will assign to the variable, so carry it in any case.
     if (before && scope.is_loop) value = carry(before);
     scope.touched[variable] = {before, value, {}};
   }
@@ -144,7 +144,7 @@ void Trace::trace_otherwise(int branch, const std::function<void()>& body) {
   join_sides(then, trace_side(body));
 }
 
-// What C++ can do to a variable, and a region cannot carry.
+// Things that C++ can do to a variable, but that a loop or a branch cannot carry.
 
 void Trace::check_unspoilt() const {
   if (mistake_ != nullptr) fail_at(spoilt_region_, mistake_);

@@ -30,7 +30,7 @@ enum class Level : uint8_t { registers, lanes, warps, blocks };
 inline constexpr std::array all_levels{Level::registers, Level::lanes, Level::warps, Level::blocks};
 inline constexpr std::array thread_levels{Level::lanes, Level::warps, Level::blocks};
 
-/// Those that only shared memory connects.
+/// The levels across which data can move only through shared memory.
 inline constexpr std::array levels_above_lanes{Level::warps, Level::blocks};
 
 struct Digit {
@@ -74,7 +74,7 @@ class Distribution {
   int64_t padded_extent(int axis) const;
   /// How many parts an axis has across one level.
   int64_t parts(Level level, int axis) const;
-  /// The period along an axis after which the same threads come round again.
+  /// The period along an axis after which the pattern of threads repeats.
   int64_t thread_span(int axis) const;
   bool has_copies() const;
 
@@ -83,7 +83,7 @@ class Distribution {
   Holder holder(const Shape& coordinates, const Holder& near = {}) const;
   bool contains(const Shape& coordinates) const;
 
-  // Each of these describes the same registers as another tile, so that the operation moves no data.
+  // Each of these gives the layout in which the same registers hold the operation's result, so that it moves no data.
 
   Distribution permuted(const Shape& order) const;
   /// With extent 1 along `axis`: the source of a broadcast, or the result of a reduction.

@@ -26,8 +26,8 @@ struct StoredEntry {
   bool operator<(const StoredEntry& other) const { return used < other.used; }
 };
 
-/// What a killed process left half written counts too, and so goes in its turn. Other files are not the cache's to
-/// drop.
+/// Temporary files that a killed process left behind count as entries, so that they are evicted too. Any other file is
+/// not the cache's to delete.
 bool is_entry_name(const std::string& name) {
   return name.starts_with(".tegula-") ||
          (name.size() == 16 && name.find_first_not_of("0123456789abcdef") == std::string::npos);

@@ -39,7 +39,7 @@ void read_array(const Array& array, ArgumentValue& value) {
     value.strides[axis] = value.sizes[axis] == 1 || value.begin == value.end ? packed : array.strides()[axis];
     packed = value.strides[axis] * std::max<int64_t>(value.sizes[axis], 1);
   }
-  // No axis is packed around these, and 0 is aligned to everything.
+  // Leading axes of size 1 get the stride 0, which is aligned to everything. No outer axis needs them to be packed.
   for (int axis = 0; axis + 1 < value.rank && value.sizes[axis] == 1; ++axis) value.strides[axis] = 0;
 }
 

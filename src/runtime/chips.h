@@ -8,7 +8,7 @@ namespace tegula::runtime {
 /// The device's chip, or the one that the simulator stands in for.
 const ir::Target& target_of(Device device);
 
-/// While one lives, its thread takes every device for this chip.
+/// While one of these lives, `target_of` gives this chip for every device on its thread.
 class AssumedTarget {
  public:
   explicit AssumedTarget(const ir::Target& target);

@@ -1,6 +1,6 @@
 // Compiled binaries and tuning results, kept between runs. The cache is disposable: an entry that is missing, damaged
-// or of another version is made again, and a folder that cannot be written is done without. Entries get executed, so a
-// folder that others can write is done without too, with a warning.
+// or of another version is made again, and a folder that cannot be written is not used. Entries get executed, so a
+// folder that others can write is not used either, with a warning.
 #pragma once
 
 #include <vector>

@@ -37,7 +37,7 @@ struct Progress {
     return progress.failure == 0 && !progress.is_interrupted;
   }
 
-  /// The endless loop may be in another thread's share.
+  /// The calling thread keeps polling after its own work is done, since another thread may be in an endless loop.
   void poll_until_all_finish() {
     while (is_caller() && working > 0 && goes_on(this)) std::this_thread::yield();
   }
@@ -52,7 +52,8 @@ struct Progress {
   std::exception_ptr interrupt;
 };
 
-/// Borrows this thread's memory for tiles. A kernel that a signal handler runs meanwhile finds none, and gets its own.
+/// Borrows this thread's cached memory for tiles. If a signal handler runs a kernel meanwhile, that kernel finds the
+/// cache empty and allocates its own.
 class TileMemory {
  public:
   explicit TileMemory(int64_t bytes) : lines_(std::exchange(kept(), {})) {

@@ -11,7 +11,7 @@ class HostValues {
  public:
   /// Returns the value's place in what `evaluate` gives. `function` must outlive this object.
   int add(const ir::Function& function, ir::Value value);
-  /// Good until this thread next calls it.
+  /// The result is valid until this thread next calls `evaluate`.
   const std::vector<ir::Number>& evaluate(const ir::Arguments& arguments) const;
 
  private:

@@ -1,4 +1,4 @@
-// Whether views share memory. Both answers err on the side of yes, and only for strides that nobody uses.
+// Whether views share memory. Both tests are conservative: they may wrongly say yes, but only for unusual strides.
 // Ahead-of-time libraries hold a copy of this file: see views.h.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace tegula::runtime {
 
-/// Looks for counts, each from 0 to its term's most, whose sum of count times stride is a given number.
+/// Searches for a count for each term, from 0 to its `most`, such that the sum of count times stride is a given number.
 class SumSearch {
  public:
   template <class View>
@@ -44,7 +44,7 @@ class SumSearch {
   struct Term {
     int64_t stride, most;
   };
-  /// By falling stride. Each of two views gives one for each axis, and the bytes of an element give one more.
+  /// By falling stride. There is room for each axis of two views, and one more term for the bytes within an element.
   Term terms_[2 * ir::max_rank + 1] = {};
   int count_ = 0, steps_left_ = 100'000;
 };

@@ -22,7 +22,7 @@ class Program {
   void check(Call& call) const;
   /// Passes on what tracing warned of, the first time that it is called.
   void give_warnings() const;
-  /// `run` does this if it is still to do.
+  /// Does nothing if already compiled. `run` calls it when needed.
   void compile() const;
   void run(const Call& call, const Stream& stream) const;
 
@@ -50,7 +50,7 @@ class Program {
 
   mutable ForkSafeMutex compiling_;
   mutable std::atomic<bool> is_compiled_ = false, has_warned_ = false;
-  /// Kept, since a caller of `if_it_fits` comes back with the same program on every call.
+  /// The failure is cached, since a caller of `if_it_fits` tries the same program on every call.
   mutable std::optional<ir::OutOfSharedMemory> too_large_;
   mutable std::optional<ir::Function> threads_;
   mutable std::optional<Launcher> launcher_;

@@ -9,7 +9,8 @@
 namespace tegula {
 namespace {
 
-/// The driver's own pool gives its memory back at every wait, and takes long to get it again.
+/// A pool that keeps some memory. The driver's default pool releases it at every synchronisation, and is slow to get it
+/// back.
 cuda::Handle pool_of(int ordinal) {
   static auto& pools = *new std::map<int, cuda::Handle>;
   static std::mutex mutex;

@@ -47,7 +47,8 @@ class Storage {
   std::unique_ptr<uint8_t, Free> initialised_;
 };
 
-/// The runtime's way to an array's parts, with none of `Array::data`'s consequences.
+/// The runtime's access to an array's parts. Unlike `Array::data`, it does not make the simulator count the memory as
+/// written.
 struct ArrayAccess {
   static char* data(const Array& array) { return array.data_; }
   static Storage& storage(const Array& array) { return *array.storage_; }

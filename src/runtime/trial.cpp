@@ -10,7 +10,7 @@ double time_on_copies(const Program& program, Call call, const Stream& stream) {
   detail::check_stream(stream, call.device);
   constexpr int runs = 7;
   constexpr int64_t alignment = 256;
-  // A default stream is every GPU's, and the events must time this one alone.
+  // A default stream stands for every GPU in use, so tie it to this one for the timing events.
   Stream timed = detail::StreamAccess::on_device(stream, call.device);
   std::vector<std::pair<Array, Array>> originals_and_copies;
   for (size_t written : program.written()) {

@@ -132,10 +132,10 @@ class detail::TunerState {
   size_t choose(const Stream& stream, std::span<Argument> arguments) {
     std::lock_guard lock(mutex_);
     if (runtime::is_target_assumed()) return first_that_compiles(admit(arguments, candidates_.size()));
-    // One candidate's program stands for the signature and the other constants.
+    // The first candidate's program serves as the key for the signature and the other constants.
     Entrant lead = admit(arguments, 1)[0];
     std::pair key{lead.program, size_class(lead.call)};
-    // A winner's requirements may hold for one size of a class, and not for the next.
+    // A remembered winner's requirements may hold for one size of a class and not for another, so check them again.
     if (auto known = winners_.find(key); known != winners_.end()) {
       std::vector<Entrant> again = known->second == lead.index ? std::vector{lead} : admit(arguments, 1, known->second);
       if (!again.empty() && again[0].index == known->second) return known->second;

@@ -1,5 +1,6 @@
-// Happens-before, by vector clocks. An agent is something that touches memory on its own time: a warp, or an engine
-// that works for it. Each warp knows, for every agent in its cluster, up to what time its accesses are behind it.
+// Happens-before, by vector clocks. An agent is something that accesses memory on its own timeline: a warp, or an
+// asynchronous unit such as TMA that works for it. Each warp's clock holds, for every agent in its cluster, the time up
+// to which that agent's accesses happen before the warp's next one.
 #pragma once
 
 #include <algorithm>
@@ -38,11 +39,11 @@ struct Event {
 struct Moment {
   Event event;
   const Clock* clock;
-  /// For the tensor cores and TMA: how far after a warp's agent is the one that stands for its proxy
-  /// fences.
+  /// For wgmma and TMA stores, which need a proxy fence: the distance from a warp's agent to the agent that tracks its
+  /// fences. 0 for an access that needs no fence.
   int fences = 0;
 
-  /// Nothing orders two clusters.
+  /// Whether `earlier` happens before this access. Accesses by different clusters are never ordered.
   bool follows(const Event& earlier) const {
     if (earlier.op == nullptr) return true;
     bool is_same_thread = earlier.agent == event.agent && earlier.thread == event.thread;
@@ -50,7 +51,7 @@ struct Moment {
   }
 };
 
-/// Where warps meet. It opens each time that all have arrived, and passes on what each of them knew.
+/// A barrier. It opens each time that all its warps have arrived, and passes the join of their clocks on to each.
 struct Gate {
   void arrive(const Clock& clock, int expected) {
     gathered.join(clock);
@@ -64,8 +65,8 @@ struct Gate {
   Clock gathered, released;
 };
 
-/// A phase ends when its arrivals and its bytes have all come. The copies that bring the bytes are an agent, whose time
-/// is the phase.
+/// A phase completes when all its arrivals and bytes have come. The copies that bring the bytes count as one agent,
+/// whose time is the phase.
 struct Mbarrier {
   void settle() {
     if (pending > 0 || bytes != 0) return;

@@ -13,7 +13,8 @@ int64_t count_distinct(std::vector<int64_t>& values) {
   return std::ssize(values);
 }
 
-/// Shared memory serves 128 bytes a pass, one word from each bank, so the lanes of a wide access take turns.
+/// Shared memory serves 128 bytes a pass, one word from each bank. So a wide access is served a group of lanes at a
+/// time, and only lanes in one group can conflict.
 int64_t count_bank_conflicts(const LaneAddresses& addresses, LaneMask lanes, int bytes) {
   int64_t conflicts = 0;
   int turn = std::min(warp_size, bank_count * word_bytes / bytes);

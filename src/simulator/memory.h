@@ -15,9 +15,9 @@ struct Place {
   int element_bytes;
   /// The offsets that may be used.
   int64_t begin, end;
-  /// In its own space, and in bytes.
+  /// The address of offset 0 within its memory space, in bytes.
   int64_t address;
-  /// A flag for each byte that says it was written, where that is tracked so.
+  /// A flag for each byte that says whether it has been written. Null where that is not tracked by flags.
   uint8_t* initialised = nullptr;
 };
 
@@ -42,8 +42,8 @@ class Memory {
   char* update(const Moment& now, const Place& place, int64_t offset);
   void check_bounds(const Event& event, const Place& place, int64_t offset, int64_t count) const;
   void check_alignment(const Event& event, const Place& place, int64_t offset, int bytes) const;
-  /// Reports a read of what was never written. It waits until the other warps have had their turn, as a write that
-  /// races with the read may still come, and says more.
+  /// Reports a read of memory that was never written. The report is put off until the other warps have run, since one
+  /// may still write there, and a race is the more useful error.
   void check_reads() const;
 
   /// "thread 3 of block 7"

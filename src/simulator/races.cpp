@@ -12,7 +12,8 @@ History::Cell& History::cell(int64_t place) {
   return (*recent_page_)[floor_mod(place, page_cells)];
 }
 
-// One event of an earlier cluster races with everything. Two threads of one agent stand for all of its threads.
+// Keeps the list short. An event of an earlier cluster races with any later conflicting access, so one is enough. So
+// are two threads of one agent, since any later access is by a different thread from at least one of them.
 void History::Crowd::add(const Moment& now) {
   if (!events.empty() && events[0].cluster != now.event.cluster) return events.resize(1);
   std::erase_if(events, [&](const Event& earlier) { return now.follows(earlier); });

@@ -20,7 +20,7 @@ class History {
   const Event& last_write(int64_t place) { return cell(place).write; }
 
  private:
-  /// Accesses that may run together.
+  /// Accesses that do not race with each other: the reads of a place, or its atomic updates.
   struct Crowd {
     std::vector<Event> events;
     void add(const Moment& now);

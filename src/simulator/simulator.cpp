@@ -10,7 +10,7 @@ namespace tegula::simulator {
 namespace {
 
 constexpr int64_t sampled_blocks = 5;
-/// So few that even a small grid gives each several tiles.
+/// Few enough that even a small grid gives each persistent block several tiles.
 constexpr int64_t persistent_blocks = 3;
 
 std::string describe_stop(const Warp& warp) {

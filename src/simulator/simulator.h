@@ -47,7 +47,7 @@ struct Visits {
 struct Sample {
   Counts counts;
   std::map<const ir::Op*, Request> first_requests;
-  /// Of the sectors that a load is its block's first to touch: the bytes that no load of that block wants.
+  /// For each load: the bytes that no load of the block uses, in the sectors that this load was the first to touch.
   std::map<const ir::Op*, int64_t> unused_bytes;
   std::map<const ir::Region*, Visits> visits;
 };

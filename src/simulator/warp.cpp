@@ -116,7 +116,7 @@ void Warp::enter(Frame frame) {
 }
 
 int64_t Warp::sampled_iterations() const {
-  // Each level multiplies the work, so deep loops get only one.
+  // Each level of nesting multiplies the work, so deeply nested loops get only one iteration.
   constexpr int64_t usual_iterations = 8, deepest_usual = 4;
   auto is_loop = [](const Frame& frame) { return frame.owner != nullptr && frame.owner->code == Code::loop; };
   return std::count_if(frames_.begin(), frames_.end(), is_loop) < deepest_usual ? usual_iterations : 1;
@@ -163,7 +163,7 @@ void Warp::leave_region() {
   *registers(counter) = compute(Code::add, dtype, dtype, false, *registers(counter), step);
   if (Value stop = stop_condition(op)) {
     frame.lanes &= ~where_true(stop, frame.lanes);
-    // It may be waiting for another warp.
+    // The loop may be spinning until another warp does something, so let the others run.
     gives_way_ = true;
   }
   next_iteration(op, frame.lanes, frame.iterations + 1, frame.weight);

@@ -21,17 +21,17 @@ struct Launch {
   /// Each value's first register. A register holds 8 bytes.
   std::vector<int> slots;
   int slot_count = 0;
-  /// Only counting: loops are cut short, and nothing is checked.
+  /// Whether this is a dry run, which only counts: loops are cut short, and nothing is checked.
   bool dry;
-  /// Unless it is dry, only the counts are kept.
+  /// Outside a dry run, only the counts are kept.
   Sample seen;
   InterruptPoller poller;
   /// Each line warns once in a launch, however many registers it has.
   std::set<std::string> warned;
 
-  // Of the cluster that is running. Without clusters, that is one block.
+  // The state of the cluster that is running. Without clusters, that is one block.
   int64_t cluster = 0;
-  /// If it is dry: for each sector that was loaded, the first load, and a bit for each byte that any wanted.
+  /// In a dry run: for each sector that was loaded, the first load, and a bit for each byte that any load used.
   std::map<int64_t, std::pair<const ir::Op*, uint32_t>> loaded;
   Gate cluster_gate;
   /// By the block's rank and the instruction, so that warps at different barriers never meet.
@@ -65,7 +65,7 @@ class Warp {
     LaneMask lanes;
     size_t next = 0;
     int64_t iterations = 0;
-    /// For how many runs this one stands, where loops are cut short.
+    /// How many real runs of the region this one stands for, since a dry run cuts loops short.
     double weight = 1;
   };
 
@@ -76,7 +76,7 @@ class Warp {
   void assign(ir::Value target, ir::Value source, LaneMask lanes);
 
   void execute(const ir::Op& op, LaneMask lanes);
-  /// If it is dry: how many iterations a loop that starts here gets.
+  /// In a dry run: the most iterations that a loop which starts here gets.
   int64_t sampled_iterations() const;
   void enter_loop(const ir::Op& op, LaneMask lanes);
   void next_iteration(const ir::Op& op, LaneMask lanes, int64_t iterations, double weight);
@@ -94,7 +94,7 @@ class Warp {
   void copy_bytes(ir::Value target, int64_t to, ir::Value source, int64_t from, int count);
 
   // In warp_sync.cpp.
-  /// Does `op` if it is about waiting. Returns false if it must be tried again.
+  /// Runs `op` if it is a barrier or a wait on an mbarrier. Returns false if the warp is blocked and must try again.
   bool passes(const ir::Op& op, LaneMask lanes);
   void join_lanes();
   /// Element `index` of a buffer, in the block with this rank.
@@ -159,7 +159,7 @@ class Warp {
   /// The time of its last proxy fence, and the groups that it has committed to each Queue.
   int fenced_ = 0;
   std::array<int, 3> groups_{};
-  /// What is needed to check that a value is fenced before a wgmma reads it, and waited for after one writes it.
+  /// The state for checking that a value is fenced before a wgmma reads it, and waited for after a wgmma writes it.
   struct Standing {
     /// The group of wgmma instructions that gives it, if any.
     int group = 0;

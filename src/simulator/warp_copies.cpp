@@ -1,4 +1,5 @@
-// Asynchronous copies. The bytes move at once, and belong to the copy's own agent until something waits for it.
+// Asynchronous copies. The bytes move at once, but the access is attributed to the copy's own agent, so that using them
+// before a wait shows up as a race.
 #include "simulator/counters.h"
 #include "simulator/warp.h"
 #include "support/numbers.h"

@@ -1,5 +1,6 @@
 // The tensor cores, from their raw operands: registers, and descriptors of shared memory. This is written from PTX's
-// definitions, apart from the compiler's layouts. tests/simulator/instructions_test.cpp holds it to a real chip.
+// definitions, independently of the compiler's layouts. tests/simulator/instructions_test.cpp checks it against a real
+// chip.
 #include <cstring>
 
 #include "simulator/counters.h"
@@ -60,7 +61,7 @@ void Warp::move_matrices(const Op& op) {
   }
 }
 
-// A lane's words go first through the eights of rows, then to the second half of the depth.
+// A lane's words step first through the groups of eight rows, then to the second half of the depth.
 Matrix Warp::matrix_in_registers(Value pack, int rows) {
   DType dtype = function_.dtype(pack);
   int size = size_of(dtype), eights = rows / 8;

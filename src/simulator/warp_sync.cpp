@@ -1,4 +1,4 @@
-// The instructions at which a warp waits, and what it learns from them.
+// The instructions at which a warp waits, and the happens-before order that they establish.
 #include "simulator/warp.h"
 #include "support/text.h"
 

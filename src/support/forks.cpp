@@ -13,7 +13,8 @@ namespace {
 /// readers, so a thread may take one such mutex inside another.
 pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
 
-/// The fork may have come before Tegula was loaded, which only the kernel knows: it is a bit of the ninth field here.
+/// The fork may have come before Tegula was loaded. Only Linux knows that: it is a bit of the flags, the ninth field of
+/// /proc/self/stat.
 bool kernel_says_forked() {
   constexpr uint64_t forked_without_exec = 0x40;
   std::string status;
@@ -31,7 +32,7 @@ bool is_forked = kernel_says_forked();
 void before_fork() { pthread_rwlock_wrlock(&fork_gate); }
 void after_fork_in_parent() { pthread_rwlock_unlock(&fork_gate); }
 void after_fork_in_child() {
-  // The child's thread has a new identity, so it could not unlock the gate.
+  // The child's thread has a new id and so cannot unlock the gate. Initialise the gate again instead.
   pthread_rwlock_init(&fork_gate, nullptr);
   is_forked = true;
 }

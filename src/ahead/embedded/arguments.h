@@ -48,7 +48,7 @@ struct Assumed {
   } axes[ir::max_rank];
 };
 
-/// A stride along which no step is ever taken becomes what the program expects.
+/// Whether `x` meets the program's assumptions. A stride that is never used is first set to what the program expects.
 [[maybe_unused]] static bool conform(Argument& x, const Assumed& assumed) {
   bool holds = reinterpret_cast<uintptr_t>(x.data) % assumed.alignment == 0 || x.begin == x.end;
   for (int axis = x.rank - 1; axis >= 0; --axis) {

@@ -19,7 +19,7 @@ static int checked(int status) {
   return status;
 }
 
-/// What is remembered for each GPU is remembered for this many.
+/// Per-GPU state is cached for this many GPUs.
 constexpr int remembered_gpus = 64;
 
 /// The GPU of one call. While it lives, its context is the thread's.
@@ -75,7 +75,8 @@ class Gpu {
     return home;
   }
 
-  /// `context` starts as the thread's. A stream's own comes first, then the tensors' GPU's, and last that of GPU 0.
+  /// `context` starts as the thread's. The stream's context is preferred, then that of the tensors' GPU, then the
+  /// thread's, and last that of GPU 0.
   static int choose_context(void*& context, const Argument* arguments, int count, void* stream) {
     if (gpu_count > 1 && !cuda::is_default_stream(stream)) return driver.stream_context(stream, &context);
     int home = gpu_count > 1 ? home_of(arguments, count) : -1;
@@ -84,7 +85,7 @@ class Gpu {
     if (int status = driver.device(&wanted, ordinal)) return status;
     if (context != nullptr && driver.context_device(&current) == 0 && current == wanted) return 0;
 
-    // Each retain adds to a count, so a GPU's is done once.
+    // Each retain adds to a reference count, so retain each GPU's context only once.
     static void* primary[remembered_gpus];
     bool is_remembered = ordinal < remembered_gpus;
     context = is_remembered ? __atomic_load_n(&primary[ordinal], __ATOMIC_ACQUIRE) : nullptr;

@@ -46,5 +46,5 @@ static int launch(Code& code, const Gpu& gpu, int64_t clusters, void** parameter
   return status;
 }
 
-/// From a program that cannot number so many blocks.
+/// Returned by a program whose 32-bit indices cannot number the grid's blocks, so that the caller tries a wide one.
 constexpr int needs_wide_program = INT32_MIN;

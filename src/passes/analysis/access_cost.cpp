@@ -13,7 +13,8 @@ constexpr int sector_bytes = 32, bank_bytes = 4, banks = 32;
 
 using Lanes = std::array<int64_t, warp_size>;
 
-/// Registers can share a vector if their lanes' addresses differ from each other in the same way.
+/// Two registers can share a vector only if their addresses follow the same pattern across the lanes, so a hash of that
+/// pattern serves as the base.
 ElementAddress summarise(const Lanes& lanes) {
   int64_t first = *std::find_if(lanes.begin(), lanes.end(), [](int64_t address) { return address != no_address; });
   uint64_t pattern = 0;
@@ -67,12 +68,13 @@ int64_t global_cost(const WarpAddresses& addresses, int element_bytes, int max_w
   std::set<int64_t> cached;
   for (const std::vector<int>& vector : instructions(addresses, max_width)) {
     const int64_t* lanes = addresses[vector[0]].data();
-    // L1 keeps a sector for the next load, but each store takes its part of a sector all the way to L2. A lone
-    // sector's trip there costs as much as a pair's.
+    // L1 keeps a sector for later loads, so a load pays for it once, whereas every store goes through to L2. Traffic to
+    // L2 is counted in pairs of sectors, since one sector costs as much as two adjacent ones.
     std::set<int64_t> pairs;
     for (int64_t sector : units_touched(lanes, warp_size, element_bytes, sector_bytes)) {
       if (stores || cached.insert(sector).second) pairs.insert(sector >> 1);
     }
+    // One cycle to issue, one for each cache line, and two for each pair of sectors from L2.
     cycles += 1 + std::ssize(units_touched(lanes, warp_size, element_bytes, cache_line_bytes)) + 2 * std::ssize(pairs);
   }
   return cycles;

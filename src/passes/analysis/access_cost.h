@@ -14,7 +14,8 @@ inline constexpr int cache_line_bytes = 128;
 using WarpAddresses = std::vector<std::array<int64_t, warp_size>>;
 inline constexpr int64_t no_address = INT64_MIN;
 
-/// Leaves out padding and repeated registers, and for a store all copies but the owner.
+/// Leaves out padding and registers that repeat another's addresses. In a store, an element that several threads hold
+/// counts only for its owner.
 WarpAddresses warp_addresses(const Distribution& distribution, bool stores,
                              const std::function<int64_t(const Shape& coordinates)>& address_of);
 

@@ -39,7 +39,8 @@ int64_t AccessPattern::vector_width() const {
   int axis = axes_by_stride()[0];
   if (offsets.axes[axis].stride != 1) return 1;
   int64_t width = std::min<int64_t>(max_width, offsets.alignment(axis)), run = offsets.axes[axis].run;
-  // A long axis of odd length is worth padding; lowering splits its last vector.
+  // A long contiguous axis keeps the full width even if that does not divide its length: the layout pads the axis, and
+  // lowering splits the last vector.
   return run == shape[axis] && run >= warp_size * width ? width : power_of_two_in(run, width);
 }
 
@@ -60,7 +61,7 @@ AccessPattern AccessPattern::merged() const {
 }
 
 int64_t AccessPattern::cost(const Distribution& distribution, bool stores) const {
-  // Stand-in addresses: each run lies far from the others, and is aligned no better than is known.
+  // The real addresses are unknown, so make some up: runs lie far apart, and are only as aligned as is known.
   int64_t misalignment = offsets.divisor < max_width ? offsets.divisor : 0;
   auto address_of = [&](const Shape& at) {
     int64_t run_number = 0, within = 0;

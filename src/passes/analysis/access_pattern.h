@@ -20,7 +20,7 @@ struct AccessPattern {
   std::vector<int> axes_by_stride() const;
   /// Elements in one access along the fastest axis.
   int64_t vector_width() const;
-  /// The same memory, with the axes that are packed around the unit stride folded into that one.
+  /// The same access, with the axes that are contiguous with the unit-stride axis merged into that axis.
   AccessPattern merged() const;
   int64_t cost(const Distribution& distribution, bool stores) const;
 };

@@ -21,8 +21,8 @@ BackwardSlice::BackwardSlice(const Function& function, const Region& region) : f
     if (op.results.empty()) return;
     bool is_repeatable =
         effect_of(op.code) == Effect::none || (op.code == Code::load && inputs.contains(op.as<Load>().memory));
-    // Every scalar counts as recomputable, even the sum of a tile in registers. Such a one fails here all the same,
-    // because that tile is among its operands.
+    // Every scalar is marked recomputable, even one that is reduced from a tile in registers. The test of the operands
+    // rejects such a scalar, since the tile cannot be rebuilt.
     auto is_known = [&](Value value) { return can_rebuild(value); };
     if (!is_repeatable || !function[op.result()].recomputable ||
         !std::all_of(op.operands.begin(), op.operands.end(), is_known))

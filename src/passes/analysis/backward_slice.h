@@ -10,14 +10,15 @@ namespace tegula::passes {
 
 class BackwardSlice {
  public:
-  /// What is defined outside `region` is used as it is.
+  /// Values defined outside `region` are not rebuilt, but used directly.
   BackwardSlice(const ir::Function& function, const ir::Region& region);
 
   /// Whether `value` follows from the indices of the grid and of loops, by arithmetic and scalar loads from inputs.
   bool can_rebuild(ir::Value value) const;
-  /// Says what stands for these indices.
+  /// Makes `rebuild` substitute `values` for these grid or loop indices.
   void assume(const ir::Values& indices, const ir::Values& values);
-  /// Builds `value` again from those. What it has built is reused, so take a copy of this object for each new region.
+  /// Builds the slice of `value` again, with the substitutions from `assume`. Results are cached and may not be visible
+  /// from another region, so take a copy of this object for each new region.
   ir::Value rebuild(ir::Builder& builder, ir::Value value);
   ir::Values rebuild(ir::Builder& builder, const ir::Values& values);
 

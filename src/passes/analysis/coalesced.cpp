@@ -28,7 +28,8 @@ class Allotment {
     covered_[axis] *= extent;
   }
 
-  /// Spreads `count` lanes or warps over the axes, at most `first_share` of them along the fastest.
+  /// Spreads `count` lanes or warps over the axes, in three rounds: with at most `first_share` along the fastest axis,
+  /// then without that limit, then at any cost in padding. Any that remain hold copies.
   void spread(Level level, int64_t count, int64_t first_share) {
     for (int axis : order_) count /= take(level, axis, count, axis == order_[0] ? first_share : count, false);
     for (int axis : order_) count /= take(level, axis, count, count, false);
@@ -44,7 +45,8 @@ class Allotment {
  private:
   int64_t room(int axis) const { return ceil_div(shape_[axis], covered_[axis]); }
 
-  /// Gives an axis the largest factor of `count` that it has a use for, and returns that factor.
+  /// Gives an axis the largest factor of `count`, up to `most`, that pads it little (or by any amount, with
+  /// `at_any_waste`). Returns that factor.
   int64_t take(Level level, int axis, int64_t count, int64_t most, bool at_any_waste) {
     int64_t needed = room(axis), extent = std::min({count, most, limits_[axis] / covered_[axis], 2 * needed - 1});
     while (extent > 1 && (count % extent != 0 || !(at_any_waste || wastes_little(needed, round_up(needed, extent))))) {
@@ -78,7 +80,7 @@ Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& op
 int suitable_warps(const AccessPattern& pattern, const Shape& span_limits) {
   constexpr int small_block = 4;
   int64_t enough_elements = std::clamp<int64_t>(4 * pattern.vector_width(), 8, 32);
-  // A single warp needs the least padding, so more warps are judged by how much they add to that.
+  // A single warp needs the least padding, so it is the baseline against which the padding of more warps is judged.
   int64_t least_slots = int64_t{coalesced(pattern, {1, span_limits}).registers()} * warp_size;
   for (int warps = max_warps; warps > 1; warps /= 2) {
     int64_t registers = coalesced(pattern, {warps, span_limits}).registers();

@@ -12,20 +12,21 @@ struct CoalescingOptions {
   int warps;
   /// For each axis, a limit on its `thread_span`. Empty for no limits.
   Shape span_limits = {};
-  /// Whether a warp takes at most 128 bytes along the fastest axis, and turns to the next axis for more.
+  /// Whether a warp covers just one 128-byte line of the fastest axis before it spreads its lanes along the other axes.
   bool one_line_wide = false;
   int blocks = 1;
 };
 
 Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& options);
 
-/// Enough warps to keep many loads in flight, and few enough that each thread has several.
+/// Enough warps to keep many loads in flight, but few enough that each thread still issues several.
 int suitable_warps(const AccessPattern& pattern, const Shape& span_limits);
 
 struct ClusterShape {
   int blocks, warps;
 };
-/// For a tile that outgrows a block. `warps` is the author's, or 0.
+/// Chooses the blocks of a cluster, and the warps of each, for a tile that may be too large for one block. `warps` is
+/// the author's choice, or 0 for none.
 ClusterShape suitable_cluster(const AccessPattern& pattern, int least_blocks, int most_blocks, int warps,
                               const ir::Thresholds& thresholds);
 

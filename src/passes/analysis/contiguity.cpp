@@ -74,7 +74,7 @@ class Analysis {
     return contiguity;
   }
 
-  /// Whether the operation cannot wrap. For i64 that is taken for granted, since an offset that wraps is out of bounds.
+  /// Whether the operation cannot wrap. This is assumed for i64, since an offset that wraps is out of bounds anyway.
   bool is_exact(const Op& op) const {
     DType dtype = function_.dtype(op.result());
     return dtype == i64 || (is_signed(dtype) && !may_wrap(function_, op));
@@ -114,6 +114,7 @@ class Analysis {
         break;
       default: break;
     }
+    // Any other operation is still constant wherever all its operands are.
     Contiguity result = constant_part(a);
     for (Value operand : op.operands) {
       Contiguity other = constant_part(spread(operand, shape));
@@ -135,8 +136,8 @@ class Analysis {
     return {a.axes, std::min(a.divisor * power_of_two(factor), max_divisor)};
   }
 
-  /// The quotient or the remainder of a division by a multiple of `granule`. An aligned run no longer than that has one
-  /// quotient, and consecutive remainders.
+  /// The quotient or the remainder of a division by a multiple of `granule`. Within an aligned unit-stride run of at
+  /// most `granule` elements, the quotient is constant and the remainders are consecutive.
   static Contiguity divided(Contiguity a, int64_t granule, bool remainder) {
     auto unit = std::find_if(a.axes.rbegin(), a.axes.rend(), [](auto axis) { return axis.stride == 1; });
     int along = static_cast<int>(a.axes.rend() - unit) - 1;
@@ -186,7 +187,7 @@ int64_t Contiguity::alignment(int axis) const {
 Contiguity reshaped(const Contiguity& contiguity, const Shape& from, const Shape& to) {
   Contiguity rest = contiguity, result{std::vector<Contiguity::Axis>(to.size())};
   for (const AxisGroup& group : reshape_groups(from, to)) {
-    // The run that starts on the group's innermost axis, and goes on outwards while the axes are packed.
+    // Flatten the group: find the run that starts on its innermost axis and extends outwards while the axes are packed.
     Contiguity::Axis flat{1, contiguity.axes[group.from.back()].stride};
     bool goes_on = true;
     for (auto axis = group.from.rbegin(); axis != group.from.rend(); ++axis) {
@@ -195,6 +196,7 @@ Contiguity reshaped(const Contiguity& contiguity, const Shape& from, const Shape
       flat.run *= rest.axes[*axis].run;
       goes_on = goes_on && rest.axes[*axis].run == from[*axis];
     }
+    // Then cut that run into the new axes, from the innermost outwards.
     for (auto axis = group.to.rbegin(); axis != group.to.rend() && flat.run > 1; ++axis) {
       int64_t run = std::gcd(flat.run, to[*axis]);
       result.axes[*axis] = {run, run == 1 ? 0 : flat.stride};

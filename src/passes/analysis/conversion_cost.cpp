@@ -52,8 +52,8 @@ SharedCost swizzled_cost(WarpAddresses addresses, Swizzle swizzle, int element_b
   for (auto& lanes : addresses) {
     for (int64_t& address : lanes) address = address == no_address ? address : swizzle(address);
   }
-  // Only warp 0's addresses are listed, and the swizzle may happen to leave those in order. It still splits other
-  // warps' vectors, so the width is capped at what it keeps together.
+  // Only warp 0's addresses are listed, and the swizzle may happen to leave those in order while it splits the vectors
+  // of other warps. So cap the width at the unit that the swizzle never splits.
   return shared_cost(addresses, element_bytes,
                      swizzle.bits() > 0 ? 1 << swizzle.base() : ir::vector_bytes / element_bytes);
 }
@@ -90,6 +90,7 @@ std::optional<RegisterMoves> moves_within_warp(const Transfer& transfer) {
         return std::nullopt;
       auto source = static_cast<int>(holder[Level::registers]);
       if (std::find(sources.begin(), sources.end(), source) == sources.end()) sources.push_back(source);
+      // A source register that differs between lanes is not a plain renaming either, even if no element changes lane.
       moves.needs_shuffles = moves.needs_shuffles || holder[Level::lanes] != wanter[Level::lanes] || sources.size() > 1;
     }
   }

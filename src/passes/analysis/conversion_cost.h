@@ -12,7 +12,8 @@ namespace tegula::passes {
 /// A movement between two distributions.
 struct Transfer {
   Distribution from, to;
-  /// The source's coordinates for each of the result's. Those outside the source ask for nothing.
+  /// Maps the coordinates of a result element to those in the source. If they fall outside the source, the element
+  /// needs no data.
   std::function<Shape(const Shape&)> source_of;
   int element_bytes;
   /// Whether the layouts' digits already show that no element leaves its thread. Only one thread's moves are then
@@ -28,7 +29,7 @@ struct RegisterMoves {
   std::vector<std::vector<int>> sources;
   bool needs_shuffles = false;
 };
-/// Nothing, if an element has to leave its warp.
+/// Empty if any element has to leave its warp.
 std::optional<RegisterMoves> moves_within_warp(const Transfer& transfer);
 
 struct Conversion {

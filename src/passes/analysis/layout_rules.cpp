@@ -8,7 +8,7 @@ namespace {
 
 using namespace ir;
 
-/// A slice that starts where the threads' pattern repeats just picks registers.
+/// A slice that starts at a multiple of `thread_span` leaves every element in its thread, and only selects registers.
 std::optional<Distribution> across_slice(const Op& op, const Distribution& known, const Shape& wanted) {
   auto slice = op.as<Slice>();
   if (slice.start % known.thread_span(slice.axis) != 0) return std::nullopt;

@@ -13,7 +13,7 @@ using namespace ir;
 struct Buffer {
   Op* op;
   int64_t bytes;
-  /// Its life, counted in accesses to shared memory.
+  /// The live range, on a clock that counts accesses to shared memory.
   int first, last;
   int64_t offset = 0;
 };
@@ -29,7 +29,8 @@ std::vector<Buffer> find_buffers(const Function& function) {
     }
     if (is_access(op.code) && places.contains(accessed_memory(op))) buffers[places[accessed_memory(op)]].last = time++;
   });
-  // These may be used across the iterations of a loop, or by other blocks at any time, so they live throughout.
+  // A `declared` buffer may carry data between iterations, and other blocks write an `st_async` buffer at any time, so
+  // both kinds are live throughout.
   for (Buffer& buffer : buffers) {
     Sharing sharing = buffer.op->as<SharedBuffer>().sharing;
     if (sharing == Sharing::st_async || sharing == Sharing::declared)

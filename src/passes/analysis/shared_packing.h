@@ -13,8 +13,8 @@ struct Packing {
   std::vector<std::pair<ir::Op*, int64_t>> offsets;
   int64_t bytes = 0;
 };
-/// A buffer lives from its declaration to its last access. Two of them overlap only if at least `gap` other accesses
-/// lie between their lives.
+/// A buffer is live from its declaration to its last access. Two buffers share memory only if at least `gap` other
+/// accesses lie between their live ranges.
 Packing pack_shared(const ir::Function& function, int gap);
 
 }  // namespace tegula::passes

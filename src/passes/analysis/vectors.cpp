@@ -23,6 +23,7 @@ std::vector<std::vector<int>> group_into_vectors(const std::vector<ElementAddres
     vectors.emplace_back(next, next + width);
     next += width;
   }
+  // Back into register order, so that the order of the accesses does not depend on how bases are numbered.
   std::sort(vectors.begin(), vectors.end());
   return vectors;
 }

@@ -12,7 +12,7 @@ Value is_within(Builder& builder, Value low, Value coordinate, Value high) {
   return builder.both(is_above, builder.apply(Code::less, {coordinate, high}));
 }
 
-/// A scalar stays one.
+/// Broadcasts the offsets and their presence to `shape`. A scalar offset stays a scalar.
 void widen(Builder& builder, Addresses& addresses, const Shape& shape) {
   Shape own = builder.function.shape(addresses.offsets);
   if (own.empty() || own == shape) return;
@@ -62,7 +62,8 @@ Addresses of_gather(Builder& builder, const FoldedView& view, const Shape& shape
     Addresses term{{}, indices[i]};
     restrict_to(builder, term.presence, is_within(builder, axis.low, axis.coordinate, axis.high), true);
     term.offsets = builder.multiply(axis.coordinate, axis.stride);
-    // The sum grows only as far as it has to, so that the parts of it that vary along few axes stay small.
+    // Broadcast only to the shape that these two terms need, so that a partial sum that varies along few axes stays
+    // small.
     Shape both =
         broadcast_shapes(builder.function.shape(sum.offsets), builder.function.shape(term.offsets)).value_or(shape);
     widen(builder, sum, both);

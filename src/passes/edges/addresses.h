@@ -13,7 +13,7 @@ struct FoldedView {
     ir::Value coordinate, low, high, stride;
   };
   ir::Value memory, offset, valid;
-  /// Those that the author sees.
+  /// The axes that were not dropped.
   std::vector<Axis> axes;
 };
 
@@ -22,8 +22,8 @@ struct Addresses {
   Presence presence;
 };
 
-/// Called for each edge of a window: `inside` says which positions from `origin` on lie below `bound`, or else not
-/// below.
+/// Called for each edge of a window. `inside` is the mask `origin + i < bound` for an upper edge, and `origin + i >=
+/// bound` for a lower one.
 using EdgeListener = std::function<void(ir::Value inside, ir::Value origin, ir::Value bound, bool is_upper)>;
 
 /// In each of these, `given` is the presence of the view's scalar operands.

@@ -14,6 +14,7 @@ Value condition_of(Builder& builder, const Edge& edge) {
   return builder.apply(Code::bit_or, {edge.inside, builder.apply(Code::bit_not, {edge.applies})});
 }
 
+/// An edge keeps an axis only if the reshape leaves that axis whole. Otherwise it becomes a mask over the whole tile.
 Edge reshaped(Builder& builder, const Edge& edge, const Shape& from, const Shape& to) {
   if (from[edge.axis] == 1) return {Edge::no_axis, builder.reshape(edge.inside, {}), edge.applies, edge.is_gathered};
   for (const AxisGroup& group : reshape_groups(from, to)) {
@@ -97,6 +98,8 @@ Value joined(Builder& builder, Value first, Value second, int axis) {
 
 Presence joined(Builder& builder, const Presence& first, const Shape& first_shape, const Presence& second,
                 const Shape& second_shape, int axis) {
+  // Along the other axes, the result has the edges of both tiles. Edges along `axis`, or with no axis, each cover only
+  // their own tile's part, so they are concatenated as the tiles are.
   Presence result = first;
   result.zero_filled = false;
   result.intersect(builder, second);
@@ -133,6 +136,8 @@ Presence multiplied(Builder& builder, const std::array<Presence, 2>& sides, Dot&
       skipped.add(builder, edge);
     }
     Type type = builder.function.type(dot.operand(side));
+    // Zeros in the other operand are not enough: this one could hold an infinity or a NaN there, and 0 times that is
+    // NaN.
     if (!is_zeroed)
       dot.operand(side) =
           builder.select(skipped.mask(builder, type.shape), dot.operand(side), builder.constant(type.dtype, {}));

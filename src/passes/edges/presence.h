@@ -11,9 +11,10 @@ struct Edge {
   /// Along an axis, `inside` has that one axis. With no axis it is a scalar, or has the tile's shape.
   int axis;
   ir::Value inside;
-  /// A scalar. It is not simply true after a loop or branch that gives the tile this edge on some paths only.
+  /// A scalar, usually the constant true. It is a run-time flag after a loop or branch that gives the tile this edge on
+  /// some paths only.
   ir::Value applies;
-  /// Whether it is the bounds check of a gather's index, and no edge of a window.
+  /// Whether it is the bounds check of a gather's index, rather than an edge of a window.
   bool is_gathered = false;
 
   bool is_like(const Edge& other) const { return axis == other.axis && inside == other.inside; }
@@ -41,12 +42,14 @@ struct Presence {
 Presence moved(ir::Builder& builder, const Presence& presence, const ir::OpData& movement, const Shape& from,
                const Shape& to);
 
-/// Two tiles end to end, as a choice between two slices that overhang them.
+/// Concatenates two tiles: each is sliced to the full length, overhanging its end or its start, and a select picks
+/// between the two.
 ir::Value joined(ir::Builder& builder, ir::Value first, ir::Value second, int axis);
 Presence joined(ir::Builder& builder, const Presence& first, const Shape& first_shape, const Presence& second,
                 const Shape& second_shape, int axis);
 
-/// The presence of a dot's result. Puts zeros in both its operands wherever either is absent along the depth.
+/// The presence of a dot's result. Also rewrites `dot` so that both operands are zero wherever either is absent along
+/// the contracted axis.
 Presence multiplied(ir::Builder& builder, const std::array<Presence, 2>& sides, ir::Dot& dot);
 
 }  // namespace tegula::passes

@@ -27,8 +27,8 @@ class EdgeResolver : public Rewriter {
         presence_(function.value_count()),
         uses_(count_uses(function)),
         has_dots_(!find_all(function.body, Code::dot).empty()) {
-    // With hoisting, a mask lies outside a loop exactly if it does not depend on that loop. That is how an edge that
-    // moves is recognised.
+    // With hoisting, a mask is defined outside a loop exactly if it does not depend on that loop. `gather_edges` relies
+    // on this to recognise an edge that moves with the loop.
     builder.hoists = true;
   }
 
@@ -75,13 +75,14 @@ class EdgeResolver : public Rewriter {
     Presence all = intersection(op.operands);
     bool keeps_zero =
         op.code == Code::cast || op.code == Code::abs || op.code == Code::add || op.code == Code::multiply;
+    // An absent element is still 0 only if it was absent, and so 0, in every operand.
     all.zero_filled = keeps_zero && std::all_of(op.operands.begin(), op.operands.end(), [&](Value operand) {
                         return presence(operand).zero_filled && presence(operand).edges.size() == all.edges.size();
                       });
     return all;
   }
 
-  /// A view maps to its offsets.
+  /// The view's value is replaced by its tile of offsets.
   void resolve_view(const Op& op) {
     const Shape& shape = source.shape(op.result());
     auto view = op.as<View>();
@@ -113,7 +114,7 @@ class EdgeResolver : public Rewriter {
 
   Value memory_of(Value view) const { return mapped(memory_of_view(source, view)); }
 
-  /// Only a kernel with a dot uses TMA, so the others are spared the arithmetic.
+  /// Only a kernel with a dot uses TMA, so other kernels skip building the description.
   Value tma_window_of(Value view, const Presence& present, bool stores) {
     const Op* window = has_dots_ ? source.defined_by(view, Code::window) : nullptr;
     if (window == nullptr) return {};
@@ -136,7 +137,8 @@ class EdgeResolver : public Rewriter {
     warn_of_skipped_elements(view, data);
   }
 
-  /// For the simulator: the elements of `window` that would be stored, but for a gather that made `data` absent there.
+  /// Makes the simulator warn of elements of `window` that go unstored only because a gather's index was out of bounds,
+  /// which made `data` absent there.
   void warn_of_skipped_elements(Value window, Value data) {
     Presence wanted = presence(window), gathered;
     for (const Edge& edge : presence(data).edges)
@@ -168,7 +170,7 @@ class EdgeResolver : public Rewriter {
     Presence present = intersection(op.operands);
     AtomicUpdate atomic{memory_of(view), mapped(view),   present.mask(builder, source.shape(view)),
                         given.data,      given.expected, given.kind};
-    // Without a result, no thread waits for the answer.
+    // Drop an unused result, so that no thread waits for the old value.
     if (uses_[op.result().id] > 0) {
       replace(op, atomic);
     } else {
@@ -204,8 +206,8 @@ class EdgeResolver : public Rewriter {
         joined(builder, presence(first), source.shape(first), presence(second), source.shape(second), axis);
   }
 
-  /// The result has no edge along the reduced axis. Edges along the others need no mask, as they stay. An edge that has
-  /// no axis is scattered over the tile: a result is then present if any of its elements was.
+  /// Edges along the reduced axis become the reduction's mask. Edges along other axes pass to the result. An edge with
+  /// no axis may be scattered over the tile: it joins the mask, and a result is present if any of its elements was.
   void resolve_reduce(const Op& op) {
     auto reduce = op.as<Reduce>();
     const Type& type = source.type(op.result());
@@ -229,7 +231,8 @@ class EdgeResolver : public Rewriter {
     presence(op.result()) = kept;
   }
 
-  // Where paths meet, each edge that any of them brings gets a flag that says whether it applies.
+  // Where control flow merges, a tile has the edges of all incoming paths, each with a flag that says whether it
+  // applies. Appends the values of those flags on `path`.
 
   void append_flags(Values& values, const Presence& all, const Presence& path) {
     for (const Edge& edge : all.edges) {
@@ -277,8 +280,8 @@ class EdgeResolver : public Rewriter {
     const Region& old_body = op.body();
     std::vector<Presence> edges(initial.size());
     gather_edges(op, initial, edges);
-    // The first round only finds the edges that the body adds. Loops inside it are built just once meanwhile, since
-    // otherwise each level of nesting would double the work.
+    // Round 0 is a trial that only discovers the edges that the body adds. During a trial, inner loops are built just
+    // once: iterating them too would double the work at each level of nesting.
     bool is_inside_trial = is_trial_;
     for (int round = initial.empty() ? 1 : 0; round < max_loop_rounds; ++round) {
       is_trial_ = is_inside_trial || round == 0;

@@ -69,7 +69,8 @@ Value TmaWindows::describe(const FoldedView& view, const Presence& present, cons
     demand_either(is_kept(edges_[edge.inside], window, edge.axis, shape[edge.axis]),
                   builder_.apply(Code::bit_not, {edge.applies}));
   }
-  // A TMA store takes no negative coordinates, and clips a row to 16 bytes, not to the element.
+  // TMA cannot store at negative coordinates, and it clips a row at a multiple of 16 bytes. So the row's length must be
+  // such a multiple, unless the tile ends before the row does.
   for (Value origin : window.origins)
     demand_either(builder_.apply(Code::less_equal, {builder_.integer(0), origin}), builder_.truth(false));
   Value origin = window.origins[window.inner], length = window.sizes[window.inner];

@@ -25,9 +25,9 @@ class TmaWindows {
     bool is_upper;
   };
 
-  /// All but `valid` and `usable`.
+  /// Fills in every field but `valid` and `usable`. Empty if TMA cannot address the view.
   std::optional<ir::TmaWindow> outline(const FoldedView& view) const;
-  /// Whether a store that is clipped as TMA clips it keeps to this edge.
+  /// A run-time condition under which a TMA store, which clips only at the tensor map's bounds, respects this edge.
   ir::Value is_kept(const Bound& edge, const ir::TmaWindow& window, int axis, int64_t extent);
 
   ir::Builder& builder_;

@@ -22,7 +22,7 @@ Transfer reshaping(const Distribution& from, const Distribution& to, int element
   return {from, to, source_of, element_bytes};
 }
 
-/// The distribution in which to do the access, if that is cheaper, with its conversion, than doing it in `held`.
+/// A distribution for the access that is cheaper than `held`, even with the cost of converting. Empty if there is none.
 std::optional<Distribution> better_distribution(const AccessPattern& pattern, const Distribution& held, bool stores) {
   std::optional<Distribution> best;
   int64_t best_cost = pattern.cost(held, stores);
@@ -30,6 +30,7 @@ std::optional<Distribution> better_distribution(const AccessPattern& pattern, co
   for (bool one_line_wide : {false, true}) {
     Distribution own = coalesced(merged, {static_cast<int>(held.count(Level::warps)), {}, one_line_wide});
     int64_t cost = merged.cost(own, stores);
+    // Searching for a conversion is slow, so skip it when the access saves less than a barrier costs.
     if (own == best || cost + barrier_cost >= best_cost) continue;
     cost += cheapest_conversion(reshaping(stores ? held : own, stores ? own : held, pattern.element_bytes)).cost;
     if (cost >= best_cost) continue;
@@ -78,8 +79,8 @@ void change_layout(Builder& builder, Op& op, const Distribution& own) {
   op.become(AtomicUpdate{access.memory, offsets, mask, data, {}, *access.atomic});
 }
 
-/// Whether it is an access to global memory by the whole block, with one tile of data and addresses that any layout can
-/// work out.
+/// Whether `op` is a whole-tile access to global memory with a single tile of data. Its offsets and mask must be
+/// recomputable, so that only the data needs converting.
 bool is_candidate(const Function& function, const Op& op) {
   if (!is_access(op.code) || (op.code == Code::store && op.as<Store>().tma)) return false;
   Access access(op);

@@ -93,6 +93,7 @@ void Families::record(Op& op) {
 }
 
 void Families::find_span_limits() {
+  // Layouts spread across links, so a slice limits not only its own axis but every axis that is linked to it.
   UnionFind axes(function_.value_count() * max_rank);
   auto slot = [&](Value tile, int axis) { return classes_.find(tile.id) * max_rank + axis; };
   std::vector<const Op*> slices;
@@ -106,6 +107,7 @@ void Families::find_span_limits() {
     auto [source, axis, start] = op->as<Slice>();
     auto shorter = static_cast<uint64_t>(std::min(function_.shape(source)[axis], function_.shape(op->result())[axis]));
     int64_t& limit = limits.try_emplace(axes.find(slot(op->result(), axis)), INT64_MAX).first->second;
+    // A slice is free if the pattern of threads repeats at its start, and fits in both the source and the result.
     limit = std::min(limit, power_of_two_in(start, static_cast<int64_t>(std::bit_floor(shorter))));
   }
   for (auto& [leader, family] : families_) {

@@ -1,5 +1,6 @@
-// Tiles that meet element by element, or stand for one variable, share a distribution. Inference works on these
-// families, so data only ever moves at an operation that changes shape, or on its way to and from memory.
+// A family is a set of tiles that must share a distribution: they meet in an elementwise operation, or stand for one
+// variable of a loop or branch. Inference works on families, so data moves between threads only at an operation that
+// changes shape, or on its way to and from memory.
 #pragma once
 
 #include <map>
@@ -15,7 +16,8 @@ class Families {
     ir::Values members;
     /// Its loads and stores, and the movements and reductions that lead into or out of it.
     std::vector<ir::Op*> accesses, links;
-    /// For each axis, the largest `thread_span` under which slices along it, here or in a linked family, are free.
+    /// For each axis, the largest `thread_span` under which slices along it, here or in a linked family, move no data
+    /// between threads.
     Shape span_limits;
   };
 

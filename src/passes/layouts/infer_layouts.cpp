@@ -39,8 +39,9 @@ void replace_held_operands(Op& op, const std::function<Value(Value)>& replace) {
   }
 }
 
-/// A recomputable tile has no layout, so one that an operation needs in registers is converted. A pinned tile gets a
-/// family of its own, so that two pins never meet, unless it goes straight into a dot.
+/// Inserts the conversions that inference needs. A recomputable tile has no layout, so it is converted where an
+/// operation needs it in registers. A pin's result is converted too, so that no family holds two conflicting pins,
+/// unless it is the first operand of a dot.
 void separate_families(Function& function) {
   std::set<Value> first_operands;
   for (const Op* dot : find_all(function.body, Code::dot)) first_operands.insert(dot->as<Dot>().a);
@@ -89,8 +90,8 @@ class Inference {
   }
 
  private:
-  /// Whether the kernel reduces a large tile and rearranges nothing. It then gets a register cap, and perhaps a
-  /// cluster, between whose blocks only partial results have to pass.
+  /// Whether the kernel reduces a large tile, and has no permute, slice or buffer. Such a kernel gets a register cap,
+  /// and may be spread over a cluster, since only partial results then pass between blocks.
   bool holds_long_rows(const Family& largest) const {
     bool is_large = product(shape(largest)) > target_.thresholds.long_row_elements;
     if (!is_large || find_all(function_.body, Code::reduce).empty()) return false;
@@ -145,8 +146,9 @@ class Inference {
     return {product(shape(family)), kind};
   }
 
-  /// The access that the family's layout is made to suit, which is the one with most to lose: it does not repeat
-  /// elements, it and others like it can move in wide vectors, and its elements are large.
+  /// Picks the access that the family's layout should suit: the one with most to lose from a bad layout. In order of
+  /// priority, it does not repeat elements, it and others along the same axis can use wide vectors, and its elements
+  /// are large.
   AccessPattern pattern(const Family& family) const {
     std::vector<AccessPattern> patterns;
     patterns.reserve(family.accesses.size());
@@ -177,7 +179,8 @@ class Inference {
   }
 
   void spread_from(Family& seed) {
-    // Keeping a movement free is not worth it if a larger tile then lies in the registers of only a few threads.
+    // Stop at a family that would need more registers than the seed. Avoiding a conversion is not worth concentrating a
+    // larger tile in a few threads.
     int most_registers = std::max(distribution(seed)->registers(), 16);
     std::deque<Family*> reached{&seed};
     auto reach = [&](Family& family, const std::optional<Distribution>& found) {

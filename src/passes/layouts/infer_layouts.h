@@ -1,7 +1,8 @@
 // Chooses the block's threads and gives each tile a distribution.
 //
-// The largest family that has none yet is given the one that suits its largest access, or a default if it has no
-// access. That spreads, forward and backward, through every operation that can keep it for free. Then the next.
+// Pins and dots fix their layouts first. Then the largest family without a distribution gets the one that suits its
+// most demanding access, or a default if it has no access. Each choice propagates, forward and backward, through every
+// operation that can keep it without moving data. This repeats until every family has one.
 #pragma once
 
 #include "ir/ir.h"

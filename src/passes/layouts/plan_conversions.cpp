@@ -28,7 +28,7 @@ Value has_source(Builder& builder, const Op& op) {
   return builder.along(builder.both(builder.apply(Code::less_equal, {builder.integer(0), at}), below_end), axis, shape);
 }
 
-/// An mbarrier whose one phase ends when `bytes` have arrived. `start` builds at the kernel's start.
+/// Makes a single-use mbarrier that completes when `bytes` have arrived. `start` builds at the start of the kernel.
 Value expect_bytes(Builder& start, int64_t bytes) {
   Value mbarrier = start.define(SharedBuffer{}, {u64, {1}, Space::shared}), index = start.integer(0);
   Value is_first_thread = start.apply(Code::equal, start.index(Code::thread_index), 0);
@@ -37,8 +37,9 @@ Value expect_bytes(Builder& start, int64_t bytes) {
   return mbarrier;
 }
 
-/// In a cluster, every block gets the whole tile. A cluster's barrier waits for every store and empties L1, so a tile
-/// that passes only once is sent by `st.async` instead, with an mbarrier that counts its bytes.
+/// In a cluster, the whole tile is written to every block's buffer. A cluster barrier would wait for all earlier stores
+/// and invalidate L1, so a conversion that runs only once uses `st.async` instead, with an mbarrier that counts the
+/// bytes.
 Sharing sharing_for(const Builder& builder) {
   if (builder.function.schedule.blocks == 1) return Sharing::scratch;
   return builder.runs_once() ? Sharing::st_async : Sharing::replicated;
@@ -65,7 +66,7 @@ void route_through_shared(Builder& builder, Builder& start, Op& op, const Conver
   Value packed = builder.reshape(builder.iota(elements), permuted(type.shape, conversion.order));
   Value written = builder.move(Permute{packed, inverse_permutation(conversion.order)}, type.shape);
   builder.append(Store{buffer, swizzled(builder, written, conversion.swizzle), builder.truth(true), tile});
-  // Moving the offsets as the elements would have moved says where each of the result's elements lies.
+  // Apply the movement to the tile of offsets: that gives the offset in the buffer of each element of the result.
   Value read = op.code == Code::convert ? written : builder.move(op.with({written}), function.shape(op.result()));
   Load load{buffer, swizzled(builder, read, conversion.swizzle), has_source(builder, op)};
   if (declared.mbarrier) {

@@ -60,7 +60,8 @@ class Rematerialiser {
     if (auto found = fresh_.find(value); found != fresh_.end()) return found->second;
     Value source = path_to_halves(value, max_recomputed_steps);
     if (!source) {
-      // These are the 16-bit elements. They pass through `opaque`, or ptxas would merge the new steps with the old.
+      // The chain ends at the 16-bit elements, which stay live. They pass through `opaque`, or ptxas would merge the
+      // recomputation with the original and keep the f32 tile after all.
       hold(value);
       return fresh_[value] = add_like(builder, Opaque{value, span_}, value);
     }
@@ -98,7 +99,7 @@ class Rematerialiser {
   std::map<int, std::set<Value>> held_after_;
 };
 
-/// The first operation whose own need for registers this pass cannot count.
+/// The first loop, branch, `threads` or scan, if any. This pass cannot estimate the registers that those need.
 const Op* find_uncounted(const Function& function) {
   const Op* found = nullptr;
   walk(function.body, [&](const Op& op) {

@@ -1,6 +1,6 @@
-// For kernels with a register cap. One that reduces long rows is as fast as the number of rows in flight, and registers
-// limit that. So a tile of f32 that is cheap to work out again from 16-bit elements is not kept across a reduction, and
-// the cap is set to the registers that then remain.
+// Rematerialisation, for kernels with a register cap. A kernel that reduces long rows is limited by occupancy, and so
+// by registers. An f32 tile that is cheap to recompute from 16-bit elements is therefore not kept live across a
+// reduction, but recomputed after it. The cap is then set from the registers that stay live.
 #pragma once
 
 #include "ir/ir.h"

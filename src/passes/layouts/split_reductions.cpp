@@ -19,7 +19,7 @@ Shape with_extent(Shape shape, int axis, int64_t extent) {
   return shape;
 }
 
-/// One element along the axis for each warp that held a part of it.
+/// The layout of the partial results: one element along `axis` for each warp that holds a part of that axis.
 Distribution partial_results(const Distribution& source, int axis) {
   Digits digits = source.collapsed(axis).digits();
   int64_t count = 1;
@@ -33,7 +33,7 @@ Distribution partial_results(const Distribution& source, int axis) {
   return {with_extent(source.shape(), axis, count), digits};
 }
 
-/// All `count` partial results in each of those warps.
+/// The layout for the second round, in which each of those warps holds all `count` partial results.
 Distribution gathered_results(const Distribution& source, int axis, int64_t count) {
   Digits digits = source.collapsed(axis).digits();
   auto lanes_wanted = count > max_partials_in_registers ? static_cast<int64_t>(std::bit_ceil<uint64_t>(count)) : 1;
@@ -84,7 +84,8 @@ Distribution with_axis_cut(const Distribution& distribution, int axis, int64_t l
   return {shape, digits};
 }
 
-/// The axis is cut into segments that each lie within a warp. Each gets the total of those before it.
+/// Cuts the axis into segments that each lie within one warp, and scans each. An exclusive scan of the segments' totals
+/// then gives the carry into each segment.
 void split_scan(Builder& builder, Op& op) {
   Distribution source = builder.function.distribution(op.result());
   auto scan = op.as<Scan>();

@@ -49,15 +49,15 @@ class AccessLowering {
       if (is_uncut && !is_shifted) {
         deliver(vector, loaded);
       } else if (is_shifted) {
-        // On its own, so that it can move to where it is used.
+        // A shifted load gets its own edge branch, so that `sink_to_stores` can move it to its use.
         finish_singly({{vector, is_whole, loaded}});
       } else {
         maybe_cut.push_back({vector, is_whole, loaded});
       }
     }
     if (!maybe_cut.empty()) finish_singly(maybe_cut);
-    // These stores come after the branch for edges. If they came before it, ptxas would move them past it anyway, and
-    // hold their addresses and data in registers meanwhile.
+    // Issue the uncut stores after the edge branch. If they came first, ptxas would sink them past the branch anyway,
+    // and keep their addresses and data in registers meanwhile.
     for (const auto& [vector, mask] : uncut_stores) issue(vector, mask);
     if (op_.results.empty()) return;
     Values registers;
@@ -72,7 +72,8 @@ class AccessLowering {
     Value offset, mask, data, expected;
   };
   using Vector = std::vector<int>;
-  /// A vector that an edge may cut. It has been issued for the threads in which none does.
+  /// A vector that an edge may cut. It has already been issued, predicated on `is_whole`; the threads in which it is
+  /// cut still have to access its elements one by one.
   struct MaybeCut {
     Vector vector;
     Value is_whole, loaded;
@@ -88,7 +89,8 @@ class AccessLowering {
     return has_vectors ? max_vector_width(lowering_.output, memory_) : 1;
   }
 
-  /// Each with whether it is misaligned. Small elements that nothing writes are worth two loads and a shift.
+  /// Groups the elements into vectors, each with whether it is a `read_shifted`. That reads a misaligned vector as two
+  /// aligned ones and a shift, which pays for an input that would otherwise be read 4 bytes or fewer at a time.
   std::vector<std::pair<Vector, bool>> find_vectors() const {
     std::vector<ElementAddress> places = addresses();
     int full_width = vector_bytes / size_of(dtype_);
@@ -101,7 +103,7 @@ class AccessLowering {
             4 * std::min<int64_t>(places[vector[0]].alignment, max_width()) > full_width)
           continue;
         vectors.emplace_back(vector, true);
-        // So that they join no other vector.
+        // A unique negative base keeps these elements out of the ordinary vectors below.
         for (int i : vector) places[i].base = -2 - i;
       }
     }
@@ -138,7 +140,7 @@ class AccessLowering {
                " bytes: look at the strides and the tile's start");
   }
 
-  /// The aligned vectors around a misaligned one must lie within the argument.
+  /// Adds to `masks` the condition that the two aligned vectors which cover a misaligned one lie within the argument.
   void add_room_to_shift(const Vector& vector, Values& masks) {
     int argument = lowering_.output.definition<Argument>(memory_).argument;
     int64_t width = std::ssize(vector);
@@ -163,7 +165,7 @@ class AccessLowering {
         places.push_back(-1);
         continue;
       }
-      // Two atomic updates of one place both count.
+      // Accesses with the same offset and mask are merged, but atomics must not be: each update counts.
       if (access_.atomic) known.clear();
       auto [entry, is_new] = known.try_emplace({offsets[index], mask}, std::ssize(elements_));
       if (is_new) elements_.push_back({offsets[index], mask, {}, expected[index]});
@@ -224,7 +226,7 @@ class AccessLowering {
     return access_.writes ? Value{} : builder_.select(is_cut, builder_.pack(parts), maybe_cut.loaded);
   }
 
-  /// A thread that meets no edge skips all this, for one test.
+  /// Accesses the elements of cut vectors one by one, under a single branch that a thread with no cut vector skips.
   void finish_singly(const std::vector<MaybeCut>& vectors) {
     Values masks;
     for (const MaybeCut& each : vectors) masks.push_back(each.is_whole);

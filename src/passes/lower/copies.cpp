@@ -1,4 +1,5 @@
-// Copies between global and shared memory that no register takes part in, where alignment allows.
+// TMA stores and `cp.async` loads: copies between global and shared memory that bypass registers, where alignment
+// allows.
 #include "ir/parameters.h"
 #include "ir/ranges.h"
 #include "ir/tma.h"
@@ -10,7 +11,8 @@ namespace {
 
 using namespace ir;
 
-/// Each warp writes 16 rows of one panel at a time to its two buffers in turn, and one lane starts their TMA store.
+/// The TMA epilogue. Each warp writes its 16 rows one panel at a time, alternating between two buffers so that it can
+/// fill one while TMA reads the other. One lane issues each TMA store.
 void store_by_panels(Lowering& lowering, const Op& op, const TmaWindow& window) {
   auto store = op.as<Store>();
   Builder& builder = lowering.builder;
@@ -30,6 +32,8 @@ void store_by_panels(Lowering& lowering, const Op& op, const TmaWindow& window) 
   for (int64_t panel = 0; panel < panels; ++panel) {
     staging.start = builder.apply(
         Code::multiply, builder.apply(Code::add, builder.apply(Code::multiply, warp, 2), panel % 2), format.elements());
+    // Wait until TMA has read this buffer. With an odd number of panels, the previous tile's last store used the same
+    // buffer as this tile's first, so then no store may be pending.
     builder.append(Wait{Queue::tma_stores, panel == 0 && panels % 2 != 0 ? 0 : 1});
     builder.fence(Code::warp_barrier);
     for (int64_t column = 0; column < format.panel_width(); column += 16) {
@@ -42,6 +46,7 @@ void store_by_panels(Lowering& lowering, const Op& op, const TmaWindow& window) 
                   place.offset,        lowering.access_numbers.at(&op)};
       builder.append({Code::stmatrix, write});
     }
+    // Make every lane's writes visible to TMA, which reads through the async proxy.
     builder.fence(Code::proxy_fence);
     builder.fence(Code::warp_barrier);
     Shape corner = held.coordinates({{panel * per_panel}});
@@ -81,7 +86,8 @@ void lower_copy_in(Lowering& lowering, const Op& op) {
     }
     return holds;
   };
-  // What is too small for cp.async passes through registers, with all its reads in flight together.
+  // `cp.async` moves at least 4 bytes. Narrower accesses go through registers, with the writes deferred so that all the
+  // reads are in flight together.
   std::vector<Write> writes;
   for (int index = 0, width = 0; index < shares.registers(); index += width) {
     for (width = max_vector_width(output, memory); width > 1 && !is_vector(index, width);) width /= 2;

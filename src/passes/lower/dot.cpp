@@ -1,4 +1,4 @@
-// A product on each of the three units. The registers are in the order that fragments.h gives them.
+// Lowers a dot to FMAs, `mma.sync` or wgmma. The registers are in the order that fragments.h gives them.
 #include "ir/ranges.h"
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"
@@ -8,7 +8,7 @@ namespace {
 
 using namespace ir;
 
-/// How far an operand's element lies into its tile, in the descriptors' units.
+/// The unswizzled offset of an operand's element in its tile, in the 16-byte units of a wgmma descriptor.
 Value vectors_into(Builder& builder, const SharedFormat& format, int side, Value across, int64_t k) {
   Values at = side == 0 ? Values{across, builder.integer(k)} : Values{builder.integer(k), across};
   return builder.apply(Code::divide, format.unswizzled_offset(builder, at), vector_bytes / size_of(format.dtype));
@@ -47,7 +47,8 @@ class DotLowering {
     for (int64_t i = 0; i < builder_.function.shape(pack)[0]; ++i) sums_[first + i] = builder_.extract(pack, i);
   }
 
-  /// Each slab's fragments, step by step. Padding along the depth must be zero.
+  /// Packs the first operand's registers into fragments, by slab and then by step along the depth. Padding along the
+  /// depth is zeroed, since it would be added into real results.
   Values left_fragments() {
     const Function& source = lowering_.source;
     Distribution held = source.distribution(dot_.a);
@@ -92,7 +93,7 @@ class DotLowering {
     }
   }
 
-  /// Four matrices, of 8 rows or columns by half a step, from `first` across and `k` deep.
+  /// One `ldmatrix` of four matrices: 16 rows of a (or columns of b) from `first`, by one step of depth from `k`.
   Value read_matrices(const TileInShared& tile, int side, Value first, int64_t k) {
     Value lane = lowering_.lane(), own_row = lowering_.digit_of(lane, 1, 8);
     Value across = builder_.add(first, times(lowering_.digit_of(lane, side == 0 ? 8 : 16, 2), 8));
@@ -126,7 +127,8 @@ class DotLowering {
     }
   }
 
-  /// A warpgroup's share starts where a panel does, so every step from there is the same for all of them.
+  /// The descriptor at an offset into this warpgroup's share. Every share starts at a panel boundary, so the offset
+  /// from `first_descriptor` is the same constant in all warpgroups.
   Value descriptor(const TileInShared& tile, int side, int64_t across, int64_t k) {
     return builder_.add(lowering_.scalar(dot_.operand(side)),
                         vectors_into(builder_, tile.format, side, builder_.integer(across), k));
@@ -138,8 +140,8 @@ class DotLowering {
     const Function& source = lowering_.source;
     int64_t count = parts_.width / 2;
     Values held = a_ ? Values{} : left_fragments(), sums(parts_.slabs);
-    // Whatever wgmma reads from registers must be written before `wgmma.fence`. A sum that comes straight from an
-    // earlier wgmma needs no such care.
+    // Registers that wgmma reads must be written before `wgmma.fence`, and a register fence keeps those writes there.
+    // An accumulator that comes straight from an earlier wgmma needs none.
     for (Value& fragment : held) fragment = fenced(fragment);
     for (int64_t slab = 0; slab < parts_.slabs && source.constant(dot_.accumulator) != Number{}; ++slab) {
       sums[slab] = packed(sums_, slab * count, count);
@@ -167,7 +169,7 @@ class DotLowering {
   Fragments parts_;
   DType dtype_;
   Values sums_;
-  /// Nothing, if it is in registers.
+  /// Empty if the first operand is in registers.
   std::optional<TileInShared> a_;
   TileInShared b_;
   std::map<std::tuple<Value, Value, int64_t>, Value> vectors_;
@@ -177,7 +179,8 @@ class DotLowering {
 
 void lower_dot(Lowering& lowering, const Op& op) { DotLowering(lowering, op).run(); }
 
-// In units of 16 bytes: the address at bit 0, the step between panels at 16, and between eights of rows at 32.
+// The descriptor's fields, in units of 16 bytes: the address at bit 0, the stride between panels at bit 16, and the
+// stride between groups of eight rows at bit 32.
 Value first_descriptor(Lowering& lowering, const Op& dot, int side, bool is_long_lived) {
   Builder& builder = lowering.builder;
   Fragments parts(lowering.source, dot);
@@ -193,7 +196,8 @@ Value first_descriptor(Lowering& lowering, const Op& dot, int side, bool is_long
   Value address =
       builder.add(builder.apply(Code::divide, buffer, vector_bytes), vectors_into(builder, format, side, across, 0));
   address = builder.add(address, builder.apply(Code::divide, tile.start, vector_bytes / size_of(format.dtype)));
-  // ptxas would compute the address again in every iteration, while the tensor cores wait. It cannot repeat a shuffle.
+  // Pass the address through a shuffle, which ptxas cannot rematerialise. Otherwise it would recompute the address in
+  // every iteration, while the tensor cores wait.
   if (is_long_lived) {
     Value shared = builder.make(Shuffle{builder.cast(address, i32), builder.integer(0)}, {i32});
     address = builder.cast(builder.cast(shared, u32), i64);
@@ -206,6 +210,7 @@ Value first_descriptor(Lowering& lowering, const Op& dot, int side, bool is_long
 }
 
 Values scaled_unless_by_one(Builder& builder, const std::vector<Values>& operands) {
+  // Each distinct factor costs a comparison, which must save several multiplies to be worth it.
   constexpr size_t least_products_per_test = 8;
   for (size_t side = 0; side < 2 && builder.function.dtype(operands[0][0]) == f32; ++side) {
     const Values &factors = operands[side], &sums = operands[1 - side];

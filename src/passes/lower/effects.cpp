@@ -17,7 +17,7 @@ void lower_effect(Lowering& lowering, const Op& op) {
     Values scalars;
     for (const Values& operand : operands) scalars.push_back(operand[index]);
     OpData effect = op.with(scalars);
-    // Of the threads that hold an element, only its owner speaks.
+    // Several threads may hold an element. Only its owner prints or checks it, so that it is reported once.
     auto if_owned = [&](Value mask) { return lowering.without_padding(builder.both(mask, owns), distribution, index); };
     if (op.code == Code::print) effect.edit<Print>([&](Print& print) { print.mask = if_owned(print.mask); });
     if (op.code == Code::warn_if) effect.edit<WarnIf>([&](WarnIf& warn) { warn.condition = if_owned(warn.condition); });

@@ -1,5 +1,5 @@
-// Left alone, ptxas aims at 32 registers, and gets there by waiting for some loads before it issues the rest. Where a
-// thread has many loads to keep in flight, this asks for launch bounds that lift that aim.
+// Without launch bounds, ptxas aims at 32 registers, and gets there by waiting for some loads before it issues the
+// rest. Where a thread has many loads to keep in flight, this pass asks for launch bounds that let ptxas use more.
 #pragma once
 
 #include "ir/ir.h"

@@ -20,7 +20,8 @@ void lower_grid(Lowering& lowering, const Op& op) {
     return tightened(output, index, 0, lowering.source.range(arguments[order[rank]]).max);
   };
   for (int64_t axis : order) {
-    // No block runs unless every extent is positive, and the last index is in range by itself.
+    // No block runs unless every extent is positive, so each may be taken as at least 1. The last axis needs no
+    // division: what remains of the block's number is already in range.
     Value extent = extents.emplace_back(tightened(output, lowering.scalar(grid.extents[axis]), 1, INT64_MAX)),
           index = rest;
     bool is_halved = output.schedule.multicasts && indices.size() == 1;
@@ -30,7 +31,8 @@ void lower_grid(Lowering& lowering, const Op& op) {
     indices.push_back(in_range(index, indices.size()));
   }
   if (int64_t group = grid.group; group > 1) {
-    // Within each group of rows, go down before going across.
+    // Grouped order, for reuse in L2: within each group of rows, consecutive blocks go down a column before going
+    // across.
     Value top = builder.apply(Code::bit_and, indices[1], -group);
     Value height =
         tightened(output, builder.apply(Code::min, builder.apply(Code::subtract, {extents[1], top}), group), 1, group);
@@ -41,6 +43,8 @@ void lower_grid(Lowering& lowering, const Op& op) {
     indices[1] = in_range(builder.add(top, builder.apply(Code::remainder, {within, height})), 1);
   }
   if (output.schedule.multicasts) {
+    // The two blocks of a cluster take adjacent rows. If the extent is odd, the spare block repeats the last row, since
+    // its partner still needs its half of each multicast.
     Value own = builder.add(builder.apply(Code::multiply, indices[1], 2), builder.index(Code::block_rank));
     indices[1] = in_range(
         builder.apply(Code::min, {own, builder.apply(Code::add, lowering.scalar(grid.extents[order[1]]), -1)}), 1);

@@ -5,7 +5,7 @@ namespace {
 
 using namespace ir;
 
-/// The 16-bit float that `value` was widened from, or is equal to.
+/// `value` as a 16-bit float, if it was widened from one or is a constant that one holds exactly. Otherwise null.
 Value narrow_source(Builder& builder, Value value, DType dtype) {
   const Function& function = builder.function;
   if (auto number = function.constant(value)) {
@@ -15,7 +15,8 @@ Value narrow_source(Builder& builder, Value value, DType dtype) {
   return widening && function.dtype(widening->x) == dtype ? widening->x : Value{};
 }
 
-/// Rounding these operations' f32 results gives exactly what the packed instruction gives.
+/// Computes two f32 results and their rounding as one packed 16-bit operation, or returns null. Only for operations
+/// where that gives exactly the same bits.
 Value packed_arithmetic(Lowering& lowering, Value first, Value second, DType dtype) {
   const Op *a = lowering.output[first].definition, *b = lowering.output[second].definition;
   if (a == nullptr || b == nullptr || a->code != b->code) return {};

@@ -27,7 +27,8 @@ class Walk : Lowering {
 
  private:
   /// A block may touch another's shared memory only once that block has started and initialised its mbarriers. So each
-  /// block arrives at the cluster's barrier early, and waits there just before it first needs the others.
+  /// block arrives at the cluster barrier right after its initialisation, and waits there only just before its first
+  /// remote write or cluster barrier.
   void await_cluster() {
     std::vector<Op*>& ops = output.body.ops;
     auto first_meeting = std::find_if(ops.begin(), ops.end(), [](Op* outer) {
@@ -76,6 +77,7 @@ class Walk : Lowering {
   }
 
   void lower_op(const Op& op) {
+    // A recomputable tile emits nothing here: `elements` computes it at each use, in the layout of that use.
     bool is_deferred =
         op.code == Code::iota || ((is_elementwise(op.code) || is_movement(op.code)) &&
                                   source[op.result()].recomputable && !source.shape(op.result()).empty());
@@ -141,7 +143,8 @@ class Walk : Lowering {
     set(op.result(), results);
   }
 
-  /// An accumulator that the tensor cores may still be writing stays in one piece.
+  /// Finds the wgmma accumulators. Each slab stays one pack across fences and iterations, since an asynchronous wgmma
+  /// may still be writing its registers.
   void find_accumulators() {
     walk(source.body, [&](const Op& op) {
       if (op.code == Code::register_fence) widths_[op.result()] = packed_width(op.as<RegisterFence>().value);
@@ -161,7 +164,8 @@ class Walk : Lowering {
     });
   }
 
-  /// 16-bit floats cross a region's border two to a register.
+  /// How many of a tile's elements form one value when they enter or leave a region: a whole slab of a wgmma
+  /// accumulator, a pair of 16-bit floats, or else one.
   int packed_width(Value tile) const {
     if (widths_.contains(tile)) return widths_.at(tile);
     return is_half(source.dtype(tile)) && source.distribution(tile).registers() % 2 == 0 ? 2 : 1;
@@ -212,10 +216,10 @@ class Walk : Lowering {
     unflatten(op.results, results.begin());
   }
 
-  /// Those that run the region being lowered.
+  /// The number of warps that run the region being lowered.
   int warps_ = source.launched_warps();
   std::map<Value, int> widths_;
-  /// What products are added to.
+  /// The tiles that dots take as their accumulators.
   std::set<Value> starting_sums_;
 };
 

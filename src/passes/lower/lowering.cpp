@@ -60,6 +60,7 @@ Values Lowering::coordinates(const Distribution& distribution, int index) {
 }
 
 Value Lowering::owns(const Distribution& distribution) {
+  // The owner is the thread whose copy digits are all 0. None is negative, so it is enough to test their sum.
   Value copy = builder.integer(0);
   for (const auto& [digit, steps] : own_digits(distribution)) {
     if (digit.copies() && !per_thread) copy = builder.add(copy, steps);

@@ -20,11 +20,11 @@ class Lowering {
 
   ir::Value thread_index() { return builder.index(ir::Code::thread_index); }
   ir::Value lane() { return builder.apply(ir::Code::remainder, thread_index(), warp_size); }
-  /// Among the warps that hold tiles.
+  /// This warp's index among the warps that hold tiles.
   ir::Value warp() {
     return builder.apply(ir::Code::remainder, builder.index(ir::Code::warp_index), source.body.warps);
   }
-  /// Of the element in one of this thread's registers.
+  /// The coordinates of the element in this thread's register `index`.
   ir::Values coordinates(const Distribution& distribution, int index);
   /// Whether this thread owns the elements that it holds.
   ir::Value owns(const Distribution& distribution);
@@ -69,26 +69,26 @@ void lower_movement(Lowering& lowering, const ir::Op& op);
 void lower_reduction(Lowering& lowering, const ir::Op& op);
 void lower_scan(Lowering& lowering, const ir::Op& op);
 void lower_dot(Lowering& lowering, const ir::Op& op);
-/// The wgmma descriptor of this warpgroup's share of an operand in shared memory. It is built in the place of the
-/// `shared_tile`, which comes before the wait for the tile's bytes, so that it costs no time after that wait.
+/// The wgmma descriptor of this warpgroup's share of an operand in shared memory. It is built at the `shared_tile`,
+/// ahead of the wait for the tile's data, so that its arithmetic does not delay the wgmma.
 ir::Value first_descriptor(Lowering& lowering, const ir::Op& dot, int side, bool is_long_lived);
 void lower_copy_in(Lowering& lowering, const ir::Op& op);
 /// A store that has a TMA window.
 void lower_tma_store(Lowering& lowering, const ir::Op& op);
 /// Works out the indices, which are the arguments of the grid's region.
 void lower_grid(Lowering& lowering, const ir::Op& op);
-/// `expect`, `print` and `assembly`, which run as often as they are written.
+/// `expect`, `warn_if`, `print` and `assembly`: one operation for each register, never merged with another.
 void lower_effect(Lowering& lowering, const ir::Op& op);
 
-/// Multiplies two lists of f32 scalars under a branch that skips the work if all of one list are 1, as the factors that
-/// rescale a running sum mostly are. Returns nothing unless one list has few different values to test.
+/// Multiplies two lists of f32 scalars, under a branch that skips the work if one list is all ones, as the factors that
+/// rescale an accumulator mostly are. Returns an empty list unless one side has few enough distinct values to test.
 ir::Values scaled_unless_by_one(ir::Builder& builder, const std::vector<ir::Values>& operands);
 
 /// The conjunction of `masks`. Of several bounds on one index, only the tightest is tested.
 ir::Value all_true(ir::Builder& builder, const ir::Values& masks);
 
-/// Rounds f32 scalars to a 16-bit float, two at a time. Where a pair is the result of arithmetic on such floats, and
-/// the chip can, that arithmetic is done on the packed pair.
+/// Rounds f32 scalars to a 16-bit float, two at a time. Where a pair comes from arithmetic on 16-bit floats and the
+/// chip has the packed instruction, that instruction is used instead.
 ir::Values round_in_pairs(Lowering& lowering, const ir::Values& values, DType dtype);
 
 }  // namespace tegula::passes

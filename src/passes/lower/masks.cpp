@@ -18,8 +18,8 @@ Value all_true(Builder& builder, const Values& masks) {
     if (both) pending.insert(pending.end(), {both->a, both->b});
     if (!both) terms.insert(mask);
   }
-  // For each base and bound: of the terms base + c < bound, the one with the largest c; of their negations, the
-  // smallest.
+  // Among the terms `base + c < bound` with the same base and bound, the one with the largest c implies the others.
+  // Among their negations, the one with the smallest c does. Keep only those.
   std::map<std::tuple<Value, Value, bool>, std::pair<int64_t, Value>> tightest;
   Value all = builder.truth(true);
   for (Value term : terms) {

@@ -35,7 +35,7 @@ class Narrower : public Rewriter {
     return restored;
   }
 
-  /// Keeps the range that lowering knew and the operands do not show.
+  /// Maps `old` to `value` and carries its range over, since lowering may have known more than the operands show.
   void define(Value old, Value value) {
     KnownRange& range = output[value].range;
     range.min = std::max(range.min, source.range(old).min);
@@ -74,13 +74,14 @@ class Narrower : public Rewriter {
     define(op.result(), builder.intern(data, type));
   }
 
-  /// Cuts one operand of `data`, the new `op`, to 32 bits, if it has this form.
+  /// If `op` has this form, cuts its operand `offset` to 32 bits in `data`, the rewritten operation.
   template <IsForm Form>
   void truncate(const Op& op, OpData& data, Value Form::*offset) {
     if (has_form<Form>(op.code)) data.edit<Form>([&](Form& form) { form.*offset = truncated(op.as<Form>().*offset); });
   }
 
-  /// An offset that is used lies inside its memory, however large its terms.
+  /// An offset that is actually accessed lies inside its memory. If that is small, the offset can be computed modulo
+  /// 2^32, however large its terms are.
   void rewrite_effect(const Op& op) {
     OpData data = op.with(as_before(op.operands));
     bool has_small_tensors = !source.signature.wide;

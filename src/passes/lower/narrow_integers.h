@@ -1,5 +1,5 @@
-// Indices are i64 in the language, so that no kernel can overflow them. This does in 32 bits whatever the ranges
-// show to fit, and the offsets into tensors that are known to be small.
+// Indices are i64 in the language, so that no kernel can overflow them. This pass narrows to 32 bits the arithmetic
+// whose range is known to fit, and the offsets into tensors that are known to be small.
 #pragma once
 
 #include "ir/ir.h"

@@ -40,7 +40,7 @@ class ReductionLowering {
   }
 
  private:
-  /// The registers that go into one result.
+  /// The registers that go into one result, grouped by their mask.
   using ByMask = std::map<Value, Values>;
 
   std::vector<ByMask> collect_rows() {
@@ -57,7 +57,8 @@ class ReductionLowering {
     return rows;
   }
 
-  /// Short chains come first, since a chain of sums fuses with the products that it adds.
+  /// Combines the leaves in short chains, and the chains in a tree. In a chain, each add can fuse with the multiply
+  /// that feeds it into an FMA; the tree keeps the latency down.
   Value tree(const Values& leaves) {
     constexpr size_t chain_length = 8;
     Values values;
@@ -75,7 +76,7 @@ class ReductionLowering {
     return values[0];
   }
 
-  /// Only min and max see 16-bit floats, and take them two at a time.
+  /// Only min and max are ever done on 16-bit floats (see `fold_reduce`), and they work on packed pairs.
   Value combine(Values values) {
     if (is_half(dtype_) && values.size() >= 4) {
       Values pairs;

@@ -1,5 +1,5 @@
-// A scan within a warp. It takes the axis's digits from the lowest up. After each, every element has the result
-// within its group so far, and knows the group's total.
+// A scan within a warp. It takes the digits of the scanned axis from the lowest up, and each digit merges groups of
+// elements into larger groups. After each, every element has its prefix within its group, and the group's total.
 #include <algorithm>
 
 #include "passes/lower/lowering.h"

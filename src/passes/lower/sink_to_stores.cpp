@@ -10,6 +10,7 @@ namespace {
 
 using namespace ir;
 
+/// Whether `outer` can move past stores: all that it does is compute, and read arguments that are never written.
 bool may_sink(const std::set<Value>& inputs, Op& outer) {
   bool is_free = !is_parameter(outer.code);
   walk(outer, [&](const Op& op) {

@@ -73,18 +73,19 @@ class BarrierInserter {
     return accesses;
   }
 
-  /// A loop's body may follow the code before it or its own last iteration, and may not run at all. Returns what can be
-  /// pending after any of those.
+  /// A loop's body may follow the code before it or its own previous iteration, and may not run at all. Returns what
+  /// can be pending after any of those.
   PendingList through_loop(Region& body, PendingList before) {
     PendingList after = run(body, before);
     for (Pending& pending : after) pending.is_opaque = true;
-    // A persistent block's iterations stand for different blocks, which share no element of an argument.
+    // A persistent loop's iterations stand for different blocks of the grid, which need no ordering in global memory.
     if (!find_all(body, Code::grid).empty()) {
       std::erase_if(
           after, [&](const Pending& each) { return function_.type(accessed_memory(*each.op)).space == Space::global; });
     }
     merge_into(before, after);
-    // The loops inside have already followed themselves. Doing that again would double the work at each level.
+    // Run the body again, to find conflicts across the back edge. Inner loops did so during the first run, and skip it
+    // during this one: otherwise each level of nesting would double the work.
     if (!is_second_run_) {
       is_second_run_ = true;
       run(body, before);
@@ -105,6 +106,7 @@ class BarrierInserter {
   bool conflict(const Pending& pending, const Pending& next) const {
     Access first(*pending.op), second(*next.op);
     if ((!first.writes && !second.writes) || !overlap(first.memory, second.memory)) return false;
+    // Atomics of one kind commute, so their order cannot be seen unless an old value is used.
     bool commute = first.atomic && first.atomic == second.atomic && combiner_of(*first.atomic);
     if (commute && pending.op->results.empty() && next.op->results.empty()) return false;
     // No barrier is needed if each element is touched by one and the same thread both times. That takes the same

@@ -1,5 +1,5 @@
-// Puts a barrier wherever two threads could touch one place with nothing between them, and one of them writes. That
-// covers shared buffers, buffers that reuse memory, and a tensor that a block both stores and loads.
+// Inserts a barrier between any two accesses by which different threads could touch the same address, if one of them
+// writes. That covers shared buffers, buffers that reuse memory, and a tensor that a block both stores and loads.
 #pragma once
 
 #include "ir/ir.h"

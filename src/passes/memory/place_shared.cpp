@@ -7,8 +7,8 @@ namespace tegula::passes {
 using namespace ir;
 
 void place_shared(Function& function, const Target& target) {
-  // Writing a buffer straight after another was read from the same place needs one more barrier. Keep such
-  // neighbours apart if that takes little room.
+  // Reusing a buffer's memory right after its last read costs an extra barrier. Prefer a packing that keeps such
+  // buffers apart, if it takes little more room.
   Packing tight = pack_shared(function, 0), roomy = pack_shared(function, 1);
   bool has_room = roomy.bytes <= std::min(tight.bytes + tight.bytes / 4 + 1024, target.shared_bytes);
   const Packing& chosen = has_room ? roomy : tight;

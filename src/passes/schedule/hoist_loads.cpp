@@ -33,7 +33,8 @@ void hoist_in(const Function& function, Region& region, int max_bytes_ahead) {
   for (auto position = front; position != region.ops.end(); ++position) {
     Op& op = **position;
     for (Region& inner : op.regions) hoist_in(function, inner, max_bytes_ahead);
-    // Under a register cap, a load that passes a reduction costs more than it gains.
+    // Loads may pass pure operations. Under a register cap they stop at a reduction, since registers held across it
+    // cost more than the overlap gains.
     if (effect_of(op.code) == Effect::none && (op.code != Code::reduce || !function.has_register_cap())) continue;
     int bytes = op.code == Code::load
                     ? function.distribution(op.result()).registers() * size_of(function.dtype(op.result()))
@@ -41,8 +42,8 @@ void hoist_in(const Function& function, Region& region, int max_bytes_ahead) {
     bool moves = op.code == Code::load && bytes_ahead + bytes <= max_bytes_ahead;
     front = moves ? hoist(function, front, position) : position + 1;
     if (!moves) start = front;
-    // Under a register cap, a load of one register goes first. Otherwise ptxas lifts it there itself, together with the
-    // arithmetic that uses it, and then waits for the first large loads before it has issued the last.
+    // Under a register cap, a one-register load goes to the front of its group. Otherwise ptxas hoists it itself, along
+    // with the arithmetic that uses it, and ends up waiting for the first large loads before it has issued the last.
     if (moves && function.has_register_cap() && function.distribution((*(front - 1))->result()).registers() == 1)
       hoist(function, start, front - 1);
     bytes_ahead = bytes + (moves ? bytes_ahead : 0);

@@ -1,5 +1,6 @@
-// Issues independent loads together, ahead of the arithmetic and the barriers between them, so that their latencies
-// overlap. No load passes a store, a loop or a branch, and only so many registers are filled ahead.
+// Issues independent loads together, ahead of the arithmetic between them, so that their latencies overlap. This runs
+// before reductions are split, so loads also end up ahead of those reductions' barriers. No load passes a side effect,
+// a loop or a branch, and `Thresholds::hoisted_bytes` limits the registers that are filled ahead.
 #pragma once
 
 #include "ir/ir.h"

@@ -17,8 +17,8 @@ bool is_smooth(const Function& function, const Op& op) {
   return is_elementwise(op.code) && function.dtype(op.result()) == f32 && !is_discontinuous(op.code);
 }
 
-/// For each value of which every bit can matter: an operation that needs them all, such as a store of f32. Null for the
-/// others.
+/// For each value, an operation that depends on its full precision, such as a store of f32. Null if the value only ever
+/// ends up rounded to 16 bits.
 std::vector<const Op*> find_exact_users(const Function& function) {
   std::vector<Values> sources(function.value_count());
   std::vector<std::pair<Value, const Op*>> pending;

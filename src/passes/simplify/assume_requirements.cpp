@@ -48,7 +48,7 @@ class Assumer : public Rewriter {
     if (auto other = function.match<ArgumentAxis>(equality->b, Code::size)) unite(slot(*size), slot(*other));
   }
 
-  /// The size that stands for both is the one with the larger known divisor.
+  /// Records that two sizes are equal. The one with the larger known divisor represents both.
   void unite(int first, int second) {
     int a = equal_sizes_.find(first), b = equal_sizes_.find(second);
     if (traits(a).size_divisor < traits(b).size_divisor) std::swap(a, b);
@@ -77,8 +77,8 @@ class Assumer : public Rewriter {
   Value size(int slot) {
     int leader = equal_sizes_.find(slot);
     if (known_sizes_.contains(leader)) return builder.integer(known_sizes_[leader]);
-    // The launch has checked these bounds, so clamping to them changes nothing. It gives the value a known range, which
-    // every later pass derives again.
+    // The launch has checked these bounds, so clamping to them does not change the value. The clamp puts the bounds
+    // into the IR, where every later pass derives the range from them.
     Value value = parameter(Code::size, leader);
     int64_t step = traits(leader).size_divisor;
     for (const auto& [member, is_upper, limit] : bounds_) {
@@ -92,7 +92,7 @@ class Assumer : public Rewriter {
   Value stride(int slot) {
     if (traits(slot).stride == StrideKind::packed) {
       Value packed = builder.multiply(size(slot + 1), stride(slot + 1));
-      // Tensors whose rows are equally long then share their offsets.
+      // Writing the stride in terms of sizes lets tensors with equally long rows share their offsets.
       if (output.constant(packed) || traits(slot + 1).stride == StrideKind::unit) return packed;
     }
     return parameter(Code::stride, slot);
@@ -103,7 +103,8 @@ class Assumer : public Rewriter {
       int own = slot(op.as<ArgumentAxis>());
       map(op.result(), op.code == Code::size ? size(own) : stride(own));
     } else if (effect_of(op.code) == Effect::none) {
-      // Nothing is simplified yet: folding x * 0 to 0 would make present what is absent in x.
+      // Copy without simplifying. Edges are not resolved yet, so folding x * 0 to 0 would lose the absent elements of
+      // x.
       map(op.result(), builder.intern(mapped(op), source.type(op.result())));
     } else if (op.code != Code::require) {
       Rewriter::rewrite(op);

@@ -34,7 +34,8 @@ class MaskElider {
         builder_.keep(*op);
       }
     }
-    // An operation that feeds no later mask would be the same in both versions, so it moves behind the branch.
+    // An operation that has no mask and feeds no later mask would be the same in both versions, so build it once, after
+    // the branch.
     for (size_t i = stretch.size(); i-- > 0;) {
       Op* op = stretch[i];
       if (lighter_.contains(op) || is_used_in({{}, stretch, {}}, op->result())) continue;
@@ -51,7 +52,7 @@ class MaskElider {
   }
 
  private:
-  /// What stands for an operation's mask where these scalars are all true.
+  /// A simpler mask that can replace an operation's own when all the scalars in `tests` are true.
   struct Lighter {
     Value mask;
     std::set<Value> tests;
@@ -88,11 +89,12 @@ class MaskElider {
     return uses;
   }
 
-  /// Whether `op` has a mask that an inner tile can do without.
+  /// Whether `op` has a mask that an inner tile can drop, in whole or in part. If so, records the lighter mask.
   bool note_mask(const Op& op) {
     if (op.code != Code::select && op.code != Code::reduce) return false;
     Value mask = mask_of(op);
-    // A select counts as a mask if it chooses between a tile in registers and a filler. An inner tile takes the former.
+    // A select counts as a mask if it chooses between a tile in registers and a recomputable filler. In an inner tile,
+    // it always chooses the tile in registers.
     bool is_filler_first = op.code == Code::select && function_[op.as<Select>().then].recomputable;
     if (op.code == Code::select && is_filler_first == function_[op.as<Select>().otherwise].recomputable) return false;
     builder_.where = op.where;
@@ -110,9 +112,9 @@ class MaskElider {
     return true;
   }
 
-  /// What is left of `mask` if each part that can be tested is `usual` throughout the tile; those tests go into
-  /// `tests`. A part whose test is the same for the whole launch stays in the mask: if that test failed, no iteration
-  /// at all would take the fast version.
+  /// Simplifies `mask` by assuming that each of its terms equals `usual` throughout the tile, and adds the scalar tests
+  /// of that assumption to `tests`. A term whose test is the same for the whole launch stays in the mask: if that test
+  /// failed, no iteration at all would take the fast version.
   Value assumed(Value mask, bool usual, std::set<Value>& tests) {
     if (const Op* parts = function_.defined_by(mask, usual ? Code::bit_and : Code::bit_or)) {
       Values lighter{assumed(parts->operands[0], usual, tests), assumed(parts->operands[1], usual, tests)};
@@ -139,7 +141,7 @@ class MaskElider {
     };
     builder_.where = op.where;
     if (lighter == lighter_.end() || is_inner) return build(lighter != lighter_.end())[0];
-    // This is the version for edge tiles. One that a mask cuts is mostly clear of the other masks, so each select gets
+    // This is the version for edge tiles. A tile that one mask cuts is usually clear of the others, so each select gets
     // a branch on its own test. A reduction needs none, since lowering gives it one.
     bool has_own_test = op.code == Code::select && lighter->second.tests != tests_;
     return builder_.branch(has_own_test ? all_of(lighter->second.tests) : builder_.truth(false), build)[0];

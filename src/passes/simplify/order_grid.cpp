@@ -38,7 +38,7 @@ std::vector<std::optional<int64_t>> slopes_along(const Function& function, Value
 
 void order_grid(Function& function) {
   Op* grid = find_grid(function);
-  // Those of the largest store.
+  // Find the offsets of the largest store.
   Value offsets;
   walk(function.body, [&](const Op& op) {
     if (effect_of(op.code) != Effect::writes) return;
@@ -49,6 +49,7 @@ void order_grid(Function& function) {
   Shape steps;
   for (Value index : grid->body().arguments) {
     int64_t slope = slopes_along(function, index)[offsets.id].value_or(0);
+    // An axis whose step is unknown, or that does not move the store, goes last.
     steps.push_back(slope == 0 || slope == INT64_MIN ? INT64_MAX : std::abs(slope));
   }
   grid->edit<Grid>([&](Grid& form) {
