@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <stdexcept>
 
 #include "ir/builder.h"
 #include "ir/header_lines.h"
@@ -26,7 +27,7 @@ class Parser {
   /// What stands after a value's name or an operation's colon.
   struct Declared {
     Type type;
-    std::optional<Digits> layout = {};
+    std::optional<Distribution> layout = {};
     bool distinct = false;
     Shape range = {};
   };
@@ -68,8 +69,20 @@ class Parser {
         digit.stride = tokens_.take_integer();
         if (tokens_.accept("@")) digit.axis = static_cast<int>(tokens_.take_integer());
       });
+      if (next < level.size()) tokens_.refuse("a layout has fewer steps than extents");
     }
     return digits;
+  }
+
+  Distribution read_distribution(const Shape& shape) {
+    Digits digits = read_layout();
+    try {
+      return {shape, digits};
+    } catch (const std::logic_error&) {
+      // From a pass this would be an internal error. Here it is a mistake in the text.
+      tokens_.refuse("this layout does not fit its tile: it needs 32 lanes, no copies in registers, and digits that ",
+                     "count through each axis with no gap");
+    }
   }
 
   DType read_dtype() { return static_cast<DType>(tokens_.take_choice(names_of(DType{}), "element type")); }
@@ -81,7 +94,7 @@ class Parser {
     auto space = has_space ? static_cast<Space>(tokens_.take_choice(spaces, "space")) : Space::registers;
     Declared declared{{read_dtype(), {}, space}};
     if (tokens_.peek() == "[") declared.type.shape = read_integers();
-    if (tokens_.peek() == "<") declared.layout = read_layout();
+    if (tokens_.peek() == "<") declared.layout = read_distribution(declared.type.shape);
     declared.distinct = tokens_.accept("distinct");
     if (tokens_.accept("in") && (declared.range = read_integers()).size() != 2) tokens_.refuse("a range is [min, max]");
     return declared;
@@ -91,7 +104,7 @@ class Parser {
     if (!name.starts_with('%')) tokens_.refuse("a value's name starts with %, unlike '", name, '\'');
     if (!values_.emplace(name, value).second) tokens_.refuse(name, " is defined twice");
     ValueInfo& info = function_[value];
-    if (declared.layout) info.distribution = Distribution(declared.type.shape, *declared.layout);
+    info.distribution = declared.layout;
     info.distinct = declared.distinct;
     if (!declared.range.empty())
       std::tie(info.range.min, info.range.max) = std::pair(declared.range[0], declared.range[1]);
@@ -104,9 +117,9 @@ class Parser {
     const char* end = token.data() + token.size();
     double real = 0;
     uint64_t natural = 0;
-    if ((dtype == u64 ? std::from_chars(token.data(), end, natural) : std::from_chars(token.data(), end, real)).ptr !=
-        end)
-      tokens_.refuse('\'', token, "' is no ", dtype);
+    auto [last, error] =
+        dtype == u64 ? std::from_chars(token.data(), end, natural) : std::from_chars(token.data(), end, real);
+    if (error != std::errc() || last != end) tokens_.refuse('\'', token, "' is no ", dtype);
     return dtype == u64 ? Number{static_cast<int64_t>(natural)} : convert(Number::of_real(real), f64, dtype);
   }
 
@@ -286,6 +299,7 @@ class Parser {
     std::vector<Declared> declared;
     std::vector<Type> types;
     for (size_t i = 0; i < names.size(); ++i) {
+      if (!tokens_.line_goes_on()) tokens_.refuse("the type of ", names[i], " is missing");
       tokens_.expect(i == 0 ? ":" : ",");
       types.push_back(declared.emplace_back(read_type()).type);
     }
