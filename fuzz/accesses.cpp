@@ -67,7 +67,9 @@ void Generator::update(const Tensor& out, const Window& window, const Tile& valu
   if (kind < 3) {
     // Many elements update a few addresses. The old values depend on the order, so they are not used.
     Window few = out.at(0, 0, floor_mod(index(value.shape(), 2), 5).broadcast_to(value.shape()));
-    kind == 0 ? atomic_add(few, value) : kind == 1 ? atomic_min(few, value) : atomic_max(few, value + 10);
+    if (kind == 0) atomic_add(few, value);
+    if (kind == 1) atomic_min(few, value);
+    if (kind == 2) atomic_max(few, value + 10);
     return;
   }
   Tile old = kind == 3   ? atomic_add(window, value)

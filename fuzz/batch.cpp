@@ -37,8 +37,11 @@ CpuBatch::CpuBatch(uint32_t first_seed, uint32_t count) {
       if (!numbers_.contains(source)) return runtime::HostLauncher::load_through_cache(source);
       return std::shared_ptr<void>(entries_, static_cast<void**>(entries_.get())[numbers_[source]]);
     };
-    call.device == Device::cpu() ? runtime::HostLauncher(program.masked(), load).run(call.arguments)
-                                 : program.run(call, {});
+    if (call.device == Device::cpu()) {
+      runtime::HostLauncher(program.masked(), load).run(call.arguments);
+    } else {
+      program.run(call, {});
+    }
   });
 }
 

@@ -21,8 +21,8 @@ plant() {
 }
 
 plant src/passes/memory/insert_barriers.cpp 'distribution != function_.distribution(second.data) ||' 'false ||'
-plant src/passes/edges/resolve_edges.cpp 'static_cast<Code>(op.attributes[1]) == Code::add;' 'static_cast<Code>(op.attributes[1]) != Code::max;'
+plant src/passes/edges/resolve_edges.cpp 'reduce.combiner == Code::add;' 'reduce.combiner != Code::max;'
 plant src/passes/lower/narrow_integers.cpp 'return allows(op.result()) && std::all_of' 'return allows(op.result()) || std::all_of'
-plant src/passes/layouts/split_reductions.cpp '{axis, combiner, 1}' '{axis, combiner, 0}'
+plant src/passes/layouts/split_reductions.cpp '.is_exclusive = true' '.is_exclusive = false'
 plant src/ir/bounds.cpp 'is_upper ? type.shape[0] - 1 : 0' 'is_upper ? type.shape[0] - 2 : 0'
 plant src/passes/schedule/consumers.cpp 'if (!unfinished.empty()) wait(0);' ''

@@ -20,7 +20,11 @@ struct Recipe {
 
 void random_kernel(Tensor x, Tensor y, Tensor out, Tile number, Recipe recipe) {
   Generator generator(*recipe.choices, std::move(x), std::move(y), number, recipe.avoids_threads);
-  recipe.multiplies ? generator.write_products(out, recipe.is_regular) : generator.write_tiles(out);
+  if (recipe.multiplies) {
+    generator.write_products(out, recipe.is_regular);
+  } else {
+    generator.write_tiles(out);
+  }
 }
 
 /// A view with any order of axes, padding, steps and alignment, and all the memory that it lies in.
@@ -122,7 +126,11 @@ std::vector<int> shrunk(std::vector<int> made, const std::function<bool(Choices&
         std::vector<int> candidate = made;
         auto begin = candidate.begin() + first, end = begin + std::min<int64_t>(length, candidate.end() - begin);
         if (std::all_of(begin, end, [](int choice) { return choice == 0; }) && step > 0) continue;
-        step > 0 ? std::fill(begin, end, 0) : void(candidate.erase(begin, end));
+        if (step > 0) {
+          std::fill(begin, end, 0);
+        } else {
+          candidate.erase(begin, end);
+        }
         has_shrunk = is_better(candidate) || has_shrunk;
       }
     }

@@ -116,7 +116,8 @@ class Emitter {
     }
     const Shape& shape = function_.shape(op.result());
     Visit fill = [&](const Coordinates& at) { assign(op.result(), at, out_.compute(op, at)); };
-    shape.empty() ? fill({}) : rows_.each_element(shape, fill);
+    if (shape.empty()) return fill({});
+    rows_.each_element(shape, fill);
   }
 
   void emit_grid(const Op& op) {
@@ -189,8 +190,8 @@ class Emitter {
         if (!access.writes)
           return assign(op.result(), at, cat("load_if(", test, ", ", name(access.memory), ", ", offset, ')'));
         std::string text = access.atomic ? atomic(op, place, at) : cat(place, " = ", out_.get(access.data, at));
-        op.results.empty() ? out_.line(cat("if (", test, ") ", text, ';'))
-                           : assign(op.result(), at, cat(test, " ? ", text, " : 0"));
+        if (op.results.empty()) return out_.line(cat("if (", test, ") ", text, ';'));
+        assign(op.result(), at, cat(test, " ? ", text, " : 0"));
       };
       bool independent = !access.atomic && (!access.writes || function_[access.offsets].distinct);
       // A whole row gets its own loop, whose constant trip count helps the C++ compiler to vectorise it.

@@ -100,8 +100,10 @@ class Emitter {
       case Code::constant_buffer: return emit_buffer(op);
       case Code::loop: return emit_loop(op);
       case Code::branch: return emit_branch(op);
-      default: op.results.empty() ? line(spell(op) + ';') : define(op.result(), spell(op));
+      default: break;
     }
+    if (op.results.empty()) return line(spell(op) + ';');
+    define(op.result(), spell(op));
   }
 
   std::string spell(const Op& op) {

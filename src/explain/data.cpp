@@ -97,8 +97,7 @@ Json roles_data(const Function& threads) {
   if (threads.schedule.producer_warps == 0)
     return Json::List{role(0, threads.body.warps, "load, compute and store", {})};
   return Json::List{
-      role(0, threads.body.warps,
-           threads.schedule.ping_pong ? "compute and store, taking turns at the tensor cores" : "compute and store",
+      role(0, threads.body.warps, threads.schedule.ping_pong ? "compute and store, in ping-pong" : "compute and store",
            consumer_registers),
       role(threads.body.warps, threads.schedule.producer_warps, "start the copies that fill the stages",
            producer_registers)};

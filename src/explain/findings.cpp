@@ -41,7 +41,7 @@ class Finder {
       if (access.space == Space::shared) check_banks(access);
     }
     check_conversions();
-    check_products();
+    check_dots();
     if (!explanation_.accesses.empty()) check_launch(explanation_.accesses[0].where);
     std::erase_if(findings_, [&](const Finding& each) { return each.seconds <= least_share * least_; });
     std::stable_sort(findings_.begin(), findings_.end(),
@@ -106,24 +106,30 @@ class Finder {
          cycles_to_seconds(bytes / bytes_in_cycle) - least_});
   }
 
-  void check_products() {
+  void check_dots() {
     const std::vector<passes::DotNote>& dots = explanation_.compiled.dots;
-    if (dots.empty()) return;
     double arithmetic = assessment_.roofline.arithmetic_seconds;
-    if (dots[0].unit == DotUnit::fma && dots[0].dtype == f32) {
-      add({dots[0].where, "no_tensor_cores", "This product of f32 does not use the tensor cores.",
+    auto on_fma =
+        std::ranges::find_if(dots, [](const auto& dot) { return dot.unit == DotUnit::fma && dot.dtype == f32; });
+    if (on_fma != dots.end()) {
+      add({on_fma->where, "no_tensor_cores", "This dot of f32 does not use the tensor cores.",
            "Convert its operands to f16 or bf16, or pass {.tf32 = true}, if that is precise enough.",
            least_ - std::max(assessment_.roofline.memory_seconds,
                              2 * assessment_.roofline.operations / card_.tensor_operations)});
     }
-    if (dots[0].unit == DotUnit::mma && !dots[0].why_not_wgmma.empty()) {
-      add({dots[0].where, "generic_products",
-           cat("The products cannot use wgmma and TMA, since ", dots[0].why_not_wgmma, '.'),
+    auto on_mma = std::ranges::find_if(
+        dots, [](const auto& dot) { return dot.unit == DotUnit::mma && !dot.why_not_wgmma.empty(); });
+    if (on_mma != dots.end()) {
+      add({on_mma->where, "generic_products",
+           cat("This dot cannot use wgmma and TMA, since ", on_mma->why_not_wgmma, '.'),
            "Change that, and the compiler takes the faster path by itself.", arithmetic / generic_share - least_});
     }
-    if (assessment_.resources && assessment_.resources->serialises) {
+    if (!dots.empty() && assessment_.resources && assessment_.resources->serialises) {
+      bool has_calls = !find_all(threads_.body, Code::print).empty() || !find_all(threads_.body, Code::expect).empty();
       add({dots[0].where, "serialised_products", "ptxas waits for each wgmma before it starts the next.",
-           "Take print and assert_that out of the kernel, or use smaller tiles so that registers suffice.",
+           has_calls
+               ? "Take any print and assert_that out of the kernel, or use smaller tiles so that registers suffice."
+               : "Use smaller tiles, so that registers suffice.",
            arithmetic / serial_share - least_});
     }
   }

@@ -29,7 +29,8 @@ std::string resources_text(const Explanation& explanation, const Assessment& ass
                     fit->limit, '\n');
   return cat("  ", explanation.blocks, threads.schedule.blocks > 1 ? cat(" clusters of ", threads.schedule.blocks) : "",
              " blocks of ", threads.threads(), " threads", threads.schedule.producer_warps > 0 ? " and a producer" : "",
-             threads.schedule.is_persistent ? ", persistent" : "", threads.schedule.multicasts ? ", in pairs" : "",
+             threads.schedule.is_persistent ? ", persistent" : "",
+             threads.schedule.multicasts ? ", paired for multicast" : "",
              threads.schedule.ping_pong ? ", ping-pong" : "", "; ", registers, "; ", threads.schedule.shared_bytes,
              " bytes of shared memory; ", threads.signature.wide ? 64 : 32, "-bit offsets\n", occupancy, "  bound by ",
              assessment.roofline.is_memory_bound() ? "memory" : "arithmetic", ": at least ",

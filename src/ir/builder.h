@@ -81,8 +81,8 @@ class Builder {
   bool runs_once() const { return depth() == outermost_; }
 
   Function& function;
-  /// The line that new operations get.
-  SourceLine where;
+  /// The author's line, which new operations get. Line 0 means none.
+  SourceLine where{"kernel", 0};
   /// Builds each recomputable value in the outermost region that has its operands.
   bool hoists = false;
 

@@ -85,8 +85,11 @@ class Printer {
         case ArgumentTraits::Kind::constant: text_ += "constant\n"; break;
       }
     }
-    for (const SizeGuard& guard : function_.guards) text_ += line("size_guard", guard);
-    for (const EqualityGuard& guard : function_.equalities) text_ += line("equality_guard", guard);
+    // Guards are recorded in the order in which the author's C++ was evaluated, which differs among compilers.
+    std::multiset<std::string> guards;
+    for (const SizeGuard& guard : function_.guards) guards.insert(line("size_guard", guard));
+    for (const EqualityGuard& guard : function_.equalities) guards.insert(line("equality_guard", guard));
+    for (const std::string& guard : guards) text_ += guard;
     if (std::string schedule = line("schedule", function_.schedule); schedule != "schedule\n") text_ += schedule;
   }
 
@@ -167,7 +170,7 @@ class Printer {
     text_ += cat(op.code, fields_text(fields_of(op.code), op.operands, op.attributes));
     for (Value result : op.results) text_ += cat(result == op.result() ? " : " : ", ", type_text(result));
     if (!op.regions.empty()) text_ += cat(' ', opening(op.regions.front()));
-    text_ += with_lines_ ? cat("  // ", op.where, '\n') : "\n";
+    text_ += with_lines_ && op.where.line > 0 ? cat("  // ", op.where, '\n') : "\n";
     for (const Region& region : op.regions) {
       bool is_first = &region == op.regions.data();
       if (!is_first && region.ops.empty() && region.yields.empty()) continue;

@@ -98,10 +98,12 @@ constexpr std::array pass_list{
     Pass{"free_registers", Dialect::threads, call<free_registers>},
 };
 
-/// Both are included.
-std::span<const Pass> passes_between(std::string_view first, std::string_view last) {
-  return {&pass_named(first), &pass_named(last) + 1};
-}
+/// The passes up to and including `last`, and those after it.
+std::span<const Pass> passes_until(std::string_view last) { return {pass_list.data(), &pass_named(last) + 1}; }
+std::span<const Pass> passes_after(std::string_view last) { return all_passes().subspan(passes_until(last).size()); }
+
+/// The last pass that every device shares.
+constexpr std::string_view last_common_pass = "resolve_edges";
 
 }  // namespace
 
@@ -127,16 +129,16 @@ const Pass& pass_named(std::string_view name) {
 
 Prepared prepare(Function traced) {
   Compilation kernel{std::move(traced)};
-  pass_named("order_canonically").run(kernel);
+  pass_list.front().run(kernel);
   Function ordered = kernel.function.clone(), simplified = ir::Rewriter(ordered).run();
-  for (const Pass& pass : passes_between("assume_requirements", "resolve_edges")) pass.run(kernel);
+  for (const Pass& pass : passes_until(last_common_pass).subspan(1)) pass.run(kernel);
   return {std::move(ordered), std::move(simplified), std::move(kernel.function)};
 }
 
 Compiled compile(const Function& masked, const ir::Target& target, const CompileOptions& options) {
   Compilation kernel{masked.clone(), target};
   std::optional<Function> tiles;
-  for (const Pass& pass : passes_between("check_types", pass_list.back().name)) {
+  for (const Pass& pass : passes_after(last_common_pass)) {
     if (pass.name == "lower") tiles = kernel.function.clone();
     if (pass.name != "drop_warnings" || !options.keeps_warnings) pass.run(kernel);
   }
@@ -145,7 +147,7 @@ Compiled compile(const Function& masked, const ir::Target& target, const Compile
 
 Function compile_until(const Pass& last, const Function& traced, const ir::Target& target) {
   Compilation kernel{traced.clone(), target};
-  for (const Pass& pass : passes_between(pass_list.front().name, last.name)) pass.run(kernel);
+  for (const Pass& pass : passes_until(last.name)) pass.run(kernel);
   return std::move(kernel.function);
 }
 

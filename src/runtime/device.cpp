@@ -28,7 +28,7 @@ Device Device::named(std::string_view name) {
     auto [end, error] = std::from_chars(name.begin() + 5, name.end(), ordinal);
     if (error == std::errc() && end == name.end() && ordinal >= 0) return cuda(ordinal);
   }
-  fail("unknown device '", name, "'; there are cuda, cuda:N, cpu, sim and reference");
+  fail("unknown device '", name, "'; there are cuda, cuda:N, cpu, sim, reference and meta");
 }
 
 void Device::synchronize() const {

@@ -68,7 +68,7 @@ struct Gate {
 /// A phase completes when all its arrivals and bytes have come. The copies that bring the bytes count as one agent,
 /// whose time is the phase.
 struct Mbarrier {
-  void settle() {
+  void complete_phase_if_ready() {
     if (pending > 0 || bytes != 0) return;
     pending = arrivals;
     gathered.raise(agent, ++phases);

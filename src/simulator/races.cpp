@@ -14,14 +14,14 @@ History::Cell& History::cell(int64_t place) {
 
 // Keeps the list short. An event of an earlier cluster races with any later conflicting access, so one is enough. So
 // are two threads of one agent, since any later access is by a different thread from at least one of them.
-void History::Crowd::add(const Moment& now) {
+void History::CompatibleAccesses::add(const Moment& now) {
   if (!events.empty() && events[0].cluster != now.event.cluster) return events.resize(1);
   std::erase_if(events, [&](const Event& earlier) { return now.follows(earlier); });
   auto is_alike = [&](const Event& other) { return other.agent == now.event.agent; };
   if (std::count_if(events.begin(), events.end(), is_alike) < 2) events.push_back(now.event);
 }
 
-const Event* History::Crowd::racing_with(const Moment& now) const {
+const Event* History::CompatibleAccesses::racing_with(const Moment& now) const {
   for (const Event& earlier : events) {
     if (!now.follows(earlier)) return &earlier;
   }
@@ -42,7 +42,7 @@ const Event* History::update(int64_t place, const Moment& now) {
 
 const Event* History::write(int64_t place, const Moment& now, bool changes_value) {
   Cell& past = cell(place);
-  for (Crowd* crowd : {&past.reads, &past.updates}) {
+  for (CompatibleAccesses* crowd : {&past.reads, &past.updates}) {
     if (const Event* other = crowd->racing_with(now)) return other;
     crowd->events.clear();
   }

@@ -21,14 +21,14 @@ class History {
 
  private:
   /// Accesses that do not race with each other: the reads of a place, or its atomic updates.
-  struct Crowd {
+  struct CompatibleAccesses {
     std::vector<Event> events;
     void add(const Moment& now);
     const Event* racing_with(const Moment& now) const;
   };
   struct Cell {
     Event write;
-    Crowd reads, updates;
+    CompatibleAccesses reads, updates;
   };
   static constexpr int64_t page_cells = 256;
   using Page = std::array<Cell, page_cells>;

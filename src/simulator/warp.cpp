@@ -56,7 +56,7 @@ void Warp::start() {
   fenced_ = wgmma_fences_ = 0;
   groups_ = {};
   last_tma_store_ = nullptr;
-  standings_.assign(function_.value_count(), {});
+  wgmma_states_.assign(function_.value_count(), {});
 }
 
 const Op* Warp::position() const { return frames_.empty() ? nullptr : frames_.back().region->ops[frames_.back().next]; }
@@ -81,7 +81,7 @@ LaneMask Warp::where_true(Value condition, LaneMask among) {
 }
 
 void Warp::assign(Value target, Value source, LaneMask lanes) {
-  standings_[target.id] = standings_[source.id];
+  wgmma_states_[target.id] = wgmma_states_[source.id];
   for (int word = 0; 8 * word < bytes(target); ++word) {
     for (int lane = 0; lane < warp_size; ++lane) {
       if (has_lane(lanes, lane)) registers(target)[word][lane] = registers(source)[word][lane];
@@ -211,7 +211,7 @@ void Warp::step_counter(const Op& op, LaneMask lanes) {
 }
 
 void Warp::pack(const Op& op) {
-  standings_[op.result().id] = {0, wgmma_fences_};
+  wgmma_states_[op.result().id] = {0, wgmma_fences_};
   int64_t filled = 0;
   for (Value part : op.as<Pack>().parts) {
     copy_bytes(op.result(), filled, part, 0, bytes(part));

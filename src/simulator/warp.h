@@ -160,13 +160,13 @@ class Warp {
   int fenced_ = 0;
   std::array<int, 3> groups_{};
   /// The state for checking that a value is fenced before a wgmma reads it, and waited for after a wgmma writes it.
-  struct Standing {
+  struct WgmmaState {
     /// The group of wgmma instructions that gives it, if any.
     int group = 0;
     /// How many `wgmma_fence`s had run when its registers were written.
     int fences = 0;
   };
-  std::vector<Standing> standings_;
+  std::vector<WgmmaState> wgmma_states_;
   int wgmma_fences_ = 0;
   const ir::Op* last_tma_store_ = nullptr;
   std::vector<Lanes> registers_;

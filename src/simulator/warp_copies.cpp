@@ -100,10 +100,13 @@ void Warp::tma_copy(const Op& op, const TmaCopy& copy, int lane, int rank, const
     for (size_t axis = 0; axis < at.size(); ++axis) count = at[axis] >= 0 && at[axis] < sizes[axis] ? count : 0;
     int64_t offset = swizzled_address(start + index * element_bytes, map.row_bytes) / element_bytes;
     std::array<char, vector_bytes> bytes{};
-    if (loads && count > 0) memory.read(now, global, dot_product(at, strides), count, bytes.data());
-    loads ? memory.write(now, shared, offset, chunk, bytes.data())
-          : memory.read(now, shared, offset, chunk, bytes.data());
-    if (!loads && count > 0) memory.write(now, global, dot_product(at, strides), chunk, bytes.data());
+    if (loads) {
+      if (count > 0) memory.read(now, global, dot_product(at, strides), count, bytes.data());
+      memory.write(now, shared, offset, chunk, bytes.data());
+    } else {
+      memory.read(now, shared, offset, chunk, bytes.data());
+      if (count > 0) memory.write(now, global, dot_product(at, strides), chunk, bytes.data());
+    }
     if (count == 0 || rank != rank_) continue;
     counts.bytes += int64_t{count} * element_bytes;
     counts.sectors +=

@@ -46,8 +46,11 @@ void Warp::move_matrices(const Op& op) {
     for (int i = 0; parts.writes && i < 8; ++i)
       rows[lane][i] = word(parts.data, lane / 8, lane % 8 * 4 + i / 2) >> 16 * (i % 2);
     int count = vector_bytes / place.element_bytes;
-    parts.writes ? memory.write(moment(op, lane), place, offset, count, &rows[lane])
-                 : memory.read(moment(op, lane), place, offset, count, &rows[lane]);
+    if (parts.writes) {
+      memory.write(moment(op, lane), place, offset, count, &rows[lane]);
+    } else {
+      memory.read(moment(op, lane), place, offset, count, &rows[lane]);
+    }
   }
   count(op, Space::shared, addresses, all_lanes, vector_bytes);
   bool transposes = !parts.writes && op.as<Read>().transposes;
@@ -104,7 +107,7 @@ Matrix Warp::matrix_in_shared(const Op& op, const SharedOperand& operand, int fi
 }
 
 void Warp::require_finished(const Op& user, Value value) const {
-  if (standings_[value.id].group <= clock_[agent_of(Queue::wgmma)]) return;
+  if (wgmma_states_[value.id].group <= clock_[agent_of(Queue::wgmma)]) return;
   fail_at(user.where, "warp ", number(), " of block ", block(), " uses a product with no wait for the tensor cores");
 }
 
@@ -117,9 +120,9 @@ void Warp::mma(const Op& op) {
 void Warp::wgmma(const Op& op) {
   if (launch_.dry) return;
   for (Value operand : op.operands) {
-    const Standing& standing = standings_[operand.id];
+    const WgmmaState& state = wgmma_states_[operand.id];
     bool is_descriptor = bytes(operand) <= 8;
-    if (wgmma_fences_ > 0 && (is_descriptor || standing.group > 0 || standing.fences < wgmma_fences_)) continue;
+    if (wgmma_fences_ > 0 && (is_descriptor || state.group > 0 || state.fences < wgmma_fences_)) continue;
     fail_at(op.where, "warp ", number(), " of block ", block(),
             " starts a product with no fence since its registers were written");
   }
@@ -129,7 +132,7 @@ void Warp::wgmma(const Op& op) {
   int columns = bytes(op.result()) / 2;
   multiply(op.result(), a, matrix_in_shared(op, {form.b, form.b_type, form.transposes_b}, 0, columns),
            form.accumulator);
-  standings_[op.result().id] = {groups_of(Queue::wgmma) + 1, 0};
+  wgmma_states_[op.result().id] = {groups_of(Queue::wgmma) + 1, 0};
 }
 
 void Warp::multiply(Value result, const Matrix& a, const Matrix& b, Value accumulator) {

@@ -52,7 +52,7 @@ void Warp::arrive_at_mbarrier(const Op& op, LaneMask lanes) {
     if (--target.pending < 0 && !launch_.dry) fail_at(op.where, "block ", block(), " arrives at an mbarrier too often");
     target.bytes += arrival.bytes;
     target.gathered.join(clock_);
-    target.settle();
+    target.complete_phase_if_ready();
   }
 }
 
@@ -61,7 +61,7 @@ Moment Warp::delivery(const Op& op, int lane, Mbarrier& mbarrier, int64_t bytes)
   now.event.agent = mbarrier.agent;
   now.event.time = mbarrier.phases + 1;
   mbarrier.bytes -= bytes;
-  mbarrier.settle();
+  mbarrier.complete_phase_if_ready();
   return now;
 }
 

@@ -46,8 +46,7 @@ TEST(Findings, SayWhyAProductIsSlow) {
   };
   EXPECT_EQ(kinds_found(of_product(bf16, 4096)), Kinds{});
   EXPECT_EQ(kinds_found(of_product(f32, 4096)).at(0), "no_tensor_cores");
-  EXPECT_TRUE(
-      contains(of_product(bf16, 4092).text(), "cannot use wgmma and the copy engine, since the first operand at"));
+  EXPECT_TRUE(contains(of_product(bf16, 4092).text(), "cannot use wgmma and TMA, since the first operand at"));
 }
 
 TEST(Findings, NoticeAGridThatLeavesTheCardIdle) {

@@ -85,18 +85,18 @@ TEST_F(Building, SharesAMaskWhereNoEdgeCanFall) {
 TEST_F(Building, PrintsOneOperationALine) {
   builder.branch(builder.apply(Code::less, affine(2, 1), 9),
                  [&](bool taken) { return Values{taken ? thread() : builder.integer(5)}; });
-  EXPECT_EQ(to_string(function), R"(kernel test, 128 threads
+  EXPECT_EQ(to_string(function), R"(kernel test
+warps=4 {
   %0 = thread_index : i64
   %1 = multiply %0, 2 : i64
   %2 = add %1, 1 : i64
   %3 = less %2, 9 : bool
-  %4 = branch %3 : i64
-  {
+  %4 = branch %3 : i64 {
     yield %0
-  }
-  {
+  } else {
     yield 5
   }
+}
 )");
 }
 

@@ -140,11 +140,11 @@ TEST(Attentions, RefuseWhatDoesNotFit) {
   EXPECT_TRUE(refuses([&] { ops::attention(x, x, x, {.scale = NAN}); }, {"finite"}));
 }
 
-TEST(Attentions, TakeTurnsAndMoveNothingBetweenThreads) {
+TEST(Attentions, PingPongAndMoveNothingBetweenThreads) {
   for (int64_t head : {64, 96, 128, 256}) {
     Array x = meta({4, 32, 4096, head}, bf16);
     Report report = explain([&] { ops::attention(x, x, x, {head != 96}); })[0];
-    EXPECT_TRUE(contains(report.text(), "ping-pong"));
+    EXPECT_TRUE(contains(report.text(), ", ping-pong;"));
     EXPECT_TRUE(contains(report.text(), "none: every element stays in its thread"));
     // Under a causal mask, three warpgroups and their producer are each a few words short.
     EXPECT_TRUE(compiles_cleanly(report, "sm_90a", head == 128 || head == 64 ? 128 : 0)) << head;

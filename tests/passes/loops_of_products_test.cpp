@@ -39,7 +39,7 @@ TEST_P(ProductLoop, IsRightForEachTripCountAndSchedule) {
     for (int i = 0; i < 7; ++i) expected.insert(expected.end(), s.rows * s.width, (1 << i % 4) - 1);
     EXPECT_EQ(values_of(out), expected) << s.rows << 'x' << s.width;
     std::string report = kernel.explain(x, w, v, out, s).text();
-    EXPECT_EQ(count_of(report, "ping-pong"), s.rows > 64 && s.ping_pong.value_or(true) ? 1 : 0) << report;
+    EXPECT_EQ(count_of(report, ", ping-pong;"), s.rows > 64 && s.ping_pong.value_or(true) ? 1 : 0) << report;
   }
 }
 

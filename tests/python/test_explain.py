@@ -21,6 +21,17 @@ def test_emit_prints_only_that_text(tegula, kind, start):
     assert "sector efficiency" not in text
 
 
+def test_prints_the_ir_after_a_pass(tegula):
+    def after(name):
+        return tegula.output(*TRILINEAR, "--emit=ir", "--after", name)
+
+    assert "load_view" in after("order_canonically")
+    assert "load_view" not in after("resolve_edges")
+    assert "<registers" not in after("resolve_edges")
+    assert "<registers" in after("infer_layouts")
+    assert "resolve_edges, check_types" in tegula.refusal(*TRILINEAR, "--emit=ir", "--after", "inline")
+
+
 def test_takes_a_target_and_a_file(tegula, tmp_path):
     np.save(tmp_path / "x.npy", np.ones((4, 64), np.float16))
     assert ".target sm_80" in tegula.output("explain", "softmax", tmp_path / "x.npy", "--target=sm_80", "--emit=ptx")

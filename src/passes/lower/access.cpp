@@ -5,6 +5,7 @@
 #include "ir/access.h"
 #include "ir/parameters.h"
 #include "ir/ranges.h"
+#include "passes/analysis/access_pattern.h"
 #include "passes/analysis/vectors.h"
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"
@@ -130,14 +131,20 @@ class AccessLowering {
     bool has_neighbours = false;
     for (const Vector& vector : group_into_vectors(as_if_aligned, 2 * width))
       has_neighbours = has_neighbours || std::ssize(vector) > width;
-    if (!has_neighbours) {
-      return width == 1 ? "no two of a thread's elements are known to be adjacent in memory"
-                        : cat("only ", width, " of a thread's elements are adjacent in memory");
-    }
-    int64_t needed = int64_t{2} * width * size_of(dtype_);
+    // Where no wider vector would be aligned, the layout has already given adjacent elements to different threads. So
+    // look at the whole tile too.
+    AccessPattern pattern = AccessPattern::of(lowering_.source, op_, lowering_.contiguity);
+    int axis = pattern.axes_by_stride()[0];
+    const Contiguity::Axis& steps = pattern.offsets.axes[axis];
+    int64_t run = steps.stride == 1 ? steps.run : 1, needed = int64_t{2} * width * size_of(dtype_);
+    if (!has_neighbours && run == 1) return "no axis of the tile is known to have a stride of 1";
+    if (!has_neighbours && run % (int64_t{2} * width) != 0)
+      return cat("the tile's elements are adjacent in runs of ", run);
     if (max_width() == width) return cat("its tensor does not start at a multiple of ", needed, " bytes");
-    return cat("its offset is not known to be a multiple of ", needed,
-               " bytes: look at the strides and the tile's start");
+    if (has_neighbours || pattern.offsets.alignment(axis) <= width)
+      return cat("its offsets are not known to be multiples of ", needed,
+                 " bytes: look at the strides and the tile's start");
+    return "its layout, which other work on the tile decided, gives a thread no more adjacent elements";
   }
 
   /// Adds to `masks` the condition that the two aligned vectors which cover a misaligned one lie within the argument.

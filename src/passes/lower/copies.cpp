@@ -62,7 +62,11 @@ void store_by_panels(Lowering& lowering, const Op& op, const TmaWindow& window) 
 void lower_tma_store(Lowering& lowering, const Op& op) {
   auto window = lowering.output.definition<TmaWindow>(lowering.scalar(op.as<Store>().tma));
   lowering.builder.branch(window.usable, [&](bool is_usable) {
-    is_usable ? store_by_panels(lowering, op, window) : lower_access(lowering, op);
+    if (is_usable) {
+      store_by_panels(lowering, op, window);
+    } else {
+      lower_access(lowering, op);
+    }
     return Values{};
   });
 }

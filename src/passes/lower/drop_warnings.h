@@ -1,5 +1,5 @@
-// Removes each `warn_if`, and what only it uses. Only the simulator runs them. For a GPU this is the last pass, so that
-// the two get the same program in every other respect.
+// Removes each `warn_if`, and what only it uses. Only the simulator runs them. It is the last pass to change any
+// operation, so the simulator and a GPU get the same program in every other respect.
 #pragma once
 
 #include "ir/ir.h"

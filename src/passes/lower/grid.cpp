@@ -24,10 +24,10 @@ void lower_grid(Lowering& lowering, const Op& op) {
     // division: what remains of the block's number is already in range.
     Value extent = extents.emplace_back(tightened(output, lowering.scalar(grid.extents[axis]), 1, INT64_MAX)),
           index = rest;
-    bool is_halved = output.schedule.multicasts && indices.size() == 1;
-    if (is_halved) extent = extents.back() = builder.apply(Code::divide, builder.apply(Code::add, extent, 1), 2);
+    bool is_paired_axis = output.schedule.multicasts && indices.size() == 1;
+    if (is_paired_axis) extent = extents.back() = builder.apply(Code::divide, builder.apply(Code::add, extent, 1), 2);
     if (axis != order.back())
-      std::tie(rest, index) = divide_by_extent(builder, rest, extent, static_cast<int>(axis), !is_halved);
+      std::tie(rest, index) = divide_by_extent(builder, rest, extent, static_cast<int>(axis), !is_paired_axis);
     indices.push_back(in_range(index, indices.size()));
   }
   if (int64_t group = grid.group; group > 1) {

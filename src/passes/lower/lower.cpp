@@ -60,7 +60,11 @@ class Walk : Lowering {
     if (region.warps > 0 && &region != &source.body) warps_ = region.warps;
     for (const Op* op : region.ops) {
       builder.where = op->where;
-      op->code == Code::shared_tile ? lower_shared_tile(*op, region) : lower_op(*op);
+      if (op->code == Code::shared_tile) {
+        lower_shared_tile(*op, region);
+      } else {
+        lower_op(*op);
+      }
     }
     builder.where = outer;
     warps_ = outer_warps;

@@ -23,6 +23,7 @@ Lowering::Lowering(const Function& source, const Target& target)
     : source(source),
       target(target),
       inputs(find_inputs(source)),
+      contiguity(analyse_contiguity(source)),
       output(source.empty_copy()),
       builder(output, output.body),
       registers_(source.value_count()) {

@@ -6,6 +6,7 @@
 #include "ir/builder.h"
 #include "ir/fragments.h"
 #include "ir/target.h"
+#include "passes/analysis/contiguity.h"
 
 namespace tegula::passes {
 
@@ -38,6 +39,7 @@ class Lowering {
   const ir::Function& source;
   const ir::Target& target;
   const std::set<ir::Value> inputs;
+  const std::vector<Contiguity> contiguity;
   ir::Function output;
   ir::Builder builder;
   /// Inside `threads`, where a thread owns all that it holds.

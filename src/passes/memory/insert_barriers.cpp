@@ -16,7 +16,7 @@ struct Pending {
   const Op* op;
   /// Whether equal offsets no longer mean the same thread and element: the access is from an earlier iteration, or from
   /// inside `threads`.
-  bool is_opaque = false;
+  bool has_unknown_owner = false;
   bool operator==(const Pending&) const = default;
 };
 using PendingList = std::vector<Pending>;
@@ -77,7 +77,7 @@ class BarrierInserter {
   /// can be pending after any of those.
   PendingList through_loop(Region& body, PendingList before) {
     PendingList after = run(body, before);
-    for (Pending& pending : after) pending.is_opaque = true;
+    for (Pending& pending : after) pending.has_unknown_owner = true;
     // A persistent loop's iterations stand for different blocks of the grid, which need no ordering in global memory.
     if (!find_all(body, Code::grid).empty()) {
       std::erase_if(
@@ -112,9 +112,9 @@ class BarrierInserter {
     // No barrier is needed if each element is touched by one and the same thread both times. That takes the same
     // distinct offsets in the same layout, with no element held twice.
     Distribution distribution = function_.distribution(first.data);
-    return pending.is_opaque || next.is_opaque || first.memory != second.memory || first.offsets != second.offsets ||
-           !function_[first.offsets].distinct || distribution != function_.distribution(second.data) ||
-           distribution.has_copies();
+    return pending.has_unknown_owner || next.has_unknown_owner || first.memory != second.memory ||
+           first.offsets != second.offsets || !function_[first.offsets].distinct ||
+           distribution != function_.distribution(second.data) || distribution.has_copies();
   }
 
   Function& function_;

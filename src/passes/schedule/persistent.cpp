@@ -139,9 +139,9 @@ Region make_persistent(Function& function) {
         total = builder.integer(1);
   for (int axis = 0; axis < std::ssize(options.extents); ++axis) {
     Value extent = options.extents[axis];
-    bool is_halved = function.schedule.multicasts && axis == options.order[1];
-    total = builder.multiply(total,
-                             is_halved ? builder.apply(Code::divide, builder.apply(Code::add, extent, 1), 2) : extent);
+    bool is_paired_axis = function.schedule.multicasts && axis == options.order[1];
+    total = builder.multiply(
+        total, is_paired_axis ? builder.apply(Code::divide, builder.apply(Code::add, extent, 1), 2) : extent);
   }
   // The launch has checked that this product is in range.
   int64_t most = function.signature.wide ? INT64_MAX - max_launch_blocks : max_launch_blocks / max_cluster_blocks;

@@ -26,7 +26,8 @@ class PingPonger {
     PingPong option = grid_options(function_).ping_pong;
     if (option != PingPong::off && groups_ >= 2 && function_.schedule.producer_warps > 0) {
       edit_in_place(function_, [&](Builder& builder, Op& op) {
-        op.code == Code::loop ? share_loop(builder, op, option == PingPong::on ? 1 : 2) : builder.keep(op);
+        if (op.code != Code::loop) return builder.keep(op);
+        share_loop(builder, op, option == PingPong::on ? 1 : 2);
       });
     }
     if (function_.schedule.ping_pong) give_first_turn();

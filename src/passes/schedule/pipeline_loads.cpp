@@ -103,7 +103,11 @@ Stages choose_stages(Function& function, const Target& target, bool has_producer
   for (const Op* load : find_all(function.body, Code::async_load)) {
     SharedFormat format = SharedFormat::of(function, load->result());
     int64_t bytes = format.elements() * size_of(format.dtype);
-    early.contains(load) ? stage_bytes += bytes : room -= bytes;
+    if (early.contains(load)) {
+      stage_bytes += bytes;
+    } else {
+      room -= bytes;
+    }
   }
   const Thresholds& limits = target.thresholds;
   int64_t count = grid_options(function).stages, fitting = room / std::max<int64_t>(stage_bytes, 1);
@@ -156,7 +160,11 @@ std::vector<DotNote> pipeline_loads(Function& function, const Target& target) {
                      {stages_of(0), stages_of(1)},
                      form.why_not_wgmma});
   }
-  has_producer ? specialise_warps(function, target, stages) : pipeline_with_cp_async(function, stages);
+  if (has_producer) {
+    specialise_warps(function, target, stages);
+  } else {
+    pipeline_with_cp_async(function, stages);
+  }
   remove_dead_code(function);
   return notes;
 }

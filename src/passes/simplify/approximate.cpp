@@ -50,15 +50,21 @@ std::vector<const Op*> find_exact_users(const Function& function) {
 
 class Approximator : public Rewriter {
  public:
-  explicit Approximator(const Function& function) : Rewriter(function), exact_users_(find_exact_users(function)) {}
+  explicit Approximator(const Function& function) : Rewriter(function), exact_users_(find_exact_users(function)) {
+    for (const Op* cast : find_all(function.body, Code::cast))
+      rounds_to_half_ = rounds_to_half_ || is_half(function.dtype(cast->result()));
+  }
 
  private:
   void rewrite(const Op& op) override {
     bool has_fast_form = op.code == Code::exp || op.code == Code::exp2 || op.code == Code::divide;
     if (!has_fast_form || source.dtype(op.result()) != f32) return Rewriter::rewrite(op);
     if (const Op* user = exact_users_[op.result().id]) {
-      output.remark(op.where, "this ", op.code, " is not approximated, since its result reaches the ", user->code,
-                    " at ", user->where, " without being rounded to 16 bits");
+      // In a kernel that is f32 throughout, nobody expects an approximation.
+      if (rounds_to_half_) {
+        output.remark(op.where, "this ", op.code, " is not approximated, since its result reaches the ", user->code,
+                      " at ", user->where, " without being rounded to 16 bits");
+      }
       return Rewriter::rewrite(op);
     }
     map(op.result(), op.code == Code::divide ? fast_quotient(mapped(op).as<Binary>()) : fast_power(mapped(op)));
@@ -80,6 +86,7 @@ class Approximator : public Rewriter {
   }
 
   std::vector<const Op*> exact_users_;
+  bool rounds_to_half_ = false;
 };
 
 }  // namespace

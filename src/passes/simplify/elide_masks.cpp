@@ -38,7 +38,7 @@ class MaskElider {
     // the branch.
     for (size_t i = stretch.size(); i-- > 0;) {
       Op* op = stretch[i];
-      if (lighter_.contains(op) || is_used_in({{}, stretch, {}}, op->result())) continue;
+      if (inner_masks_.contains(op) || is_used_in({{}, stretch, {}}, op->result())) continue;
       stretch.erase(stretch.begin() + static_cast<int>(i));
       rest.insert(rest.begin(), op);
       inside.erase(op->result());
@@ -53,7 +53,7 @@ class MaskElider {
 
  private:
   /// A simpler mask that can replace an operation's own when all the scalars in `tests` are true.
-  struct Lighter {
+  struct InnerMask {
     Value mask;
     std::set<Value> tests;
   };
@@ -89,7 +89,7 @@ class MaskElider {
     return uses;
   }
 
-  /// Whether `op` has a mask that an inner tile can drop, in whole or in part. If so, records the lighter mask.
+  /// Whether `op` has a mask that an inner tile can drop, in whole or in part. If so, records the simpler mask.
   bool note_mask(const Op& op) {
     if (op.code != Code::select && op.code != Code::reduce) return false;
     Value mask = mask_of(op);
@@ -98,17 +98,17 @@ class MaskElider {
     bool is_filler_first = op.code == Code::select && function_[op.as<Select>().then].recomputable;
     if (op.code == Code::select && is_filler_first == function_[op.as<Select>().otherwise].recomputable) return false;
     builder_.where = op.where;
-    Lighter lighter;
-    lighter.mask = assumed(mask, !is_filler_first, lighter.tests);
-    if (lighter.mask == mask) {
+    InnerMask simpler;
+    simpler.mask = assumed(mask, !is_filler_first, simpler.tests);
+    if (simpler.mask == mask) {
       if (!function_.constant(mask)) {
         function_.remark(op.where, "this mask is applied on every iteration: no test on scalars tells the tiles that ",
                          "lie wholly inside it from the others");
       }
       return false;
     }
-    tests_.insert(lighter.tests.begin(), lighter.tests.end());
-    lighter_[&op] = lighter;
+    tests_.insert(simpler.tests.begin(), simpler.tests.end());
+    inner_masks_[&op] = simpler;
     return true;
   }
 
@@ -117,8 +117,8 @@ class MaskElider {
   /// failed, no iteration at all would take the fast version.
   Value assumed(Value mask, bool usual, std::set<Value>& tests) {
     if (const Op* parts = function_.defined_by(mask, usual ? Code::bit_and : Code::bit_or)) {
-      Values lighter{assumed(parts->operands[0], usual, tests), assumed(parts->operands[1], usual, tests)};
-      return lighter == parts->operands ? mask : builder_.apply(parts->code, lighter);
+      Values simpler{assumed(parts->operands[0], usual, tests), assumed(parts->operands[1], usual, tests)};
+      return simpler == parts->operands ? mask : builder_.apply(parts->code, simpler);
     }
     Value test = bounds_.is_everywhere(mask, usual);
     if (is_known_on_host(function_, test)) return mask;
@@ -133,18 +133,18 @@ class MaskElider {
   }
 
   Value build_copy(const Op& op, Values operands, bool is_inner) {
-    auto lighter = lighter_.find(&op);
-    auto build = [&](bool is_light) {
+    auto simpler = inner_masks_.find(&op);
+    auto build = [&](bool is_simplified) {
       OpData copy = op.with(operands);
       return Values{
-          builder_.make(is_light ? with_mask(copy, lighter->second.mask) : copy, function_.type(op.result()))};
+          builder_.make(is_simplified ? with_mask(copy, simpler->second.mask) : copy, function_.type(op.result()))};
     };
     builder_.where = op.where;
-    if (lighter == lighter_.end() || is_inner) return build(lighter != lighter_.end())[0];
+    if (simpler == inner_masks_.end() || is_inner) return build(simpler != inner_masks_.end())[0];
     // This is the version for edge tiles. A tile that one mask cuts is usually clear of the others, so each select gets
     // a branch on its own test. A reduction needs none, since lowering gives it one.
-    bool has_own_test = op.code == Code::select && lighter->second.tests != tests_;
-    return builder_.branch(has_own_test ? all_of(lighter->second.tests) : builder_.truth(false), build)[0];
+    bool has_own_test = op.code == Code::select && simpler->second.tests != tests_;
+    return builder_.branch(has_own_test ? all_of(simpler->second.tests) : builder_.truth(false), build)[0];
   }
 
   void build_twice(const std::vector<Op*>& stretch, const Values& escaping) {
@@ -171,7 +171,7 @@ class MaskElider {
   Function& function_;
   TileBounds bounds_;
   std::set<Value> tests_;
-  std::map<const Op*, Lighter> lighter_;
+  std::map<const Op*, InnerMask> inner_masks_;
 };
 
 }  // namespace
