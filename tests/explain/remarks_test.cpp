@@ -1,4 +1,5 @@
 #include "runtime/chips.h"
+#include "support/text.h"
 #include "tegula/ops.h"
 #include "testing.h"
 
@@ -7,7 +8,7 @@ namespace {
 
 std::string report_of_copy(const Array& array, const Shape& tile) {
   Kernel kernel([](Tensor x, Tensor y, const Shape& shape) {
-    auto [i, j] = grid(x.tiles(shape));
+    auto [i, j] = grid({ceil_div(x.size(0), shape[0]), ceil_div(x.size(1), shape[1])});
     store(y.tile(shape, {i, j}), load(x.tile(shape, {i, j})));
   });
   return kernel.explain(array, meta(array.shape()), tile).text();
@@ -44,7 +45,7 @@ TEST(FastDotOperands, AreThoseThatTheCompilerCopiesByTma) {
       Array a = storage.as_strided({64, 64}, strides, 0);
       std::string cuda = kernel.explain(a, b, meta({64, 64})).cuda();
       bool is_fast = count_of(cuda, "wgmma") > 0 && count_of(cuda, "cp.async.cg") + count_of(cuda, "cp.async.ca") == 0;
-      EXPECT_EQ(is_fast_dot_operand(a, 1), is_fast) << dtype << strides;
+      EXPECT_EQ(is_fast_dot_operand(a, 1), is_fast) << cat(dtype, strides);
       fast += is_fast ? 1 : 0;
     }
   }

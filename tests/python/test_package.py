@@ -63,6 +63,7 @@ def test_load_follows_included_files_and_survives_damage(tmp_path, monkeypatch):
         assert y.tolist() == [factor + 0.5] * 5
     assert tegula.load(source) is kernels
     assert "scaled.cpp:6" in kernels.scaled.explain(np.ones(5), y, 0.5, 4)
+    assert "load_view" in kernels.scaled.explain(np.ones(5), y, 0.5, 4, format="ir", after="order_canonically")
     with pytest.raises(TypeError, match="by position"):
         kernels.scaled(np.ones(5), y, 0.5, length=4)
     with pytest.raises(AttributeError, match="it exports scaled"):
