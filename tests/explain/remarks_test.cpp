@@ -18,7 +18,7 @@ TEST(Remarks, SayWhyALoadIsNotVectorised) {
   Array wide = meta({512, 2048});
   EXPECT_EQ(count_of(report_of_copy(wide, {64, 64}), "Remarks"), 0);
   EXPECT_TRUE(contains(report_of_copy(wide.as_strided({512, 1000}, {1002, 1}, 0), {64, 64}),
-                       "moves 8 bytes at a time, not 16, because its offsets are not known to be multiples of 16"));
+                       "moves 8 bytes at a time, not 16, because its offsets are not known to be multiples of 4"));
   EXPECT_TRUE(contains(report_of_copy(wide.as_strided({512, 1024}, {2048, 2}, 0), {64, 64}),
                        "no axis of the tile is known to have a stride of 1"));
   EXPECT_TRUE(contains(report_of_copy(wide, {512, 2}), "adjacent in runs of 2"));
@@ -26,8 +26,13 @@ TEST(Remarks, SayWhyALoadIsNotVectorised) {
 
 TEST(Remarks, ReachTheData) {
   Report report = explain([] { ops::transpose(meta({1001, 1001})); })[0];
-  EXPECT_TRUE(contains(report.text(), "not known to be multiples of 8 bytes"));
-  EXPECT_TRUE(contains(report.json(), "not known to be multiples of 8 bytes"));
+  EXPECT_TRUE(contains(report.text(), "not known to be multiples of 4 elements"));
+  EXPECT_TRUE(contains(report.json(), "not known to be multiples of 4 elements"));
+}
+
+TEST(Remarks, SayWhyADotsOperandIsNotVectorised) {
+  Report report = explain([] { ops::matmul(meta({512, 515}, f16), meta({515, 512}, f16)); }, "sm_80")[0];
+  EXPECT_TRUE(contains(report.text(), "this load moves 2 bytes at a time, not 16, because its offsets"));
 }
 
 TEST(Remarks, DoNotMentionApproximationWhereAllIsF32) {

@@ -75,4 +75,18 @@ int64_t AccessPattern::cost(const Distribution& distribution, bool stores) const
   return global_cost(warp_addresses(distribution, stores, address_of), element_bytes, max_width, stores);
 }
 
+std::string AccessPattern::why_narrow(int64_t bytes) const {
+  std::string start = cat("moves ", bytes, " bytes at a time, not ", ir::vector_bytes, ", because ");
+  int axis = axes_by_stride()[0], full_width = ir::vector_bytes / element_bytes;
+  const Contiguity::Axis& steps = offsets.axes[axis];
+  if (steps.stride != 1) return start + "no axis of the tile is known to have a stride of 1";
+  if (max_width < full_width) return cat(start, "its tensor does not start at a multiple of ", ir::vector_bytes, " bytes");
+  if (offsets.alignment(axis) < full_width && steps.run >= full_width) {
+    return cat(start, "its offsets are not known to be multiples of ", full_width,
+               " elements: look at the other strides and the tile's start");
+  }
+  if (steps.run % full_width != 0) return cat(start, "the tile's elements are adjacent in runs of ", steps.run);
+  return start + "its layout or its mask gives a thread no more adjacent elements";
+}
+
 }  // namespace tegula::passes

@@ -23,6 +23,8 @@ struct AccessPattern {
   /// The same access, with the axes that are contiguous with the unit-stride axis merged into that axis.
   AccessPattern merged() const;
   int64_t cost(const Distribution& distribution, bool stores) const;
+  /// For a remark on an access that was lowered to vectors of only `bytes`: "moves 4 bytes at a time, ... because ...".
+  std::string why_narrow(int64_t bytes) const;
 };
 
 }  // namespace tegula::passes

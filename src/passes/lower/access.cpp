@@ -120,31 +120,8 @@ class AccessLowering {
     for (const auto& [vector, is_shifted] : vectors) widest = std::max(widest, vector.size());
     auto bytes = static_cast<int64_t>(widest) * size_of(dtype_);
     if (space() != Space::global || access_.atomic || vectors.size() < 2 || bytes == vector_bytes) return;
-    lowering_.output.remark(op_.where, "this ", access_.writes ? "store" : "load", " moves ", bytes,
-                            " bytes at a time, not ", vector_bytes, ", because ",
-                            why_no_wider(static_cast<int>(widest)));
-  }
-
-  std::string why_no_wider(int width) const {
-    std::vector<ElementAddress> as_if_aligned = addresses();
-    for (ElementAddress& place : as_if_aligned) place.alignment = int64_t{2} * width;
-    bool has_neighbours = false;
-    for (const Vector& vector : group_into_vectors(as_if_aligned, 2 * width))
-      has_neighbours = has_neighbours || std::ssize(vector) > width;
-    // Where no wider vector would be aligned, the layout has already given adjacent elements to different threads. So
-    // look at the whole tile too.
-    AccessPattern pattern = AccessPattern::of(lowering_.source, op_, lowering_.contiguity);
-    int axis = pattern.axes_by_stride()[0];
-    const Contiguity::Axis& steps = pattern.offsets.axes[axis];
-    int64_t run = steps.stride == 1 ? steps.run : 1, needed = int64_t{2} * width * size_of(dtype_);
-    if (!has_neighbours && run == 1) return "no axis of the tile is known to have a stride of 1";
-    if (!has_neighbours && run % (int64_t{2} * width) != 0)
-      return cat("the tile's elements are adjacent in runs of ", run);
-    if (max_width() == width) return cat("its tensor does not start at a multiple of ", needed, " bytes");
-    if (has_neighbours || pattern.offsets.alignment(axis) <= width)
-      return cat("its offsets are not known to be multiples of ", needed,
-                 " bytes: look at the strides and the tile's start");
-    return "its layout, which other work on the tile decided, gives a thread no more adjacent elements";
+    lowering_.output.remark(op_.where, "this ", access_.writes ? "store " : "load ",
+                            AccessPattern::of(lowering_.source, op_, lowering_.contiguity).why_narrow(bytes));
   }
 
   /// Adds to `masks` the condition that the two aligned vectors which cover a misaligned one lie within the argument.

@@ -5,6 +5,7 @@
 #include "ir/tma.h"
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"
+#include "passes/analysis/access_pattern.h"
 
 namespace tegula::passes {
 namespace {
@@ -93,8 +94,10 @@ void lower_copy_in(Lowering& lowering, const Op& op) {
   // `cp.async` moves at least 4 bytes. Narrower accesses go through registers, with the writes deferred so that all the
   // reads are in flight together.
   std::vector<Write> writes;
+  int widest = 0;
   for (int index = 0, width = 0; index < shares.registers(); index += width) {
     for (width = max_vector_width(output, memory); width > 1 && !is_vector(index, width);) width /= 2;
+    widest = std::max(widest, width * element_bytes);
     Sum to = place(index);
     Value takes_part = lowering.without_padding(owns, shares, index);
     if (width * element_bytes >= 4) {
@@ -108,6 +111,10 @@ void lower_copy_in(Lowering& lowering, const Op& op) {
     writes.push_back({tile.buffer, to.base, takes_part, read, to.offset});
   }
   for (const Write& write : writes) builder.append({Code::write, write});
+  if (widest == vector_bytes || shares.registers() * element_bytes < vector_bytes) return;
+  AccessPattern pattern{tile.format.shape, lowering.contiguity[copy.offsets.id], element_bytes, max_vector_width(output, memory)};
+  lowering.output.remark(op.where, "this load ", pattern.why_narrow(widest),
+                         widest < 4 ? ". That is too narrow for cp.async, so it passes through registers" : "");
 }
 
 }  // namespace tegula::passes
