@@ -123,6 +123,7 @@ const Pass& pass_named(std::string_view name) {
     if (pass.name == name) return pass;
   }
   std::vector<std::string> names;
+  names.reserve(all_passes().size());
   for (const Pass& pass : pass_list) names.emplace_back(pass.name);
   fail("there is no pass named '", name, "'; the passes, in order, are ", joined(names, ", "));
 }

@@ -20,7 +20,7 @@ struct Interrupt {};
 void spin(Tensor x) {
   auto [i] = grid({x.size(0)});
   Tile a = load(x.at(i)).fill(0);
-  loop_while([&] { return a > 0; }, [&] { store(x.at(i), a = abs(sin(a)) + 1); });
+  loop_while([&] { return a > 0; }, [&, i = i] { store(x.at(i), a = abs(sin(a)) + 1); });
 }
 
 TEST_P(Interrupts, EndALoopInAnyBlock) {
