@@ -19,7 +19,8 @@ void attention_kernel(Tensor q, Tensor k, Tensor v, Tensor out, const MaybeTenso
   for (int axis = 0; axis < 3; ++axis) require(v.size(axis) == k.size(axis));
   int64_t depth = padded_head(q.constant_size(3)), width = padded_head(v.constant_size(3));
   DType working = working_type(q.dtype());
-  auto [part, b, h, i] = grid({out.size(0), q.size(0), q.size(1), ceil_div(q.size(2), t.rows)});
+  auto [part, b, h, i] =
+      grid({out.size(0), q.size(0), q.size(1), ceil_div(q.size(2), t.rows)}, {.generic_dots = t.is_generic});
   Tile shared_head = h / (q.size(1) / k.size(1));
   auto K = k[b][shared_head].tiles({t.keys, depth}), V = v[b][shared_head].tiles({t.keys, width});
   Tile steps = causal ? minimum(K.count(0), ceil_div((i + 1) * t.rows, t.keys)) : K.count(0);

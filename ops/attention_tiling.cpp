@@ -14,11 +14,11 @@ struct AttentionCandidate {
   double efficiency;
 };
 
-constexpr std::array<AttentionCandidate, 5> hopper_attention_tiles{{{128, {192, 128}, 1},
-                                                                    {128, {128, 128}, 0.88},
-                                                                    {128, {64, 128}, 0.55},
-                                                                    {256, {128, 64}, 0.72},
-                                                                    {256, {64, 64}, 0.4}}};
+constexpr std::array<AttentionCandidate, 5> hopper_attention_tiles{{{128, {192, 128, false}, 1},
+                                                                    {128, {128, 128, false}, 0.88},
+                                                                    {128, {64, 128, false}, 0.55},
+                                                                    {256, {128, 64, false}, 0.72},
+                                                                    {256, {64, 64, false}, 0.4}}};
 constexpr std::array<AttentionCandidate, 4> generic_attention_tiles{
     {{128, {128, 64}, 1}, {128, {64, 64}, 0.9}, {256, {64, 32}, 0.7}, {256, {16, 32}, 0.25}}};
 constexpr std::array<AttentionCandidate, 2> wide_attention_tiles{{{128, {32, 32}, 1}, {256, {16, 16}, 0.5}}};

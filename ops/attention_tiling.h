@@ -7,6 +7,8 @@ namespace tegula::ops {
 struct AttentionTiling {
   /// The queries in a block, and the keys in one iteration of its loop.
   int64_t rows, keys;
+  /// Whether the tiles were tuned for `generic_dots`.
+  bool is_generic = true;
 
   bool operator==(const AttentionTiling&) const = default;
 };

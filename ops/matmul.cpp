@@ -14,7 +14,7 @@ void matmul_kernel(Tensor a, Tensor b, Tensor c, const MaybeTensor& bias, Matmul
   for (int axis = -a.rank(); axis < -2; ++axis) require(a.size(axis) == c.size(axis) && b.size(axis) == c.size(axis));
   Shape tile(c.rank() - 2, 1);
   tile.insert(tile.end(), {t.m, t.n});
-  std::vector<Tile> at = grid(c.tiles(tile), {.paired = t.paired});
+  std::vector<Tile> at = grid(c.tiles(tile), {.paired = t.paired, .generic_dots = t.is_generic});
   Tile i = at.end()[-2], j = at.back(), first = zeros({}, i64), last = ceil_div(a.size(-1), t.k);
   for (size_t axis = 0; c.rank() > 2; c = c[at[axis++]]) {
     if (c.rank() > a.rank()) {

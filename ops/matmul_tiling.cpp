@@ -52,7 +52,8 @@ MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
       if (cost >= least) continue;
       // Multicast pairs rows of tiles. With an odd number of rows the last is computed twice, which is affordable only
       // if there are many.
-      best = {{m, n, k, is_hopper && straddles_lines && (ceil_div(rows, m) % 2 == 0 || rows > 16 * m)}, splits};
+      best = {{m, n, k, is_hopper && straddles_lines && (ceil_div(rows, m) % 2 == 0 || rows > 16 * m), !is_hopper},
+              splits};
       least = cost;
     }
   }

@@ -6,7 +6,8 @@ namespace tegula::ops {
 
 struct MatmulTiling {
   int64_t m, n, k;
-  bool paired;
+  /// `is_generic`: whether the tiles were tuned for `generic_dots`.
+  bool paired, is_generic;
   bool operator==(const MatmulTiling&) const = default;
 };
 

@@ -15,7 +15,7 @@ struct GridOptions {
   /// Blocks in a cluster, over which each index's tiles are spread: up to 8, from sm_90 on. If this and `threads` are
   /// both 0, the compiler may use a cluster to reduce a large tile, unless the kernel slices or permutes tiles.
   int blocks = 0;
-  /// The stages of the pipeline that loads the operands of `dot`: how many iterations' tiles are in shared memory at
+  /// The stages of the pipeline that runs a loop's loads ahead: how many iterations' tiles are in shared memory at
   /// once. If 0, the compiler chooses.
   int stages = 0;
   /// On sm_90, runs neighbouring blocks in clusters of two, which load each tile that they share just once, by TMA
@@ -27,6 +27,8 @@ struct GridOptions {
   /// On sm_90, makes a block's warpgroups ping-pong: they take turns at the tensor cores, so that one multiplies while
   /// the others do the arithmetic between a loop's dots. By default they do so in loops that have several dots.
   std::optional<bool> ping_pong = {};
+  /// If false, sm_90 runs `dot` as sm_100 and sm_120 do: by `mma.sync`, with TMA and producer warps.
+  bool wgmma = true;
 };
 
 namespace detail {

@@ -84,15 +84,16 @@ std::string launching_text(const std::string& name, const Function& threads, con
     cuda::TensorMapSpec spec = cuda::spec_of(threads, *op);
     scalars.text +=
         cat("  cuda::TensorMap ", map, ";\n  const int64_t ", map, "_operands[] = {", operands,
-            "};\n  if (int code = encode(", map, ", {", spec.element_bytes, ", ", spec.rank, ", ", spec.swizzle_bytes,
-            ", {", numbers_text(std::span(spec.box)), "}}, ", map, "_operands)) return code;\n");
+            "};\n  if (int code = encode(", map, ", {", spec.type, ", ", spec.rank, ", ", spec.swizzle_bytes, ", {",
+            numbers_text(std::span(spec.box)), "}}, ", map, "_operands)) return code;\n");
     parameters.push_back('&' + map);
   }
   parameters.emplace_back("&first");
   int cluster = threads.cluster_size();
-  std::string clusters = threads.schedule.is_persistent ? cat("min<i64>((blocks + ", cluster - 1, ") / ", cluster,
-                                                              ", gpu.multiprocessors / ", cluster, ')')
-                                                        : "blocks";
+  std::string clusters = threads.schedule.is_persistent
+                             ? cat("min<i64>((blocks + ", cluster - 1, ") / ", cluster, ", gpu.multiprocessors / ",
+                                   cluster, " * ", threads.schedule.persistent_blocks, ')')
+                             : "blocks";
   return cat("\nalignas(64) static const unsigned char ", name, "_cubin[] = {\n",
              numbers_text(std::vector<uint8_t>(cubin.begin(), cubin.end())), "};\n", "static int ", name,
              "(const Argument* a, const i64* grid, i64 blocks, const Gpu& gpu, void* stream) {\n",

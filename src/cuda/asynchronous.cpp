@@ -38,8 +38,8 @@ std::string tma_store(const Spelling& spelling) {
   auto store = spelling.op.as<TmaStore>();
   std::vector<std::string> inputs{spelling.shared_input(store.buffer, store.offset), map_input(spelling, store.map)};
   std::string tensor = tensor_operand(spelling, store.coordinates, inputs);
-  std::string instruction =
-      cat("cp.async.bulk.tensor.", store.coordinates.size(), "d.global.shared::cta.bulk_group ", tensor, ", [%0]");
+  std::string instruction = cat(store.adds ? "cp.reduce" : "cp", ".async.bulk.tensor.", store.coordinates.size(),
+                                "d.global.shared::cta", store.adds ? ".add" : "", ".bulk_group ", tensor, ", [%0]");
   return cat("if (", spelling.name(store.predicate), ") ", volatile_ptx(instruction, inputs));
 }
 
@@ -57,7 +57,14 @@ std::string cp_async(const Spelling& spelling) {
 /// An empty asm statement that claims to change each register, so that NVRTC cannot move their uses above it.
 std::string register_fence(const Spelling& spelling) {
   const Type& pack = spelling.function.type(spelling.op.result());
-  ensure(!pack.shape.empty(), "a register fence takes a pack");
+  if (pack.shape.empty()) {
+    ensure(pack.dtype == f32, "a register fence takes a pack or an f32");
+    return cat(spelling.helpers.define("register_fence", R"(float register_fence(float v) {
+  asm volatile("" : "+f"(v) :: "memory");
+  return v;
+})"),
+               '(', spelling.name(spelling.op.as<RegisterFence>().value), ')');
+  }
   std::string type = type_name(pack), name = cat("register_fence", bytes_of(pack), holds_floats(pack) ? "f" : "");
   std::string hold =
       cat("asm volatile(\"\" : ", holds_floats(pack) ? "\"+f\"(v.w[i])" : "\"+r\"(((u32*)&v)[i])", " :: \"memory\");");

@@ -36,6 +36,9 @@
   X(map_type_u8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                              \
   X(map_type_u16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                            \
   X(map_type_u32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                            \
+  X(map_type_f16, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 6)                                           \
+  X(map_type_f32, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 7)                                           \
+  X(map_type_bf16, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 9)                                         \
   X(map_no_interleave, CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                        \
   X(map_no_swizzle, CU_TENSOR_MAP_SWIZZLE_NONE, 0)                                              \
   X(map_swizzle_32, CU_TENSOR_MAP_SWIZZLE_32B, 1)                                               \

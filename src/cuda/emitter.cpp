@@ -16,7 +16,8 @@ namespace {
 using namespace ir;
 
 std::string launch_bounds(const Function& function) {
-  if (function.schedule.producer_warps > 0) return cat(function.launched_warps() * warp_size, ", 1");
+  if (function.schedule.producer_warps > 0)
+    return cat(function.launched_warps() * warp_size, ", ", function.schedule.persistent_blocks);
   if (function.has_register_cap()) return cat(function.threads(), ", ", function.schedule.resident_blocks);
   return cat(function.threads(), function.schedule.frees_registers ? ", 1" : "");
 }

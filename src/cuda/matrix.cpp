@@ -91,7 +91,7 @@ std::string warpgroup_mma(const Spelling& spelling) {
 std::string matrices(const Spelling& spelling) {
   const auto& [function, op, name_of, helpers] = spelling;
   Access parts(op);
-  bool reads = !parts.writes, transposes = reads && op.as<Read>().transposes;
+  bool reads = !parts.writes, transposes = reads ? op.as<Read>().transposes : op.as<Write>().transposes;
   std::string name = cat(reads ? "ldmatrix" : "stmatrix", transposes ? "_trans" : "");
   std::string opcode = cat(name.substr(0, 8), ".sync.aligned.m8n8.x4", transposes ? ".trans" : "", ".shared.b16 ");
   Bindings bindings;

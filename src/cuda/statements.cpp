@@ -41,6 +41,13 @@ std::string mbarrier_arrive(const Spelling& spelling) {
   return condition + volatile_ptx(instruction, {spelling.shared_input(buffer, index)});
 }
 
+std::string mbarrier_expect(const Spelling& spelling) {
+  auto [buffer, index, predicate, bytes] = spelling.op.as<MbarrierExpect>();
+  return cat(
+      "if (", spelling.name(predicate), ") ",
+      volatile_ptx(cat("mbarrier.expect_tx.shared::cta.b64 [%0], ", bytes), {spelling.shared_input(buffer, index)}));
+}
+
 std::string mbarrier_wait(const Spelling& spelling) {
   auto [buffer, index, parity, acquires_cluster] = spelling.op.as<MbarrierWait>();
   // `st.async` releases at cluster scope. By default a wait acquires at block scope, which does not include the storing
@@ -98,6 +105,11 @@ std::string statement(const Spelling& spelling) {
     case Code::cluster_wait: return volatile_ptx(cat("barrier.cluster.wait", aligned));
     case Code::mbarrier_init: return mbarrier_init(spelling);
     case Code::mbarrier_arrive: return mbarrier_arrive(spelling);
+    case Code::mbarrier_expect: return mbarrier_expect(spelling);
+    case Code::cp_async_arrive: {
+      auto [buffer, index] = op.as<CpAsyncArrive>();
+      return volatile_ptx("cp.async.mbarrier.arrive.shared::cta.b64 [%0]", {spelling.shared_input(buffer, index)});
+    }
     case Code::mbarrier_wait: return mbarrier_wait(spelling);
     case Code::assembly: return assembly(spelling);
     case Code::print: {

@@ -7,17 +7,19 @@
 
 namespace tegula::cuda {
 
-inline constexpr int max_map_rank = 3;
+inline constexpr int max_map_rank = 5;
 
 /// The fastest axis comes first.
 struct TensorMapSpec {
-  // These are known once the kernel is compiled.
-  int element_bytes = 0, rank = 0, swizzle_bytes = 0;
+  // These are known once the kernel is compiled. The type is one of the driver's `map_type_`s.
+  int type = 0, rank = 0, swizzle_bytes = 0;
   unsigned box[max_map_rank] = {};
 
   // These come with each call. Strides are in bytes, and start at the second axis.
   void* data = nullptr;
   uint64_t sizes[max_map_rank] = {}, strides[max_map_rank - 1] = {};
+
+  int element_bytes() const { return type == map_type_u8 ? 1 : type == map_type_u32 || type == map_type_f32 ? 4 : 2; }
 
   /// From the values of a `tensor_map`'s operands: an address, the sizes, and then the strides in elements.
   void set_tensor(const int64_t* operands) {
@@ -28,14 +30,13 @@ struct TensorMapSpec {
     for (int axis = 0; axis < rank; ++axis) {
       int64_t size = operands[1 + axis] < 1 ? 1 : operands[1 + axis];
       sizes[axis] = size < ir::narrow_limit ? size : ir::narrow_limit;
-      if (axis > 0) strides[axis - 1] = operands[rank + axis] * element_bytes;
+      if (axis > 0) strides[axis - 1] = operands[rank + axis] * element_bytes();
     }
   }
 
-  /// Returns the driver's status. Elements move as unsigned integers.
+  /// Returns the driver's status.
   int encode(const DriverFunctions& driver, TensorMap& map) const {
-    constexpr unsigned every_element[max_map_rank] = {1, 1, 1};
-    int type = element_bytes == 1 ? map_type_u8 : element_bytes == 2 ? map_type_u16 : map_type_u32;
+    constexpr unsigned every_element[max_map_rank] = {1, 1, 1, 1, 1};
     int swizzle = swizzle_bytes == 128  ? map_swizzle_128
                   : swizzle_bytes == 64 ? map_swizzle_64
                   : swizzle_bytes == 32 ? map_swizzle_32

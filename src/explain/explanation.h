@@ -10,7 +10,7 @@ namespace tegula::detail {
 /// One load or store of a tile, over the instructions that it became.
 struct AccessSummary {
   SourceLine where;
-  /// `load`, `store` or `atomic`; or `async_load`, for a dot's operand.
+  /// `load`, `store` or `atomic`; or `async_load`, for a copy into shared memory.
   ir::Code code;
   /// The argument's number from 0, or -1 for a buffer.
   int argument;

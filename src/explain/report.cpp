@@ -117,7 +117,9 @@ std::string Report::ir() const {
 }
 
 std::string Report::ir_after(const std::string& pass) const {
-  return to_string(passes::compile_until(passes::pass_named(pass), explanation_->traced, explanation_->target), true);
+  return to_string(passes::compile_until(passes::pass_named(pass), explanation_->traced, explanation_->target,
+                                         explanation_->compiled.threads.schedule.is_frugal),
+                   true);
 }
 
 std::string Report::cuda() const { return cuda::emit(explanation_->compiled.threads); }

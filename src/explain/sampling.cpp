@@ -22,8 +22,11 @@ class Sampler {
     const Function& tiles = explanation.compiled.tiles;
     walk(tiles.body, [&](const Op& op) {
       if (!is_access(op.code)) return;
-      accesses_.push_back(summary_of(tiles, op, op.code, accessed_memory(op)));
-      accesses_.back().shape = tiles.shape(Access(op).data);
+      Access access(op);
+      Code code = access.atomic ? Code::atomic : access.writes ? Code::store : Code::load;
+      accesses_.push_back(summary_of(tiles, op, code, access.memory));
+      accesses_.back().shape = tiles.shape(access.data);
+      accesses_.back().by_tma = op.code == Code::copy_out;
     });
   }
 
@@ -50,7 +53,8 @@ class Sampler {
     return bytes;
   }
 
-  /// The instructions that load the operands of dots have no access number, so they are grouped by line and memory.
+  /// The instructions that fill and read tiles in shared memory have no access number, so they are grouped by line and
+  /// memory.
   AccessSummary& unnumbered(const Op& op, Code code, Value memory) {
     AccessSummary wanted = summary_of(threads_, op, code, memory);
     auto found = std::find_if(accesses_.begin(), accesses_.end(), [&](const AccessSummary& each) {
@@ -80,7 +84,6 @@ class Sampler {
     AccessSummary& summary = access.number != from_no_tile
                                  ? accesses_[access.number]
                                  : unnumbered(op, is_global ? Code::async_load : tile_code, access.memory);
-    summary.by_tma = summary.by_tma || op.code == Code::stmatrix;
     add_counts(summary, op, static_cast<int>(product(threads_.shape(access.data))) * size_of(summary.dtype), visits);
   }
 
@@ -137,7 +140,7 @@ double AccessSummary::sector_efficiency() const {
 }
 
 std::string AccessSummary::name() const {
-  // Version 1 of the JSON calls the load of a dot's operand a fetch.
+  // Version 1 of the JSON calls a copy into shared memory a fetch.
   return cat(code == Code::async_load ? "fetch" : to_string(code), loads() ? " from " : " to ",
              argument < 0 ? cat(space, " memory") : cat("argument ", argument + 1));
 }

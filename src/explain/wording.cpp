@@ -25,7 +25,7 @@ std::string unit_of(const passes::DotNote& note) {
 std::string source_of(const passes::DotNote& note, int side) {
   int64_t stages = note.stages[side];
   if (stages == 0) return "registers";
-  return cat(note.unit == ir::DotUnit::wgmma ? "TMA, " : "copied, ", stages, stages == 1 ? " stage" : " stages");
+  return cat(note.by_tma[side] ? "TMA, " : "copied, ", stages, stages == 1 ? " stage" : " stages");
 }
 
 std::vector<LaidOutTile> tiles_of(const Explanation& explanation) {

@@ -18,6 +18,10 @@ bool read_access(const Op& op, Access& access) {
     access.atomic = form.kind;
     access.expected = form.expected;
   }
+  if constexpr (requires { form.adds; }) {
+    if (form.adds) access.atomic = Atomic::add;
+  }
+  if constexpr (requires { form.tma; }) access.tma = form.tma;
   if constexpr (requires { form.displacement; }) {
     access.displacement = form.displacement;
     access.number = form.number;
@@ -29,8 +33,9 @@ bool read_access(const Op& op, Access& access) {
 
 Access::Access(const Op& op) : writes(effect_of(op.code) == Effect::writes) {
   bool is_known = read_access<Load>(op, *this) || read_access<AsyncLoad>(op, *this) || read_access<Store>(op, *this) ||
-                  read_access<AtomicUpdate>(op, *this) || read_access<Read>(op, *this) ||
-                  read_access<Write>(op, *this) || read_access<WriteDsmem>(op, *this) || read_access<Update>(op, *this);
+                  read_access<AtomicUpdate>(op, *this) || read_access<CopyOut>(op, *this) ||
+                  read_access<Read>(op, *this) || read_access<Write>(op, *this) || read_access<WriteDsmem>(op, *this) ||
+                  read_access<Update>(op, *this);
   ensure(is_known, "this operation is no access");
   if (!writes) data = op.result();
 }
@@ -44,8 +49,14 @@ bool is_memory(Space space) {
   return space == Space::global || space == Space::shared || space == Space::local || space == Space::constant;
 }
 
+Value underlying_memory(const Function& function, Value memory) {
+  if (auto view = function.match<TransposedTile>(memory)) return underlying_memory(function, view->tile);
+  std::optional<SharedTile> tile = function.match<SharedTile>(memory);
+  return tile ? tile->buffer : memory;
+}
+
 std::optional<Sharing> sharing_of(const Function& function, Value memory) {
-  std::optional<SharedBuffer> buffer = function.match<SharedBuffer>(memory);
+  std::optional<SharedBuffer> buffer = function.match<SharedBuffer>(underlying_memory(function, memory));
   return buffer ? std::optional(buffer->sharing) : std::nullopt;
 }
 

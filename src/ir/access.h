@@ -5,8 +5,8 @@
 
 namespace tegula::ir {
 
-/// What a `load`, `async_load`, `store` or `atomic` has in common with the others, and with the instructions that they
-/// become.
+/// What a `load`, `async_load`, `store`, `atomic` or `copy_out` has in common with the others, and with the
+/// instructions that they become.
 struct Access {
   explicit Access(const Op& op);
 
@@ -17,6 +17,8 @@ struct Access {
   std::optional<Atomic> atomic;
   /// For a `compare_exchange`.
   Value expected;
+  /// Its `tma_window`, if it has one.
+  Value tma;
   /// Only for a thread's accesses: see thread_forms.h.
   int64_t displacement = 0;
   int number = from_no_tile;
@@ -26,7 +28,9 @@ struct Access {
 Value accessed_memory(const Op& op);
 
 bool is_memory(Space space);
-/// The `Sharing` of `memory`, if it is a shared buffer.
+/// The buffer that holds a `shared_tile`, transposed or not. Any other memory gives itself.
+Value underlying_memory(const Function& function, Value memory);
+/// The `Sharing` of `memory`, if it is a shared buffer or lies in one.
 std::optional<Sharing> sharing_of(const Function& function, Value memory);
 /// The number of the argument that `memory` is, if it is one.
 std::optional<int> argument_number(const Function& function, Value memory);

@@ -74,7 +74,7 @@ Value Builder::grid_index(Value extent) {
 
 bool Builder::is_recomputable(const OpData& data) const {
   bool moves = is_movement(data.code) && data.code != Code::convert;
-  if (data.code != Code::iota && !is_elementwise(data.code) && !moves) return false;
+  if (data.code != Code::iota && data.code != Code::lookup && !is_elementwise(data.code) && !moves) return false;
   return std::all_of(data.operands.begin(), data.operands.end(),
                      [&](Value value) { return function[value].recomputable; });
 }
@@ -104,6 +104,23 @@ Value Builder::define(OpData data, DType dtype, const Distribution& layout) {
   Value tile = define(std::move(data), {dtype, layout.shape()});
   function[tile].distribution = layout;
   return tile;
+}
+
+int Builder::depth_of_operands(const OpData& data) const {
+  int deepest = outermost_;
+  for (Value operand : data.operands) deepest = std::max(deepest, depth(operand));
+  return deepest;
+}
+
+Value Builder::define_hoisted(OpData data, const Type& type, int least_depth) {
+  int place = std::max(depth_of_operands(data), least_depth);
+  return append_at(place, std::move(data), {type}).result();
+}
+
+void Builder::redefine(Value result, OpData data) {
+  Op& op = function.own({std::move(data), where, {result}});
+  function[result].definition = &op;
+  keep(op);
 }
 
 std::vector<Type> Builder::types_of(const Values& values) const {
@@ -150,11 +167,9 @@ Value Builder::intern(OpData data, const Type& type) {
       if (static_cast<const OpData&>(op) == data && function.type(op.result()) == type) return op.result();
     }
   }
-  int place = depth();
-  if (data.operands.empty() || (hoists && is_recomputable(data))) {
-    place = outermost_;
-    for (Value operand : data.operands) place = std::max(place, depth(operand));
-  }
+  bool is_mask = type.dtype == boolean && (is_elementwise(data.code) || is_movement(data.code));
+  bool moves_out = data.operands.empty() || hoists_all || (hoists && (is_mask || is_recomputable(data)));
+  int place = moves_out ? depth_of_operands(data) : depth();
   const Op& op = append_at(place, std::move(data), {type});
   scopes_[place].pure_ops.emplace(hash, &op);
   return op.result();

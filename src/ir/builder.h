@@ -30,7 +30,11 @@ class Builder {
   Value define(OpData data, const Type& type) { return append(std::move(data), {type}).result(); }
   /// The same after `infer_layouts`, for a tile that is held in this layout.
   Value define(OpData data, DType dtype, const Distribution& layout);
-  /// For a grid, a loop or `threads`. The results are what `body` yields.
+  /// The same as `define`, in the outermost region that has the operands, but no further out than `least_depth`.
+  Value define_hoisted(OpData data, const Type& type, int least_depth);
+  /// Appends an operation that gives `result`, which other operations already use.
+  void redefine(Value result, OpData data);
+  /// For a grid, a loop, `threads` or `produce`. The results are what `body` yields.
   Op& append_with_body(OpData data, Region body);
   Op& append_branch(Value condition, Region then, Region otherwise);
   /// Calls `arm` to build each side and name what it yields. A constant condition builds one side, in line.
@@ -83,8 +87,10 @@ class Builder {
   Function& function;
   /// The author's line, which new operations get. Line 0 means none.
   SourceLine where{"kernel", 0};
-  /// Builds each recomputable value in the outermost region that has its operands.
+  /// Builds each recomputable value and each mask in the outermost region that has its operands.
   bool hoists = false;
+  /// The same for every pure operation.
+  bool hoists_all = false;
 
  private:
   struct Scope {
@@ -96,6 +102,7 @@ class Builder {
   Value new_value(const Type& type, int depth);
   std::vector<Type> types_of(const Values& values) const;
   bool is_recomputable(const OpData& data) const;
+  int depth_of_operands(const OpData& data) const;
 
   std::vector<Scope> scopes_;
   std::vector<int> depths_;

@@ -34,6 +34,16 @@ std::set<const Op*> thread_level_ops(const Function& function) {
   return ops;
 }
 
+std::map<const Op*, const Op*> find_owners(const Function& function) {
+  std::map<const Op*, const Op*> owners;
+  walk(function.body, [&](const Op& owner) {
+    for (const Region& region : owner.regions) {
+      for (const Op* op : region.ops) owners[op] = &owner;
+    }
+  });
+  return owners;
+}
+
 Values carried_arguments(const Op& loop) { return {loop.body().arguments.begin() + 1, loop.body().arguments.end()}; }
 
 std::vector<Carried> carried_by(const Op& loop) {

@@ -15,6 +15,9 @@ const Region& block_region(const Function& function);
 /// The operations inside `threads` regions.
 std::set<const Op*> thread_level_ops(const Function& function);
 
+/// For each operation, the one whose region it stands in. Those in the function's body have no entry.
+std::map<const Op*, const Op*> find_owners(const Function& function);
+
 inline Value index_of(const Op& loop) { return loop.body().arguments.front(); }
 /// The arguments of a loop's body but the index.
 Values carried_arguments(const Op& loop);

@@ -22,8 +22,10 @@ namespace tegula::ir {
 TEGULA_NAMED_ENUM(Space, registers,
                   /// Places in memory, in a trace.
                   view,
-                  /// What TMA is told about a matrix.
+                  /// What TMA is told about a tensor.
                   descriptor,
+                  /// A queue of stages: see async_forms.h.
+                  ring,
                   /// The memories that accesses name.
                   global, shared, local, constant)
 
@@ -33,7 +35,7 @@ struct Type {
   Space space = Space::registers;
   bool operator==(const Type&) const = default;
 };
-inline const Type descriptor_type{boolean, {}, Space::descriptor};
+inline const Type descriptor_type{boolean, {}, Space::descriptor}, ring_type{boolean, {}, Space::ring};
 
 /// The range and the known bits of every element of an integer or bool value. ranges.h derives them.
 struct KnownRange {
@@ -94,7 +96,7 @@ struct Op : OpData {
       : OpData(std::move(data)), where(where), results(std::move(results)) {}
 
   Value result() const { return results.front(); }
-  /// Of a grid, a loop or `threads`.
+  /// Of a grid, a loop, `threads` or `produce`.
   Region& body() { return regions.front(); }
   const Region& body() const { return regions.front(); }
   /// Of a branch.
@@ -112,8 +114,8 @@ struct ValueInfo {
   /// Null for a region's argument.
   const Op* definition = nullptr;
   KnownRange range = {};
-  /// A scalar, or a tile computed from scalars and `iota` alone. It needs no layout: each user works out just the
-  /// elements that it wants.
+  /// A scalar, or a tile computed from scalars, `iota` and `lookup` alone. It needs no layout: each user works out
+  /// just the elements that it wants.
   bool recomputable = false;
   /// For a recomputable tile: how many slices the work of computing one element passes through.
   int slice_paths = 0;
@@ -127,10 +129,11 @@ struct ValueInfo {
 struct Schedule {
   /// The number of blocks in a cluster over which each tile is spread.
   int blocks = 1;
-  /// With warp specialisation: the warps that only start TMA loads. They come after the consumers.
+  /// With warp specialisation: the warps that only start loads. They come after the consumers.
   int producer_warps = 0;
-  /// Whether each block loops over the grid, so that one on each multiprocessor is enough.
+  /// Whether each block loops over the grid, so that `persistent_blocks` on each multiprocessor are enough.
   bool is_persistent = false;
+  int persistent_blocks = 1;
   /// Whether blocks run in clusters of two, each with an index of its own, and multicast the tiles that both load.
   bool multicasts = false;
   /// Whether the consumer warpgroups ping-pong, so that one uses the tensor cores while another does its other work.
@@ -139,9 +142,11 @@ struct Schedule {
   int resident_blocks = 0;
   /// Whether ptxas is told that one resident block is enough, so that it takes as many registers as it can use.
   bool frees_registers = false;
+  /// Whether the passes must do without all the shared memory that they can, since their first choice did not fit.
+  bool is_frugal = false;
   int64_t shared_bytes = 0;
-  TEGULA_FIELDS(blocks, producer_warps, is_persistent, multicasts, ping_pong, resident_blocks, frees_registers,
-                shared_bytes)
+  TEGULA_FIELDS(blocks, producer_warps, is_persistent, persistent_blocks, multicasts, ping_pong, resident_blocks,
+                frees_registers, is_frugal, shared_bytes)
 };
 
 /// What a pass did not do at one of the author's lines, and why. The report shows it.

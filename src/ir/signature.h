@@ -12,6 +12,7 @@ namespace tegula::ir {
 inline constexpr int max_rank = 8;
 /// The widest access of a thread, and so the largest alignment worth knowing.
 inline constexpr int vector_bytes = 16;
+inline constexpr int least_cp_async_bytes = 4;
 /// Sizes and offsets below this leave room for a tile's overhang in 32 bits.
 inline constexpr int64_t narrow_limit = int64_t{1} << 30;
 inline constexpr int64_t wide_limit = int64_t{1} << 56;

@@ -63,6 +63,19 @@ struct MbarrierArrive {
   TEGULA_FIELDS(buffer, index, predicate, rank, bytes)
 };
 
+/// Makes the current phase wait for this many more bytes, and does not arrive.
+struct MbarrierExpect {
+  Value buffer, index, predicate;
+  int64_t bytes = 0;
+  TEGULA_FIELDS(buffer, index, predicate, bytes)
+};
+
+/// Holds the current phase open until this thread's earlier `cp.async`s are done. It does not count as an arrival.
+struct CpAsyncArrive {
+  Value buffer, index;
+  TEGULA_FIELDS(buffer, index)
+};
+
 /// Waits until the phase of this parity is over.
 struct MbarrierWait {
   Value buffer, index, parity;
@@ -168,7 +181,9 @@ struct Write {
   Value memory, offsets, mask, data;
   int64_t displacement = 0;
   int number = from_no_tile;
-  TEGULA_FIELDS(memory, offsets, mask, data, displacement, number)
+  /// For an `stmatrix`.
+  bool transposes = false;
+  TEGULA_FIELDS(memory, offsets, mask, data, displacement, number, transposes)
 };
 
 /// A write to the shared memory of the block with this rank: by `st.async` if there is an mbarrier.
@@ -206,7 +221,7 @@ struct TensorMap {
   Values sizes, strides;
   /// TMA's box: the extents of what one copy moves.
   Shape box = {};
-  /// Of a swizzled row in shared memory.
+  /// Of a swizzled row in shared memory, or 0 for no swizzle.
   int64_t row_bytes = 0;
   TEGULA_FIELDS(memory, sizes, strides, box, row_bytes)
 };
@@ -223,7 +238,9 @@ struct TmaLoad {
 struct TmaStore {
   Value memory, buffer, offset, predicate, map;
   Values coordinates;
-  TEGULA_FIELDS(memory, buffer, offset, predicate, map, coordinates)
+  /// Whether it is a bulk reduce, which adds each element atomically.
+  bool adds = false;
+  TEGULA_FIELDS(memory, buffer, offset, predicate, map, coordinates, adds)
 };
 
 /// The buffer's shared-memory address in bytes, with the block's rank from bit 24 on.

@@ -172,7 +172,8 @@ struct Require {
   TEGULA_FIELDS(condition, message)
 };
 
-// Whole tiles. Offsets count elements. A `tma` operand is a `tma_window` of the same elements.
+// Whole tiles. Offsets count elements. The memory may also be a tile in shared memory. A `tma` operand is a
+// `tma_window` of the same elements.
 
 /// Gives zero where the mask is false.
 struct Load {
@@ -181,11 +182,17 @@ struct Load {
   TEGULA_FIELDS(memory, offsets, mask, tma)
 };
 
+/// A load from an input that is recomputable: each user reads just the elements that it needs, in its own layout. The
+/// offsets of a gather can then be worked out ahead of time, and by other warps.
+struct Lookup {
+  Value memory, offsets, mask;
+  TEGULA_FIELDS(memory, offsets, mask)
+};
+
 struct Store {
   Value memory, offsets, mask, data;
-  /// A TMA store passes through `buffers`, a `shared_tile`.
-  OptionalValue tma = {}, buffers = {};
-  TEGULA_FIELDS(memory, offsets, mask, data, tma, buffers)
+  OptionalValue tma = {};
+  TEGULA_FIELDS(memory, offsets, mask, data, tma)
 };
 
 /// Gives the old elements, if they are used.
@@ -193,7 +200,8 @@ struct AtomicUpdate {
   Value memory, offsets, mask, data;
   OptionalValue expected;
   Atomic kind = Atomic::add;
-  TEGULA_FIELDS(memory, offsets, mask, data, expected, kind)
+  OptionalValue tma = {};
+  TEGULA_FIELDS(memory, offsets, mask, data, expected, kind, tma)
 };
 
 /// Skips the elements whose mask is false. The axis stays: at extent 1 after a `reduce`, and with one partial result
@@ -227,51 +235,19 @@ struct Dot {
   /// The rest is set by `plan_dots`.
   DotUnit unit = DotUnit::unplanned;
   int64_t warps_down = 0, warps_across = 0;
+  /// The extent along K. An operand in shared memory may be padded past it.
+  int64_t depth = 0;
+  /// Whether the result is the transpose of a @ b. `plan_dots` has then swapped and transposed the author's operands.
+  bool transposes_result = false;
   std::string why_not_wgmma = {};
-  TEGULA_FIELDS(a, b, accumulator, tf32, a_keeps_edges, b_keeps_edges, unit, warps_down, warps_across, why_not_wgmma)
+  /// Set by `cut_dots`: the dot gives only as many of the product's columns as its result has, from this one on.
+  int64_t first_column = 0;
+  TEGULA_FIELDS(a, b, accumulator, tf32, a_keeps_edges, b_keeps_edges, unit, warps_down, warps_across, depth,
+                transposes_result, why_not_wgmma, first_column)
 
   /// Side 0 is `a`, and side 1 is `b`. A side is also that operand's axis that is not summed over.
   Value& operand(int side) { return side == 0 ? a : b; }
-  bool keeps_edges(int side) const { return side == 0 ? a_keeps_edges : b_keeps_edges; }
-};
-
-/// A window of a matrix, described for TMA, which clips each axis to [0, size). The lists have an entry for each axis.
-struct TmaWindow {
-  /// `offset` is a multiple of 16 bytes. The whole window is absent unless `valid`. Unless `usable`, a store falls back
-  /// to ordinary instructions.
-  Value memory, offset, valid, usable;
-  /// The host knows the sizes and the strides.
-  Values origins, sizes, strides;
-  /// For each axis: 1 if TMA's clipping matches the access's edges, and 0 if the access has a tighter edge.
-  Shape is_exact = {};
-  /// The axis whose stride is 1.
-  int inner = unset;
-  TEGULA_FIELDS(memory, offset, valid, usable, origins, sizes, strides, is_exact, inner)
-};
-
-/// A load into shared memory, for a dot. `pipeline_loads` decides when it starts. The attributes are a
-/// `SharedFormat`'s.
-struct AsyncLoad {
-  Value memory, offsets, mask;
-  OptionalValue tma;
-  int inner = unset;
-  int64_t row_bytes = 0;
-  TEGULA_FIELDS(memory, offsets, mask, tma, inner, row_bytes)
-};
-
-/// A matrix that lies in a shared buffer. The attributes are a `SharedFormat`'s.
-struct SharedTile {
-  Value buffer, offset;
-  int inner = unset;
-  int64_t row_bytes = 0;
-  TEGULA_FIELDS(buffer, offset, inner, row_bytes)
-};
-
-/// Starts to copy into a `shared_tile` by cp.async. `layout` says which thread copies which element.
-struct CopyIn {
-  Value memory, offsets, mask, tile;
-  Digits layout = {};
-  TEGULA_FIELDS(memory, offsets, mask, tile, layout)
+  bool& keeps_edges(int side) { return side == 0 ? a_keeps_edges : b_keeps_edges; }
 };
 
 // Control.
@@ -289,9 +265,9 @@ struct Grid {
   int64_t group = 1;
   /// The author's `GridOptions`.
   int threads = 0, blocks = 0, stages = 0;
-  bool paired = false, generic_dots = false;
+  bool paired = false, generic_dots = false, wgmma = true;
   PingPong ping_pong = PingPong::automatic;
-  TEGULA_FIELDS(extents, number, order, group, threads, blocks, stages, paired, generic_dots, ping_pong)
+  TEGULA_FIELDS(extents, number, order, group, threads, blocks, stages, paired, generic_dots, wgmma, ping_pong)
 };
 
 /// Its region takes the index and the carried values, and yields their next values. The results are their last ones.
@@ -362,7 +338,13 @@ TEGULA_NAMED_ENUM(Sharing,
                   /// Replicated, and written once by `st.async`, which counts its bytes on an mbarrier. It is live
                   /// throughout.
                   st_async,
-                  /// The author's buffer, a pipeline's stages, or mbarriers. It lives throughout.
+                  /// The stages of a ring that mbarriers guard. It needs no barriers, and lives throughout.
+                  ring,
+                  /// The stages of a ring that a loop prefetches into. Its memory is reused after the loop.
+                  prefetch,
+                  /// Each warp's panels on their way out. All such buffers are the same memory, which lives throughout.
+                  staging,
+                  /// The author's buffer, or mbarriers. It lives throughout.
                   declared)
 
 struct SharedBuffer {

@@ -1,4 +1,5 @@
 #include "ir/tma.h"
+#include <algorithm>
 
 #include "support/numbers.h"
 
@@ -32,13 +33,25 @@ bool tma_can_feed_wgmma(const ArgumentTraits& tensor, int k_axis) {
   return inner == k_axis || tensor_cores_transpose(tensor.dtype);
 }
 
-Value add_tensor_map(Builder& builder, const TmaWindow& window, int64_t row_bytes, int64_t rows) {
-  int outer = 1 - window.inner;
-  TensorMap map{window.memory,
-                {window.sizes[window.inner], window.sizes[outer]},
-                {window.strides[outer]},
-                {row_bytes / size_of(builder.function.dtype(window.memory)), rows},
-                row_bytes};
+bool is_matrix(const TmaWindow& window) {
+  for (size_t rank = 2; rank < window.order.size(); ++rank) {
+    if (window.extents[window.order[rank]] > 1) return false;
+  }
+  return window.order.size() >= 2;
+}
+
+bool is_always_usable(const Function& function, const TmaWindow& window) {
+  return std::ranges::all_of(window.usable, [&](Value condition) { return function.range(condition).min == 1; });
+}
+
+Value add_tensor_map(Builder& builder, const TmaWindow& window, const SharedFormat& format, int64_t rows) {
+  TensorMap map{window.memory, {}, {}, permuted(window.extents, window.order), format.row_bytes};
+  for (int64_t axis : window.order) {
+    map.sizes.push_back(window.sizes[axis]);
+    if (axis != window.order[0]) map.strides.push_back(window.strides[axis]);
+  }
+  map.box[0] = format.panel_width();
+  if (is_matrix(window)) map.box[1] = rows;
   if (has_offset(builder, window)) {
     map.sizes.push_back(builder.integer(narrow_limit));
     map.strides.push_back(builder.integer(vector_elements(builder, window)));
@@ -47,7 +60,7 @@ Value add_tensor_map(Builder& builder, const TmaWindow& window, int64_t row_byte
   return builder.define(map, descriptor_type);
 }
 
-Values tma_coordinates(Builder& builder, const TmaWindow& window, int64_t along_row, Value rows_down) {
+Values tma_coordinates(Builder& builder, const TmaWindow& window, Value along_row, Value rows_down) {
   auto clamped = [&](Value value) {
     return builder.apply(Code::max, builder.apply(Code::min, value, narrow_limit), -narrow_limit);
   };
@@ -55,8 +68,11 @@ Values tma_coordinates(Builder& builder, const TmaWindow& window, int64_t along_
   // handles an empty tensor, whose map has to claim one element.
   Value exists = window.valid;
   for (Value size : window.sizes) exists = builder.both(exists, builder.apply(Code::less, {builder.integer(0), size}));
-  Value row = builder.select(exists, clamped(window.origins[1 - window.inner]), builder.integer(narrow_limit));
-  Values at{builder.apply(Code::add, clamped(window.origins[window.inner]), along_row), builder.add(row, rows_down)};
+  Values at;
+  for (int64_t axis : window.order) at.push_back(clamped(window.origins[axis]));
+  Value& row = at[at.size() > 1 ? 1 : 0];
+  row = builder.add(builder.select(exists, row, builder.integer(narrow_limit)), rows_down);
+  at[0] = builder.add(at[0], along_row);
   if (has_offset(builder, window)) {
     int shift = std::countr_zero<uint64_t>(vector_elements(builder, window));
     at.push_back(clamped(builder.apply(Code::shift_right, window.offset, shift)));

@@ -15,6 +15,18 @@ bool is_used_in(const Region& region, Value value) {
          std::any_of(region.ops.begin(), region.ops.end(), [&](const Op* op) { return is_used_by(*op, value); });
 }
 
+std::set<Value> with_ingredients(const Function& function, Values values) {
+  std::set<Value> found;
+  while (!values.empty()) {
+    Value value = values.back();
+    values.pop_back();
+    const Op* op = function[value].definition;
+    if (found.insert(value).second && op != nullptr && (is_elementwise(op->code) || is_movement(op->code)))
+      values.insert(values.end(), op->operands.begin(), op->operands.end());
+  }
+  return found;
+}
+
 std::vector<int> count_uses(const Function& function) {
   std::vector<int> uses(function.value_count());
   walk(function.body, [&](const Op& op) {

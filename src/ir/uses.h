@@ -10,6 +10,9 @@ bool is_used_in(const Region& region, Value value);
 /// The same for one operation and those inside it.
 bool is_used_by(const Op& user, Value value);
 
+/// `values`, and all that they are computed from by elementwise operations and movements.
+std::set<Value> with_ingredients(const Function& function, Values values);
+
 /// How often each value is taken or yielded, by its number.
 std::vector<int> count_uses(const Function& function);
 

@@ -84,7 +84,19 @@ void Rules::yields_the_results() const {
 void Rules::is_shared_matrix(int inner, int64_t row_bytes) const {
   demand(result().space == Space::shared && result().shape.size() == 2, "it must give a matrix in shared memory");
   has_axis(op_.result(), inner);
-  demand(row_bytes == 32 || row_bytes == 64 || row_bytes == 128, "a swizzled row has 32, 64 or 128 bytes");
+  demand(row_bytes == 0 || row_bytes == 32 || row_bytes == 64 || row_bytes == 128,
+         "a swizzled row has 32, 64 or 128 bytes");
+}
+
+void Rules::is_shared_tile(Value tile) const {
+  demand(function_.defined_by(tile, Code::shared_tile) != nullptr, "a shared_tile is needed");
+}
+
+void Rules::has_recomputable_addresses(Value offsets, Value mask, Value tile) const {
+  for (Value part : {offsets, mask}) {
+    demand(function_[part].recomputable, "its addresses must be recomputable");
+    matches(part, tile);
+  }
 }
 
 void Rules::is_mbarrier(Value buffer, Value index) const {
@@ -293,13 +305,20 @@ template <>
 void Rules::rule(const Store& form) const {
   access();
   if (form.tma) is_in(form.tma, Space::descriptor);
-  demand(!form.buffers || (form.tma && type(form.buffers).space == Space::shared), "only a TMA store has buffers");
+}
+
+template <>
+void Rules::rule(const Lookup& form) const {
+  is_in(form.memory, Space::global);
+  demand(result().dtype == dtype(form.memory), "it gives its memory's elements");
+  has_recomputable_addresses(form.offsets, form.mask, op_.result());
 }
 
 template <>
 void Rules::rule(const AtomicUpdate& form) const {
   access();
   if (!op_.results.empty()) is_like(form.data, op_.result());
+  if (form.tma) is_in(form.tma, Space::descriptor);
 }
 
 template <>
@@ -322,11 +341,13 @@ void Rules::rule(const Scan& form) const {
 
 template <>
 void Rules::rule(const Dot& form) const {
-  const Shape &a = shape(form.a), &b = shape(form.b), &sums = result().shape;
+  const Shape &a = shape(form.a), &b = shape(form.b);
+  Shape sums = result().shape;
   demand(a.size() == 2 && b.size() == 2 && sums.size() == 2, "a dot is of matrices");
+  if (form.transposes_result) std::swap(sums[0], sums[1]);
   // An operand in shared memory is padded to whole instructions.
   bool is_padded = type(form.a).space == Space::shared || type(form.b).space == Space::shared;
-  demand(is_padded ? a[0] >= sums[0] && b[1] >= sums[1] : a[1] == b[0] && sums == Shape{a[0], b[1]},
+  demand(is_padded ? a[0] >= sums[0] && b[1] >= form.first_column + sums[1] : a[1] == b[0] && sums == Shape{a[0], b[1]},
          "the shapes must be (M,K), (K,N) and (M,N)");
   demand(size_of(dtype(form.a)) == size_of(dtype(form.b)) && dtype(form.accumulator) == result().dtype,
          "element types differ");
@@ -337,42 +358,102 @@ void Rules::rule(const Dot& form) const {
   }
 }
 
+// The asynchronous level.
+
 template <>
 void Rules::rule(const TmaWindow& form) const {
   is_in(form.memory, Space::global);
   is_integer_scalar(form.offset);
-  for (Value condition : {form.valid, form.usable}) is_bool_scalar(condition);
-  for (const Values* list : {&form.origins, &form.sizes, &form.strides}) {
-    demand(list->size() == 2 && form.is_exact.size() == 2, "it is of a matrix");
-    are_integer_scalars(*list);
-  }
-  demand((form.inner == 0 || form.inner == 1) && result() == descriptor_type,
-         "it gives a descriptor with an inner axis");
+  is_bool_scalar(form.valid);
+  for (const Values* list : {&form.origins, &form.sizes, &form.strides, &form.usable})
+    demand(list->size() == form.extents.size(), "its lists do not line up");
+  for (const Values* list : {&form.origins, &form.sizes, &form.strides}) are_integer_scalars(*list);
+  for (Value condition : form.usable) is_bool_scalar(condition);
+  demand(is_permutation(form.order, form.extents.size()), "its order must name each axis once");
+  demand(result() == descriptor_type, "it gives a descriptor");
 }
 
 template <>
 void Rules::rule(const AsyncLoad& form) const {
   is_in(form.memory, Space::global);
   is_shared_matrix(form.inner, form.row_bytes);
-  for (Value part : {form.offsets, form.mask}) {
-    demand(function_[part].recomputable, "its addresses must be recomputable");
-    matches(part, op_.result());
-  }
+  has_recomputable_addresses(form.offsets, form.mask, op_.result());
   if (form.tma) is_in(form.tma, Space::descriptor);
+}
+
+template <>
+void Rules::rule(const ToShared& form) const {
+  is_in(form.source, Space::registers);
+  is_shared_matrix(form.inner, form.row_bytes);
+  movement(form.source);
 }
 
 template <>
 void Rules::rule(const SharedTile& form) const {
   is_in(form.buffer, Space::shared);
-  is_integer_scalar(form.offset);
+  is_integer_scalar(form.stage);
   is_shared_matrix(form.inner, form.row_bytes);
+}
+
+template <>
+void Rules::rule(const TransposedTile& form) const {
+  const Shape& own = result().shape;
+  demand(own.size() == 2 && type(form.tile) == Type{result().dtype, {own[1], own[0]}, Space::shared},
+         "it swaps the axes of a matrix in shared memory");
+  is_in(op_.result(), Space::shared);
 }
 
 template <>
 void Rules::rule(const CopyIn& form) const {
   is_in(form.memory, Space::global);
-  demand(function_.defined_by(form.tile, Code::shared_tile) != nullptr, "it copies into a shared_tile");
-  for (Value part : {form.offsets, form.mask}) matches(part, form.tile);
+  is_shared_tile(form.tile);
+  has_recomputable_addresses(form.offsets, form.mask, form.tile);
+  if (form.tma) is_in(form.tma, Space::descriptor);
+  demand(!form.mbarriers == !form.index, "it needs both the mbarriers and the index, or neither");
+  has_no_result();
+}
+
+template <>
+void Rules::rule(const CopyOut& form) const {
+  access();
+  is_in(form.tma, Space::descriptor);
+  is_shared_tile(form.staging);
+  has_no_result();
+}
+
+template <>
+void Rules::rule(const ConvertInWarp& form) const {
+  demand(type(form.source) == result(), "a conversion changes the type");
+  is_shared_tile(form.staging);
+}
+
+template <>
+void Rules::rule(const Ring& form) const {
+  demand(result() == ring_type && form.stages > 0, "it gives a ring of one stage or more");
+  bool needs_mbarriers = form.filler != Filler::prefetch;
+  demand(form.mbarriers ? needs_mbarriers && type(form.mbarriers) == Type{u64, {2 * form.stages}, Space::shared}
+                        : !needs_mbarriers,
+         "it needs two mbarriers for each stage, unless it is prefetched");
+}
+
+template <>
+void Rules::rule(const Produce& form) const {
+  is_in(form.ring, Space::ring);
+  demand(op_.body().arguments.size() == 1, "its region takes the stage");
+  has_no_result();
+  yields_the_results();
+}
+
+template <>
+void Rules::rule(const Take& form) const {
+  is_in(form.ring, Space::ring);
+  demand(result() == Type{i64}, "it gives the stage");
+}
+
+template <>
+void Rules::rule(const Release& form) const {
+  is_in(form.ring, Space::ring);
+  is_bool_scalar(form.condition);
   has_no_result();
 }
 
@@ -516,6 +597,17 @@ void Rules::rule(const MbarrierArrive& form) const {
 }
 
 template <>
+void Rules::rule(const MbarrierExpect& form) const {
+  is_mbarrier(form.buffer, form.index);
+  is_bool_scalar(form.predicate);
+}
+
+template <>
+void Rules::rule(const CpAsyncArrive& form) const {
+  is_mbarrier(form.buffer, form.index);
+}
+
+template <>
 void Rules::rule(const MbarrierWait& form) const {
   is_mbarrier(form.buffer, form.index);
   is_integer_scalar(form.parity);
@@ -594,8 +686,9 @@ void Rules::rule(const Read& form) const {
 }
 
 template <>
-void Rules::rule(const Write& /*form*/) const {
+void Rules::rule(const Write& form) const {
   access();
+  demand(!form.transposes || op_.code == Code::stmatrix, "only stmatrix transposes");
 }
 
 template <>
@@ -668,7 +761,8 @@ void Rules::rule(const Wgmma& form) const {
 }
 
 void Rules::check() const {
-  bool has_body = op_.code == Code::grid || op_.code == Code::loop || op_.code == Code::threads;
+  bool has_body =
+      op_.code == Code::grid || op_.code == Code::loop || op_.code == Code::threads || op_.code == Code::produce;
   demand(op_.regions.size() == (op_.code == Code::branch ? 2 : has_body ? 1 : 0), "it has the wrong number of regions");
   // clang-format off
   switch (op_.code) {

@@ -47,6 +47,8 @@ class Rules {
   void access() const;
   void yields_the_results() const;
   void is_shared_matrix(int inner, int64_t row_bytes) const;
+  void is_shared_tile(Value tile) const;
+  void has_recomputable_addresses(Value offsets, Value mask, Value tile) const;
   void is_mbarrier(Value buffer, Value index) const;
   void is_tma_copy(Value buffer, Value offset, Value predicate, Value map, const Values& coordinates) const;
 

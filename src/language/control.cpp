@@ -21,6 +21,7 @@ ir::Grid grid_with(const GridOptions& options) {
   grid.stages = options.stages;
   grid.paired = options.paired;
   grid.generic_dots = options.generic_dots;
+  grid.wgmma = options.wgmma;
   if (options.ping_pong) grid.ping_pong = *options.ping_pong ? ir::PingPong::on : ir::PingPong::off;
   return grid;
 }

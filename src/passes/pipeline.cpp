@@ -14,15 +14,28 @@
 #include "passes/lower/sink_to_stores.h"
 #include "passes/memory/insert_barriers.h"
 #include "passes/memory/place_shared.h"
+#include "passes/schedule/await_dots.h"
+#include "passes/schedule/batch_loads.h"
+#include "passes/schedule/cut_dots.h"
+#include "passes/schedule/group_dots.h"
 #include "passes/schedule/hoist_loads.h"
+#include "passes/schedule/lower_rings.h"
 #include "passes/schedule/ping_pong.h"
 #include "passes/schedule/plan_dots.h"
+#include "passes/schedule/prefetch_in_loops.h"
+#include "passes/schedule/promote_loads.h"
+#include "passes/schedule/share_operands.h"
+#include "passes/schedule/specialise_warps.h"
+#include "passes/schedule/stage_stores.h"
 #include "passes/simplify/approximate.h"
 #include "passes/simplify/assume_requirements.h"
 #include "passes/simplify/canonical_order.h"
 #include "passes/simplify/check_types.h"
 #include "passes/simplify/elide_masks.h"
+#include "passes/simplify/look_up_indices.h"
 #include "passes/simplify/order_grid.h"
+#include "passes/simplify/simplify_dots.h"
+#include "passes/simplify/simplify_loops.h"
 #include "support/text.h"
 
 namespace tegula::passes {
@@ -44,7 +57,7 @@ void call(Compilation& kernel) {
 }
 
 void call_plan_conversions(Compilation& kernel) { kernel.conversions = plan_conversions(kernel.function); }
-void call_pipeline_loads(Compilation& kernel) { kernel.dots = pipeline_loads(kernel.function, kernel.target); }
+void call_build_rings(Compilation& kernel) { kernel.dots = build_rings(kernel.function, kernel.target); }
 
 // Each pass's header says what it does. The comments here say why it stands where it does.
 constexpr std::array pass_list{
@@ -52,6 +65,8 @@ constexpr std::array pass_list{
     Pass{"order_canonically", Dialect::traced, call<order_canonically>},
     // Before masks are built, so that equal sizes give one mask, and a known size may give none.
     Pass{"assume_requirements", Dialect::traced, call<assume_requirements>},
+    // Before edges are resolved, so that an edge moves with a loop only if the author's address really does.
+    Pass{"simplify_loops", Dialect::traced, call<simplify_loops>},
     // The last pass that every device shares. The device cpu emits C++ from its result.
     Pass{"resolve_edges", Dialect::masked, call<resolve_edges>},
 
@@ -59,14 +74,29 @@ constexpr std::array pass_list{
     Pass{"check_types", Dialect::masked, call<check_types>},
     // Before `elide_masks`, which would hide a result's path to its 16-bit store behind a branch.
     Pass{"approximate", Dialect::masked, call<approximate>},
-    // Before `pipeline_loads`, which turns the grid's order into a persistent loop.
+    // Before `specialise_warps`, which turns the grid's order into a persistent loop.
     Pass{"order_grid", Dialect::masked, call<order_grid>},
+    // Before any pass that asks whether an address is recomputable.
+    Pass{"look_up_indices", Dialect::masked, call<look_up_indices>},
+    // Before `elide_masks`, which would put an operand's mask behind a branch.
+    Pass{"simplify_dots", Dialect::masked, call<simplify_dots>},
+    // While a dot's operands are still plain tiles, which it can transpose.
+    Pass{"plan_dots", Dialect::masked, call<plan_dots>},
     // Before layouts, so that both versions of the arithmetic get theirs in the ordinary way.
     Pass{"elide_masks", Dialect::masked, call<elide_masks>},
+    // It rebuilds the function, which is simplest before there are layouts.
+    Pass{"batch_loads", Dialect::masked, call<batch_loads>},
+    // A tile that only dots read then needs no layout, and a first operand in registers gets the one that it must have.
+    Pass{"promote_loads", Dialect::masked, call<promote_loads>},
 
-    // The tensor cores dictate the layouts of a dot's tiles, so those are pinned before any other is chosen.
-    Pass{"plan_dots", Dialect::masked, call<plan_dots>},
     Pass{"infer_layouts", Dialect::distributed, call<infer_layouts>},
+    // It needs layouts to tell which operands would have to move between warps.
+    Pass{"share_operands", Dialect::distributed, call<share_operands>},
+    // These two need layouts to count registers. Pieces are cut last, so that they are not grouped again.
+    Pass{"group_dots", Dialect::distributed, call<group_dots>},
+    Pass{"cut_dots", Dialect::distributed, call<cut_dots>},
+    // Before `coalesce_accesses`, which would send the same stores through shared memory with barriers.
+    Pass{"stage_stores", Dialect::distributed, call<stage_stores>},
     // It compares each access's cost in the inferred layout with that in a better one.
     Pass{"coalesce_accesses", Dialect::distributed, call<coalesce_accesses>},
     // It needs layouts to count registers, and must see the author's loads before conversions add their own.
@@ -79,13 +109,20 @@ constexpr std::array pass_list{
     Pass{"plan_conversions", Dialect::distributed, call_plan_conversions},
 
     // The stages get whatever shared memory the conversions' buffers have left.
-    Pass{"pipeline_loads", Dialect::distributed, call_pipeline_loads},
+    Pass{"build_rings", Dialect::distributed, call_build_rings},
+    // While the kernel is still one sequence, in which each release follows its stage's last use.
+    Pass{"await_dots", Dialect::distributed, call<await_dots>},
+    // These two move each `produce` ahead of its `take`: into an earlier iteration, or into other warps.
+    Pass{"prefetch_in_loops", Dialect::distributed, call<prefetch_in_loops>},
+    Pass{"specialise_warps", Dialect::distributed, call<specialise_warps>},
     // After every pass that adds a shared buffer.
     Pass{"place_shared", Dialect::distributed, call<place_shared>},
     // Two buffers that were given the same memory need a barrier between them, so this needs their offsets.
     Pass{"insert_barriers", Dialect::distributed, call<insert_barriers>},
     // It must not be applied to a loop that has a barrier, so all of those must be in place.
     Pass{"ping_pong", Dialect::distributed, call<ping_pong>},
+    // After `ping_pong`, which must see where stages are taken and released.
+    Pass{"lower_rings", Dialect::distributed, call<lower_rings>},
 
     Pass{"lower", Dialect::threads, call<lower>},
     // One thread's offsets have much tighter ranges than a whole tile's.
@@ -104,6 +141,16 @@ std::span<const Pass> passes_after(std::string_view last) { return all_passes().
 
 /// The last pass that every device shares.
 constexpr std::string_view last_common_pass = "resolve_edges";
+
+Compiled compile_as_it_is(Function masked, const ir::Target& target, const CompileOptions& options) {
+  Compilation kernel{std::move(masked), target};
+  std::optional<Function> tiles;
+  for (const Pass& pass : passes_after(last_common_pass)) {
+    if (pass.name == "lower") tiles = kernel.function.clone();
+    if (pass.name != "drop_warnings" || !options.keeps_warnings) pass.run(kernel);
+  }
+  return {std::move(tiles).value(), std::move(kernel.function), std::move(kernel.conversions), std::move(kernel.dots)};
+}
 
 }  // namespace
 
@@ -137,17 +184,20 @@ Prepared prepare(Function traced) {
 }
 
 Compiled compile(const Function& masked, const ir::Target& target, const CompileOptions& options) {
-  Compilation kernel{masked.clone(), target};
-  std::optional<Function> tiles;
-  for (const Pass& pass : passes_after(last_common_pass)) {
-    if (pass.name == "lower") tiles = kernel.function.clone();
-    if (pass.name != "drop_warnings" || !options.keeps_warnings) pass.run(kernel);
+  try {
+    return compile_as_it_is(masked.clone(), target, options);
+  } catch (const ir::OutOfSharedMemory&) {
+    // The passes spend shared memory on speed before they know how much the others need. A kernel is refused only if it
+    // does not fit without that.
+    Function frugal = masked.clone();
+    frugal.schedule.is_frugal = true;
+    return compile_as_it_is(std::move(frugal), target, options);
   }
-  return {std::move(tiles).value(), std::move(kernel.function), std::move(kernel.conversions), std::move(kernel.dots)};
 }
 
-Function compile_until(const Pass& last, const Function& traced, const ir::Target& target) {
+Function compile_until(const Pass& last, const Function& traced, const ir::Target& target, bool is_frugal) {
   Compilation kernel{traced.clone(), target};
+  kernel.function.schedule.is_frugal = is_frugal;
   for (const Pass& pass : passes_until(last.name)) pass.run(kernel);
   return std::move(kernel.function);
 }

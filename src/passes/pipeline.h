@@ -6,7 +6,7 @@
 
 #include "ir/target.h"
 #include "passes/layouts/plan_conversions.h"
-#include "passes/schedule/pipeline_loads.h"
+#include "passes/schedule/build_rings.h"
 
 namespace tegula::passes {
 
@@ -59,7 +59,7 @@ struct CompileOptions {
 /// Runs the rest of the passes, for a GPU or the simulator.
 Compiled compile(const ir::Function& masked, const ir::Target& target, const CompileOptions& options = {});
 
-/// Runs the passes from the first up to and including `last`.
-ir::Function compile_until(const Pass& last, const ir::Function& traced, const ir::Target& target);
+/// Runs the passes from the first up to and including `last`. `is_frugal` is what `compile` ended up with.
+ir::Function compile_until(const Pass& last, const ir::Function& traced, const ir::Target& target, bool is_frugal);
 
 }  // namespace tegula::passes

@@ -14,10 +14,14 @@ namespace {
 using namespace ir;
 
 const char* verb(const Event& event) {
-  return event.op->code == Code::update ? "updates" : effect_of(event.op->code) == Effect::writes ? "writes" : "reads";
+  return is_atomic(*event.op) ? "updates" : effect_of(event.op->code) == Effect::writes ? "writes" : "reads";
 }
 
 }  // namespace
+
+bool is_atomic(const Op& op) {
+  return op.code == Code::update || (op.code == Code::tma_store && op.as<TmaStore>().adds);
+}
 
 Memory::Memory(const Function& function, const Arguments& arguments)
     : function_(function),
@@ -97,11 +101,13 @@ void Memory::check_alignment(const Event& event, const Place& place, int64_t off
 void Memory::check_history(const Moment& now, const Place& place, int64_t offset, const char* written) {
   int64_t position = offset * place.element_bytes;
   bool changes = written != nullptr && std::memcmp(place.data + position, written, place.element_bytes) != 0;
+  // A bulk reduce only reads its shared memory.
+  bool is_update = now.event.op->code == Code::update || (place.space == Space::global && is_atomic(*now.event.op));
   bool is_initialised = true;
   auto visit = [&](History& history, int64_t cell) {
-    const Event* other = now.event.op->code == Code::update ? history.update(cell, now)
-                         : written != nullptr               ? history.write(cell, now, changes)
-                                                            : history.read(cell, now);
+    const Event* other = is_update            ? history.update(cell, now)
+                         : written != nullptr ? history.write(cell, now, changes)
+                                              : history.read(cell, now);
     if (other == nullptr) return;
     fail(describe(now.event, place, offset), " in a race with ", other->op->where, ", where ", describe_thread(*other),
          ' ', verb(*other),

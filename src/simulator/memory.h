@@ -21,10 +21,13 @@ struct Place {
   uint8_t* initialised = nullptr;
 };
 
-/// Where TMA and the tensor cores find a byte of a tile whose rows have `row_bytes`.
+/// Where TMA and the tensor cores find a byte of a tile whose rows have `row_bytes`, which is 0 for no swizzle.
 constexpr int64_t swizzled_address(int64_t address, int64_t row_bytes) {
-  return address ^ (address >> 3 & (row_bytes - 16));
+  return row_bytes == 0 ? address : address ^ (address >> 3 & (row_bytes - 16));
 }
+
+/// Whether the instruction updates elements atomically: a thread's `update`, or TMA's bulk reduce.
+bool is_atomic(const ir::Op& op);
 
 class Memory {
  public:

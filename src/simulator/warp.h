@@ -101,6 +101,8 @@ class Warp {
   Mbarrier& mbarrier(const ir::Op& user, ir::Value buffer, int64_t index, int rank);
   void initialise_mbarrier(const ir::Op& op, LaneMask lanes);
   void arrive_at_mbarrier(const ir::Op& op, LaneMask lanes);
+  void expect_bytes(const ir::Op& op, LaneMask lanes);
+  void report_cp_asyncs(const ir::Op& op, LaneMask lanes);
   /// An access by a copy that reports `bytes` to `mbarrier`.
   Moment delivery(const ir::Op& op, int lane, Mbarrier& mbarrier, int64_t bytes);
   void arrive(Gate& gate, int warps, bool publishes);

@@ -1,5 +1,6 @@
 // Asynchronous copies. The bytes move at once, but the access is attributed to the copy's own agent, so that using them
 // before a wait shows up as a race.
+#include <cstring>
 #include "simulator/counters.h"
 #include "simulator/warp.h"
 #include "support/numbers.h"
@@ -8,6 +9,22 @@
 namespace tegula::simulator {
 
 using namespace ir;
+
+namespace {
+
+/// What a bulk reduce does with 16 bytes.
+void add_chunk(Memory& memory, const Moment& now, const Place& place, int64_t offset, DType dtype, const char* terms) {
+  for (int64_t i = 0; i < vector_bytes / place.element_bytes; ++i) {
+    char* element = memory.update(now, place, offset + i);
+    uint64_t sum = 0, term = 0;
+    std::memcpy(&sum, element, place.element_bytes);
+    std::memcpy(&term, terms + i * place.element_bytes, place.element_bytes);
+    sum = updated(Atomic::add, dtype, sum, term, 0);
+    std::memcpy(element, &sum, place.element_bytes);
+  }
+}
+
+}  // namespace
 
 Moment Warp::queued(const Op& op, int lane, Queue queue) {
   Moment now = moment(op, lane);
@@ -84,8 +101,11 @@ void Warp::tma_copy(const Op& op, const TmaCopy& copy, int lane, int rank, const
   for (Value stride : map.strides) strides.push_back(integer(stride, lane));
   int element_bytes = global.element_bytes, chunk = vector_bytes / element_bytes;
   int64_t start = memory.place_of(copy.buffer, rank, 0).address + integer(copy.offset, lane) * element_bytes;
-  bool is_legal = start % 128 == 0 && global.address % vector_bytes == 0 && origin[0] % chunk == 0 &&
-                  strides[1] % chunk == 0 && box[1] <= 256;
+  auto is_aligned = [&](int64_t elements) { return elements % chunk == 0; };
+  bool is_legal = start % 128 == 0 && global.address % vector_bytes == 0 && is_aligned(origin[0]) &&
+                  is_aligned(box[0]) && std::all_of(strides.begin() + 1, strides.end(), is_aligned) &&
+                  std::ranges::max(box) <= 256 && box.size() <= 5 &&
+                  (map.row_bytes == 0 || box[0] * element_bytes == map.row_bytes);
   if (!is_legal || (!loads && *std::min_element(origin.begin(), origin.end()) < 0))
     fail_at(op.where, "TMA cannot take the box ", box, " at ", origin);
 
@@ -93,8 +113,7 @@ void Warp::tma_copy(const Op& op, const TmaCopy& copy, int lane, int rank, const
   counts.requests += rank == rank_ ? 1 : 0;
   for (int64_t index = 0; index < product(box); index += chunk) {
     Shape at = origin;
-    at[0] += index % box[0];
-    at[1] += index / box[0];
+    for (int64_t axis = 0, rest = index; rest > 0; rest /= box[axis++]) at[axis] += rest % box[axis];
     // TMA clips a load to the element, but a store only to 16 bytes.
     auto count = static_cast<int>(std::clamp<int64_t>(sizes[0] - at[0], 0, chunk));
     for (size_t axis = 0; axis < at.size(); ++axis) count = at[axis] >= 0 && at[axis] < sizes[axis] ? count : 0;
@@ -105,7 +124,11 @@ void Warp::tma_copy(const Op& op, const TmaCopy& copy, int lane, int rank, const
       memory.write(now, shared, offset, chunk, bytes.data());
     } else {
       memory.read(now, shared, offset, chunk, bytes.data());
-      if (count > 0) memory.write(now, global, dot_product(at, strides), chunk, bytes.data());
+      if (count > 0 && is_atomic(op)) {
+        add_chunk(memory, now, global, dot_product(at, strides), function_.dtype(map.memory), bytes.data());
+      } else if (count > 0) {
+        memory.write(now, global, dot_product(at, strides), chunk, bytes.data());
+      }
     }
     if (count == 0 || rank != rank_) continue;
     counts.bytes += int64_t{count} * element_bytes;

@@ -36,6 +36,7 @@ void Warp::move_matrices(const Op& op) {
   Access parts(op);
   Memory& memory = launch_.memory;
   Place place = memory.place_of(parts.memory, rank_, 0);
+  bool transposes = parts.writes ? op.as<Write>().transposes : op.as<Read>().transposes;
   std::array<std::array<uint16_t, 8>, warp_size> rows{};
   LaneAddresses addresses{};
   for (int lane = 0; lane < warp_size; ++lane) {
@@ -43,8 +44,10 @@ void Warp::move_matrices(const Op& op) {
     addresses[lane] = place.address + offset * place.element_bytes;
     if (launch_.dry) continue;
     memory.check_alignment(moment(op, lane).event, place, offset, vector_bytes);
-    for (int i = 0; parts.writes && i < 8; ++i)
-      rows[lane][i] = word(parts.data, lane / 8, lane % 8 * 4 + i / 2) >> 16 * (i % 2);
+    for (int i = 0; parts.writes && i < 8; ++i) {
+      int row = transposes ? i : lane % 8, column = transposes ? lane % 8 : i;
+      rows[lane][i] = word(parts.data, lane / 8, 4 * row + column / 2) >> 16 * (column % 2);
+    }
     int count = vector_bytes / place.element_bytes;
     if (parts.writes) {
       memory.write(moment(op, lane), place, offset, count, &rows[lane]);
@@ -53,7 +56,6 @@ void Warp::move_matrices(const Op& op) {
     }
   }
   count(op, Space::shared, addresses, all_lanes, vector_bytes);
-  bool transposes = !parts.writes && op.as<Read>().transposes;
   for (int lane = 0; !parts.writes && lane < warp_size; ++lane) {
     for (int matrix = 0; matrix < 4; ++matrix) {
       auto element = [&](int column) -> uint32_t {

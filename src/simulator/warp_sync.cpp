@@ -56,6 +56,20 @@ void Warp::arrive_at_mbarrier(const Op& op, LaneMask lanes) {
   }
 }
 
+void Warp::expect_bytes(const Op& op, LaneMask lanes) {
+  auto expect = op.as<MbarrierExpect>();
+  for (LaneMask left = where_true(expect.predicate, lanes); left != 0; left &= left - 1)
+    mbarrier(op, expect.buffer, integer(expect.index, std::countr_zero(left)), rank_).bytes += expect.bytes;
+}
+
+// The copies so far become a group, which whoever waits for this phase comes after. This warp itself does not.
+void Warp::report_cp_asyncs(const Op& op, LaneMask lanes) {
+  require_all_lanes(op, lanes);
+  auto [buffer, index] = op.as<CpAsyncArrive>();
+  mbarrier(op, buffer, integer(index, 0), rank_)
+      .gathered.raise(agent_of(Queue::cp_async), ++groups_of(Queue::cp_async));
+}
+
 Moment Warp::delivery(const Op& op, int lane, Mbarrier& mbarrier, int64_t bytes) {
   Moment now = moment(op, lane);
   now.event.agent = mbarrier.agent;

@@ -1,4 +1,5 @@
 #include "passes/analysis/backward_slice.h"
+#include <utility>
 
 #include <algorithm>
 
@@ -44,13 +45,45 @@ Value BackwardSlice::rebuild(Builder& builder, Value value) {
   const Op& op = *function_[value].definition;
   OpData again = op.with(rebuild(builder, op.operands));
   const Type& type = function_.type(value);
-  return built_[value] = op.code == Code::load ? builder.define(again, type) : builder.intern(again, type);
+  SourceLine user = std::exchange(builder.where, op.where);
+  Value built = op.code == Code::load ? builder.define(again, type) : builder.intern(again, type);
+  builder.where = user;
+  return built_[value] = built;
 }
 
 Values BackwardSlice::rebuild(Builder& builder, const Values& values) {
   Values built;
   for (Value value : values) built.push_back(rebuild(builder, value));
   return built;
+}
+
+void BackwardSlice::repeat(Builder& builder, const Op& op, const RegionBuilder& fill) {
+  builder.where = op.where;
+  OpData again = op;
+  if (op.code == Code::loop) again.edit<Loop>([](Loop& loop) { loop.initial.clear(); });
+  again.operands = rebuild(builder, again.operands);
+  std::vector<Region> regions(op.regions.size());
+  for (size_t i = 0; i < regions.size(); ++i) {
+    builder.enter(regions[i]);
+    if (op.code == Code::loop) builder.loop_index(again.as<Loop>());
+    if (op.code == Code::produce) builder.argument({i64});
+    for (Value extent : op.code == Code::grid ? again.as<Grid>().extents : Values{}) builder.grid_index(extent);
+    BackwardSlice inside = *this;
+    inside.assume(op.regions[i].arguments, regions[i].arguments);
+    fill(op.regions[i], inside);
+    builder.leave();
+  }
+  builder.where = op.where;
+  std::vector<Type> types;
+  for (Value result : regions.empty() ? op.results : Values{}) types.push_back(function_.type(result));
+  Op& repeated = builder.append(again, types);
+  repeated.regions = regions;
+  assume(op.results, repeated.results);
+}
+
+void BackwardSlice::repeat_all(Builder& builder, const Region& region) {
+  for (const Op* op : region.ops)
+    repeat(builder, *op, [&](const Region& old, BackwardSlice& inside) { inside.repeat_all(builder, old); });
 }
 
 }  // namespace tegula::passes

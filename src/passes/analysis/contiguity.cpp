@@ -112,6 +112,15 @@ class Analysis {
       case Code::bit_and:
         if (is_natural && constant) return divided(a, power_of_two(wrapping(Code::add, constant->bits, 1)), true);
         break;
+      case Code::bit_xor:
+        // A swizzle: it leaves alone the bits below those that its second operand can flip.
+        if (is_natural && known_divisor(last) > 1) {
+          a = divided(a, known_divisor(last), true);
+          b = constant_part(b);
+          shorten_to_common_runs(a, b);
+          return a;
+        }
+        break;
       default: break;
     }
     // Any other operation is still constant wherever all its operands are.

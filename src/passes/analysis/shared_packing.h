@@ -5,16 +5,20 @@
 
 namespace tegula::passes {
 
+/// The arguments and buffers that an access, a `copy_in` or a dot touches. A `copy_in` names only the one that it
+/// fills.
+ir::Values touched_memories(const ir::Function& function, const ir::Op& op);
+
 /// The bytes of a `shared_buffer`.
 int64_t buffer_bytes(const ir::Function& function, const ir::Op& buffer);
 
 struct Packing {
-  /// Each buffer with its offset, the largest first.
+  /// Each buffer with its offset.
   std::vector<std::pair<ir::Op*, int64_t>> offsets;
   int64_t bytes = 0;
 };
-/// A buffer is live from its declaration to its last access. Two buffers share memory only if at least `gap` other
-/// accesses lie between their live ranges.
+/// A buffer is live from its declaration to its last access, or to the end of a loop that makes that access. Two
+/// buffers share memory only if at least `gap` other accesses lie between their live ranges.
 Packing pack_shared(const ir::Function& function, int gap);
 
 }  // namespace tegula::passes

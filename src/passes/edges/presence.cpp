@@ -16,12 +16,12 @@ Value condition_of(Builder& builder, const Edge& edge) {
 
 /// An edge keeps an axis only if the reshape leaves that axis whole. Otherwise it becomes a mask over the whole tile.
 Edge reshaped(Builder& builder, const Edge& edge, const Shape& from, const Shape& to) {
-  if (from[edge.axis] == 1) return {Edge::no_axis, builder.reshape(edge.inside, {}), edge.applies, edge.is_gathered};
+  auto with = [&](int axis, Value inside) { return Edge{axis, inside, edge.applies, edge.is_gathered, edge.where}; };
+  if (from[edge.axis] == 1) return with(Edge::no_axis, builder.reshape(edge.inside, {}));
   for (const AxisGroup& group : reshape_groups(from, to)) {
-    if (group.intact() && group.from[0] == edge.axis) return {group.to[0], edge.inside, edge.applies, edge.is_gathered};
+    if (group.intact() && group.from[0] == edge.axis) return with(group.to[0], edge.inside);
   }
-  return {Edge::no_axis, builder.reshape(builder.along(edge.inside, edge.axis, from), to), edge.applies,
-          edge.is_gathered};
+  return with(Edge::no_axis, builder.reshape(builder.along(edge.inside, edge.axis, from), to));
 }
 
 Edge moved(Builder& builder, Edge edge, const OpData& op, const Shape& from, const Shape& to) {

@@ -16,6 +16,8 @@ struct Edge {
   ir::Value applies;
   /// Whether it is the bounds check of a gather's index, rather than an edge of a window.
   bool is_gathered = false;
+  /// The access that it comes from.
+  SourceLine where{"kernel", 0};
 
   bool is_like(const Edge& other) const { return axis == other.axis && inside == other.inside; }
 };
@@ -28,7 +30,7 @@ struct Presence {
   const Edge* find(const Edge& like) const;
   void add(ir::Builder& builder, Edge edge);
   void add(ir::Builder& builder, int axis, ir::Value inside, bool is_gathered = false) {
-    add(builder, {axis, inside, builder.truth(true), is_gathered});
+    add(builder, {axis, inside, builder.truth(true), is_gathered, builder.where});
   }
   bool has_gathered_edge() const;
   void intersect(ir::Builder& builder, const Presence& other);

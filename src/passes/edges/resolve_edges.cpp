@@ -20,12 +20,23 @@ using namespace ir;
 /// rounds, the edge moves with the loop.
 constexpr int max_loop_rounds = 8;
 
+/// The indices of gathers, and what they are computed from.
+std::set<Value> find_gather_indices(const Function& function) {
+  Values indices;
+  for (const Op* gather : find_all(function.body, Code::gather)) {
+    Values coordinates = gather->as<View>().coordinates;
+    indices.insert(indices.end(), coordinates.begin(), coordinates.end());
+  }
+  return with_ingredients(function, indices);
+}
+
 class EdgeResolver : public Rewriter {
  public:
   explicit EdgeResolver(const Function& function)
       : Rewriter(function),
         presence_(function.value_count()),
         uses_(count_uses(function)),
+        indices_(find_gather_indices(function)),
         has_dots_(!find_all(function.body, Code::dot).empty()) {
     // With hoisting, a mask is defined outside a loop exactly if it does not depend on that loop. `gather_edges` relies
     // on this to recognise an edge that moves with the loop.
@@ -52,7 +63,7 @@ class EdgeResolver : public Rewriter {
       case Code::print: return resolve_print(op);
       case Code::loop: return resolve_loop(op);
       case Code::branch: return resolve_branch(op);
-      default: Rewriter::rewrite(op);
+      default: copy(op);
     }
     if (is_elementwise(op.code) || op.code == Code::assembly) {
       presence(op.result()) = elementwise_presence(op);
@@ -63,6 +74,13 @@ class EdgeResolver : public Rewriter {
       // An operation with no rule for absent elements must not be given any.
       for (Value operand : op.operands) check_present(op, operand, op.code == Code::expect ? "an index" : "this value");
     }
+  }
+
+  /// A gather's indices are hoisted even if they are held in registers, so that their mask can be too.
+  void copy(const Op& op) {
+    builder.hoists_all = (is_elementwise(op.code) || is_movement(op.code)) && indices_.contains(op.result());
+    Rewriter::rewrite(op);
+    builder.hoists_all = false;
   }
 
   Presence intersection(const Values& values) {
@@ -174,6 +192,7 @@ class EdgeResolver : public Rewriter {
     if (uses_[op.result().id] > 0) {
       replace(op, atomic);
     } else {
+      if (atomic.kind == Atomic::add) atomic.tma = tma_window_of(view, present, true);
       builder.append(atomic);
     }
     presence(op.result()) = present;
@@ -264,7 +283,7 @@ class EdgeResolver : public Rewriter {
     bool grew = false;
     for (size_t i = 0; i < values.size(); ++i) {
       for (const Edge& edge : presence(values[i]).edges) {
-        if (builder.depth(edge.inside) > builder.depth()) refuse_moving_edge(op, values[i]);
+        if (builder.depth(edge.inside) > builder.depth()) refuse_moving_edge(op, values[i], edge);
         if (edges[i].find(edge) != nullptr) continue;
         edges[i].edges.push_back(edge);
         grew = true;
@@ -298,7 +317,9 @@ class EdgeResolver : public Rewriter {
       body.yields = with_flags(old_body.yields, edges);
       return bind(op.results, edges, builder.append_with_body(loop, body).results.begin());
     }
-    refuse_moving_edge(op, op.result());
+    size_t worst =
+        std::ranges::max_element(edges, {}, [](const Presence& each) { return each.edges.size(); }) - edges.begin();
+    refuse_moving_edge(op, op.results[worst], edges[worst].edges.back());
   }
 
   void resolve_branch(const Op& op) {
@@ -320,17 +341,18 @@ class EdgeResolver : public Rewriter {
     fail_at(op.where, role, " comes from a load that may lie past an edge; say what it is there with fill()");
   }
 
-  [[noreturn]] void refuse_moving_edge(const Op& op, Value tile) const {
+  [[noreturn]] void refuse_moving_edge(const Op& op, Value tile, const Edge& edge) const {
     const Op* definition = source[tile].definition;
     fail_at(definition != nullptr ? definition->where : op.where, "this ",
             describe(source.dtype(tile), source.shape(tile)),
             op.code == Code::loop ? " tile is carried round the range at " : " tile is carried out of the when at ",
-            op.where, ", but its edge moves in there, so elements would be lost; say what absent elements count as, ",
-            "for example load(...).fill(0)");
+            op.where, ", but its edge moves in there, so elements would be lost. The edge comes from the load at ",
+            edge.where, "; say what its absent elements count as, for example load(...).fill(0)");
   }
 
   std::vector<Presence> presence_;
   std::vector<int> uses_;
+  std::set<Value> indices_;
   bool has_dots_;
   /// Whether what is being built will be thrown away.
   bool is_trial_ = false;

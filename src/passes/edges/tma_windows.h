@@ -1,5 +1,5 @@
-// Describes a window for TMA, while `resolve_edges` still knows its origins and edges. `plan_dots` later keeps the
-// descriptions that it has a use for.
+// Describes a window for TMA, while `resolve_edges` still knows its origins and edges. `promote_loads` and
+// `stage_stores` later keep the descriptions that they have a use for.
 #pragma once
 
 #include <map>
@@ -25,10 +25,10 @@ class TmaWindows {
     bool is_upper;
   };
 
-  /// Fills in every field but `valid` and `usable`. Empty if TMA cannot address the view.
-  std::optional<ir::TmaWindow> outline(const FoldedView& view) const;
-  /// A run-time condition under which a TMA store, which clips only at the tensor map's bounds, respects this edge.
-  ir::Value is_kept(const Bound& edge, const ir::TmaWindow& window, int axis, int64_t extent);
+  /// Fills in every field but `valid`, as if it had no edges. Empty if TMA cannot address the view.
+  std::optional<ir::TmaWindow> outline(const FoldedView& view, const Shape& shape) const;
+  /// A run-time condition under which TMA, which clips only at the tensor map's bounds, respects this edge.
+  ir::Value is_kept(const Bound& edge, const ir::TmaWindow& window, int axis);
 
   ir::Builder& builder_;
   std::map<ir::Value, Bound> edges_;

@@ -82,8 +82,9 @@ void change_layout(Builder& builder, Op& op, const Distribution& own) {
 /// Whether `op` is a whole-tile access to global memory with a single tile of data. Its offsets and mask must be
 /// recomputable, so that only the data needs converting.
 bool is_candidate(const Function& function, const Op& op) {
-  if (!is_access(op.code) || (op.code == Code::store && op.as<Store>().tma)) return false;
+  if (!is_access(op.code) || op.code == Code::copy_out) return false;
   Access access(op);
+  if (function.defined_by(access.data, Code::convert_in_warp) != nullptr) return false;
   if (access.atomic && (!op.results.empty() || access.expected)) return false;
   return function.type(access.memory).space == Space::global && function[access.offsets].recomputable &&
          function[access.mask].recomputable;

@@ -9,8 +9,8 @@
 #include "ir/fragments.h"
 #include "ir/movement.h"
 #include "passes/analysis/coalesced.h"
+#include "passes/analysis/families.h"
 #include "passes/analysis/layout_rules.h"
-#include "passes/layouts/families.h"
 #include "support/numbers.h"
 #include "support/text.h"
 

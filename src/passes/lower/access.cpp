@@ -25,7 +25,7 @@ class AccessLowering {
         op_(op),
         access_(op),
         number_(lowering.access_numbers.at(&op)),
-        memory_(lowering.scalar(access_.memory)),
+        memory_(lowering.scalar(underlying_memory(lowering.source, access_.memory))),
         dtype_(lowering.source.dtype(access_.data)),
         stored_dtype_(dtype_ == boolean ? u8 : dtype_) {}
 
@@ -138,6 +138,10 @@ class AccessLowering {
   std::vector<int> collect_elements(const Distribution& distribution) {
     Values offsets = lowering_.elements(access_.offsets, distribution),
            masks = lowering_.elements(access_.mask, distribution);
+    if (lowering_.source.defined_by(access_.memory, Code::shared_tile) != nullptr) {
+      Value start = TileInShared(lowering_, access_.memory).start;
+      for (Value& offset : offsets) offset = builder_.add(start, offset);
+    }
     Values data = access_.writes ? lowering_.elements(access_.data, distribution) : Values(offsets.size());
     Value owns = access_.writes ? lowering_.owns(distribution) : builder_.truth(true);
     Values expected = access_.expected ? lowering_.elements(access_.expected, distribution) : Values(offsets.size());

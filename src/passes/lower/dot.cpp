@@ -109,6 +109,7 @@ class DotLowering {
     Value warp = builder_.apply(Code::divide, lowering_.thread_index(), warp_size);
     Value top = times(lowering_.digit_of(warp, 1, parts_.warps_down), slab_rows),
           left = times(lowering_.digit_of(warp, parts_.warps_down, parts_.warps_across), parts_.width);
+    if (parts_.blocks > 1) top = builder_.add(top, times(builder_.index(Code::block_rank), parts_.block_rows()));
     Values held = a_ ? Values{} : left_fragments();
     for (int64_t k = 0; k < parts_.depth; k += parts_.step) {
       Values lefts;
@@ -130,7 +131,7 @@ class DotLowering {
   /// The descriptor at an offset into this warpgroup's share. Every share starts at a panel boundary, so the offset
   /// from `first_descriptor` is the same constant in all warpgroups.
   Value descriptor(const TileInShared& tile, int side, int64_t across, int64_t k) {
-    return builder_.add(lowering_.scalar(dot_.operand(side)),
+    return builder_.add(lowering_.descriptors.at({&op_, side}),
                         vectors_into(builder_, tile.format, side, builder_.integer(across), k));
   }
 
@@ -153,7 +154,7 @@ class DotLowering {
     for (int64_t k = 0; k < parts_.depth; k += parts_.step) {
       for (int64_t slab = 0; slab < parts_.slabs; ++slab) {
         wgmma.a = a_ ? descriptor(*a_, 0, slab_start(slab), k) : held[(slab * parts_.depth + k) / parts_.step];
-        wgmma.b = descriptor(b_, 1, 0, k);
+        wgmma.b = descriptor(b_, 1, dot_.first_column, k);
         wgmma.accumulator = sums[slab];
         sums[slab] = builder_.define(wgmma, {dtype_, {count}});
       }

@@ -1,5 +1,6 @@
 // The walk over the block's program, with elementwise operations, the grid and control.
 #include "passes/lower/lower.h"
+#include <utility>
 
 #include <algorithm>
 
@@ -44,8 +45,8 @@ class Walk : Lowering {
   }
 
   void lower_barrier() {
-    if (warps_ < source.launched_warps()) {
-      builder.append(Barrier{consumers_barrier, warps_ * warp_size});
+    if (warps < source.launched_warps()) {
+      builder.append(Barrier{consumers_barrier, warps * warp_size});
     } else if (source.schedule.blocks > 1) {
       builder.append(ClusterArrive{.releases = true});
       builder.fence(Code::cluster_wait);
@@ -56,26 +57,29 @@ class Walk : Lowering {
 
   void lower_ops(const Region& region) {
     SourceLine outer = builder.where;
-    int outer_warps = warps_;
-    if (region.warps > 0 && &region != &source.body) warps_ = region.warps;
+    std::pair outer_warps(warps, is_producer);
+    if (region.warps > 0 && &region != &source.body) {
+      warps = region.warps;
+      is_producer = region.first_warp > 0;
+    }
     for (const Op* op : region.ops) {
       builder.where = op->where;
-      if (op->code == Code::shared_tile) {
+      if (op->code == Code::shared_tile || op->code == Code::transposed_tile) {
         lower_shared_tile(*op, region);
       } else {
         lower_op(*op);
       }
     }
     builder.where = outer;
-    warps_ = outer_warps;
+    std::tie(warps, is_producer) = outer_warps;
   }
 
   void lower_shared_tile(const Op& op, const Region& region) {
     for (const Op* dot : find_all(region, Code::dot)) {
       bool is_nested = std::count(region.ops.begin(), region.ops.end(), dot) == 0;
-      for (int side = 0; side < 2 && Fragments(source, *dot).unit == DotUnit::wgmma; ++side) {
+      for (int side = 0; side < 2 && is_wgmma(*dot); ++side) {
         if (dot->as<Dot>().operand(side) == op.result())
-          set(op.result(), {first_descriptor(*this, *dot, side, is_nested)});
+          descriptors[{dot, side}] = first_descriptor(*this, *dot, side, is_nested);
       }
     }
   }
@@ -91,12 +95,15 @@ class Walk : Lowering {
     switch (op.code) {
       case Code::scan_in_warp: return lower_scan(*this, op);
       case Code::atomic:
+      case Code::store:
       case Code::load: return lower_access(*this, op);
-      case Code::store: return op.as<Store>().tma ? lower_tma_store(*this, op) : lower_access(*this, op);
+      case Code::lookup: return void(lookup_depths[op.result()] = builder.depth());
       case Code::reduce_in_warp: return lower_reduction(*this, op);
       case Code::grid: lower_grid(*this, op); return lower_ops(op.body());
       case Code::dot: return lower_dot(*this, op);
       case Code::copy_in: return lower_copy_in(*this, op);
+      case Code::copy_out: return lower_copy_out(*this, op);
+      case Code::convert_in_warp: return lower_convert_in_warp(*this, op);
       case Code::threads:
         per_thread = true;
         lower_ops(op.body());
@@ -158,11 +165,10 @@ class Walk : Lowering {
         starting_sums_.insert(fence ? fence->value : sum);
         Fragments parts(source, op);
         if (parts.unit == DotUnit::wgmma) widths_[op.result()] = static_cast<int>(parts.width / 2);
-        if (fence) widths_[sum] = widths_[op.result()];
+        if (fence && is_wgmma(op)) widths_[sum] = widths_[op.result()];
       }
       for (const Carried& variable : op.code == Code::loop ? carried_by(op) : std::vector<Carried>{}) {
-        if (const Op* dot = source.defined_by(variable.next, Code::dot);
-            dot != nullptr && Fragments(source, *dot).unit == DotUnit::wgmma)
+        if (const Op* dot = source.defined_by(variable.next, Code::dot); dot != nullptr && is_wgmma(*dot))
           widths_[variable.argument] = widths_[variable.result] = static_cast<int>(Fragments(source, *dot).width / 2);
       }
     });
@@ -220,8 +226,6 @@ class Walk : Lowering {
     unflatten(op.results, results.begin());
   }
 
-  /// The number of warps that run the region being lowered.
-  int warps_ = source.launched_warps();
   std::map<Value, int> widths_;
   /// The tiles that dots take as their accumulators.
   std::set<Value> starting_sums_;

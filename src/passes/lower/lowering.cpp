@@ -1,4 +1,6 @@
 #include "passes/lower/lowering.h"
+#include <algorithm>
+#include <utility>
 
 #include "ir/movement.h"
 #include "ir/parameters.h"
@@ -26,10 +28,21 @@ Lowering::Lowering(const Function& source, const Target& target)
       contiguity(analyse_contiguity(source)),
       output(source.empty_copy()),
       builder(output, output.body),
+      warps(source.launched_warps()),
       registers_(source.value_count()) {
   walk(source.body, [&](const Op& op) {
     if (is_access(op.code)) access_numbers.emplace(&op, access_numbers.size());
+    bool needs_lookup = op.code == Code::lookup ||
+                        std::ranges::any_of(op.operands, [&](Value each) { return looked_up.contains(each); });
+    if (needs_lookup && op.results.size() == 1 && source[op.result()].recomputable) looked_up.insert(op.result());
   });
+}
+
+Value Lowering::thread_index() {
+  if (!is_producer) return builder.index(Code::thread_index);
+  // The range that `thread_index` is known to have leaves out the producers, so only its lane can be trusted here.
+  Value warp = builder.apply(Code::remainder, builder.index(Code::warp_index), warps);
+  return builder.add(lane(), builder.apply(Code::multiply, warp, warp_size));
 }
 
 Value Lowering::digit_of(Value number, int64_t weight, int64_t extent) {
@@ -108,26 +121,56 @@ Value Lowering::compute(Value tile, const Values& coordinates, Computed& compute
   if (known) return known;
   const Op& op = *source[tile].definition;
   if (op.code == Code::iota) return known = coordinates[0];
+  if (op.code == Code::lookup) return known = look_up(op, coordinates, computed);
   if (is_movement(op.code)) return known = compute(source_of(op), source_coordinates(op, coordinates), computed);
   Values operands;
   for (Value operand : op.operands) operands.push_back(compute(operand, coordinates, computed));
   return known = builder.make(op.with(operands), {source.dtype(tile)});
 }
 
+Value Lowering::look_up(const Op& op, const Values& coordinates, Computed& computed) {
+  auto lookup = op.as<Lookup>();
+  Value offset = compute(lookup.offsets, coordinates, computed), mask = compute(lookup.mask, coordinates, computed);
+  // Padding asks for elements outside the tile, of which its mask says nothing.
+  for (size_t axis = 0; axis < coordinates.size(); ++axis) {
+    mask = builder.both(mask, builder.apply(Code::less_equal, {builder.integer(0), coordinates[axis]}));
+    mask = builder.both(mask, builder.apply(Code::less, coordinates[axis], source.shape(op.result())[axis]));
+  }
+  DType dtype = source.dtype(op.result());
+  Value& read = lookups_[{op.result(), offset, mask}];
+  if (!read) {
+    read = builder.define_hoisted({Code::read, Read{scalar(lookup.memory), offset, mask}},
+                                  {dtype == boolean ? u8 : dtype}, lookup_depths.at(op.result()));
+  }
+  return builder.cast(read, dtype);
+}
+
+Values Lowering::elements_at(Value tile, const std::vector<Values>& coordinates) {
+  Computed computed;
+  Values values;
+  for (const Values& at : coordinates) values.push_back(compute(tile, at, computed));
+  return values;
+}
+
 Values Lowering::elements(Value tile, const Distribution& distribution) {
   if (!source[tile].recomputable) return registers_[tile.id];
+  // NVRTC hoists arithmetic out of loops by itself, but no read.
+  bool hoisted = std::exchange(builder.hoists, builder.hoists || looked_up.contains(tile));
   Computed computed;
   Values values;
   for (int index = 0; index < distribution.registers(); ++index) {
     values.push_back(compute(tile, coordinates(distribution, index), computed));
   }
+  builder.hoists = hoisted;
   return values;
 }
 
-TileInShared::TileInShared(Lowering& lowering, Value tile)
-    : format(SharedFormat::of(lowering.source, tile)),
-      buffer(lowering.scalar(lowering.source.definition<SharedTile>(tile).buffer)),
-      start(lowering.scalar(lowering.source.definition<SharedTile>(tile).offset)) {}
+TileInShared::TileInShared(Lowering& lowering, Value tile) : format(SharedFormat::of(lowering.source, tile)) {
+  if (auto view = lowering.source.match<TransposedTile>(tile)) tile = view->tile;
+  auto own = lowering.source.definition<SharedTile>(tile);
+  buffer = lowering.scalar(own.buffer);
+  start = lowering.builder.apply(Code::multiply, lowering.scalar(own.stage), format.elements());
+}
 
 Sum TileInShared::place(Builder& builder, const Values& at) const {
   Value offset = builder.add(start, format.offset(builder, at));

@@ -16,11 +16,14 @@ class Lowering {
 
   /// One scalar for each register of `distribution`. A recomputable tile is computed here, for just those elements.
   ir::Values elements(ir::Value tile, const Distribution& distribution);
+  /// The elements of a recomputable tile at any coordinates.
+  ir::Values elements_at(ir::Value tile, const std::vector<ir::Values>& coordinates);
   ir::Value scalar(ir::Value value) { return registers_[value.id][0]; }
   void set(ir::Value tile, ir::Values registers) { registers_[tile.id] = std::move(registers); }
 
-  ir::Value thread_index() { return builder.index(ir::Code::thread_index); }
-  ir::Value lane() { return builder.apply(ir::Code::remainder, thread_index(), warp_size); }
+  /// This thread's index among the warps of the region.
+  ir::Value thread_index();
+  ir::Value lane() { return builder.apply(ir::Code::remainder, builder.index(ir::Code::thread_index), warp_size); }
   /// This warp's index among the warps that hold tiles.
   ir::Value warp() {
     return builder.apply(ir::Code::remainder, builder.index(ir::Code::warp_index), source.body.warps);
@@ -42,21 +45,33 @@ class Lowering {
   const std::vector<Contiguity> contiguity;
   ir::Function output;
   ir::Builder builder;
+  /// How many warps run the region that is being lowered, and whether they are producers.
+  int warps;
+  bool is_producer = false;
   /// Inside `threads`, where a thread owns all that it holds.
   bool per_thread = false;
   /// The source's loads and stores, numbered in the order of `ir::walk`.
   std::map<const ir::Op*, int> access_numbers;
+  /// The depth at which each `lookup` stands. Its reads are hoisted no further, since a branch may guard them.
+  std::map<ir::Value, int> lookup_depths;
+  /// The recomputable tiles that need a `lookup`.
+  std::set<ir::Value> looked_up;
+  /// For each wgmma and side in shared memory: its `first_descriptor`.
+  std::map<std::pair<const ir::Op*, int>, ir::Value> descriptors;
 
  private:
   /// Each digit of the lanes, warps and blocks, with its value in this thread.
   std::vector<std::pair<Digit, ir::Value>> own_digits(const Distribution& distribution);
   using Computed = std::map<std::pair<ir::Value, ir::Values>, ir::Value>;
   ir::Value compute(ir::Value tile, const ir::Values& coordinates, Computed& computed);
+  ir::Value look_up(const ir::Op& op, const ir::Values& coordinates, Computed& computed);
 
   std::vector<ir::Values> registers_;
+  /// What has been read, by the lookup, the offset and the mask.
+  std::map<std::tuple<ir::Value, ir::Value, ir::Value>, ir::Value> lookups_;
 };
 
-/// A `shared_tile`, in the thread IR.
+/// A `shared_tile`, or its transpose, in the thread IR.
 struct TileInShared {
   TileInShared(Lowering& lowering, ir::Value tile);
   /// The offset of an element in the buffer, as a base and a constant.
@@ -75,8 +90,11 @@ void lower_dot(Lowering& lowering, const ir::Op& op);
 /// ahead of the wait for the tile's data, so that its arithmetic does not delay the wgmma.
 ir::Value first_descriptor(Lowering& lowering, const ir::Op& dot, int side, bool is_long_lived);
 void lower_copy_in(Lowering& lowering, const ir::Op& op);
-/// A store that has a TMA window.
-void lower_tma_store(Lowering& lowering, const ir::Op& op);
+void lower_copy_out(Lowering& lowering, const ir::Op& op);
+void lower_convert_in_warp(Lowering& lowering, const ir::Op& op);
+/// Calls `by_tma` where a `tma_window` is usable, and `by_threads` elsewhere.
+void with_tma_if_usable(Lowering& lowering, ir::Value tma, const std::function<void(const ir::TmaWindow&)>& by_tma,
+                        const std::function<void()>& by_threads);
 /// Works out the indices, which are the arguments of the grid's region.
 void lower_grid(Lowering& lowering, const ir::Op& op);
 /// `expect`, `warn_if`, `print` and `assembly`: one operation for each register, never merged with another.

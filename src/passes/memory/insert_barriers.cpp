@@ -1,4 +1,5 @@
 #include "passes/memory/insert_barriers.h"
+#include "ir/fragments.h"
 
 #include <algorithm>
 
@@ -14,9 +15,12 @@ using namespace ir;
 /// An access since the last barrier.
 struct Pending {
   const Op* op;
+  Value memory;
   /// Whether equal offsets no longer mean the same thread and element: the access is from an earlier iteration, or from
   /// inside `threads`.
   bool has_unknown_owner = false;
+  /// Whether it is a wgmma that has not been waited for. It goes on reading after any barrier.
+  bool is_running = false;
   bool operator==(const Pending&) const = default;
 };
 using PendingList = std::vector<Pending>;
@@ -27,6 +31,10 @@ void merge_into(PendingList& list, const PendingList& more) {
   }
 }
 
+void pass_barrier(PendingList& list) {
+  std::erase_if(list, [](const Pending& each) { return !each.is_running; });
+}
+
 class BarrierInserter {
  public:
   explicit BarrierInserter(Function& function) : function_(function), inputs_(find_inputs(function)) {}
@@ -34,7 +42,10 @@ class BarrierInserter {
   PendingList run(Region& region, PendingList pending) {
     for (size_t i = 0; i < region.ops.size(); ++i) {
       Op& op = *region.ops[i];
-      if (op.code == Code::barrier) pending.clear();
+      if (op.code == Code::barrier) pass_barrier(pending);
+      if (op.code == Code::wait && op.as<Wait>().queue == Queue::wgmma && op.as<Wait>().pending == 0) {
+        for (Pending& each : pending) each.is_running = false;
+      }
       if (op.code == Code::loop) pending = through_loop(op.body(), pending);
       if (op.code == Code::grid) pending = run(op.body(), pending);
       if (op.code == Code::branch) {
@@ -49,7 +60,7 @@ class BarrierInserter {
       };
       if (std::any_of(accesses.begin(), accesses.end(), conflicts)) {
         region.ops.insert(region.ops.begin() + static_cast<int>(i++), &function_.own({Barrier{}, op.where}));
-        pending.clear();
+        pass_barrier(pending);
       }
       merge_into(pending, accesses);
     }
@@ -57,19 +68,19 @@ class BarrierInserter {
   }
 
  private:
-  bool can_conflict(const Op& op) const {
-    return is_access(op.code) && !inputs_.contains(accessed_memory(op)) &&
-           sharing_of(function_, accessed_memory(op)) != Sharing::st_async;
+  void add_accesses(PendingList& accesses, const Op& op, bool is_per_thread) const {
+    for (Value memory : touched_memories(function_, op)) {
+      std::optional<Sharing> sharing = sharing_of(function_, memory);
+      bool has_mbarriers = sharing == Sharing::st_async || sharing == Sharing::ring;
+      if (!has_mbarriers && !inputs_.contains(memory)) accesses.push_back({&op, memory, is_per_thread, is_wgmma(op)});
+    }
   }
 
   /// A `threads` region counts as one step: the barriers inside it are the author's.
   PendingList accesses_of(const Op& op) const {
     PendingList accesses;
-    if (can_conflict(op)) accesses.push_back({&op});
-    if (op.code != Code::threads) return accesses;
-    walk(op.body(), [&](const Op& inner) {
-      if (can_conflict(inner)) accesses.push_back({&inner, true});
-    });
+    add_accesses(accesses, op, false);
+    if (op.code == Code::threads) walk(op.body(), [&](const Op& inner) { add_accesses(accesses, inner, true); });
     return accesses;
   }
 
@@ -80,8 +91,7 @@ class BarrierInserter {
     for (Pending& pending : after) pending.has_unknown_owner = true;
     // A persistent loop's iterations stand for different blocks of the grid, which need no ordering in global memory.
     if (!find_all(body, Code::grid).empty()) {
-      std::erase_if(
-          after, [&](const Pending& each) { return function_.type(accessed_memory(*each.op)).space == Space::global; });
+      std::erase_if(after, [&](const Pending& each) { return function_.type(each.memory).space == Space::global; });
     }
     merge_into(before, after);
     // Run the body again, to find conflicts across the back edge. Inner loops did so during the first run, and skip it
@@ -104,8 +114,12 @@ class BarrierInserter {
   }
 
   bool conflict(const Pending& pending, const Pending& next) const {
+    auto writes = [](const Op* op) { return op->code == Code::copy_in || effect_of(op->code) == Effect::writes; };
+    if ((!writes(pending.op) && !writes(next.op)) || !overlap(pending.memory, next.memory)) return false;
+    // A loop that prefetches has its own barriers between its stages.
+    if (pending.memory == next.memory && sharing_of(function_, next.memory) == Sharing::prefetch) return false;
+    if (!is_access(pending.op->code) || !is_access(next.op->code)) return true;
     Access first(*pending.op), second(*next.op);
-    if ((!first.writes && !second.writes) || !overlap(first.memory, second.memory)) return false;
     // Atomics of one kind commute, so their order cannot be seen unless an old value is used.
     bool commute = first.atomic && first.atomic == second.atomic && combiner_of(*first.atomic);
     if (commute && pending.op->results.empty() && next.op->results.empty()) return false;

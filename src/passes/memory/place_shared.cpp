@@ -1,4 +1,5 @@
 #include "passes/memory/place_shared.h"
+#include <algorithm>
 
 #include "passes/analysis/shared_packing.h"
 
@@ -13,10 +14,11 @@ void place_shared(Function& function, const Target& target) {
   bool has_room = roomy.bytes <= std::min(tight.bytes + tight.bytes / 4 + 1024, target.shared_bytes);
   const Packing& chosen = has_room ? roomy : tight;
   if (chosen.bytes > target.shared_bytes) {
-    throw OutOfSharedMemory(cat(chosen.offsets.front().first->where,
-                                ": the kernel's largest shared buffer is here; in all it takes ", chosen.bytes,
-                                " bytes of shared memory, and ", target.name, " has ", target.shared_bytes,
-                                "; use smaller tiles"));
+    auto largest = std::ranges::max_element(chosen.offsets, {},
+                                            [&](const auto& placed) { return buffer_bytes(function, *placed.first); });
+    throw OutOfSharedMemory(cat(largest->first->where, ": the kernel's largest shared buffer is here; in all it takes ",
+                                chosen.bytes, " bytes of shared memory, and ", target.name, " has ",
+                                target.shared_bytes, "; use smaller tiles"));
   }
   function.schedule.shared_bytes = chosen.bytes;
   for (const auto& placed : chosen.offsets)

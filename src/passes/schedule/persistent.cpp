@@ -1,11 +1,13 @@
+#include "passes/schedule/persistent.h"
+
 #include <algorithm>
 #include <bit>
 #include <utility>
 
+#include "ir/access.h"
 #include "ir/control.h"
 #include "ir/grid_indices.h"
 #include "ir/parameters.h"
-#include "passes/schedule/rings.h"
 
 namespace tegula::passes {
 namespace {
@@ -20,8 +22,8 @@ bool steers_a_stream(const Function& function, Value index) {
   std::set<Value> steered = varying_with(function.body, index);
   bool steers = false;
   for (const Op* loop : find_all(function.body, Code::loop)) {
-    for (const Op* load : find_all(loop->body(), Code::async_load))
-      steers = steers || steered.contains(load->as<AsyncLoad>().offsets);
+    for (const Op* load : find_all(loop->body(), Code::copy_in))
+      steers = steers || steered.contains(load->as<CopyIn>().offsets);
   }
   return steers;
 }
@@ -33,17 +35,25 @@ bool has_steered_bounds(const Op& loop, const std::set<Value>& steered) {
   return steered.contains(loop.as<Loop>().begin) || steered.contains(loop.as<Loop>().end);
 }
 
-bool is_uneven(const Region& work, const Op& grid) {
-  std::vector<Op*> loops = find_all(work, Code::loop);
+/// How the work changes along the grid's fastest axis.
+enum class Trend : uint8_t { even, rising, falling };
+
+/// A bound mostly grows with the index that it follows from. So the work rises if a loop's end follows from it, and
+/// falls if only its beginning does.
+Trend trend_of(const Region& work, const Op& grid) {
   std::set<Value> steered = varying_with(work, index_by_speed(grid, 0));
-  return std::any_of(loops.begin(), loops.end(), [&](const Op* loop) { return has_steered_bounds(*loop, steered); });
+  Trend trend = Trend::even;
+  for (const Op* loop : find_all(work, Code::loop)) {
+    if (steered.contains(loop->as<Loop>().end)) return Trend::rising;
+    if (steered.contains(loop->as<Loop>().begin)) trend = Trend::falling;
+  }
+  return trend;
 }
 
 /// The index to run `number`th, when the work varies along the grid's fastest axis, as in causal attention. Blocks get
 /// equal totals only if indices that run at about the same time have about the same work. So a group of rows is swept
-/// together, up that axis and down it in turn. Work mostly grows with the index, so the last sweep goes down, which
-/// leaves the shortest tiles for the end.
-Value smoothly_ordered(Builder& builder, const Grid& grid, Value number, Value total) {
+/// together, up that axis and down it in turn. The last sweep leaves the shortest tiles for the end.
+Value smoothly_ordered(Builder& builder, const Grid& grid, Trend trend, Value number, Value total) {
   auto axis = static_cast<int>(grid.order[0]);
   int64_t most = builder.function.range(total).max;
   auto in_range = [&](Value value) { return tightened(builder.function, value, 0, most); };
@@ -64,6 +74,7 @@ Value smoothly_ordered(Builder& builder, const Grid& grid, Value number, Value t
   Value within = minus(left, builder.multiply(top, length)), column = builder.apply(Code::divide, {within, height});
   Value row = builder.add(top, minus(within, builder.multiply(column, height)));
   Value is_down = builder.apply(Code::less, builder.apply(Code::bit_and, sweep, 1), 1);
+  if (trend == Trend::falling) is_down = builder.apply(Code::bit_not, {is_down});
   return builder.add(builder.multiply(row, length),
                      builder.select(is_down, column, minus(builder.apply(Code::add, length, -1), column)));
 }
@@ -74,7 +85,7 @@ bool can_pair(const Function& function, Value index) {
   std::set<Value> inputs = find_inputs(function);
   bool can = true;
   walk(function.body, [&](const Op& op) {
-    if (op.code == Code::atomic || op.code == Code::print || op.code == Code::assembly) can = false;
+    if ((is_access(op.code) && Access(op).atomic) || op.code == Code::print || op.code == Code::assembly) can = false;
     if (op.code == Code::loop && has_steered_bounds(op, steered)) can = false;
     if (op.code == Code::branch && steered.contains(op.as<Branch>().condition)) can = false;
     if (op.code != Code::load) return;
@@ -99,10 +110,13 @@ void choose_pairs_and_groups(Function& function, Op& grid) {
   grid.become(options);
 }
 
-/// The host computes tensor maps from these, so they must stand outside the loop over the grid.
-void move_host_values_to_front(Function& function, Region& region) {
+/// The host computes tensor maps from the values that it knows, so those must stand outside the loop over the grid. So
+/// must the rings, which carry on from one index to the next.
+void move_declarations_to_front(Function& function, Region& region) {
   std::erase_if(region.ops, [&](Op* op) {
-    bool moves = op->results.size() == 1 && is_known_on_host(function, op->result());
+    bool is_ring =
+        op->code == Code::ring || (op->code == Code::shared_buffer && op->as<SharedBuffer>().sharing == Sharing::ring);
+    bool moves = is_ring || (op->results.size() == 1 && is_known_on_host(function, op->result()));
     if (moves) function.body.ops.push_back(op);
     return moves;
   });
@@ -126,9 +140,9 @@ Region make_persistent(Function& function) {
   Op* grid = find_grid(function);
   if (grid != nullptr) choose_pairs_and_groups(function, *grid);
   Region rest{{}, std::exchange(function.body.ops, {}), {}};
-  move_host_values_to_front(function, rest);
+  move_declarations_to_front(function, rest);
   if (grid == nullptr) return rest;
-  move_host_values_to_front(function, grid->body());
+  move_declarations_to_front(function, grid->body());
 
   function.schedule.is_persistent = true;
   auto options = grid->as<Grid>();
@@ -147,7 +161,8 @@ Region make_persistent(Function& function) {
   int64_t most = function.signature.wide ? INT64_MAX - max_launch_blocks : max_launch_blocks / max_cluster_blocks;
   total = builder.apply(Code::max, builder.apply(Code::min, total, most), 0);
   // Where some indices have more work than others, dealing every other round backwards evens it out.
-  bool turns_round = !options.extents.empty() && is_uneven(rest, *grid);
+  Trend trend = options.extents.empty() ? Trend::even : trend_of(rest, *grid);
+  bool turns_round = trend != Trend::even;
   auto place_in = [&](Value round) {
     if (!turns_round) return block;
     Value from_end =
@@ -162,12 +177,14 @@ Region make_persistent(Function& function) {
   builder.enter(body);
   Value round = builder.loop_index(rounds);
   Value number = builder.add(place_in(round), builder.multiply(round, launched));
-  if (turns_round) number = smoothly_ordered(builder, options, number, total);
+  if (turns_round) number = smoothly_ordered(builder, options, trend, number, total);
   options.number = number;
   grid->become(options);
-  body.ops.insert(body.ops.end(), rest.ops.begin(), rest.ops.end());
+  auto after_grid = std::ranges::find(rest.ops, grid) + 1;
+  body.ops.insert(body.ops.end(), rest.ops.begin(), after_grid);
   builder.leave();
   builder.append_with_body(rounds, body);
+  outer.ops.insert(outer.ops.end(), after_grid, rest.ops.end());
   return outer;
 }
 

@@ -1,4 +1,5 @@
 #include "passes/schedule/ping_pong.h"
+#include "passes/schedule/runs.h"
 
 #include <algorithm>
 #include <utility>
@@ -32,9 +33,10 @@ class PingPonger {
     }
     if (function_.schedule.ping_pong) give_first_turn();
     if (option == PingPong::on && !function_.schedule.ping_pong) {
-      function_.remark(find_grid(function_)->where,
-                       "there is no ping-pong: that takes wgmma with TMA, two warpgroups or more, and a loop with "
-                       "arithmetic between its dots, no barrier, and no dot in an inner loop or a branch");
+      function_.remark(
+          find_grid(function_)->where,
+          "there is no ping-pong: that takes wgmma with producer warps, two warpgroups or more, and a loop with "
+          "work between its dots, no barrier, and no dot in an inner loop or a branch");
     }
   }
 
@@ -63,62 +65,80 @@ class PingPonger {
     ops.insert(ops.end(), rest.begin(), rest.end());
   }
 
-  bool computes(Op& outer) const {
-    bool found = false;
-    walk(outer, [&](const Op& op) {
-      found = found ||
-              ((is_elementwise(op.code) || op.code == Code::reduce_in_warp) && !function_[op.result()].recomputable);
+  /// Whether a warpgroup would wait, during its turn, for a stage that the others release only in theirs.
+  static bool reuses_a_stage(const std::vector<Op*>& turn) {
+    std::set<Value> released;
+    return std::ranges::any_of(turn, [&](const Op* op) {
+      if (op->code == Code::release) released.insert(op->as<Release>().ring);
+      return op->code == Code::take && released.contains(op->as<Take>().ring);
     });
-    return found;
   }
 
-  void share_loop(Builder& builder, Op& loop, size_t fewest_dots) {
-    Region& body = work_of(loop);
-    // For each product, and then for the body's end: whether arithmetic comes before it.
-    std::vector<bool> follows_work{false};
-    for (Op* op : body.ops) {
-      if (op->code == Code::dot) follows_work.push_back(false);
-      if (computes(*op)) follows_work.back() = true;
+  /// What would leave the warpgroups waiting for each other for ever, if anything would.
+  static const Op* find_obstacle(const Region& body, const std::vector<Run>& runs, bool wraps) {
+    if (std::vector<Op*> barriers = find_all(body, Code::barrier); !barriers.empty()) return barriers.front();
+    for (const Run& run : runs) {
+      size_t end = wraps && &run == &runs.back() ? body.ops.size() + runs.front().last : run.last;
+      std::vector<Op*> turn;
+      for (size_t i = run.first; i < end; ++i) turn.push_back(body.ops[i % body.ops.size()]);
+      if (reuses_a_stage(turn)) return body.ops[run.first];
     }
-    size_t dots = follows_work.size() - 1, next = 0;
-    follows_work.front() = follows_work.back() = follows_work.front() || follows_work.back();
-    if (dots < fewest_dots || dots != find_all(loop.body(), Code::dot).size() ||
-        std::count(follows_work.begin(), follows_work.end(), true) == 0)
+    return nullptr;
+  }
+
+  void share_loop(Builder& builder, Op& loop, int64_t fewest_dots) {
+    Region& body = work_of(loop);
+    std::vector<Run> runs = find_runs(function_, body);
+    auto counts = [](const Op* op) { return is_wgmma(*op); };
+    int64_t dots = std::ranges::count_if(body.ops, counts);
+    if (dots < fewest_dots || dots != std::ranges::count_if(find_all(loop.body(), Code::dot), counts) ||
+        !has_work(function_, body, 0, body.ops.size()))
       return builder.keep(loop);
-    if (std::vector<Op*> barriers = find_all(loop.body(), Code::barrier); !barriers.empty()) {
-      function_.remark(barriers.front()->where,
-                       "the loop around this line has no ping-pong, because this line needs a barrier");
+    bool wraps = !has_work(function_, body, 0, runs.front().first) &&
+                 !has_work(function_, body, runs.back().last, body.ops.size());
+    if (const Op* obstacle = find_obstacle(body, runs, wraps)) {
+      function_.remark(obstacle->where, "the loop around this line has no ping-pong, because this line needs ",
+                       obstacle->code == Code::barrier ? "a barrier" : "a second stage");
       return builder.keep(loop);
     }
 
     function_.schedule.ping_pong = true;
-    bool wraps = !follows_work.front();
     if (wraps) await(builder);
     std::vector<Op*> ops = std::exchange(body.ops, {});
     builder.enter(body);
-    for (Op* op : ops) {
-      builder.where = op->where;
-      if (op->code == Code::dot && follows_work[next]) {
-        // The fences keep NVRTC from moving the arithmetic past the wait, into this warpgroup's turn. They hold whole
-        // registers only, which rules out operands of 8 bits.
-        auto dot = op->as<Dot>();
-        for (Value* operand : {&dot.a, &dot.b, &dot.accumulator}) {
-          bool is_whole = operand == &dot.accumulator || is_half(function_.dtype(*operand));
-          if (function_[*operand].distribution && is_whole) *operand = fenced(builder, *operand);
-        }
-        op->become(dot);
+    auto run = runs.begin();
+    for (size_t i = 0; i < ops.size(); ++i) {
+      builder.where = ops[i]->where;
+      if (run != runs.end() && i == run->first && !(wraps && run == runs.begin())) {
+        fence_operands(builder,
+                       {ops.begin() + static_cast<int64_t>(i), ops.begin() + static_cast<int64_t>(run->last) + 1});
         await(builder);
       }
-      builder.keep(*op);
-      if (op->code == Code::dot && follows_work[++next]) pass(builder);
+      builder.keep(*ops[i]);
+      if (run != runs.end() && i == run->last && !(++run == runs.end() && wraps)) pass(builder);
     }
     builder.leave();
     builder.keep(loop);
     if (wraps) pass(builder);
   }
 
-  Value fenced(Builder& builder, Value tile) {
-    return builder.define(RegisterFence{tile}, function_.dtype(tile), function_.distribution(tile));
+  /// The fences keep NVRTC from moving the arithmetic past the wait, into this warpgroup's turn. They hold whole
+  /// registers only, which rules out operands of 8 bits.
+  void fence_operands(Builder& builder, const std::vector<Op*>& run) {
+    std::map<Value, Value> fenced;
+    auto fence = [&](Value& tile) {
+      if (!function_[tile].distribution || std::ranges::count(run, function_[tile].definition) > 0) return;
+      Value& held = fenced[tile];
+      if (!held) held = builder.define(RegisterFence{tile}, function_.dtype(tile), function_.distribution(tile));
+      tile = held;
+    };
+    for (Op* op : run) {
+      if (op->code != Code::dot) continue;
+      op->edit<Dot>([&](Dot& dot) {
+        if (is_half(function_.dtype(dot.a))) fence(dot.a);
+        fence(dot.accumulator);
+      });
+    }
   }
 
   Function& function_;

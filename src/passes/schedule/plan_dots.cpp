@@ -1,15 +1,15 @@
 #include "passes/schedule/plan_dots.h"
 
 #include <algorithm>
+#include <bit>
 
-#include "ir/access.h"
 #include "ir/control.h"
 #include "ir/dead_code.h"
-#include "ir/fragments.h"
+#include "ir/movement.h"
 #include "ir/parameters.h"
-#include "ir/uses.h"
-#include "passes/analysis/backward_slice.h"
-#include "passes/schedule/loaded.h"
+#include "passes/analysis/families.h"
+#include "passes/analysis/registers.h"
+#include "passes/schedule/operands.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -20,229 +20,257 @@ using namespace ir;
 
 constexpr int64_t warpgroup_rows = 64, max_warpgroups = 4, max_instruction_width = 256;
 
-void fuse_accumulators(Function& function, Region& region, const std::vector<int>& uses) {
-  for (Op* op : region.ops) {
-    for (Region& inner : op->regions) fuse_accumulators(function, inner, uses);
-    for (int side = 0; side < 2 && op->code == Code::add; ++side) {
-      auto [a, b] = op->as<Binary>();
-      const Op* defining = function.defined_by(side == 0 ? a : b, Code::dot);
-      if (defining == nullptr || uses[defining->result().id] > 1) continue;
-      auto dot = defining->as<Dot>();
-      // Tensor cores add 8-bit floats with few bits, so each product's sum joins the total outside them.
-      if (function.constant(dot.accumulator) != Number{} || is_fp8(function.dtype(dot.a))) continue;
-      if (std::count(region.ops.begin(), region.ops.end(), defining) == 0) continue;
-      dot.accumulator = side == 0 ? b : a;
-      op->become(dot);
-      op->where = defining->where;
-    }
-  }
-}
+struct DotPlan {
+  Op* op;
+  std::array<Loaded, 2> sources;
+  /// Of a @ b, as the tensor cores see it.
+  Shape shape;
+  bool transposes = false;
+  DotUnit unit = DotUnit::fma;
+  std::string why_not_wgmma = {};
+};
+/// Dots whose results have one layout.
+using Siblings = std::vector<DotPlan*>;
 
-void drop_tma_window(Op& access) {
-  if (access.code == Code::load) access.edit<Load>([](Load& load) { load.tma = {}; });
-  if (access.code == Code::store) access.edit<Store>([](Store& store) { store.tma = {}; });
+int64_t largest_factor(int64_t number, int64_t limit) {
+  while (number % limit != 0) --limit;
+  return limit;
 }
 
 class Planner {
  public:
   Planner(Function& function, const Target& target)
-      : function_(function),
-        target_(target),
-        options_(grid_options(function)),
-        dots_(find_all(function.body, Code::dot)) {
+      : function_(function), target_(target), options_(grid_options(function)), families_(function) {
     std::vector<Contiguity> contiguity = analyse_contiguity(function);
     std::set<Value> inputs = find_inputs(function);
-    for (const Op* dot : dots_) {
-      for (int side = 0; side < 2; ++side)
-        sources_[{dot, side}] = trace_to_load(function, dot->as<Dot>().operand(side), contiguity, inputs);
+    for (Op* op : find_all(function.body, Code::dot)) {
+      auto dot = op->as<Dot>();
+      DotPlan& plan = plans_.emplace_back(DotPlan{
+          op,
+          {trace_to_load(function, dot.a, contiguity, inputs), trace_to_load(function, dot.b, contiguity, inputs)},
+          function.shape(op->result())});
+      DType dtype = function.dtype(dot.a);
+      if (size_of(dtype) <= 2 || (dtype == f32 && dot.tf32)) plan.unit = DotUnit::mma;
+      siblings_[family_behind(op->result())].push_back(&plan);
+      operand_families_.insert({family_behind(dot.a), family_behind(dot.b)});
     }
   }
 
   void run() {
-    if (options_.blocks > 1) fail_at(dots_[0]->where, "dot works within one block, and this kernel runs in clusters");
-    bool has_warpgroups = target_.tma && target_.wgmma;
-    std::string reason;
-    if (has_warpgroups) reason = options_.generic_dots ? "the grid asks for generic_dots" : try_warpgroups();
-    bool uses_warpgroups = has_warpgroups && reason.empty();
-    for (Op* dot : dots_) {
-      dot->edit<Dot>([&](Dot& form) { form.why_not_wgmma = reason; });
-      if (!reason.empty()) function_.remark(dot->where, "this dot does not use wgmma and TMA, because ", reason);
-    }
-    if (!uses_warpgroups) share_among_warps();
-
+    spread_over_cluster();
+    if (target_.wgmma) choose_wgmma();
+    bool has_wgmma = any_on(DotUnit::wgmma);
+    if (!has_wgmma) function_.body.warps = warps_for_mma();
+    if (has_wgmma || wants_producers_for_mma()) function_.schedule.producer_warps = warpgroup_warps;
+    std::map<const Op*, const DotPlan*> by_op;
+    for (const DotPlan& plan : plans_) by_op[plan.op] = &plan;
     edit_in_place(function_, [&](Builder& builder, Op& op) {
-      if (op.code == Code::load || !uses_warpgroups) drop_tma_window(op);
-      if (op.code == Code::load) add_async_loads(builder, op);
-      if (op.code == Code::dot) place_operands(builder, op);
+      if (op.code == Code::dot) apply(builder, *by_op.at(&op));
       builder.keep(op);
     });
     remove_dead_code(function_);
   }
 
  private:
-  const Shape& shape(const Op* dot) const { return function_.shape(dot->result()); }
+  using Family = const Families::Family*;
 
-  bool uses_tensor_cores(const Op& dot) const {
-    DType dtype = function_.dtype(dot.as<Dot>().a);
-    return size_of(dtype) <= 2 || (dtype == f32 && dot.as<Dot>().tf32);
+  /// The family that `tile` comes from by movements. Null if it is recomputable.
+  Family family_behind(Value tile) {
+    const Op* op = function_[tile].definition;
+    if (op != nullptr && is_movement(op->code)) return family_behind(source_of(*op));
+    return Families::has_family(function_, tile) ? &families_.of(tile) : nullptr;
   }
 
-  const Shape& largest() const {
-    return shape(*std::max_element(dots_.begin(), dots_.end(),
-                                   [&](Op* a, Op* b) { return product(shape(a)) < product(shape(b)); }));
+  bool any_on(DotUnit unit) const { return std::ranges::count(plans_, unit, &DotPlan::unit) > 0; }
+
+  /// Among the dots on this unit, if there are any, and otherwise among all.
+  const Shape& largest(DotUnit unit) const {
+    return std::ranges::max_element(
+               plans_, {}, [&](const DotPlan& plan) { return std::pair(plan.unit == unit, product(plan.shape)); })
+        ->shape;
   }
 
-  void assign(Op& dot, DotUnit unit, int64_t warps_down) const {
-    dot.edit<Dot>([&](Dot& form) {
-      form.unit = unit;
-      form.warps_down = warps_down;
-      form.warps_across = function_.body.warps / warps_down;
-    });
+  void spread_over_cluster() {
+    if (options_.blocks > target_.cluster_blocks) {
+      fail_at(find_grid(function_)->where, "this grid asks for clusters of ", options_.blocks, " blocks, and ",
+              target_.name, " has at most ", target_.cluster_blocks);
+    }
+    function_.schedule.blocks = std::max(options_.blocks, 1);
   }
 
-  static int64_t largest_factor(int64_t number, int64_t limit) {
-    while (number % limit != 0) --limit;
-    return limit;
+  /// What keeps the whole kernel from having producer warps, if anything does.
+  const char* why_no_producers() const {
+    if (options_.generic_dots) return "the grid asks for generic_dots";
+    if (function_.schedule.is_frugal) return "its stages did not fit in shared memory";
+    return options_.blocks > 1 ? "its tiles are spread over a cluster" : nullptr;
   }
 
-  /// Whether a producer warp can repeat the loops and branches around `load`.
-  bool can_rebuild_control(const BackwardSlice& slice, const Op& load) const {
-    bool can = true;
-    walk(function_.body, [&](const Op& op) {
-      if (!can || op.regions.empty() || !encloses(op, load)) return;
-      if (op.code == Code::branch) can = slice.can_rebuild(op.as<Branch>().condition);
-      if (op.code == Code::loop)
-        can = !stop_condition(op) && slice.can_rebuild(op.as<Loop>().begin) && slice.can_rebuild(op.as<Loop>().end);
-    });
-    return can;
+  const char* why_not_wgmma(const DotPlan& plan, bool transposes) const {
+    if (const char* reason = why_no_producers()) return reason;
+    if (!options_.wgmma) return "the grid turns it off";
+    if (plan.unit == DotUnit::fma) return "its type does not suit the tensor cores";
+    if (2 * plan.shape[transposes ? 1 : 0] <= warpgroup_rows)
+      return "it has 32 rows or fewer, and cannot work transposed";
+    for (const Loaded& source : plan.sources) {
+      if (source.load != nullptr && !source.copies_asynchronously)
+        return "an operand's rows do not start at multiples of 4 bytes, or have no stride of 1";
+    }
+    // The other operand can be transposed on its way through registers.
+    int side = transposes ? 0 : 1;
+    if (plan.sources[side].load != nullptr && !plan.sources[side].suits_wgmma(function_, side))
+      return "its second operand has elements of 8 or 32 bits, and no stride of 1 along K";
+    return nullptr;
   }
 
-  /// What keeps an operand from TMA, if anything does.
-  const char* why_not_tma(const BackwardSlice& slice, const Op& dot, int side) const {
-    const auto& [load, movements, window, inner] = sources_.at({&dot, side});
-    if (load == nullptr) return nullptr;
-    if (!window)
-      return "is not a window of a matrix with one stride of 1, whose start and other stride are multiples of 16 bytes";
-    if (!slice.can_rebuild(load->as<Load>().tma) || !can_rebuild_control(slice, *load))
-      return "is found, or skipped, by a value that the kernel computes";
-    const Type& type = function_.type(dot.as<Dot>().operand(side));
-    SharedFormat format = Fragments(function_, dot).format(side, type.dtype, window->inner);
-    int depth = 1 - side;
-    if (format.inner != window->inner) return "has elements of 8 or 32 bits, and no stride of 1 along K";
-    if (format.shape[depth] != type.shape[depth]) return "has a tile whose depth is not a multiple of 32 bytes";
-    bool has_own_edges =
-        window->is_exact[depth] != 0 && (window->is_exact[side] != 0 || dot.as<Dot>().keeps_edges(side));
-    return has_own_edges ? nullptr : "is narrowed along K, or filled past a narrowed edge";
+  bool gains_by_transposing(const DotPlan& plan) {
+    if (plan.sources[0].load == nullptr || why_not_wgmma(plan, true) != nullptr) return false;
+    // Another dot's result is best left in the layout that it has.
+    bool is_b_computed = plan.sources[1].load == nullptr && !siblings_.contains(family_behind(plan.op->as<Dot>().b));
+    return is_b_computed || why_not_wgmma(plan, false) != nullptr;
   }
 
-  /// Returns what stands in the way, if anything does.
-  std::string try_warpgroups() {
-    int64_t slabs = ceil_div(largest()[0], warpgroup_rows);
-    int64_t groups = slabs <= 3 ? slabs * ceil_div(largest()[1], max_instruction_width) : 2;
-    int64_t warps = options_.threads > 0 ? options_.threads / warp_size : groups * warpgroup_warps;
-    if (warps % warpgroup_warps != 0 || warps > max_warpgroups * warpgroup_warps)
-      return "the block is not 128, 256, 384 or 512 threads";
-    function_.body.warps = static_cast<int>(warps);
+  void choose_wgmma() {
+    for (const auto& [family, siblings] : siblings_) {
+      // A result that feeds another dot is worth more in that dot's registers.
+      bool transposes = !operand_families_.contains(family) &&
+                        std::ranges::all_of(siblings, [&](const DotPlan* plan) { return gains_by_transposing(*plan); });
+      for (DotPlan* plan : siblings) {
+        if (const char* reason = why_not_wgmma(*plan, transposes)) {
+          plan->why_not_wgmma = reason;
+          continue;
+        }
+        plan->unit = DotUnit::wgmma;
+        plan->transposes = transposes;
+        if (transposes) std::swap(plan->shape[0], plan->shape[1]);
+      }
+    }
+    if (!any_on(DotUnit::wgmma)) return;
+    const Shape& shape = largest(DotUnit::wgmma);
+    int64_t slabs = ceil_div(shape[0], warpgroup_rows);
+    int64_t groups = slabs <= 3 ? slabs * ceil_div(shape[1], max_instruction_width) : 2;
+    function_.body.warps =
+        static_cast<int>(options_.threads > 0 ? options_.threads / warp_size : groups * warpgroup_warps);
+    if (const char* reason = why_not_these_warps()) withdraw_wgmma(reason);
+  }
+
+  /// With producer warps, a thread has fewer registers to start with. So these reasons hold for every dot at once.
+  const char* why_not_these_warps() const {
+    int warps = function_.body.warps;
+    if (!are_whole_warpgroups(warps)) return "the block is not 128, 256, 384 or 512 threads";
     // ptxas wants room for one instruction even in the registers that a thread starts with, before the producer hands
     // any over.
     int64_t widest = std::min(max_instruction_width, 2 * (registers_at_entry(target_, warps) - 32));
-    BackwardSlice slice(function_, function_.body);
-    for (Op* dot : dots_) {
-      assign(*dot, DotUnit::wgmma,
-             warpgroup_warps * largest_factor(warps / warpgroup_warps, ceil_div(shape(dot)[0], warpgroup_rows)));
-      if (!uses_tensor_cores(*dot)) return "a product's type does not suit the tensor cores";
-      if (2 * shape(dot)[0] <= warpgroup_rows) return "a product has 32 rows or fewer";
-      if (Fragments(function_, *dot).width > widest) return "a product has too many columns for a thread's registers";
-      for (int side = 0; side < 2; ++side) {
-        if (const char* reason = why_not_tma(slice, *dot, side))
-          return cat("the ", side == 0 ? "first" : "second", " operand at ", dot->where, ' ', reason);
-      }
+    for (const DotPlan& plan : plans_) {
+      if (plan.unit == DotUnit::wgmma &&
+          round_up(ceil_div(plan.shape[1], warps / warpgroup_split(plan.shape)), 16) > widest)
+        return "a product has too many columns for a thread's registers";
     }
-    return "";
+    return nullptr;
+  }
+
+  static bool are_whole_warpgroups(int warps) {
+    return warps % warpgroup_warps == 0 && warps <= max_warpgroups * warpgroup_warps;
+  }
+
+  void withdraw_wgmma(const char* reason) {
+    for (DotPlan& plan : plans_) {
+      if (plan.unit == DotUnit::wgmma)
+        plan = {plan.op, plan.sources, function_.shape(plan.op->result()), false, DotUnit::mma, reason};
+    }
+  }
+
+  static int64_t pieces_in(const Shape& shape) { return ceil_div(shape[0], slab_rows) * ceil_div(shape[1], slab_rows); }
+
+  int warps_for_mma() {
+    constexpr int64_t most_pieces_in_warp = 16;
+    if (options_.threads > 0) return options_.threads / warp_size;
+    int64_t pieces = ceil_div(pieces_in(largest(DotUnit::unplanned)), function_.schedule.blocks);
+    int64_t warps = pieces >= 64 ? 8 : pieces >= 4 ? 4 : 1;
+    // If a result that feeds another dot is too small to give every warp a piece, it must pass through shared memory,
+    // while those warps idle.
+    for (const DotPlan& plan : plans_) {
+      bool feeds_a_dot = operand_families_.contains(family_behind(plan.op->result()));
+      while (feeds_a_dot && warps > pieces_in(plan.shape) && pieces <= warps / 2 * most_pieces_in_warp) warps /= 2;
+    }
+    return static_cast<int>(warps);
+  }
+
+  /// On a chip that has TMA and no wgmma. There is no `setmaxnreg`, so the sums must fit in the registers at entry.
+  bool wants_producers_for_mma() const {
+    constexpr int64_t operand_registers = 64;
+    int warps = function_.body.warps;
+    if (!target_.tma || (target_.wgmma && options_.wgmma) || why_no_producers() != nullptr ||
+        !are_whole_warpgroups(warps))
+      return false;
+    if (product(largest(DotUnit::mma)) / function_.threads() + operand_registers > registers_at_entry(target_, warps))
+      return false;
+    return std::ranges::any_of(plans_, [&](const DotPlan& plan) {
+      auto suits_tma = [&](int side) {
+        return plan.sources[side].suits_wgmma(function_, side) && plan.sources[side].load->as<Load>().tma;
+      };
+      return plan.unit == DotUnit::mma && 2 * plan.shape[0] > warpgroup_rows && (suits_tma(0) || suits_tma(1));
+    });
+  }
+
+  /// The warps down a wgmma's result.
+  int64_t warpgroup_split(const Shape& shape) const {
+    return warpgroup_warps * largest_factor(function_.body.warps / warpgroup_warps, ceil_div(shape[0], warpgroup_rows));
   }
 
   /// Square shares read least from shared memory. A first operand in registers is best not repeated.
-  void share_among_warps() {
-    int64_t pieces = ceil_div(largest()[0], slab_rows) * ceil_div(largest()[1], slab_rows);
-    int64_t warps = options_.threads > 0 ? options_.threads / warp_size : pieces >= 64 ? 8 : pieces >= 4 ? 4 : 1;
-    function_.body.warps = static_cast<int>(warps);
-    bool has_register_operand = std::any_of(dots_.begin(), dots_.end(), [&](Op* dot) {
-      return sources_.at({dot, 0}).load == nullptr;
-    });
-    for (Op* dot : dots_) {
-      auto cost = [&](int64_t down) {
-        return ceil_div(shape(dot)[0], slab_rows * down) + ceil_div(shape(dot)[1], slab_rows * warps / down);
-      };
-      int64_t best = largest_factor(warps, ceil_div(shape(dot)[0], slab_rows));
-      for (int64_t down = best; down > 0 && !has_register_operand; --down) {
-        if (warps % down == 0 && cost(down) < cost(best)) best = down;
-      }
-      assign(*dot, uses_tensor_cores(*dot) ? DotUnit::mma : DotUnit::fma, best);
+  int64_t warp_split(const Shape& shape) const {
+    int64_t warps = function_.body.warps, rows = ceil_div(shape[0], function_.schedule.blocks);
+    bool has_register_operand =
+        std::ranges::any_of(plans_, [](const DotPlan& plan) { return plan.sources[0].load == nullptr; });
+    auto cost = [&](int64_t down) {
+      return ceil_div(rows, slab_rows * down) + ceil_div(shape[1], slab_rows * warps / down);
+    };
+    int64_t best = largest_factor(warps, ceil_div(rows, slab_rows));
+    for (int64_t down = best; down > 0 && !has_register_operand; --down) {
+      if (warps % down == 0 && cost(down) < cost(best)) best = down;
     }
+    return best;
   }
 
-  /// One for each operand that `load` gives, in that operand's shape with its padding.
-  void add_async_loads(Builder& builder, const Op& load) {
-    for (const Op* dot : dots_) {
-      for (int side = 0; side < 2; ++side) {
-        const Loaded& loaded = sources_.at({dot, side});
-        if (loaded.load != &load) continue;
-        Access access(load);
-        Value offsets = access.offsets, mask = builder.broadcast(access.mask, function_.shape(offsets));
-        for (const Op* movement : loaded.movements) {
-          const Shape& to = function_.shape(movement->result());
-          offsets = builder.move(movement->with({offsets}), to);
-          mask = builder.move(movement->with({mask}), to);
-        }
-        Fragments fragments(function_, *dot);
-        bool uses_tma = fragments.unit == DotUnit::wgmma;
-        int inner = uses_tma ? loaded.window->inner : loaded.inner;
-        SharedFormat format = fragments.format(side, function_.dtype(load.result()), inner);
-        for (int axis = 0; axis < 2; ++axis) {
-          Value is_real = builder.apply(Code::less, builder.iota(format.shape[axis]), function_.shape(offsets)[axis]);
-          offsets = builder.slice(offsets, axis, 0, format.shape[axis]);
-          mask = builder.both(builder.slice(mask, axis, 0, format.shape[axis]),
-                              builder.along(is_real, axis, function_.shape(offsets)));
-        }
-        Value tma = uses_tma ? builder.intern(*loaded.window, descriptor_type) : Value{};
-        async_loads_[{dot, side}] =
-            builder.define(AsyncLoad{access.memory, offsets, mask, tma, format.inner, format.row_bytes}, format.type());
-      }
-    }
+  Value transposed(Builder& builder, Value matrix) {
+    return builder.move(Permute{matrix, {1, 0}}, permuted(function_.shape(matrix), {1, 0}));
   }
 
-  void place_operands(Builder& builder, Op& op) {
-    Fragments fragments(function_, op);
-    auto dot = op.as<Dot>();
-    for (int side = 0; side < 2; ++side) {
-      Value& operand = dot.operand(side);
-      if (async_loads_.contains({&op, side})) {
-        operand = async_loads_.at({&op, side});
-      } else if (side == 0 && fragments.unit != DotUnit::fma) {
-        Digits layout = fragments.left_operand(function_.shape(operand)[1]).digits();
-        operand = builder.define(Convert{operand, layout, "for the tensor cores"}, function_.type(operand));
-      }
+  void apply(Builder& builder, const DotPlan& plan) {
+    auto dot = plan.op->as<Dot>();
+    const Siblings& siblings = siblings_.at(family_behind(plan.op->result()));
+    bool needs_warpgroups = std::ranges::count(siblings, DotUnit::wgmma, &DotPlan::unit) > 0;
+    dot.unit = plan.unit;
+    dot.warps_down = needs_warpgroups ? warpgroup_split(plan.shape) : warp_split(plan.shape);
+    dot.warps_across = function_.body.warps / dot.warps_down;
+    dot.depth = function_.shape(dot.a)[1];
+    dot.transposes_result = plan.transposes;
+    dot.why_not_wgmma = plan.why_not_wgmma;
+    if (plan.transposes) {
+      Value a = transposed(builder, dot.b);
+      dot.b = transposed(builder, dot.a);
+      dot.a = a;
+      std::swap(dot.a_keeps_edges, dot.b_keeps_edges);
     }
-    op.become(dot);
+    plan.op->become(dot);
+    if (!plan.why_not_wgmma.empty())
+      function_.remark(plan.op->where, "this dot does not use wgmma, because ", plan.why_not_wgmma);
   }
 
   Function& function_;
   const Target& target_;
   Grid options_;
-  std::vector<Op*> dots_;
-  std::map<std::pair<const Op*, int>, Loaded> sources_;
-  std::map<std::pair<const Op*, int>, Value> async_loads_;
+  Families families_;
+  std::deque<DotPlan> plans_;
+  std::map<Family, Siblings> siblings_;
+  /// Those from which some dot takes an operand.
+  std::set<Family> operand_families_;
 };
 
 }  // namespace
 
 void plan_dots(Function& function, const Target& target) {
-  fuse_accumulators(function, function.body, count_uses(function));
-  remove_dead_code(function);
-  if (!find_all(function.body, Code::dot).empty()) return Planner(function, target).run();
-  // Every dot may have turned out to be unused since the TMA windows were added.
-  walk(function.body, drop_tma_window);
-  remove_dead_code(function);
+  if (!find_all(function.body, Code::dot).empty()) Planner(function, target).run();
 }
 
 }  // namespace tegula::passes

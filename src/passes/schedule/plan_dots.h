@@ -1,9 +1,11 @@
-// Decides how each `dot` runs, before layouts are inferred: on which unit, over which warps, and where its operands
-// are.
+// Decides how each `dot` runs, before layouts are inferred: on which unit, whether it works transposed, and how its
+// result is split among the warps. It also sets the block's warps, and whether the kernel is to have producer warps.
 //
-// A sum with a product becomes that product's accumulator. An operand that comes straight from an input becomes an
-// `async_load` into shared memory. Any other first operand stays in registers. The kernel uses wgmma and TMA if all its
-// dots and their loads can, and otherwise the generic path: `mma.sync` and cp.async.
+// Each dot chooses its own unit. Dots whose results meet element by element share a split and an orientation, since
+// they must have one layout.
+//
+// wgmma needs 64 rows but only 8 columns, and takes only its first operand from registers. So a dot of few rows, or one
+// whose second operand is computed, works transposed: it multiplies transpose(b) by transpose(a).
 #pragma once
 
 #include "ir/ir.h"

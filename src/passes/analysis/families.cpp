@@ -1,4 +1,4 @@
-#include "passes/layouts/families.h"
+#include "passes/analysis/families.h"
 
 #include <algorithm>
 #include <bit>

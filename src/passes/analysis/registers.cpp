@@ -1,0 +1,120 @@
+#include "passes/analysis/registers.h"
+#include <utility>
+
+#include <algorithm>
+
+#include "ir/fragments.h"
+#include "support/numbers.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+/// Live ranges, on a clock that counts operations.
+class LiveRanges {
+ public:
+  explicit LiveRanges(const Function& function) : function_(function) { visit(function.body); }
+
+  int64_t registers_between(const Op& first, const Op& last) const {
+    int64_t total = 0;
+    for (const auto& [tile, range] : ranges_) {
+      if (range.first <= times_.at(&last) && range.last >= times_.at(&first)) total += registers_of(function_, tile);
+    }
+    return total;
+  }
+
+ private:
+  struct Range {
+    int first, last;
+  };
+
+  /// Whether its elements are few and repeated, or can be worked out just where they are used.
+  bool is_light(Value tile) const { return function_[tile].recomputable || light_.contains(tile); }
+
+  void define(const Op& op, Value result) {
+    Values homes;
+    if (op.code == Code::broadcast ||
+        (is_elementwise(op.code) && std::ranges::all_of(op.operands, [&](Value each) { return is_light(each); }))) {
+      light_.insert(result);
+      homes = op.operands;
+    } else if (is_movement(op.code) || op.code == Code::register_fence) {
+      homes = op.operands;
+    } else if (op.code == Code::dot) {
+      homes = {op.as<Dot>().accumulator};
+    }
+    std::erase_if(homes, [&](Value home) { return function_[home].recomputable; });
+    if (homes.empty() && !light_.contains(result)) {
+      ranges_[result] = {time_, time_};
+    } else {
+      homes_[result] = homes;
+    }
+  }
+
+  void use(Value value) {
+    if (auto range = ranges_.find(value); range != ranges_.end()) range->second.last = time_;
+    if (!homes_.contains(value) || std::exchange(used_at_[value], time_) == time_) return;
+    for (Value home : homes_.at(value)) use(home);
+  }
+
+  void visit(const Region& region) {
+    for (Value argument : region.arguments) ranges_[argument] = {time_ + 1, time_ + 1};
+    for (const Op* op : region.ops) {
+      int start = times_[op] = ++time_;
+      for (Value operand : op->operands) use(operand);
+      for (const Region& inner : op->regions) visit(inner);
+      if (op->code == Code::loop) keep_through_loop(start);
+      for (Value result : op->results) define(*op, result);
+    }
+    ++time_;
+    for (Value yielded : region.yields) use(yielded);
+  }
+
+  /// A tile from before the loop is needed again by the next iteration.
+  void keep_through_loop(int start) {
+    for (auto& [tile, range] : ranges_) {
+      if (range.first < start && range.last > start) range.last = time_;
+    }
+  }
+
+  const Function& function_;
+  int time_ = 0;
+  std::map<const Op*, int> times_;
+  /// For each tile that has registers of its own.
+  std::map<Value, Range> ranges_;
+  /// For each other tile: those in whose registers it lies, or from which it is worked out.
+  std::map<Value, Values> homes_;
+  std::map<Value, int> used_at_;
+  std::set<Value> light_;
+};
+
+}  // namespace
+
+int64_t live_registers(const Function& function, const Op& first, const Op& last) {
+  return LiveRanges(function).registers_between(first, last);
+}
+
+int64_t registers_of(const Function& function, Value tile) {
+  const std::optional<Distribution>& layout = function[tile].distribution;
+  return layout ? ceil_div(int64_t{layout->registers()} * size_of(function.dtype(tile)), 4) : 0;
+}
+
+int64_t registers_at_entry(const Target& target, int consumer_warps, int resident_blocks) {
+  return target.block_registers / resident_blocks / warp_size / (consumer_warps + warpgroup_warps) / 8 * 8;
+}
+
+int64_t producer_registers(int consumer_warps) { return consumer_warps <= 2 * warpgroup_warps ? 40 : 32; }
+
+int64_t consumer_registers(const Target& target, int consumer_warps, int64_t kept, int resident_blocks) {
+  int64_t groups = consumer_warps / warpgroup_warps;
+  int64_t share = (registers_at_entry(target, consumer_warps, resident_blocks) * (groups + 1) - kept) / groups / 8 * 8;
+  return std::min<int64_t>(share, target.thread_registers);
+}
+
+int64_t tile_registers(const Function& function, const Target& target) {
+  int warps = function.body.warps;
+  return consumer_registers(target, warps, producer_registers(warps), function.schedule.persistent_blocks) -
+         target.thresholds.spare_registers;
+}
+
+}  // namespace tegula::passes

@@ -1,0 +1,25 @@
+// How many registers a thread needs, and how many it has in a kernel with producer warps.
+#pragma once
+
+#include "ir/ir.h"
+#include "ir/target.h"
+
+namespace tegula::passes {
+
+/// An estimate of the 32-bit registers in which a thread holds tiles while the operations from `first` to `last` are
+/// all running. It needs layouts, and leaves out `Thresholds::spare_registers`.
+int64_t live_registers(const ir::Function& function, const ir::Op& first, const ir::Op& last);
+/// The registers that one tile takes. A tile with no layout takes none.
+int64_t registers_of(const ir::Function& function, ir::Value tile);
+
+/// What each thread has at launch, before `setmaxnreg` moves most of the producers' registers to the consumers.
+int64_t registers_at_entry(const ir::Target& target, int consumer_warps, int resident_blocks = 1);
+/// The least that producers keep. Producers that copy by cp.async need more: `gathering_producer_registers`.
+int64_t producer_registers(int consumer_warps);
+inline constexpr int64_t gathering_producer_registers = 56;
+/// What a consumer has once each producer has given up all but `kept`.
+int64_t consumer_registers(const ir::Target& target, int consumer_warps, int64_t kept, int resident_blocks = 1);
+/// What a consumer of this function has for tiles.
+int64_t tile_registers(const ir::Function& function, const ir::Target& target);
+
+}  // namespace tegula::passes

@@ -1,0 +1,168 @@
+// A dot's result on its way out. Each warp writes its own slabs to shared memory one panel at a time, so no warp waits
+// for another. It has two panels' room, and fills one while the other is being read.
+#include <algorithm>
+
+#include "ir/tma.h"
+#include "passes/lower/lowering.h"
+#include "support/numbers.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+class Panels {
+ public:
+  Panels(Lowering& lowering, Value data, Value staging)
+      : held(lowering.source.distribution(data)),
+        tile(lowering, staging),
+        lowering_(lowering),
+        builder_(lowering.builder),
+        elements_(lowering.elements(data, held)),
+        across_(held.digits()[Level::registers][0].axis) {}
+
+  int64_t registers_in_each() const { return product(tile.format.shape) / warp_size; }
+  int64_t count() const { return held.registers() / registers_in_each(); }
+
+  /// Leaves `tile` at this panel. `number` is for the report.
+  void write(int64_t panel, int number) {
+    Value slot = builder_.apply(Code::add, times(lowering_.warp(), 2), panel % 2);
+    tile.start = times(slot, staging_panel_bytes / size_of(tile.format.dtype));
+    number_ = number;
+    auto first = elements_.begin() + panel * registers_in_each();
+    Values elements(first, first + registers_in_each());
+    if (size_of(tile.format.dtype) == 2) return write_matrices(elements);
+    write_pairs(elements);
+  }
+
+  const Distribution held;
+  TileInShared tile;
+
+ private:
+  Value times(Value value, int64_t factor) { return builder_.apply(Code::multiply, value, factor); }
+  Value lane_digit(int64_t weight, int64_t extent) { return lowering_.digit_of(lowering_.lane(), weight, extent); }
+  /// Whether the slab's rows are contiguous in memory, and not its columns.
+  bool runs_across() const { return tile.format.inner == across_; }
+
+  Write at(Value row, Value column, Value data) {
+    Sum place = tile.place(builder_, across_ == 1 ? Values{row, column} : Values{column, row});
+    return {tile.buffer, place.base, builder_.truth(true), data, place.offset, number_};
+  }
+
+  /// Each `stmatrix` takes 16 columns of the slab.
+  void write_matrices(const Values& elements) {
+    Value row = times(lane_digit(8, 2), 8), column = times(lane_digit(16, 2), 8);
+    if (runs_across()) {
+      row = lane_digit(1, 16);
+    } else {
+      column = builder_.add(column, lane_digit(1, 8));
+    }
+    for (int64_t first = 0; first < std::ssize(elements); first += 8) {
+      Value data = builder_.pack({elements.begin() + first, elements.begin() + first + 8});
+      Write write = at(row, builder_.apply(Code::add, column, 2 * first), data);
+      write.transposes = !runs_across();
+      builder_.append({Code::stmatrix, write});
+    }
+  }
+
+  void write_pairs(const Values& elements) {
+    // In 128-byte rows of 32-bit elements, the swizzle puts neighbouring rows' pairs in the same banks. So while even
+    // rows write one group of 8 columns, odd rows write the group two further on or back.
+    bool staggers = runs_across() && tile.format.row_bytes == most_row_bytes && size_of(tile.format.dtype) == 4;
+    Value parity = staggers ? lane_digit(4, 2) : builder_.integer(0),
+          is_odd = builder_.apply(Code::less, {builder_.integer(0), parity});
+    for (int64_t first = 0; first < std::ssize(elements); first += 2) {
+      Value row = builder_.apply(Code::add, lane_digit(4, 8), first / 2 % 2 * 8);
+      Value group = builder_.apply(Code::bit_xor, times(parity, 16), first / 4 * 8);
+      Value column = builder_.add(times(lane_digit(1, 4), 2), group);
+      Values pair;
+      for (int64_t i : {first, first + 1})
+        pair.push_back(builder_.select(is_odd, elements[staggers ? i ^ 8 : i], elements[i]));
+      if (runs_across()) builder_.append({Code::write, at(row, column, builder_.pack(pair))});
+      for (int i = 0; !runs_across() && i < 2; ++i)
+        builder_.append({Code::write, at(row, builder_.apply(Code::add, column, i), pair[i])});
+    }
+  }
+
+  Lowering& lowering_;
+  Builder& builder_;
+  Values elements_;
+  /// The tile's axis that the slabs' columns lie along. It is 0 if the tile is the transpose of a product.
+  int across_;
+  int number_ = from_no_tile;
+};
+
+/// The coordinates of the first element that this warp holds.
+Values corner_of_warp(Lowering& lowering, const Distribution& held) {
+  Builder& builder = lowering.builder;
+  Values corner(2, builder.integer(0));
+  int64_t weight = 1;
+  for (const Digit& digit : held.digits()[Level::warps]) {
+    Value steps = lowering.digit_of(lowering.warp(), weight, digit.extent);
+    corner[digit.axis] = builder.add(corner[digit.axis], builder.apply(Code::multiply, steps, digit.stride));
+    weight *= digit.extent;
+  }
+  return corner;
+}
+
+void store_by_tma(Lowering& lowering, const Op& op, TmaWindow window) {
+  Builder& builder = lowering.builder;
+  auto copy = op.as<CopyOut>();
+  Panels panels(lowering, copy.data, copy.staging);
+  const SharedFormat& format = panels.tile.format;
+  Value map = add_tensor_map(builder, window, format, format.rows());
+  Values corner = corner_of_warp(lowering, panels.held);
+  for (int axis = 0; axis < 2; ++axis) window.origins[axis] = builder.add(window.origins[axis], corner[axis]);
+  for (int64_t panel = 0; panel < panels.count(); ++panel) {
+    // Wait until TMA has read the panel before the last, whose place this one takes.
+    builder.append(Wait{Queue::tma_stores, 1});
+    builder.fence(Code::warp_barrier);
+    panels.write(panel, lowering.access_numbers.at(&op));
+    // Make every lane's writes visible to TMA, which reads through the async proxy.
+    builder.fence(Code::proxy_fence);
+    builder.fence(Code::warp_barrier);
+    Shape first = panels.held.coordinates({{panel * panels.registers_in_each()}});
+    Value leads = builder.define(Elect{}, {boolean});
+    Values at = tma_coordinates(builder, window, builder.integer(first[format.inner]),
+                                builder.integer(first[1 - format.inner]));
+    builder.append(TmaStore{window.memory, panels.tile.buffer, panels.tile.start, leads, map, at, copy.adds});
+    builder.append(Commit{Queue::tma_stores});
+  }
+  // The next tile starts in the first place again. An empty group stands for the second, so that its wait counts right.
+  if (panels.count() % 2 != 0) builder.append(Commit{Queue::tma_stores});
+}
+
+}  // namespace
+
+void lower_copy_out(Lowering& lowering, const Op& op) {
+  with_tma_if_usable(
+      lowering, op.as<CopyOut>().tma, [&](const TmaWindow& window) { store_by_tma(lowering, op, window); },
+      [&] { lower_access(lowering, op); });
+}
+
+void lower_convert_in_warp(Lowering& lowering, const Op& op) {
+  Builder& builder = lowering.builder;
+  auto [source, staging] = op.as<ConvertInWarp>();
+  Panels panels(lowering, source, staging);
+  const SharedFormat& format = panels.tile.format;
+  int64_t width = vector_bytes / size_of(format.dtype), lanes_in_row = format.shape[format.inner] / width;
+  if (!find_all(lowering.source.body, Code::copy_out).empty()) builder.append(Wait{Queue::tma_stores, 0});
+  builder.fence(Code::warp_barrier);
+  Values registers;
+  for (int64_t panel = 0; panel < panels.count(); ++panel) {
+    panels.write(panel, from_no_tile);
+    builder.fence(Code::warp_barrier);
+    for (int64_t row = 0; row < format.rows(); row += warp_size / lanes_in_row) {
+      Values at(2);
+      at[format.inner] = builder.apply(Code::multiply, lowering.digit_of(lowering.lane(), 1, lanes_in_row), width);
+      at[1 - format.inner] = builder.apply(Code::add, builder.apply(Code::divide, lowering.lane(), lanes_in_row), row);
+      Sum place = panels.tile.place(builder, at);
+      Read read{panels.tile.buffer, place.base, builder.truth(true), place.offset};
+      Value vector = builder.define({Code::read, read}, {format.dtype, {width}});
+      for (int64_t i = 0; i < width; ++i) registers.push_back(builder.extract(vector, i));
+    }
+  }
+  lowering.set(op.result(), registers);
+}
+
+}  // namespace tegula::passes
