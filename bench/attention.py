@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import statistics
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from timing import rested_times
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
@@ -43,32 +42,6 @@ def check(work: Work, q: Tensor, k: Tensor, v: Tensor, rule: Rule) -> None:
         expected = rule(products, queries, keys).softmax(1) @ v[head, head].double()
         if not (result[head, head] - expected).norm() < 0.01 * expected.norm():
             raise SystemExit("a result is wrong")
-
-
-def rested_times(calls: int, *contenders: Work) -> list[float]:
-    """In microseconds. They take turns, with a pause before each, or all would share one throttled clock."""
-
-    def record(work: Work) -> torch.cuda.CUDAGraph:
-        work()
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            for _ in range(calls):
-                work()
-        return graph
-
-    def once(graph: torch.cuda.CUDAGraph) -> float:
-        first, last = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        time.sleep(0.04)
-        first.record()
-        graph.replay()
-        last.record()
-        last.synchronize()
-        return float(1000 * first.elapsed_time(last) / calls)
-
-    graphs = [record(work) for work in contenders]
-    return [
-        statistics.median(times) for times in zip(*([once(graph) for graph in graphs] for _ in range(9)), strict=True)
-    ]
 
 
 def beside_cudnn(batch: int, length: int, depth: int, causal: bool) -> str:

@@ -55,6 +55,9 @@ class Generator {
   Tile any_scalar() { return scalars_[choose_.below(std::ssize(scalars_))]; }
 
   // In products.cpp.
+  Tile fetched(const Tensor& matrix, const Shape& shape, const Tile& i, const Tile& j);
+  Tile beside_product(const Tile& left, const Tile& step, int64_t columns, const DotOptions& options);
+  void write_product(const Tensor& matrix, const Tile& i, const Tile& result);
   Tile operand(const Tensor& matrix, const Shape& shape, const Tile& i, const Tile& j);
   Tile between_products(const Tile& sums, const Tile& row, const Tile& column);
 

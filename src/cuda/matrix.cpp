@@ -74,14 +74,18 @@ std::string warpgroup_mma(const Spelling& spelling) {
   Bindings bindings;
   std::string sums = bindings.words(adds ? "+" : "=", "d", d),
               left = is_in_registers ? bindings.words("", "a", a) : bindings.add("l", "a");
-  std::string right = bindings.add("l", "b"), flags = cat(adds ? '1' : '0', wgmma.a_type == i8 ? "" : ", 1, 1");
+  std::string right = bindings.add("l", "b"),
+              flags = cat(adds && !wgmma.overwrites ? '1' : '0', wgmma.a_type == i8 ? "" : ", 1, 1");
   if (size_of(wgmma.a_type) == 2)
     flags += cat(is_in_registers ? "" : wgmma.transposes_a ? ", 1" : ", 0", wgmma.transposes_b ? ", 1" : ", 0");
   std::string name = cat("wgmma_", form,
                          is_in_registers      ? "_r"
                          : wgmma.transposes_a ? "_t"
                                               : "_n",
-                         wgmma.transposes_b ? 't' : 'n', adds ? "" : "_first");
+                         wgmma.transposes_b ? 't' : 'n',
+                         wgmma.overwrites ? "_over"
+                         : adds           ? ""
+                                          : "_first");
   return call_helper(
       spelling, name,
       bindings.statement(cat("wgmma.mma_async.sync.aligned.", form, ' ', sums, ", ", left, ", ", right, ", ", flags),

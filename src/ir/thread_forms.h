@@ -262,7 +262,9 @@ struct Wgmma {
   OptionalValue accumulator;
   DType a_type = f16, b_type = f16;
   bool transposes_a = false, transposes_b = false;
-  TEGULA_FIELDS(a, b, accumulator, a_type, b_type, transposes_a, transposes_b)
+  /// Whether the sum starts at zero all the same, in the accumulator's registers.
+  bool overwrites = false;
+  TEGULA_FIELDS(a, b, accumulator, a_type, b_type, transposes_a, transposes_b, overwrites)
 };
 
 }  // namespace tegula::ir

@@ -242,8 +242,10 @@ struct Dot {
   std::string why_not_wgmma = {};
   /// Set by `cut_dots`: the dot gives only as many of the product's columns as its result has, from this one on.
   int64_t first_column = 0;
+  /// Also set by `cut_dots`: the sum starts at zero, and `accumulator` only lends it its registers.
+  bool overwrites = false;
   TEGULA_FIELDS(a, b, accumulator, tf32, a_keeps_edges, b_keeps_edges, unit, warps_down, warps_across, depth,
-                transposes_result, why_not_wgmma, first_column)
+                transposes_result, why_not_wgmma, first_column, overwrites)
 
   /// Side 0 is `a`, and side 1 is `b`. A side is also that operand's axis that is not summed over.
   Value& operand(int side) { return side == 0 ? a : b; }

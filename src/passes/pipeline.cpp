@@ -92,11 +92,12 @@ constexpr std::array pass_list{
     Pass{"infer_layouts", Dialect::distributed, call<infer_layouts>},
     // It needs layouts to tell which operands would have to move between warps.
     Pass{"share_operands", Dialect::distributed, call<share_operands>},
+    // Before `coalesce_accesses`, which would send the same stores through shared memory with barriers. It knows a
+    // dot's layout only while the dot is whole.
+    Pass{"stage_stores", Dialect::distributed, call<stage_stores>},
     // These two need layouts to count registers. Pieces are cut last, so that they are not grouped again.
     Pass{"group_dots", Dialect::distributed, call<group_dots>},
     Pass{"cut_dots", Dialect::distributed, call<cut_dots>},
-    // Before `coalesce_accesses`, which would send the same stores through shared memory with barriers.
-    Pass{"stage_stores", Dialect::distributed, call<stage_stores>},
     // It compares each access's cost in the inferred layout with that in a better one.
     Pass{"coalesce_accesses", Dialect::distributed, call<coalesce_accesses>},
     // It needs layouts to count registers, and must see the author's loads before conversions add their own.

@@ -133,7 +133,7 @@ void Warp::wgmma(const Op& op) {
                                : matrix_in_shared(op, {form.a, form.a_type, form.transposes_a}, number() % 4 * 16, 16);
   int columns = bytes(op.result()) / 2;
   multiply(op.result(), a, matrix_in_shared(op, {form.b, form.b_type, form.transposes_b}, 0, columns),
-           form.accumulator);
+           form.overwrites ? Value{} : Value(form.accumulator));
   wgmma_states_[op.result().id] = {groups_of(Queue::wgmma) + 1, 0};
 }
 

@@ -89,6 +89,11 @@ int64_t buffer_bytes(const Function& function, const Op& buffer) {
   return product(function.shape(buffer.result())) * size_of(function.dtype(buffer.result()));
 }
 
+int64_t shared_bytes_for_each(const Target& target, int blocks) {
+  constexpr int64_t reserved_for_each_block = 1024;
+  return (target.shared_bytes + reserved_for_each_block) / blocks - reserved_for_each_block;
+}
+
 // First fit.
 Packing pack_shared(const Function& function, int gap) {
   std::vector<Buffer> buffers = BufferFinder(function).run();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "ir/target.h"
 
 namespace tegula::passes {
 
@@ -11,6 +12,9 @@ ir::Values touched_memories(const ir::Function& function, const ir::Op& op);
 
 /// The bytes of a `shared_buffer`.
 int64_t buffer_bytes(const ir::Function& function, const ir::Op& buffer);
+
+/// The most shared memory that each block can have, if this many are to share a multiprocessor.
+int64_t shared_bytes_for_each(const ir::Target& target, int blocks);
 
 struct Packing {
   /// Each buffer with its offset.

@@ -40,6 +40,18 @@ Edge moved(Builder& builder, Edge edge, const OpData& op, const Shape& from, con
   return edge;
 }
 
+/// `matrix` with zeros for the absent elements. A transposed matrix is zeroed before its transpose, which a dot can
+/// then still take for nothing.
+Value zeroed(Builder& builder, Value matrix, const Presence& present) {
+  Type type = builder.function.type(matrix);
+  if (const Op* transpose = builder.function.defined_by(matrix, Code::permute)) {
+    Value source = transpose->as<Permute>().source;
+    Presence before = moved(builder, present, *transpose, type.shape, builder.function.shape(source));
+    return builder.move(transpose->with({zeroed(builder, source, before)}), type.shape);
+  }
+  return builder.select(present.mask(builder, type.shape), matrix, builder.constant(type.dtype, {}));
+}
+
 }  // namespace
 
 const Edge* Presence::find(const Edge& like) const {
@@ -123,11 +135,12 @@ Presence joined(Builder& builder, const Presence& first, const Shape& first_shap
   return result;
 }
 
-Presence multiplied(Builder& builder, const std::array<Presence, 2>& sides, Dot& dot) {
+Presence multiplied(Builder& builder, const std::array<Presence, 2>& sides, const std::array<bool, 2>& is_shared,
+                    Dot& dot) {
   Presence result;
   for (int side = 0; side < 2; ++side) {
     int depth = 1 - side;
-    Presence skipped = sides[side].only(depth);
+    Presence skipped = is_shared[side] && !sides[side].zero_filled ? sides[side] : sides[side].only(depth);
     bool is_zeroed = sides[side].zero_filled;
     for (Edge edge : sides[1 - side].only(side).edges) {
       edge.axis = depth;
@@ -135,12 +148,9 @@ Presence multiplied(Builder& builder, const std::array<Presence, 2>& sides, Dot&
       is_zeroed = is_zeroed && own != nullptr && own->applies == edge.applies;
       skipped.add(builder, edge);
     }
-    Type type = builder.function.type(dot.operand(side));
     // Zeros in the other operand are not enough: this one could hold an infinity or a NaN there, and 0 times that is
     // NaN.
-    if (!is_zeroed)
-      dot.operand(side) =
-          builder.select(skipped.mask(builder, type.shape), dot.operand(side), builder.constant(type.dtype, {}));
+    if (!is_zeroed) dot.operand(side) = zeroed(builder, dot.operand(side), skipped);
     for (const Edge& edge : sides[side].edges) {
       if (edge.axis == Edge::no_axis && !builder.function.shape(edge.inside).empty()) {
         fail_at(builder.where,

@@ -51,7 +51,9 @@ Presence joined(ir::Builder& builder, const Presence& first, const Shape& first_
                 const Shape& second_shape, int axis);
 
 /// The presence of a dot's result. Also rewrites `dot` so that both operands are zero wherever either is absent along
-/// the contracted axis.
-Presence multiplied(ir::Builder& builder, const std::array<Presence, 2>& sides, ir::Dot& dot);
+/// the contracted axis. An operand that `is_shared` with another dot is zeroed at all its edges, so that one version
+/// serves both.
+Presence multiplied(ir::Builder& builder, const std::array<Presence, 2>& sides, const std::array<bool, 2>& is_shared,
+                    ir::Dot& dot);
 
 }  // namespace tegula::passes

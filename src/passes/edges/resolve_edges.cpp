@@ -30,6 +30,18 @@ std::set<Value> find_gather_indices(const Function& function) {
   return with_ingredients(function, indices);
 }
 
+Value untransposed(const Function& function, Value matrix) {
+  std::optional<Permute> transpose = function.match<Permute>(matrix);
+  return transpose ? untransposed(function, transpose->source) : matrix;
+}
+
+std::multiset<Value> find_dot_operands(const Function& function) {
+  std::multiset<Value> operands;
+  for (const Op* dot : find_all(function.body, Code::dot))
+    operands.insert({untransposed(function, dot->as<Dot>().a), untransposed(function, dot->as<Dot>().b)});
+  return operands;
+}
+
 class EdgeResolver : public Rewriter {
  public:
   explicit EdgeResolver(const Function& function)
@@ -37,7 +49,7 @@ class EdgeResolver : public Rewriter {
         presence_(function.value_count()),
         uses_(count_uses(function)),
         indices_(find_gather_indices(function)),
-        has_dots_(!find_all(function.body, Code::dot).empty()) {
+        dot_operands_(find_dot_operands(function)) {
     // With hoisting, a mask is defined outside a loop exactly if it does not depend on that loop. `gather_edges` relies
     // on this to recognise an edge that moves with the loop.
     builder.hoists = true;
@@ -134,7 +146,7 @@ class EdgeResolver : public Rewriter {
 
   /// Only a kernel with a dot uses TMA, so other kernels skip building the description.
   Value tma_window_of(Value view, const Presence& present, bool stores) {
-    const Op* window = has_dots_ ? source.defined_by(view, Code::window) : nullptr;
+    const Op* window = dot_operands_.empty() ? nullptr : source.defined_by(view, Code::window);
     if (window == nullptr) return {};
     return tma_windows_.describe(FoldedView(builder, mapped(*window).as<View>()), present, source.shape(view), stores);
   }
@@ -167,10 +179,13 @@ class EdgeResolver : public Rewriter {
     builder.append(WarnIf{builder.both(wanted.mask(builder, shape), is_lost), skipped_store_warning});
   }
 
+  bool is_shared(Value operand) const { return dot_operands_.count(untransposed(source, operand)) > 1; }
+
   void resolve_dot(const Op& op) {
     Presence of_a = presence(op.as<Dot>().a), of_b = presence(op.as<Dot>().b);
     auto dot = mapped(op).as<Dot>();
-    presence(op.result()) = multiplied(builder, {of_a, of_b}, dot);
+    presence(op.result()) =
+        multiplied(builder, {of_a, of_b}, {is_shared(op.as<Dot>().a), is_shared(op.as<Dot>().b)}, dot);
     dot.a_keeps_edges = !of_a.only(0).edges.empty();
     dot.b_keeps_edges = !of_b.only(1).edges.empty();
     map(op.result(), builder.make(dot, source.type(op.result())));
@@ -353,7 +368,7 @@ class EdgeResolver : public Rewriter {
   std::vector<Presence> presence_;
   std::vector<int> uses_;
   std::set<Value> indices_;
-  bool has_dots_;
+  std::multiset<Value> dot_operands_;
   /// Whether what is being built will be thrown away.
   bool is_trial_ = false;
   TmaWindows tma_windows_{builder};

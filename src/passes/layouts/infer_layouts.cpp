@@ -1,4 +1,5 @@
 #include "passes/layouts/infer_layouts.h"
+#include <bit>
 
 #include <algorithm>
 #include <deque>
@@ -59,7 +60,13 @@ void separate_families(Function& function) {
 class Inference {
  public:
   Inference(Function& function, const Target& target)
-      : function_(function), target_(target), contiguity_(analyse_contiguity(function)), families_(function) {}
+      : function_(function), target_(target), contiguity_(analyse_contiguity(function)), families_(function) {
+    for (const Op* loop : find_all(function.body, Code::loop)) {
+      for (const Op* op : loop->body().ops) {
+        if (op->code == Code::load) loads_in_loops_.insert(op);
+      }
+    }
+  }
 
   void run() {
     std::vector<Family*> order = families_.all();
@@ -83,7 +90,7 @@ class Inference {
     for (Family* family : pinned) spread_from(*family);
     for (Family* family : order) {
       if (distribution(*family)) continue;
-      assign(*family, coalesced(pattern(*family),
+      assign(*family, coalesced(shared_out(*family),
                                 {function_.body.warps, family->span_limits, false, function_.schedule.blocks}));
       spread_from(*family);
     }
@@ -178,6 +185,17 @@ class Inference {
     return best;
   }
 
+  /// A small tile that a loop loads gets narrower vectors, if full ones would leave threads to hold copies. Those would
+  /// repeat the loop's arithmetic, and take registers that could hold the next iterations' loads.
+  AccessPattern shared_out(const Family& family) const {
+    AccessPattern best = pattern(family);
+    auto share = static_cast<uint64_t>(product(shape(family)) / function_.threads());
+    bool is_in_loop = std::ranges::any_of(family.accesses, [&](const Op* op) { return loads_in_loops_.contains(op); });
+    if (is_in_loop && share > 0)
+      best.max_width = static_cast<int>(std::min<uint64_t>(best.max_width, std::bit_floor(share)));
+    return best;
+  }
+
   void spread_from(Family& seed) {
     // Stop at a family that would need more registers than the seed. Avoiding a conversion is not worth concentrating a
     // larger tile in a few threads.
@@ -201,6 +219,7 @@ class Inference {
   const Target& target_;
   std::vector<Contiguity> contiguity_;
   Families families_;
+  std::set<const Op*> loads_in_loops_;
 };
 
 void check_register_budget(const Function& function, const Target& target) {

@@ -119,6 +119,8 @@ class AccessLowering {
     size_t widest = 0;
     for (const auto& [vector, is_shifted] : vectors) widest = std::max(widest, vector.size());
     auto bytes = static_cast<int64_t>(widest) * size_of(dtype_);
+    // A `copy_out` comes here only for the tiles at an edge.
+    if (op_.code == Code::copy_out) return;
     if (space() != Space::global || access_.atomic || vectors.size() < 2 || bytes == vector_bytes) return;
     lowering_.output.remark(op_.where, "this ", access_.writes ? "store " : "load ",
                             AccessPattern::of(lowering_.source, op_, lowering_.contiguity).why_narrow(bytes));

@@ -69,10 +69,7 @@ class ThreadCopy {
       builder_.append_with_body(passes, body);
     }
     builder_.hoists = hoisted;
-    if (copy_.mbarriers) {
-      builder_.append(CpAsyncArrive{lowering_.scalar(copy_.mbarriers), lowering_.scalar(copy_.index)});
-      if (has_written_) builder_.fence(Code::proxy_fence);
-    }
+    if (copy_.mbarriers) report_to_mbarrier();
     if (copy_.tma || widest_ == vector_bytes || shares.registers() * pattern_.element_bytes < vector_bytes) return;
     lowering_.output.remark(
         op_.where, "this load ", pattern_.why_narrow(widest_),
@@ -81,6 +78,17 @@ class ThreadCopy {
 
  private:
   int outer() const { return 1 - tile_.format.inner; }
+
+  void report_to_mbarrier() {
+    if (copy_.tma) {
+      // A stand-in for TMA is finished here, so that the consumers need no proxy fence for its sake in every iteration.
+      builder_.append(Commit{Queue::cp_async});
+      builder_.append(Wait{Queue::cp_async, 0});
+    } else {
+      builder_.append(CpAsyncArrive{lowering_.scalar(copy_.mbarriers), lowering_.scalar(copy_.index)});
+    }
+    if (copy_.tma || has_written_) builder_.fence(Code::proxy_fence);
+  }
 
   /// Producers have few registers for addresses, so they take a large tile in several passes of a loop. A copy that
   /// only stands in for TMA at an edge is kept shorter still.

@@ -156,6 +156,7 @@ class DotLowering {
         wgmma.a = a_ ? descriptor(*a_, 0, slab_start(slab), k) : held[(slab * parts_.depth + k) / parts_.step];
         wgmma.b = descriptor(b_, 1, dot_.first_column, k);
         wgmma.accumulator = sums[slab];
+        wgmma.overwrites = dot_.overwrites && k == 0;
         sums[slab] = builder_.define(wgmma, {dtype_, {count}});
       }
     }

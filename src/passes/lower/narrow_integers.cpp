@@ -60,8 +60,26 @@ class Narrower : public Rewriter {
     return allows(op.result()) && std::all_of(op.operands.begin(), op.operands.end(), allows);
   }
 
+  /// A mask compares many indices `x + c` with one bound. If they need 64 bits, it is cheaper to compare each constant
+  /// with the distance from x to the bound, which is worked out once and saturated to 32 bits. Null for anything else.
+  Value compare_distance(const Binary& less) {
+    if (!is_wide(less.a) || (is_small(less.a) && is_small(less.b))) return {};
+    Sum a = split_offset(source, less.a), b = split_offset(source, less.b);
+    auto is_moderate = [&](const Sum& sum) {
+      return sum.base && std::max(sum.offset, -(sum.offset + 1)) < narrow_limit / 2 &&
+             source.range(sum.base).min > INT64_MIN / 4 && source.range(sum.base).max < INT64_MAX / 4;
+    };
+    if (!is_moderate(a) || !is_moderate(b) || a.offset == b.offset) return {};
+    Value distance = builder.apply(Code::subtract, {as(b.base, i64), as(a.base, i64)});
+    distance =
+        builder.cast(builder.apply(Code::max, builder.apply(Code::min, distance, narrow_limit), -narrow_limit), i32);
+    return builder.intern({Code::less, Binary{builder.constant(i32, {a.offset - b.offset}), distance}}, {boolean});
+  }
+
   void rewrite_pure(const Op& op) {
     Type type = source.type(op.result());
+    if (Value narrow = op.code == Code::less ? compare_distance(op.as<Binary>()) : Value{})
+      return map(op.result(), narrow);
     if (op.code == Code::cast && is_wide(op.as<Cast>().x)) return map(op.result(), as(op.as<Cast>().x, type.dtype));
     bool narrows = works_in_32_bits(op);
     Values operands;

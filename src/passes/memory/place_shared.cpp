@@ -11,7 +11,8 @@ void place_shared(Function& function, const Target& target) {
   // Reusing a buffer's memory right after its last read costs an extra barrier. Prefer a packing that keeps such
   // buffers apart, if it takes little more room.
   Packing tight = pack_shared(function, 0), roomy = pack_shared(function, 1);
-  bool has_room = roomy.bytes <= std::min(tight.bytes + tight.bytes / 4 + 1024, target.shared_bytes);
+  bool has_room = roomy.bytes <= std::min(tight.bytes + tight.bytes / 4 + 1024,
+                                          shared_bytes_for_each(target, function.schedule.persistent_blocks));
   const Packing& chosen = has_room ? roomy : tight;
   if (chosen.bytes > target.shared_bytes) {
     auto largest = std::ranges::max_element(chosen.offsets, {},

@@ -1,5 +1,6 @@
 #include "passes/schedule/batch_loads.h"
 #include <bit>
+#include "passes/analysis/coalesced.h"
 
 #include <algorithm>
 
@@ -28,8 +29,9 @@ std::vector<const Op*> foreseen_loads(const Function& function, const Region& bo
 }
 
 /// How many iterations to take at once. 1 leaves the loop alone.
-int64_t batch_size(const Function& function, const Op& loop, const std::set<Value>& inputs, const Thresholds& limits) {
-  constexpr int64_t usual_threads = 128, most_unrolled_operations = 4096, register_bytes = 4;
+int64_t batch_size(const Function& function, const Op& loop, const std::set<Value>& inputs,
+                   const std::vector<Contiguity>& contiguity, const Thresholds& limits) {
+  constexpr int64_t most_unrolled_operations = 4096, register_bytes = 4;
   auto bounds = loop.as<Loop>();
   bool is_plain = !stop_condition(loop) && function.dtype(bounds.begin) == i64 && bounds.step < narrow_limit &&
                   function.range(bounds.begin).min >= -wide_limit && function.range(bounds.end).max <= wide_limit &&
@@ -38,10 +40,12 @@ int64_t batch_size(const Function& function, const Op& loop, const std::set<Valu
   int threads = grid_options(function).threads;
   int64_t bytes = 0;
   for (const Op* load : foreseen_loads(function, loop.body(), inputs)) {
-    int64_t share = ceil_div(product(function.shape(load->result())), threads > 0 ? threads : usual_threads);
-    bytes += round_up(share * size_of(function.dtype(load->result())), register_bytes);
+    AccessPattern pattern = AccessPattern::of(function, *load, contiguity);
+    int64_t share = ceil_div(product(pattern.shape), threads > 0 ? threads : warp_size * suitable_warps(pattern, {}));
+    bytes += round_up(share * pattern.element_bytes, register_bytes);
   }
-  if (bytes == 0 || bytes >= vector_bytes) return 1;
+  // NVRTC overlaps the vectors of a few iterations by itself, but only if no store stands between them.
+  if (bytes == 0 || bytes > (has_effect(loop, Effect::writes) ? 2 * vector_bytes : vector_bytes / 2)) return 1;
   int64_t most = std::min({limits.batched_bytes / bytes, limits.most_batched_iterations,
                            most_unrolled_operations / std::ssize(loop.body().ops)});
   return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
@@ -99,12 +103,15 @@ class Batcher : public Rewriter {
 
 void batch_loads(Function& function, const Target& target) {
   // Those kernels run their loads ahead through shared memory instead.
-  if (!find_all(function.body, Code::dot).empty() || grid_options(function).stages > 0) return;
+  if (!find_all(function.body, Code::dot).empty() || grid_options(function).stages > 0 ||
+      find_all(function.body, Code::loop).empty())
+    return;
   std::set<Value> inputs = find_inputs(function);
   std::set<const Op*> per_thread = thread_level_ops(function);
+  std::vector<Contiguity> contiguity = analyse_contiguity(function);
   std::map<const Op*, int64_t> sizes;
   for (const Op* loop : find_all(function.body, Code::loop)) {
-    int64_t size = per_thread.contains(loop) ? 1 : batch_size(function, *loop, inputs, target.thresholds);
+    int64_t size = per_thread.contains(loop) ? 1 : batch_size(function, *loop, inputs, contiguity, target.thresholds);
     if (size > 1) sizes[loop] = size;
   }
   if (!sizes.empty()) function = Batcher(function, sizes).run();

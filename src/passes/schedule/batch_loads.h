@@ -1,4 +1,4 @@
-// Runs the loads of a thin loop ahead, in registers. Where each thread loads less than one vector in an iteration, as
+// Runs the loads of a thin loop ahead, in registers. Where each thread loads a vector or two in an iteration, as
 // in a recurrence over time, the loop would wait for memory in every iteration. It is unrolled, with each batch's loads
 // first. A second loop takes the iterations that are left over.
 #pragma once

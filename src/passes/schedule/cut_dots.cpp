@@ -91,8 +91,11 @@ class Cutter {
   Value build_piece(int64_t first) {
     auto dot = cut_.dot->as<Dot>();
     dot.first_column = first;
+    // Without this dependence, ptxas starts the next piece early, in registers that it then has to spill for.
+    dot.overwrites = first > 0;
+    if (dot.overwrites) dot.accumulator = last_product_;
     builder_.where = cut_.dot->where;
-    Value whole = cut_.dot->result(), piece = builder_.define(dot, function_.dtype(whole), part_);
+    Value whole = cut_.dot->result(), piece = last_product_ = builder_.define(dot, function_.dtype(whole), part_);
     for (const Op* op : cut_.chain) {
       builder_.where = op->where;
       Values operands;
@@ -110,6 +113,7 @@ class Cutter {
   Distribution whole_;
   int64_t width_;
   Distribution part_;
+  Value last_product_;
 };
 
 /// By the last operation of each chain.

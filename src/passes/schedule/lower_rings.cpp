@@ -1,4 +1,6 @@
 #include "passes/schedule/lower_rings.h"
+#include "ir/access.h"
+#include "passes/analysis/shared_packing.h"
 
 #include <algorithm>
 
@@ -14,11 +16,11 @@ using namespace ir;
 class RingLowering {
  public:
   /// Initialises the mbarriers, and declares the counters.
-  RingLowering(Builder& builder, const Ring& ring, bool has_wgmma)
+  RingLowering(Builder& builder, const Ring& ring, bool needs_proxy_fence)
       : builder_(builder),
         function_(builder.function),
         ring_(ring),
-        has_wgmma_(has_wgmma),
+        needs_proxy_fence_(needs_proxy_fence),
         blocks_(ring.filler == Filler::producers ? function_.cluster_size() : 1) {
     builder.when(builder.apply(Code::equal, builder.index(Code::thread_index), 0), [&] {
       auto fillers = static_cast<int>(ceil_div(ring.threads, warp_size));
@@ -50,8 +52,7 @@ class RingLowering {
   void take(const Op& op) {
     Value phase = step(taken_, op.result());
     builder_.append(MbarrierWait{ring_.mbarriers, op.result(), phase});
-    // cp.async writes through the generic proxy, and wgmma reads through the async one.
-    if (has_wgmma_ && ring_.filler == Filler::producers && ring_.threads > 1) builder_.fence(Code::proxy_fence);
+    if (needs_proxy_fence_) builder_.fence(Code::proxy_fence);
   }
 
   /// One lane of each warp arrives, for each block that fills the stage.
@@ -99,11 +100,27 @@ class RingLowering {
   Builder& builder_;
   Function& function_;
   Ring ring_;
-  bool has_wgmma_;
+  bool needs_proxy_fence_;
   /// How many blocks' consumers must release a stage.
   int blocks_;
   Value filled_, taken_, released_;
 };
+
+/// The rings in which cp.async writes a tile, through the generic proxy, that wgmma reads through the async one.
+std::set<Value> find_rings_to_fence(const Function& function) {
+  std::set<Value> read_by_wgmma, rings;
+  for (const Op* dot : find_all(function.body, Code::dot)) {
+    for (Value buffer : is_wgmma(*dot) ? touched_memories(function, *dot) : Values{}) read_by_wgmma.insert(buffer);
+  }
+  for (const Op* produce : find_all(function.body, Code::produce)) {
+    for (const Op* op : find_all(produce->body(), Code::copy_in)) {
+      auto copy = op->as<CopyIn>();
+      if (!copy.tma && read_by_wgmma.contains(underlying_memory(function, copy.tile)))
+        rings.insert(produce->as<Produce>().ring);
+    }
+  }
+  return rings;
+}
 
 /// Lowering builds a tile's wgmma descriptors where the tile stands. Ahead of the wait for its stage, that arithmetic
 /// does not delay the wgmma.
@@ -121,12 +138,12 @@ void name_tiles_before_waits(Region& region) {
 
 void lower_rings(Function& function) {
   if (find_all(function.body, Code::ring).empty()) return;
-  bool has_wgmma =
-      std::ranges::any_of(find_all(function.body, Code::dot), [](const Op* dot) { return is_wgmma(*dot); });
+  std::set<Value> to_fence = find_rings_to_fence(function);
   std::map<Value, RingLowering> rings;
   edit_in_place(function, [&](Builder& builder, Op& op) {
     switch (op.code) {
-      case Code::ring: return void(rings.try_emplace(op.result(), builder, op.as<Ring>(), has_wgmma));
+      case Code::ring:
+        return void(rings.try_emplace(op.result(), builder, op.as<Ring>(), to_fence.contains(op.result())));
       case Code::produce: return rings.at(op.as<Produce>().ring).produce(op);
       case Code::take: return rings.at(op.as<Take>().ring).take(op);
       case Code::release: return rings.at(op.as<Release>().ring).release(op.as<Release>());

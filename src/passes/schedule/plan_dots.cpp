@@ -185,7 +185,9 @@ class Planner {
     constexpr int64_t most_pieces_in_warp = 16;
     if (options_.threads > 0) return options_.threads / warp_size;
     int64_t pieces = ceil_div(pieces_in(largest(DotUnit::unplanned)), function_.schedule.blocks);
-    int64_t warps = pieces >= 64 ? 8 : pieces >= 4 ? 4 : 1;
+    int64_t warps = pieces >= 64  ? 8
+                    : pieces >= 4 ? 4
+                                  : std::min<int64_t>(ceil_div(largest(DotUnit::unplanned)[0], slab_rows), 2);
     // If a result that feeds another dot is too small to give every warp a piece, it must pass through shared memory,
     // while those warps idle.
     for (const DotPlan& plan : plans_) {

@@ -152,11 +152,11 @@ class StageChooser {
   }
 
   bool fits(int64_t stages, int blocks) const {
-    constexpr int64_t reserved_for_each_block = 1024, mbarrier_pair_bytes = 16;
+    constexpr int64_t mbarrier_pair_bytes = 16;
     int64_t bytes = other_bytes_;
     for (const PlannedRing& ring : rings_)
       bytes += (streams(ring) ? stages : 1) * (stage_bytes(function_, ring.groups[0]) + mbarrier_pair_bytes);
-    return blocks * (bytes + reserved_for_each_block) <= target_.shared_bytes + reserved_for_each_block;
+    return bytes <= shared_bytes_for_each(target_, blocks);
   }
 
   int64_t best_stages() const {

@@ -81,16 +81,23 @@ class DotSimplifier {
     return builder.define(*load, function_.type(tile));
   }
 
+  /// `operand` as a new load. Null unless it is a load with zeros under a mask, transposed or not.
+  Value without_select(Builder& builder, Value operand) {
+    if (!has_one_use(operand)) return {};
+    if (const Op* transpose = function_.defined_by(operand, Code::permute)) {
+      Value loaded = without_select(builder, source_of(*transpose));
+      return loaded ? builder.move(transpose->with({loaded}), function_.shape(operand)) : loaded;
+    }
+    std::optional<Select> select = function_.match<Select>(operand);
+    if (!select || function_.constant(select->otherwise) != Number{} || !function_[select->condition].recomputable ||
+        function_.shape(select->then).empty())
+      return {};
+    return masked(builder, select->then, builder.broadcast(select->condition, function_.shape(operand)));
+  }
+
   void mask_load(Builder& builder, Op& op, int side) {
     auto dot = op.as<Dot>();
-    std::optional<Select> select = function_.match<Select>(dot.operand(side));
-    if (!select || function_.constant(select->otherwise) != Number{} || !function_[select->condition].recomputable)
-      return;
-    // The load would move past whatever stands between it and the dot, but nothing can change an input.
-    Value loaded =
-        has_one_use(dot.operand(side))
-            ? masked(builder, select->then, builder.broadcast(select->condition, function_.shape(select->then)))
-            : Value{};
+    Value loaded = without_select(builder, dot.operand(side));
     if (!loaded) return;
     dot.operand(side) = loaded;
     // The edges that the result keeps may be the mask's, and not the load's.

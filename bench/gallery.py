@@ -1,0 +1,62 @@
+"""Races the kernels of examples/gallery against their peers. It checks each against f64 first, and needs a GPU."""
+
+import argparse
+import json
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import torch
+from gallery_cases import CASES, Case, Stage
+from timing import rested_times
+
+
+def checked(name: str) -> Case:
+    case = CASES[name](Stage(is_small=False))
+    expected = case.reference()
+    for label, work in (case.ours | case.peers).items():
+        error = case.error_of(work(), expected)
+        if not error < case.tolerance:
+            raise ValueError(f"{name} is wrong in {label}: its error is {error:.2g}")
+    return case
+
+
+def fill_caches(name: str) -> None:
+    checked(name)
+    torch.cuda.empty_cache()
+
+
+def race(name: str) -> dict[str, float]:
+    case = checked(name)
+    contenders = case.ours | case.peers
+    times = dict(zip(contenders, rested_times(3, *contenders.values()), strict=True))
+
+    def fastest(labels: Iterable[str]) -> str:
+        return min(labels, key=times.__getitem__)
+
+    ours, peer = fastest(case.ours), fastest(case.peers)
+    print(
+        f"{name:32}{times[ours]:9.1f} us  {times[peer] / times[ours]:5.2f} of {peer}  ({case.size}; {ours})", flush=True
+    )
+    return times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", default=[""], help="run only the cases whose names start so")
+    parser.add_argument("--json", type=Path, help="also write every contender's time to this file")
+    options = parser.parse_args()
+    names = [name for name in CASES if name.startswith(tuple(options.prefixes))]
+    # Compiling takes most of the time, so other processes do that first. `race` meets any error again.
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for name in names:
+            pool.submit(fill_caches, name)
+    print(torch.cuda.get_device_name())
+    figures = {name: race(name) for name in names}
+    if options.json:
+        options.json.write_text(json.dumps(figures, indent=1))
+
+
+if __name__ == "__main__":
+    main()

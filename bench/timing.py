@@ -1,0 +1,35 @@
+"""Times kernels beside each other on a GPU."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+
+Work = Callable[[], object]
+
+
+def rested_times(calls: int, *contenders: Work) -> list[float]:
+    """In microseconds. They take turns, with a pause before each, or all would share one throttled clock."""
+
+    def record(work: Work) -> torch.cuda.CUDAGraph:
+        work()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            for _ in range(calls):
+                work()
+        return graph
+
+    def once(graph: torch.cuda.CUDAGraph) -> float:
+        first, last = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        time.sleep(0.04)
+        first.record()
+        graph.replay()
+        last.record()
+        last.synchronize()
+        return float(1000 * first.elapsed_time(last) / calls)
+
+    graphs = [record(work) for work in contenders]
+    return [
+        statistics.median(times) for times in zip(*([once(graph) for graph in graphs] for _ in range(9)), strict=True)
+    ]
