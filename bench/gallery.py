@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import traceback
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -53,9 +54,16 @@ def main() -> None:
         for name in names:
             pool.submit(fill_caches, name)
     print(torch.cuda.get_device_name())
-    figures = {name: race(name) for name in names}
+    figures = {}
+    for name in names:
+        try:
+            figures[name] = race(name)
+        except Exception:
+            traceback.print_exc(limit=-2)
     if options.json:
         options.json.write_text(json.dumps(figures, indent=1))
+    if len(figures) < len(names):
+        raise SystemExit(f"these failed: {', '.join(name for name in names if name not in figures)}")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,8 @@ void Generator::write_tiles(const Tensor& out) {
   threads_ = choose_.among({0, 0, 32, 64, 96, 256});
   blocks_ = threads_ == 0 && choose_.rarely(8) ? choose_.among({2, 4}) : 0;
   most_elements_ = choose_.rarely(12) ? 3000 : 300;
-  Tile i = scalars_.emplace_back(grid({out.size(0)}, {.threads = threads_, .blocks = blocks_})[0]);
+  Tile i = scalars_.emplace_back(
+      grid({out.size(0)}, {.threads = threads_, .blocks = blocks_, .stages = choose_.among({0, 0, 0, 0, 3, 1})})[0]);
   Shape shape{1, 1, 1};
   for (int tries = 0; tries < 4; ++tries) {
     int axis = 2 - choose_.below(3);

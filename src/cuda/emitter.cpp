@@ -124,7 +124,9 @@ class Emitter {
       case Code::register_fence: return asynchronous_instruction(spelling);
       default: break;
     }
-    if (is_access(op.code)) return access(spelling, read_only_.contains(accessed_memory(op)));
+    // ptxas moves a read-only load past stores and barriers as it likes, and an ordinary load not at all.
+    if (is_access(op.code))
+      return access(spelling, read_only_.contains(accessed_memory(op)) && !function_.schedule.batches_loads);
     if (is_elementwise(op.code)) return elementwise(spelling);
     return effect_of(op.code) == Effect::none ? register_operation(spelling) : statement(spelling);
   }

@@ -142,11 +142,13 @@ struct Schedule {
   int resident_blocks = 0;
   /// Whether ptxas is told that one resident block is enough, so that it takes as many registers as it can use.
   bool frees_registers = false;
+  /// Whether a loop issues the loads of several iterations at once, which ptxas must not move down to their uses.
+  bool batches_loads = false;
   /// Whether the passes must do without all the shared memory that they can, since their first choice did not fit.
   bool is_frugal = false;
   int64_t shared_bytes = 0;
   TEGULA_FIELDS(blocks, producer_warps, is_persistent, persistent_blocks, multicasts, ping_pong, resident_blocks,
-                frees_registers, is_frugal, shared_bytes)
+                frees_registers, batches_loads, is_frugal, shared_bytes)
 };
 
 /// What a pass did not do at one of the author's lines, and why. The report shows it.

@@ -219,8 +219,12 @@ void Warp::pack(const Op& op) {
   }
 }
 
-/// The pieces are aligned, so none straddles two registers. A target's pieces come in order.
+/// The pieces are aligned, so a short one does not straddle two registers. A target's pieces come in order.
 void Warp::copy_bytes(Value target, int64_t to, Value source, int64_t from, int count) {
+  if (count > 8) {
+    for (int done = 0; done < count; done += 8) copy_bytes(target, to + done, source, from + done, 8);
+    return;
+  }
   uint64_t field = count == 8 ? ~uint64_t{0} : (uint64_t{1} << 8 * count) - 1;
   for (int lane = 0; lane < warp_size; ++lane) {
     uint64_t& word = registers(target)[to / 8][lane];

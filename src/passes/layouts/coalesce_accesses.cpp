@@ -28,7 +28,9 @@ std::optional<Distribution> better_distribution(const AccessPattern& pattern, co
   int64_t best_cost = pattern.cost(held, stores);
   AccessPattern merged = pattern.merged();
   for (bool one_line_wide : {false, true}) {
-    Distribution own = coalesced(merged, {static_cast<int>(held.count(Level::warps)), {}, one_line_wide});
+    Distribution own = coalesced(
+        merged,
+        {static_cast<int>(held.count(Level::warps)), {}, one_line_wide, static_cast<int>(held.count(Level::blocks))});
     int64_t cost = merged.cost(own, stores);
     // Searching for a conversion is slow, so skip it when the access saves less than a barrier costs.
     if (own == best || cost + barrier_cost >= best_cost) continue;

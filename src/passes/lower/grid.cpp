@@ -17,7 +17,7 @@ void lower_grid(Lowering& lowering, const Op& op) {
   const Values& arguments = op.body().arguments;
   Values extents, indices;
   auto in_range = [&](Value index, size_t rank) {
-    return tightened(output, index, 0, lowering.source.range(arguments[order[rank]]).max);
+    return tightened(output, index, 0, std::min(last, lowering.source.range(arguments[order[rank]]).max));
   };
   for (int64_t axis : order) {
     // No block runs unless every extent is positive, so each may be taken as at least 1. The last axis needs no

@@ -115,7 +115,7 @@ class Awaiter {
     if (must_drain) wait(0);
     std::erase_if(running_, [&](const Running& each) { return each.sum == onto; });
     builder_.keep(dot);
-    running_.push_back({&dot.results, dot.result()});
+    running_.insert(running_.begin(), {&dot.results, dot.result()});
     // Release the last iteration's stages after issuing this wgmma: releasing first would delay the issue.
     if (must_drain) release_deferred(false);
   }
@@ -131,8 +131,22 @@ class Awaiter {
     for (Value ring : tail.rings) deferred_.push_back({{ring, has_run}, true});
   }
 
+  /// The operations that a wait comes before: for each run that is not left running, the first after it but releases.
+  std::set<const Op*> find_waits(const Region& region, const Tail& tail) const {
+    std::vector<Run> runs = find_runs(function_, region);
+    if (tail.dots > 0) runs.pop_back();
+    std::set<const Op*> waits;
+    for (const Run& run : runs) {
+      auto next = std::find_if(region.ops.begin() + static_cast<int64_t>(run.last) + 1, region.ops.end(),
+                               [](const Op* op) { return op->code != Code::release; });
+      if (next != region.ops.end()) waits.insert(*next);
+    }
+    return waits;
+  }
+
   void build(Region& region, const Op* owner) {
     Tail tail = tails_[owner];
+    std::set<const Op*> waits = find_waits(region, tail);
     std::vector<Op*> ops = std::exchange(region.ops, {});
     builder_.enter(region, owner != nullptr ? owner->code : Code::loop);
     if (tail.dots > 0)
@@ -146,7 +160,7 @@ class Awaiter {
       } else if (op->code == Code::release && !running_.empty()) {
         deferred_.push_back({op->as<Release>(), false});
       } else {
-        if (is_work(function_, *op) || (op->code == Code::take && would_block(op->as<Take>()))) finish();
+        if (waits.contains(op) || (op->code == Code::take && would_block(op->as<Take>()))) finish();
         keep(*op);
       }
     }

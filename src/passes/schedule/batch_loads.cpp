@@ -114,7 +114,9 @@ void batch_loads(Function& function, const Target& target) {
     int64_t size = per_thread.contains(loop) ? 1 : batch_size(function, *loop, inputs, contiguity, target.thresholds);
     if (size > 1) sizes[loop] = size;
   }
-  if (!sizes.empty()) function = Batcher(function, sizes).run();
+  if (sizes.empty()) return;
+  function = Batcher(function, sizes).run();
+  function.schedule.batches_loads = true;
 }
 
 }  // namespace tegula::passes
