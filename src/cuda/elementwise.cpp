@@ -44,7 +44,7 @@ class Elementwise {
   std::string text() const {
     if (op_.code == Code::select) return cat(a_, " ? ", operands_[1], " : ", b_);
     if (op_.code == Code::cast) return cast();
-    if (op_.code == Code::bitcast) return from_bits(to_bits(a_, from_), type_.dtype);
+    if (op_.code == Code::bitcast) return !type_.shape.empty() ? a_ : from_bits(to_bits(a_, from_), type_.dtype);
     if (is_comparison(op_.code)) return cat(a_, infix(op_.code), b_);
     if (is_half(from_)) return packed_halves();
     return is_float(from_) ? real() : integer();
@@ -163,6 +163,8 @@ class Elementwise {
     if (to == boolean) return cat(a_, " != 0");
     if (from_ == bf16) return cat("__uint_as_float(u32(", a_, ") << 16)");
     if (from_ == f16) return call(instruction("cvt.f32.f16"));
+    if (is_fp8(from_) && to == f16)
+      return cat(helpers_.instruction(cat("cvt.rn.f16x2.", from_, "x2"), {u32}, {{u16}}), '(', a_, ')');
     if (is_fp8(from_)) {
       return cat(helpers_.instruction("cvt.f32.f16", {f32}, {{f16}}), '(',
                  helpers_.instruction(cat("cvt.rn.f16x2.", from_, "x2"), {u32}, {{u16}}), '(', a_, "))");

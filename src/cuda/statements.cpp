@@ -86,7 +86,8 @@ std::string statement(const Spelling& spelling) {
   // `.aligned`.
   const char* aligned = function.schedule.multicasts ? "" : ".aligned";
   switch (op.code) {
-    case Code::barrier: return barrier(op.as<Barrier>());
+    // ptxas schedules nothing across a block's barrier, and a block of one warp can do without it.
+    case Code::barrier: return function.launched_warps() == 1 ? "__syncwarp()" : barrier(op.as<Barrier>());
     case Code::ping_pong_wait:
     case Code::ping_pong_arrive:
       return volatile_ptx(

@@ -164,7 +164,10 @@ void Rules::rule(const Unary& form) const {
 template <>
 void Rules::rule(const Cast& form) const {
   elementwise(form.x);
-  demand(op_.code != Code::bitcast || size_of(result().dtype) == size_of(dtype(form.x)), "a bitcast changes the size");
+  // In a thread's program, a word can also become a pack.
+  int64_t parts = dialect_ == Dialect::threads && shape(form.x).empty() ? product(result().shape) : 1;
+  demand(op_.code != Code::bitcast || parts * size_of(result().dtype) == size_of(dtype(form.x)),
+         "a bitcast changes the size");
 }
 
 template <>

@@ -161,8 +161,15 @@ uint64_t compute_lane(Code code, DType from, DType to, uint64_t a, uint64_t b) {
 }  // namespace
 
 Lanes compute(Code code, DType from, DType to, bool paired, const Lanes& a, const Lanes& b) {
+  if (paired && code == Code::bitcast) return a;
   Lanes result{};
   for (int lane = 0; lane < warp_size; ++lane) {
+    if (paired && code == Code::cast) {
+      // Only pairs of 8-bit floats are cast, and only to f16.
+      auto widened = [&](int shift) { return cast_bits(f32, to, cast_bits(from, f32, a[lane] >> shift & 0xff)); };
+      result[lane] = widened(0) | widened(8) << 16;
+      continue;
+    }
     result[lane] = paired ? paired_bits(code, from, a[lane], b[lane]) : compute_lane(code, from, to, a[lane], b[lane]);
   }
   return result;

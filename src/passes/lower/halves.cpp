@@ -1,4 +1,6 @@
+// Narrow elements, two to an instruction.
 #include "passes/lower/lowering.h"
+#include "support/numbers.h"
 
 namespace tegula::passes {
 namespace {
@@ -15,6 +17,49 @@ Value narrow_source(Builder& builder, Value value, DType dtype) {
   return widening && function.dtype(widening->x) == dtype ? widening->x : Value{};
 }
 
+/// Unsigned integers of at most 16 bits, as the two halves of a u32. Masks and constants are applied to both at once,
+/// which is most of the work of decoding packed weights. Only the bits in `needed` must be right.
+Value in_one_word(Builder& builder, Value low, Value high, int64_t needed) {
+  const Function& function = builder.function;
+  auto word = [&](int64_t bits) { return builder.constant(u32, {bits}); };
+  const Op *a = function[low].definition, *b = function[high].definition;
+  bool are_alike = a != nullptr && b != nullptr && a->code == b->code;
+  if (are_alike && a->code == Code::cast) {
+    Value x = a->as<Cast>().x, y = b->as<Cast>().x;
+    if (function.dtype(x) == u8 && function.dtype(y) == u8) return in_one_word(builder, x, y, needed);
+  }
+  std::optional<Number> first, second;
+  if (are_alike && has_form<Binary>(a->code))
+    std::tie(first, second) = std::pair(function.constant(a->as<Binary>().b), function.constant(b->as<Binary>().b));
+  if (first && second) {
+    Value x = a->as<Binary>().a, y = b->as<Binary>().a;
+    int64_t both = first->bits | second->bits << 16;
+    if (a->code == Code::bit_and || a->code == Code::bit_or || a->code == Code::bit_xor)
+      return builder.apply(a->code,
+                           {in_one_word(builder, x, y, a->code == Code::bit_and ? needed & both : needed), word(both)});
+    // Two fields of one byte: a multiplication puts a second copy of it where the upper field is wanted. That copy's
+    // low bits land in the lower half, so they must not be needed there.
+    int64_t gap = second->bits - first->bits;
+    bool are_fields = a->code == Code::shift_right && x == y && function.dtype(x) == u8 && gap > 0 && second->bits < 8;
+    if (are_fields && (needed & 0xffff) >> (16 - second->bits) == 0) {
+      Value spread = builder.multiply(builder.cast(x, u32), word(1 + (int64_t{1} << (16 - gap))));
+      return first->bits == 0 ? spread : builder.apply(Code::shift_right, {spread, word(first->bits)});
+    }
+  }
+  return builder.apply(Code::bit_or,
+                       {builder.cast(low, u32), builder.apply(Code::shift_left, {builder.cast(high, u32), word(16)})});
+}
+
+/// Two 16-bit floats in one register.
+Value pair_of(Builder& builder, Value low, Value high) {
+  const Function& function = builder.function;
+  auto first = function.match<Cast>(low, Code::bitcast), second = function.match<Cast>(high, Code::bitcast);
+  if (!first || !second || function.dtype(first->x) != u16 || function.dtype(second->x) != u16)
+    return builder.pack({low, high});
+  return builder.intern({Code::bitcast, Cast{in_one_word(builder, first->x, second->x, UINT32_MAX)}},
+                        {function.dtype(low), {2}});
+}
+
 /// Computes two f32 results and their rounding as one packed 16-bit operation, or returns null. Only for operations
 /// where that gives exactly the same bits.
 Value packed_arithmetic(Lowering& lowering, Value first, Value second, DType dtype) {
@@ -27,12 +72,23 @@ Value packed_arithmetic(Lowering& lowering, Value first, Value second, DType dty
     Values pair{narrow_source(lowering.builder, a->operands[i], dtype),
                 narrow_source(lowering.builder, b->operands[i], dtype)};
     if (!pair[0] || !pair[1]) return {};
-    operands.push_back(lowering.builder.pack(pair));
+    operands.push_back(pair_of(lowering.builder, pair[0], pair[1]));
   }
   return lowering.builder.apply(a->code, operands);
 }
 
 }  // namespace
+
+Values widen_in_pairs(Builder& builder, const Values& values) {
+  Values widened;
+  for (size_t i = 0; i + 1 < values.size(); i += 2) {
+    // f16 holds every 8-bit float exactly. The cast is not simplified, which would send it through f32 again.
+    Value pair = builder.intern({Code::cast, Cast{builder.pack({values[i], values[i + 1]})}}, {f16, {2}});
+    for (int half = 0; half < 2; ++half) widened.push_back(builder.cast(builder.extract(pair, half), f32));
+  }
+  if (values.size() % 2 != 0) widened.push_back(builder.cast(values.back(), f32));
+  return widened;
+}
 
 Values round_in_pairs(Lowering& lowering, const Values& values, DType dtype) {
   Builder& builder = lowering.builder;

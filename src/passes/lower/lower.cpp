@@ -95,8 +95,8 @@ class Walk : Lowering {
     switch (op.code) {
       case Code::scan_in_warp: return lower_scan(*this, op);
       case Code::atomic:
-      case Code::store:
       case Code::load: return lower_access(*this, op);
+      case Code::store: return lower_matrix_store(*this, op) ? void() : lower_access(*this, op);
       case Code::lookup: return void(lookup_depths[op.result()] = builder.depth());
       case Code::reduce_in_warp: return lower_reduction(*this, op);
       case Code::grid: lower_grid(*this, op); return lower_ops(op.body());
@@ -142,6 +142,8 @@ class Walk : Lowering {
     std::vector<Values> operands;
     for (Value operand : op.operands) operands.push_back(elements(operand, distribution));
     if (op.code == Code::cast && is_half(dtype)) return set(op.result(), round_in_pairs(*this, operands[0], dtype));
+    if (op.code == Code::cast && is_fp8(source.dtype(op.as<Cast>().x)))
+      return set(op.result(), widen_in_pairs(builder, operands[0]));
     if (op.code == Code::multiply && starting_sums_.contains(op.result())) {
       if (Values scaled = scaled_unless_by_one(builder, operands); !scaled.empty()) return set(op.result(), scaled);
     }

@@ -95,6 +95,8 @@ void lower_convert_in_warp(Lowering& lowering, const ir::Op& op);
 /// Calls `by_tma` where a `tma_window` is usable, and `by_threads` elsewhere.
 void with_tma_if_usable(Lowering& lowering, ir::Value tma, const std::function<void(const ir::TmaWindow&)>& by_tma,
                         const std::function<void()>& by_threads);
+/// Stores a tile that is in a dot's layout into a `shared_tile` by `stmatrix`. Returns false for any other store.
+bool lower_matrix_store(Lowering& lowering, const ir::Op& op);
 /// Works out the indices, which are the arguments of the grid's region.
 void lower_grid(Lowering& lowering, const ir::Op& op);
 /// `expect`, `warn_if`, `print` and `assembly`: one operation for each register, never merged with another.
@@ -106,6 +108,9 @@ ir::Values scaled_unless_by_one(ir::Builder& builder, const std::vector<ir::Valu
 
 /// The conjunction of `masks`. Of several bounds on one index, only the tightest is tested.
 ir::Value all_true(ir::Builder& builder, const ir::Values& masks);
+
+/// Widens 8-bit floats to f32, two at a time.
+ir::Values widen_in_pairs(ir::Builder& builder, const ir::Values& values);
 
 /// Rounds f32 scalars to a 16-bit float, two at a time. Where a pair comes from arithmetic on 16-bit floats and the
 /// chip has the packed instruction, that instruction is used instead.

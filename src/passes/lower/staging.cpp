@@ -1,4 +1,6 @@
-// A dot's result on its way out. Each warp writes its own slabs to shared memory one panel at a time, so no warp waits
+// A dot's result on its way to shared memory.
+//
+// On the way out, each warp writes its own slabs to shared memory one panel at a time, so no warp waits
 // for another. It has two panels' room, and fills one while the other is being read.
 #include <algorithm>
 
@@ -133,6 +135,41 @@ void store_by_tma(Lowering& lowering, const Op& op, TmaWindow window) {
 }
 
 }  // namespace
+
+bool lower_matrix_store(Lowering& lowering, const Op& op) {
+  const Function& source = lowering.source;
+  auto store = op.as<Store>();
+  if (source.defined_by(store.memory, Code::shared_tile) == nullptr || !lowering.target.tma ||
+      source.schedule.blocks > 1)
+    return false;
+  Builder& builder = lowering.builder;
+  Distribution held = source.distribution(store.data);
+  TileInShared tile(lowering, store.memory);
+  int across = tile.format.inner, down = 1 - across;
+  // Each 8 registers must be 16 rows of 16 columns, in the order that fragments.h gives them.
+  const std::vector<Digit>&registers = held.digits()[Level::registers], &lanes = held.digits()[Level::lanes];
+  bool is_matrices = registers.size() >= 3 && registers[0] == Digit{2, across, 1} &&
+                     registers[1] == Digit{2, down, 8} &&
+                     registers[2] == Digit{round_up(registers[2].extent, 2), across, 8} &&
+                     lanes == std::vector<Digit>{{4, across, 2}, {8, down, 1}};
+  bool is_whole = held.shape() == tile.format.shape && held.padded_extent(0) == held.shape()[0] &&
+                  held.padded_extent(1) == held.shape()[1];
+  if (!is_matrices || !is_whole || held.has_copies() || size_of(tile.format.dtype) != 2) return false;
+
+  Values elements = lowering.elements(store.data, held), corner = corner_of_warp(lowering, held);
+  corner[down] = builder.add(corner[down], lowering.digit_of(lowering.lane(), 1, 16));
+  corner[across] =
+      builder.add(corner[across], builder.apply(Code::multiply, lowering.digit_of(lowering.lane(), 16, 2), 8));
+  for (int first = 0; first < held.registers(); first += 8) {
+    Shape step = held.coordinates({{first}});
+    Sum place = tile.place(
+        builder, {builder.apply(Code::add, corner[0], step[0]), builder.apply(Code::add, corner[1], step[1])});
+    Value data = builder.pack({elements.begin() + first, elements.begin() + first + 8});
+    builder.append({Code::stmatrix, Write{tile.buffer, place.base, builder.truth(true), data, place.offset,
+                                          lowering.access_numbers.at(&op)}});
+  }
+  return true;
+}
 
 void lower_copy_out(Lowering& lowering, const Op& op) {
   with_tma_if_usable(

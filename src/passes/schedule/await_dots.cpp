@@ -99,13 +99,13 @@ class Awaiter {
   void finish() {
     if (running_.empty()) return;
     wait(0);
+    release_deferred(true);
     for (const auto& [owners, sum] : std::exchange(running_, {})) {
       Value unfinished = function_.new_value(function_.type(sum));
       function_[unfinished] = function_[sum];
       std::ranges::replace(*owners, sum, unfinished);
       builder_.redefine(sum, RegisterFence{unfinished});
     }
-    release_deferred(true);
   }
 
   void start_dot(Op& dot, bool must_drain) {

@@ -35,7 +35,10 @@ class Grouper {
     int refusals = 0;
     for (size_t next = start + 1; next < ops.size() && ops[next]->code != Code::loop && refusals < most_refusals;
          ++next) {
-      if (is_wgmma(*ops[next]) && !try_to_join(ops, run, next)) ++refusals;
+      if (!is_wgmma(*ops[next])) continue;
+      // A new result would hold its registers throughout the dots that it passes. A running sum has them anyway.
+      bool may_move = refusals == 0 || function_[ops[next]->as<Dot>().accumulator].distribution;
+      if (!may_move || !try_to_join(ops, run, next)) ++refusals;
     }
     auto first = std::ranges::find(ops, run.front());
     put_shared_operands_last(first, first + std::ssize(run));

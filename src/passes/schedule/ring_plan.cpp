@@ -171,7 +171,7 @@ class StageChooser {
   bool gains_by_two_blocks() const {
     if (!has_producers_ || !target_.wgmma || function_.body.warps != warpgroup_warps || grid_options(function_).paired)
       return false;
-    int64_t registers = consumer_registers(target_, warpgroup_warps, gathering_producer_registers, 2) -
+    int64_t registers = consumer_registers(target_, warpgroup_warps, producer_registers(warpgroup_warps), 2) -
                         target_.thresholds.spare_registers;
     for (const Op* dot : find_all(function_.body, Code::dot)) {
       bool fits_at_entry = Fragments(function_, *dot).width / 2 + 32 <= registers_at_entry(target_, warpgroup_warps, 2);

@@ -14,6 +14,9 @@ namespace {
 
 using namespace ir;
 
+/// The least that `setmaxnreg` allows. It is just enough for producers that only start TMA.
+constexpr int64_t least_registers = 24;
+
 struct Team {
   std::set<Value> rings;
   int threads = 1;
@@ -26,6 +29,10 @@ class Roles {
 
   void run() {
     builder_.where = find_all(function_.body, Code::ring)[0]->where;
+    is_short_of_registers_ = std::ranges::any_of(find_all(function_.body, Code::dot), [&](const Op* dot) {
+      return live_registers(function_, *dot, *dot) + target_.thresholds.spare_registers / 2 >
+             tile_registers(function_, target_);
+    });
     Region work = make_persistent(function_);
     form_teams(work);
     if (function_.schedule.multicasts) {
@@ -119,6 +126,8 @@ class Roles {
     if (!target_.wgmma || (consumers == warpgroup_warps && blocks == 1)) return;
     int64_t kept =
         teams_[0].threads == warpgroup_threads ? gathering_producer_registers : producer_registers(consumers);
+    bool only_starts_tma = std::ranges::all_of(teams_, [](const Team& team) { return team.threads == 1; });
+    if (consumers == 2 * warpgroup_warps && is_short_of_registers_ && only_starts_tma) kept = least_registers;
     builder_.append(
         SetMaxRegisters{is_producer ? kept : consumer_registers(target_, consumers, kept, blocks), !is_producer});
   }
@@ -176,6 +185,8 @@ class Roles {
   const Target& target_;
   Builder builder_;
   std::vector<Team> teams_;
+  /// Whether the consumers' tiles leave them little to spare.
+  bool is_short_of_registers_ = false;
 };
 
 }  // namespace

@@ -30,6 +30,10 @@ class MaskElider {
       } else if (can_move && (note_mask(*op) || uses_any(*op, inside))) {
         stretch.push_back(op);
         inside.insert(op->result());
+      } else if (can_move && !rest.empty()) {
+        // Ahead of the stretch, its result would hold registers for longer.
+        rest.push_back(op);
+        later.insert(op->result());
       } else {
         builder_.keep(*op);
       }
@@ -40,9 +44,12 @@ class MaskElider {
       Op* op = stretch[i];
       if (inner_masks_.contains(op) || is_used_in({{}, stretch, {}}, op->result())) continue;
       stretch.erase(stretch.begin() + static_cast<int>(i));
-      rest.insert(rest.begin(), op);
+      rest.push_back(op);
       inside.erase(op->result());
     }
+    std::set<const Op*> left(rest.begin(), rest.end());
+    rest = ops;
+    std::erase_if(rest, [&](const Op* op) { return !left.contains(op); });
     Values escaping;
     for (Value value : inside) {
       if (is_used_in({{}, rest, yields}, value)) escaping.push_back(value);
