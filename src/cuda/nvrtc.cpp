@@ -1,6 +1,7 @@
 #include "cuda/nvrtc.h"
 
 #include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <memory>

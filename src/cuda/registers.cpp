@@ -1,4 +1,5 @@
 // The pure operations that move bits between registers, and between lanes.
+#include <map>
 #include "cuda/operations.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -60,6 +61,18 @@ std::string round_pair(const Spelling& spelling) {
              name(low), ')');
 }
 
+std::string select_pair(const Spelling& spelling) {
+  static const std::map<Code, const char*> tests{
+      {Code::less, "lt"}, {Code::less_equal, "le"}, {Code::equal, "eq"}, {Code::not_equal, "neu"}};
+  const auto& [function, op, name, helpers] = spelling;
+  auto [a, b, then, otherwise, comparison] = op.as<SelectPair>();
+  const Type& pair = function.type(a);
+  std::string set =
+      helpers.instruction(cat("set.", tests.at(comparison), ".u32.", pair.dtype, "x2"), {u32}, {pair, pair});
+  std::string blend = helpers.define("blend", "u32 blend(u32 mask, u32 a, u32 b) { return (a & mask) | (b & ~mask); }");
+  return cat(blend, '(', set, '(', name(a), ", ", name(b), "), ", name(then), ", ", name(otherwise), ')');
+}
+
 std::string shuffle(const Spelling& spelling) {
   const auto& [function, op, name, helpers] = spelling;
   auto [value, lane, is_xor] = op.as<Shuffle>();
@@ -75,6 +88,7 @@ std::string register_operation(const Spelling& spelling) {
     case Code::pack: return pack(spelling);
     case Code::extract: return extract(spelling);
     case Code::round_pair: return round_pair(spelling);
+    case Code::select_pair: return select_pair(spelling);
     case Code::shuffle: return shuffle(spelling);
     case Code::ballot: return cat("__ballot_sync(0xffffffff, ", name(op.as<Ballot>().condition), ')');
     case Code::shared_address: return helpers.shared_address(name(op.as<SharedAddress>().buffer));

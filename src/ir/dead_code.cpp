@@ -1,8 +1,8 @@
 #include "ir/dead_code.h"
 
-#include "ir/control.h"
-
 #include <algorithm>
+
+#include "ir/control.h"
 
 namespace tegula::ir {
 namespace {

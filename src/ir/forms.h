@@ -8,8 +8,8 @@
 #pragma once
 
 #include <algorithm>
-#include "ir/async_forms.h"
 
+#include "ir/async_forms.h"
 #include "ir/thread_forms.h"
 #include "ir/tile_forms.h"
 

@@ -1,8 +1,8 @@
 #include "ir/parameters.h"
 
-#include "ir/access.h"
-
 #include <algorithm>
+
+#include "ir/access.h"
 
 namespace tegula::ir {
 

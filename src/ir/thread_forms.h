@@ -159,6 +159,13 @@ struct RoundPair {
   TEGULA_FIELDS(low, high)
 };
 
+/// For each half of these packs of two 16-bit floats: `then` if `a` and `b` compare so, and else `otherwise`.
+struct SelectPair {
+  Value a, b, then, otherwise;
+  Code comparison = Code::less;
+  TEGULA_FIELDS(a, b, then, otherwise, comparison)
+};
+
 // One thread's accesses. Each is at `offsets + displacement`, where the constant goes into the instruction. `number`
 // says which access of a tile it came from, counted in the order of `walk`, for the report.
 

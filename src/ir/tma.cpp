@@ -1,4 +1,5 @@
 #include "ir/tma.h"
+
 #include <algorithm>
 
 #include "support/numbers.h"

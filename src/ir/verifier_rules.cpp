@@ -683,6 +683,15 @@ void Rules::rule(const RoundPair& form) const {
 }
 
 template <>
+void Rules::rule(const SelectPair& form) const {
+  for (const Type& pair : {type(form.a), result()})
+    demand(is_half(pair.dtype) && pair.shape == Shape{2}, "it works on pairs of 16-bit floats");
+  demand(type(form.b) == type(form.a) && type(form.then) == result() && type(form.otherwise) == result(),
+         "types differ");
+  demand(is_comparison(form.comparison), "it needs a comparison");
+}
+
+template <>
 void Rules::rule(const Read& form) const {
   access();
   demand(!form.transposes || op_.code == Code::ldmatrix, "only ldmatrix transposes");

@@ -2,7 +2,6 @@
 #include <mutex>
 
 #include "cuda/gpu.h"
-
 #include "runtime/storage.h"
 #include "runtime/streams.h"
 

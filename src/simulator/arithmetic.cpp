@@ -183,6 +183,13 @@ Lanes round_pair(DType dtype, const Lanes& low, const Lanes& high) {
   return result;
 }
 
+uint64_t mask_of_pair(Code comparison, DType dtype, uint64_t a, uint64_t b) {
+  auto half = [&](int shift) {
+    return result_bits(comparison, float_from_narrow(a >> shift, dtype), float_from_narrow(b >> shift, dtype)) * 0xffff;
+  };
+  return half(0) | half(16) << 16;
+}
+
 uint64_t updated(ir::Atomic kind, DType dtype, uint64_t old, uint64_t value, uint64_t expected) {
   switch (kind) {
     case ir::Atomic::add:

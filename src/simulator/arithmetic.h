@@ -17,6 +17,8 @@ constexpr bool has_lane(LaneMask mask, int lane) { return (mask >> lane & 1) != 
 /// An elementwise operation but `select`, on operands of type `from`, which are packed pairs if `paired`.
 Lanes compute(ir::Code code, DType from, DType to, bool paired, const Lanes& a, const Lanes& b);
 Lanes round_pair(DType dtype, const Lanes& low, const Lanes& high);
+/// All ones in each half where `a` and `b`, which are pairs of 16-bit floats, compare so.
+uint64_t mask_of_pair(ir::Code comparison, DType dtype, uint64_t a, uint64_t b);
 /// What an atomic instruction leaves in one element.
 uint64_t updated(ir::Atomic kind, DType dtype, uint64_t old, uint64_t value, uint64_t expected);
 /// An i32 or an i64.

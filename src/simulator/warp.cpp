@@ -306,6 +306,14 @@ void Warp::execute(const Op& op, LaneMask lanes) {
       auto [low, high] = op.as<RoundPair>();
       return void(*registers(result) = round_pair(function_.dtype(result), *registers(low), *registers(high)));
     }
+    case Code::select_pair: {
+      auto [a, b, then, otherwise, comparison] = op.as<SelectPair>();
+      for (int lane = 0; lane < warp_size; ++lane) {
+        uint64_t mask = mask_of_pair(comparison, function_.dtype(a), (*registers(a))[lane], (*registers(b))[lane]);
+        (*registers(result))[lane] = ((*registers(then))[lane] & mask) | ((*registers(otherwise))[lane] & ~mask);
+      }
+      return;
+    }
     case Code::warn_if: return warn_if(op, lanes);
     case Code::expect: return expect(op, lanes);
     case Code::ballot:

@@ -1,6 +1,7 @@
 // Asynchronous copies. The bytes move at once, but the access is attributed to the copy's own agent, so that using them
 // before a wait shows up as a race.
 #include <cstring>
+
 #include "simulator/counters.h"
 #include "simulator/warp.h"
 #include "support/numbers.h"

@@ -126,6 +126,30 @@ TEST(Verifier, RefusesBrokenLayouts) {
        {"branch true warps=1 first_warp=1 {}", "warps=1", "warps=2", "a region is on warps that are not launched"}});
 }
 
+TEST(Verifier, RefusesBrokenRingsAndCopies) {
+  const char* start = R"(kernel k
+    tensor dtype=f16 strides="unit"
+    warps=1 {
+      %data = memory argument=0 : global f16
+      %buffer = shared_buffer : shared f16[4096]
+      %mbarriers = shared_buffer offset=8192 : shared u64[4]
+      %ring = ring mbarriers=%mbarriers stages=2 : ring
+      %tile = shared_tile %buffer, 0 inner=1 row_bytes=128 : shared f16[32,64]
+      %at = broadcast 0 : i64[32,64])";
+  const char* ring = "%y = ring mbarriers=%mbarriers stages=2 : ring";
+  const char* copy = "copy_in %data, %at, true, %tile mbarriers=%mbarriers index=0";
+  expect_refusals(
+      Dialect::distributed, start,
+      {{ring, "stages=2", "stages=3", "it needs two mbarriers for each stage"},
+       {ring, "stages=2", "stages=2 filler=prefetch", "it needs two mbarriers for each stage, unless it is prefetched"},
+       {"produce %ring (%stage: i64) {}", "(%stage: i64)", "", "its region takes the stage"},
+       {"%y = take %ring : i64", "%ring", "%tile", "a value is in the wrong space"},
+       {"release %ring, true", "true", "1", "a bool scalar is needed"},
+       {"%y = transposed_tile %tile : shared f16[64,32]", "64,32", "32,64", "it swaps the axes of a matrix"},
+       {copy, "%tile", "%buffer", "a shared_tile is needed"},
+       {copy, " index=0", "", "it needs both the mbarriers and the index"}});
+}
+
 TEST(Verifier, RefusesBrokenCopiesMbarriersAndTensorCoreInstructions) {
   const char* start = R"(kernel k
     tensor dtype=f16 strides="packed unit"

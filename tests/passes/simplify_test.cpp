@@ -177,5 +177,55 @@ TEST(ElideMasks, KeepsAMaskThatIsTheSameOnEveryIteration) {
   EXPECT_TRUE(run.remarks("select", "this mask is applied on every iteration"));
 }
 
+constexpr const char* loop_with_a_counter = R"(kernel k
+    tensor strides="unit"
+    tensor strides="unit" {
+      #bounds = lows=[0] highs=[1024] strides=[1] axes=[0]
+      %in = memory argument=0 : global f32
+      %out = memory argument=1 : global f32
+      %end = loop 0, 8 initial=[5] : i64 (%i: i64, %counter: i64) {
+        %from = window %in coordinates=[%counter] #bounds : view f32[32]
+        %x = load_view %from : f32[32]
+        %y = load_view %from : f32[32]
+        %sum = add %x, %y : f32[32]
+        %to = window %out coordinates=[%i] #bounds : view f32[32]
+        store_view %to, %sum
+        %next = add %counter, 3 : i64
+        yield %next
+      }
+    })";
+
+TEST(SimplifyLoops, WorksOutACounterFromTheIndexAndMergesEqualLoads) {
+  PassRun run("simplify_loops", loop_with_a_counter);
+  EXPECT_TRUE(run.gives({"%steps = multiply %iteration, 3", "%sum = add 5, %steps", "%counter = convert %sum",
+                         "coordinates=[%counter]"}));
+  EXPECT_TRUE(run.has(1, "load_view"));
+}
+
+TEST(SimplifyLoops, LeavesAGrowingStepAndLoadsOfAWrittenTensor) {
+  std::string text = with_replaced(loop_with_a_counter, "add %counter, 3", "add %counter, %i");
+  EXPECT_TRUE(PassRun("simplify_loops", with_replaced(text, "window %in", "window %out")).changes_nothing());
+}
+
+constexpr const char* gathered_rows = R"(kernel k
+    tensor dtype=i64 strides="unit"
+    tensor strides="unit" {
+      %table = memory argument=0 : global i64
+      %data = memory argument=1 : global f32
+      grid stages=2 {
+        %numbers = iota : i64[4]
+        %rows = load %table, %numbers, true : i64[4]
+        %column = reshape %rows : i64[4,1]
+        %at = broadcast %column : i64[4,8]
+        %x = load %data, %at, true : f32[4,8]
+        store %data, %at, true, %x
+      }
+    })";
+
+TEST(LookUpIndices, MakesAFewIndicesRecomputable) {
+  EXPECT_TRUE(PassRun("look_up_indices", gathered_rows).gives({"lookup ...: i64[4]"}));
+  EXPECT_TRUE(PassRun("look_up_indices", with_replaced(gathered_rows, "4,8", "4,2")).changes_nothing());
+}
+
 }  // namespace
 }  // namespace tegula

@@ -115,11 +115,15 @@ TEST_P(Instructions, MatrixLoadsAndStores) {
     p.write(p.output(f16), 0, loaded);
     expect_recorded(cat("ldmatrix", transposes ? ".trans" : ""), p, device());
   }
-  Probe p(f16);
-  p.builder.append({Code::stmatrix, Write{p.shared, p.own(24), p.builder.truth(true), p.read(p.input, 3), 8}});
-  p.publish();
-  p.give_shared();
-  expect_recorded("stmatrix", p, device());
+  for (bool transposes : {false, true}) {
+    Probe p(f16);
+    Write rows{p.shared, p.own(24), p.builder.truth(true), p.read(p.input, 3), 8};
+    rows.transposes = transposes;
+    p.builder.append({Code::stmatrix, rows});
+    p.publish();
+    p.give_shared();
+    expect_recorded(cat("stmatrix", transposes ? ".trans" : ""), p, device());
+  }
 }
 
 TEST_P(Instructions, WarpProducts) {
@@ -208,6 +212,39 @@ TEST_P(Instructions, TmaCopies) {
       expect_recorded(cat("box ", loads ? "load" : "store", " rows of ", row_bytes), p, device());
     }
   }
+}
+
+TEST_P(Instructions, BulkReductions) {
+  REQUIRE_HOPPER();
+  for (DType dtype : {f32, f16, i32}) {
+    Probe p(dtype);
+    Builder& b = p.builder;
+    Value memory = p.output(dtype);
+    Value map =
+        b.define(TensorMap{memory, {b.integer(29), b.integer(21)}, {b.integer(72)}, {128 / size_of(dtype), 16}, 128},
+                 descriptor_type);
+    // Two boxes that overlap, and that overhang the matrix.
+    for (int64_t row : {2, 10})
+      b.append(TmaStore{memory, p.shared, p.number(512), p.first_thread(), map, {p.number(8), p.number(row)}, true});
+    b.append(Commit{Queue::tma_stores});
+    b.append(Wait{Queue::tma_stores, 0});
+    expect_recorded(cat("bulk reduce ", dtype), p, device());
+  }
+}
+
+TEST_P(Instructions, CpAsyncReportsToAnMbarrier) {
+  REQUIRE_HOPPER();
+  Probe p(f16);
+  Builder& b = p.builder;
+  Value mbarrier = b.define(SharedBuffer{.offset = memory_bytes}, {u64, {1}, Space::shared}), zero = p.number(0);
+  b.append(MbarrierInit{mbarrier, zero, p.first_thread(), threads});
+  p.publish();
+  b.append(CpAsync{p.shared, p.own(8), b.truth(true), p.input, p.own(24), b.apply(Code::less, p.thread, 100), 16});
+  b.append(CpAsyncArrive{mbarrier, zero});
+  b.append(MbarrierArrive{mbarrier, zero, b.truth(true)});
+  b.append(MbarrierWait{mbarrier, zero, zero});
+  p.give_shared();
+  expect_recorded("cp.async with an mbarrier", p, device());
 }
 
 }  // namespace

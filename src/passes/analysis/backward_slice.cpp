@@ -1,7 +1,7 @@
 #include "passes/analysis/backward_slice.h"
-#include <utility>
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/control.h"
 #include "ir/parameters.h"

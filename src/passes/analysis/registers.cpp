@@ -1,7 +1,7 @@
 #include "passes/analysis/registers.h"
-#include <utility>
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/fragments.h"
 #include "support/numbers.h"

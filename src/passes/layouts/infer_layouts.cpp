@@ -1,7 +1,7 @@
 #include "passes/layouts/infer_layouts.h"
-#include <bit>
 
 #include <algorithm>
+#include <bit>
 #include <deque>
 
 #include "ir/access.h"

@@ -60,21 +60,54 @@ Value pair_of(Builder& builder, Value low, Value high) {
                         {function.dtype(low), {2}});
 }
 
+/// The operands of two binary operations on f32, as two pairs. Empty unless all four are 16-bit floats at heart.
+Values narrow_operands(Builder& builder, const Op& first, const Op& second, DType dtype) {
+  Values operands;
+  for (size_t i = 0; i < 2; ++i) {
+    Value low = narrow_source(builder, first.operands[i], dtype),
+          high = narrow_source(builder, second.operands[i], dtype);
+    if (!low || !high) return {};
+    operands.push_back(pair_of(builder, low, high));
+  }
+  return operands;
+}
+
+Value rounded_pair(Builder& builder, Value first, Value second, DType dtype) {
+  Value low = narrow_source(builder, first, dtype), high = narrow_source(builder, second, dtype);
+  return low && high ? builder.pack({low, high}) : builder.make(RoundPair{first, second}, {dtype, {2}});
+}
+
+/// Where 16-bit floats are compared, as in the gradient of a ReLU, rounds first and then selects both halves at once.
+Value packed_select(Lowering& lowering, const Select& first, const Select& second, DType dtype) {
+  const Op *a = lowering.output[first.condition].definition, *b = lowering.output[second.condition].definition;
+  if (a == nullptr || b == nullptr || a->code != b->code || !is_comparison(a->code) ||
+      lowering.output.dtype(a->as<Binary>().a) != f32 || lowering.output.dtype(b->as<Binary>().a) != f32 ||
+      (dtype == bf16 && !lowering.target.packed_bf16))
+    return {};
+  Values compared = narrow_operands(lowering.builder, *a, *b, dtype);
+  if (compared.empty()) return {};
+  Value then = rounded_pair(lowering.builder, first.then, second.then, dtype);
+  Value otherwise = rounded_pair(lowering.builder, first.otherwise, second.otherwise, dtype);
+  return lowering.builder.make(SelectPair{compared[0], compared[1], then, otherwise, a->code}, {dtype, {2}});
+}
+
 /// Computes two f32 results and their rounding as one packed 16-bit operation, or returns null. Only for operations
 /// where that gives exactly the same bits.
 Value packed_arithmetic(Lowering& lowering, Value first, Value second, DType dtype) {
   const Op *a = lowering.output[first].definition, *b = lowering.output[second].definition;
   if (a == nullptr || b == nullptr || a->code != b->code) return {};
+  if (a->code == Code::select) return packed_select(lowering, a->as<Select>(), b->as<Select>(), dtype);
   bool rounds = a->code == Code::add || a->code == Code::subtract || a->code == Code::multiply;
   if (rounds ? dtype == bf16 && !lowering.target.packed_bf16 : a->code != Code::min && a->code != Code::max) return {};
-  Values operands;
-  for (size_t i = 0; i < 2; ++i) {
-    Values pair{narrow_source(lowering.builder, a->operands[i], dtype),
-                narrow_source(lowering.builder, b->operands[i], dtype)};
-    if (!pair[0] || !pair[1]) return {};
-    operands.push_back(pair_of(lowering.builder, pair[0], pair[1]));
-  }
-  return lowering.builder.apply(a->code, operands);
+  Builder& builder = lowering.builder;
+  if (Values operands = narrow_operands(builder, *a, *b, dtype); !operands.empty())
+    return builder.apply(a->code, operands);
+  // Rounding keeps the order, so a bound that is a 16-bit float already, such as a ReLU's 0, can be applied after it.
+  Value low = rounds ? Value{} : narrow_source(builder, a->as<Binary>().b, dtype);
+  Value high = low ? narrow_source(builder, b->as<Binary>().b, dtype) : Value{};
+  if (!high) return {};
+  return builder.apply(
+      a->code, {rounded_pair(builder, a->as<Binary>().a, b->as<Binary>().a, dtype), pair_of(builder, low, high)});
 }
 
 }  // namespace
@@ -95,7 +128,7 @@ Values round_in_pairs(Lowering& lowering, const Values& values, DType dtype) {
   Values rounded;
   for (size_t i = 0; i + 1 < values.size(); i += 2) {
     Value pair = packed_arithmetic(lowering, values[i], values[i + 1], dtype);
-    if (!pair) pair = builder.make(RoundPair{values[i], values[i + 1]}, {dtype, {2}});
+    if (!pair) pair = rounded_pair(builder, values[i], values[i + 1], dtype);
     rounded.insert(rounded.end(), {builder.extract(pair, 0), builder.extract(pair, 1)});
   }
   if (values.size() % 2 != 0) rounded.push_back(builder.cast(values.back(), dtype));

@@ -1,8 +1,8 @@
 // The walk over the block's program, with elementwise operations, the grid and control.
 #include "passes/lower/lower.h"
-#include <utility>
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/control.h"
 #include "ir/dead_code.h"

@@ -1,4 +1,5 @@
 #include "passes/lower/lowering.h"
+
 #include <algorithm>
 #include <utility>
 

@@ -1,5 +1,6 @@
 // The movements that stay within a warp: registers are renamed, or shuffled from other lanes.
 #include "ir/movement.h"
+
 #include "passes/analysis/conversion_cost.h"
 #include "passes/lower/lowering.h"
 #include "support/text.h"

@@ -1,9 +1,9 @@
 #include "passes/memory/insert_barriers.h"
-#include "ir/fragments.h"
 
 #include <algorithm>
 
 #include "ir/access.h"
+#include "ir/fragments.h"
 #include "ir/parameters.h"
 #include "passes/analysis/shared_packing.h"
 

@@ -1,4 +1,5 @@
 #include "passes/memory/place_shared.h"
+
 #include <algorithm>
 
 #include "passes/analysis/shared_packing.h"

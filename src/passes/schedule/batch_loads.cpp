@@ -1,14 +1,14 @@
 #include "passes/schedule/batch_loads.h"
-#include <bit>
-#include "passes/analysis/coalesced.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/parameters.h"
 #include "ir/rewriter.h"
 #include "passes/analysis/backward_slice.h"
+#include "passes/analysis/coalesced.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {

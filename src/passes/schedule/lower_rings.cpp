@@ -1,11 +1,11 @@
 #include "passes/schedule/lower_rings.h"
-#include "ir/access.h"
-#include "passes/analysis/shared_packing.h"
 
 #include <algorithm>
 
+#include "ir/access.h"
 #include "ir/builder.h"
 #include "ir/fragments.h"
+#include "passes/analysis/shared_packing.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {

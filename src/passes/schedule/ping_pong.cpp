@@ -1,11 +1,11 @@
 #include "passes/schedule/ping_pong.h"
-#include "passes/schedule/runs.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "ir/control.h"
 #include "ir/fragments.h"
+#include "passes/schedule/runs.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {

@@ -1,6 +1,6 @@
 // Ping-pong. Warpgroups that run in step all want the tensor cores at once, and then all leave them idle. Here one turn
-// goes round them. A warpgroup holds it for a run of dots (see runs.h), which may wrap round the
-// end of the loop, and passes it on as soon as the last of those is started. The loop's body keeps its order.
+// goes round them. A warpgroup holds it for a run of dots (see runs.h), which may wrap round the end of the loop, and
+// passes it on as soon as the last of those is started. The loop's body keeps its order.
 #pragma once
 
 #include "ir/ir.h"

@@ -122,11 +122,14 @@ class Planner {
     return nullptr;
   }
 
+  bool is_from_a_dot(Value operand) { return siblings_.contains(family_behind(operand)); }
+
   bool gains_by_transposing(const DotPlan& plan) {
-    if (plan.sources[0].load == nullptr || why_not_wgmma(plan, true) != nullptr) return false;
     // Another dot's result is best left in the layout that it has.
-    bool is_b_computed = plan.sources[1].load == nullptr && !siblings_.contains(family_behind(plan.op->as<Dot>().b));
-    return is_b_computed || why_not_wgmma(plan, false) != nullptr;
+    auto dot = plan.op->as<Dot>();
+    if (is_from_a_dot(dot.a) || why_not_wgmma(plan, true) != nullptr) return false;
+    bool is_only_b_computed = plan.sources[0].load != nullptr && plan.sources[1].load == nullptr;
+    return (is_only_b_computed && !is_from_a_dot(dot.b)) || why_not_wgmma(plan, false) != nullptr;
   }
 
   void choose_wgmma() {

@@ -1,7 +1,7 @@
 #include "passes/schedule/ring_plan.h"
-#include <functional>
 
 #include <algorithm>
+#include <functional>
 
 #include "ir/control.h"
 #include "ir/fragments.h"

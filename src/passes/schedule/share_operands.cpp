@@ -1,4 +1,5 @@
 #include "passes/schedule/share_operands.h"
+
 #include <utility>
 
 #include "ir/dead_code.h"

@@ -1,11 +1,9 @@
 // Rewrites a loop's addresses into the form that later passes understand, in which they follow from the loop's index.
 //
-// - An induction variable, such as a pointer that is advanced or a counter, becomes its start plus a multiple of its
-// step.
+// - An induction variable, such as a counter or an advancing pointer, becomes its start plus a multiple of its step.
 // - Of two equal loads from an input, the second takes the first one's tile.
 // - A load from an input that is the same in every iteration moves out of the loop, if it gives a scalar, an index or
-// an
-//   operand of a dot. Any other tile would hold registers throughout the loop.
+//   a dot's operand. Any other tile would hold registers throughout the loop.
 #pragma once
 
 #include "ir/ir.h"
