@@ -32,7 +32,8 @@ const char* infix(Code code) {
 class Elementwise {
  public:
   explicit Elementwise(const Spelling& spelling)
-      : function_(spelling.function),
+      : spelling_(spelling),
+        function_(spelling.function),
         op_(spelling.op),
         operands_(spelling.name(op_.operands)),
         helpers_(spelling.helpers),
@@ -129,11 +130,23 @@ class Elementwise {
       case Code::max: return cat(a_, " < ", b_, " ? ", b_, " : ", a_);
       case Code::shift_left:
       case Code::shift_right: return shift();
+      case Code::bit_or: return bit_or();
       case Code::bit_and:
-      case Code::bit_or:
       case Code::bit_xor: return cat(a_, infix(op_.code), b_);
       default: internal_error(cat("CUDA has no spelling for ", op_.code, " on integers"));
     }
+  }
+
+  /// One `lop3` can mask a word and set bits in it. ptxas finds that only if at most one of the two is a constant.
+  std::string bit_or() const {
+    auto [masked, bits] = op_.as<Binary>();
+    std::optional<Binary> inner = function_.match<Binary>(masked, Code::bit_and);
+    if (from_ != u32 || !inner || !function_.constant(bits) || !function_.constant(inner->b)) return cat(a_, " | ", b_);
+    std::string helper = helpers_.define("and_or", R"(u32 and_or(u32 x, u32 mask, u32 bits) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(x) : "r"(mask), "r"(bits));
+  return x;
+})");
+    return cat(helper, '(', spelling_.name(inner->a), ", ", spelling_.name(inner->b), ", ", b_, ')');
   }
 
   std::string division() const {
@@ -179,6 +192,7 @@ class Elementwise {
     return cat(a_, " != ", a_, " ? 0 : ", as_result(call(helpers_.instruction(opcode, {wide}, {{from_}}))));
   }
 
+  const Spelling& spelling_;
   const Function& function_;
   const Op& op_;
   std::vector<std::string> operands_;

@@ -120,8 +120,7 @@ class Finder {
     auto on_mma = std::ranges::find_if(
         dots, [](const auto& dot) { return dot.unit == DotUnit::mma && !dot.why_not_wgmma.empty(); });
     if (on_mma != dots.end()) {
-      add({on_mma->where, "generic_products",
-           cat("This dot cannot use wgmma and TMA, since ", on_mma->why_not_wgmma, '.'),
+      add({on_mma->where, "generic_products", cat("This dot cannot use wgmma, since ", on_mma->why_not_wgmma, '.'),
            "Change that, and the compiler takes the faster path by itself.", arithmetic / generic_share - least_});
     }
     if (!dots.empty() && assessment_.resources && assessment_.resources->serialises) {

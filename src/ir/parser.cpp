@@ -89,6 +89,7 @@ class Parser {
 
   Declared read_type() {
     if (tokens_.accept("descriptor")) return {descriptor_type};
+    if (tokens_.accept("ring")) return {ring_type};
     std::vector<std::string> spaces = names_of(Space{});
     bool has_space = std::count(spaces.begin(), spaces.end(), tokens_.peek()) > 0;
     auto space = has_space ? static_cast<Space>(tokens_.take_choice(spaces, "space")) : Space::registers;

@@ -202,6 +202,7 @@ std::string to_string(Space space) { return names_of(space)[static_cast<size_t>(
 
 std::string to_string(const Type& type) {
   if (type == descriptor_type) return "descriptor";
+  if (type == ring_type) return "ring";
   return (type.space == Space::registers ? "" : cat(type.space, ' ')) +
          (type.shape.empty() ? cat(type.dtype) : describe(type.dtype, type.shape));
 }

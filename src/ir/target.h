@@ -42,6 +42,8 @@ struct Thresholds {
   /// With no producer warps, it takes a second block to keep the tensor cores busy. If this many stages fit, each of
   /// two blocks gets half of them.
   int stages_for_two_blocks = 6;
+  /// Small blocks with no producer warps wait often, so they give up stages until a multiprocessor has this many warps.
+  int resident_warps_for_mma = 16;
   /// What a thread needs beside a dot's tiles, for addresses, counters and rows' statistics.
   int spare_registers = 28;
   /// A tile of at most this many bytes rides in another tile's ring, and one warp is enough to copy it.
@@ -50,7 +52,7 @@ struct Thresholds {
   int64_t elements_per_lookup = 8;
   /// A loop that has no dot is unrolled until each thread has about this many bytes of loads in flight, but at most
   /// `most_batched_iterations` times.
-  int64_t batched_bytes = 256, most_batched_iterations = 32;
+  int64_t batched_bytes = 384, most_batched_iterations = 48;
 };
 
 struct Target {

@@ -135,7 +135,12 @@ void Program::compile() const {
 void Program::run(const Call& call, const Stream& stream) const {
   if (call.arguments.blocks == 0 || device_.kind() == Device::Kind::meta) return;
   detail::check_stream(stream, device_);
-  if (!is_compiled_) compile();
+  if (!is_compiled_) {
+    compile();
+    // The passes add their warnings after the trace's, which have been given.
+    for (size_t i = prepared_.traced.warnings.size(); threads_ && i < threads_->warnings.size(); ++i)
+      warn(threads_->warnings[i]);
+  }
   if (runner_ == Runner::gpu) return launcher_->launch(call.arguments, stream.handle());
   if (runner_ == Runner::host) return host_launcher_->run(call.arguments);
   StandardFloats standard;

@@ -46,7 +46,8 @@ TEST(Findings, SayWhyAProductIsSlow) {
   };
   EXPECT_EQ(kinds_found(of_product(bf16, 4096)), Kinds{});
   EXPECT_EQ(kinds_found(of_product(f32, 4096)).at(0), "no_tensor_cores");
-  EXPECT_TRUE(contains(of_product(bf16, 4092).text(), "cannot use wgmma and TMA, since the first operand at"));
+  EXPECT_TRUE(contains(of_product(bf16, 4091).text(),
+                       "cannot use wgmma, since an operand's rows do not start at multiples of 4 bytes"));
 }
 
 TEST(Findings, NoticeAGridThatLeavesTheCardIdle) {

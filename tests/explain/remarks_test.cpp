@@ -48,8 +48,10 @@ TEST(FastDotOperands, AreThoseThatTheCompilerCopiesByTma) {
     Array b = meta({64, 64}, dtype).as_strided({64, 64}, {1, 64}, 0), storage = meta({1 << 16}, dtype);
     for (const Shape& strides : {Shape{128, 1}, {1, 128}, {129, 1}, {128, 2}}) {
       Array a = storage.as_strided({64, 64}, strides, 0);
-      std::string cuda = kernel.explain(a, b, meta({64, 64})).cuda();
-      bool is_fast = count_of(cuda, "wgmma") > 0 && count_of(cuda, "cp.async.cg") + count_of(cuda, "cp.async.ca") == 0;
+      std::string promoted = kernel.explain(a, b, meta({64, 64})).ir_after("promote_loads");
+      // The store's window is the third. An operand that has to pass through registers needs a `convert`.
+      bool is_fast = count_of(promoted, "unit=wgmma") == 1 && count_of(promoted, " tma=") == 3 &&
+                     count_of(promoted, "= convert") == 0;
       EXPECT_EQ(is_fast_dot_operand(a, 1), is_fast) << cat(dtype, strides);
       fast += is_fast ? 1 : 0;
     }

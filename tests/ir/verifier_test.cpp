@@ -143,7 +143,7 @@ TEST(Verifier, RefusesBrokenRingsAndCopies) {
       {{ring, "stages=2", "stages=3", "it needs two mbarriers for each stage"},
        {ring, "stages=2", "stages=2 filler=prefetch", "it needs two mbarriers for each stage, unless it is prefetched"},
        {"produce %ring (%stage: i64) {}", "(%stage: i64)", "", "its region takes the stage"},
-       {"%y = take %ring : i64", "%ring", "%tile", "a value is in the wrong space"},
+       {"release %ring, true", "%ring", "%tile", "a value is in the wrong space"},
        {"release %ring, true", "true", "1", "a bool scalar is needed"},
        {"%y = transposed_tile %tile : shared f16[64,32]", "64,32", "32,64", "it swaps the axes of a matrix"},
        {copy, "%tile", "%buffer", "a shared_tile is needed"},

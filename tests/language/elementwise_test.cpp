@@ -191,5 +191,29 @@ TEST(Promotion, FollowsPyTorchForFloatsAndWidensIntegers) {
   })();
 }
 
+TEST_P(Elementwise, SelectsAndClampsHalvesAsItWouldOneByOne) {
+  Kernel kernel([](Tensor h, Tensor x, Tensor out) {
+    grid({1}, {.threads = 32});
+    Tile half = load(whole(h)), wide = load(whole(x));
+    int row = 0;
+    for (const Tile& result : {where(half > 0, wide, 0), where(half <= 1, -3, wide), where(half == 1, half, wide),
+                               where(half != 1, wide, half), maximum(wide, 0), minimum(wide, 2)})
+      store(whole(out[row++]), result);
+  });
+  const Doubles halves{1, NAN, -2, 0, 0.5, INFINITY, 1}, wides{3, -4, NAN, 1.5, -0.25};
+  Doubles h, x, expected(size_t{6} * 256);
+  for (size_t i = 0; i < 256; ++i) {
+    double a = h.emplace_back(halves[i % 7]), b = x.emplace_back(wides[i % 5]);
+    Doubles results{a > 0 ? b : 0, a <= 1 ? -3 : b, a == 1 ? a : b, a != 1 ? b : a, b < 0 ? 0 : b, b > 2 ? 2 : b};
+    for (size_t row = 0; row < 6; ++row) expected[row * 256 + i] = results[row];
+  }
+  for (DType dtype : {f16, bf16}) {
+    Array out = filled(9, {6, 256}, dtype);
+    kernel(array(h, {256}, dtype), array(x, {256}), out);
+    EXPECT_TRUE(matches(out, expected)) << to_string(out);
+    EXPECT_TRUE(contains(kernel.explain(meta({256}, dtype), meta({256}), meta({6, 256}, dtype)).cuda(), "set.neu.u32"));
+  }
+}
+
 }  // namespace
 }  // namespace tegula

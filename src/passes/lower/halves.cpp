@@ -17,6 +17,13 @@ Value narrow_source(Builder& builder, Value value, DType dtype) {
   return widening && function.dtype(widening->x) == dtype ? widening->x : Value{};
 }
 
+/// A byte as a u32, in the region that has the byte. NVRTC would sink the cast into a branch, where it costs an
+/// instruction, while beside the load it costs none.
+Value widened_at_once(Builder& builder, Value byte) {
+  Value word = builder.define_hoisted({Code::cast, Cast{byte}}, {u32}, 0);
+  return builder.define_hoisted(RegisterFence{word}, {u32}, 0);
+}
+
 /// Unsigned integers of at most 16 bits, as the two halves of a u32. Masks and constants are applied to both at once,
 /// which is most of the work of decoding packed weights. Only the bits in `needed` must be right.
 Value in_one_word(Builder& builder, Value low, Value high, int64_t needed) {
@@ -42,7 +49,7 @@ Value in_one_word(Builder& builder, Value low, Value high, int64_t needed) {
     int64_t gap = second->bits - first->bits;
     bool are_fields = a->code == Code::shift_right && x == y && function.dtype(x) == u8 && gap > 0 && second->bits < 8;
     if (are_fields && (needed & 0xffff) >> (16 - second->bits) == 0) {
-      Value spread = builder.multiply(builder.cast(x, u32), word(1 + (int64_t{1} << (16 - gap))));
+      Value spread = builder.multiply(widened_at_once(builder, x), word(1 + (int64_t{1} << (16 - gap))));
       return first->bits == 0 ? spread : builder.apply(Code::shift_right, {spread, word(first->bits)});
     }
   }
@@ -121,6 +128,23 @@ Values widen_in_pairs(Builder& builder, const Values& values) {
   }
   if (values.size() % 2 != 0) widened.push_back(builder.cast(values.back(), f32));
   return widened;
+}
+
+Values select_in_pairs(Builder& builder, const Values& conditions, const Values& then, const Values& otherwise) {
+  auto is_packed = [&](Value half) { return builder.function.defined_by(half, Code::extract) != nullptr; };
+  Values chosen;
+  while (chosen.size() < conditions.size()) {
+    size_t i = chosen.size();
+    if (i % 2 != 0 || i + 1 == conditions.size() || conditions[i] != conditions[i + 1] ||
+        !(is_packed(then[i]) || is_packed(otherwise[i]))) {
+      chosen.push_back(builder.select(conditions[i], then[i], otherwise[i]));
+      continue;
+    }
+    Value pair = builder.select(conditions[i], builder.pack({then[i], then[i + 1]}),
+                                builder.pack({otherwise[i], otherwise[i + 1]}));
+    chosen.insert(chosen.end(), {builder.extract(pair, 0), builder.extract(pair, 1)});
+  }
+  return chosen;
 }
 
 Values round_in_pairs(Lowering& lowering, const Values& values, DType dtype) {

@@ -144,6 +144,8 @@ class Walk : Lowering {
     if (op.code == Code::cast && is_half(dtype)) return set(op.result(), round_in_pairs(*this, operands[0], dtype));
     if (op.code == Code::cast && is_fp8(source.dtype(op.as<Cast>().x)))
       return set(op.result(), widen_in_pairs(builder, operands[0]));
+    if (op.code == Code::select && is_half(dtype))
+      return set(op.result(), select_in_pairs(builder, operands[0], operands[1], operands[2]));
     if (op.code == Code::multiply && starting_sums_.contains(op.result())) {
       if (Values scaled = scaled_unless_by_one(builder, operands); !scaled.empty()) return set(op.result(), scaled);
     }

@@ -112,6 +112,10 @@ ir::Value all_true(ir::Builder& builder, const ir::Values& masks);
 /// Widens 8-bit floats to f32, two at a time.
 ir::Values widen_in_pairs(ir::Builder& builder, const ir::Values& values);
 
+/// Selects among 16-bit floats: two at a time, where they lie in one register and share their condition.
+ir::Values select_in_pairs(ir::Builder& builder, const ir::Values& conditions, const ir::Values& then,
+                           const ir::Values& otherwise);
+
 /// Rounds f32 scalars to a 16-bit float, two at a time. Where a pair comes from arithmetic on 16-bit floats and the
 /// chip has the packed instruction, that instruction is used instead.
 ir::Values round_in_pairs(Lowering& lowering, const ir::Values& values, DType dtype);

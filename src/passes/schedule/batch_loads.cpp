@@ -1,7 +1,6 @@
 #include "passes/schedule/batch_loads.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "ir/access.h"
 #include "ir/control.h"
@@ -48,7 +47,7 @@ int64_t batch_size(const Function& function, const Op& loop, const std::set<Valu
   if (bytes == 0 || bytes > (has_effect(loop, Effect::writes) ? 2 * vector_bytes : vector_bytes / 2)) return 1;
   int64_t most = std::min({limits.batched_bytes / bytes, limits.most_batched_iterations,
                            most_unrolled_operations / std::ssize(loop.body().ops)});
-  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
+  return std::max<int64_t>(most, 1);
 }
 
 class Batcher : public Rewriter {
@@ -60,12 +59,17 @@ class Batcher : public Rewriter {
   void rewrite(const Op& op) override {
     if (!sizes_.contains(&op)) return Rewriter::rewrite(op);
     auto loop = mapped(op).as<Loop>();
-    int64_t stride = loop.step * sizes_.at(&op);
-    Value length = builder.apply(Code::max, builder.apply(Code::subtract, {loop.end, loop.begin}), 0);
-    Value seam =
-        builder.add(loop.begin, builder.apply(Code::multiply, builder.apply(Code::divide, length, stride), stride));
-    Values halfway = build(op, {loop.begin, seam, loop.initial, stride}, sizes_.at(&op));
-    map(op.results, build(op, {seam, loop.end, halfway, loop.step}, 1));
+    // Smaller batches take what is left over, which is all of a short loop.
+    constexpr int64_t shrinkage = 8;
+    for (int64_t size = sizes_.at(&op); size > 1; size /= shrinkage) {
+      int64_t stride = loop.step * size;
+      Value length = builder.apply(Code::max, builder.apply(Code::subtract, {loop.end, loop.begin}), 0);
+      Value seam =
+          builder.add(loop.begin, builder.apply(Code::multiply, builder.apply(Code::divide, length, stride), stride));
+      loop.initial = build(op, {loop.begin, seam, loop.initial, stride}, size);
+      loop.begin = seam;
+    }
+    map(op.results, build(op, loop, 1));
   }
 
   Values build(const Op& old, const Loop& loop, int64_t copies) {

@@ -1,6 +1,7 @@
 #include "passes/schedule/group_dots.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/access.h"
 #include "ir/fragments.h"
@@ -38,14 +39,26 @@ class Grouper {
       if (!is_wgmma(*ops[next])) continue;
       // A new result would hold its registers throughout the dots that it passes. A running sum has them anyway.
       bool may_move = refusals == 0 || function_[ops[next]->as<Dot>().accumulator].distribution;
-      if (!may_move || !try_to_join(ops, run, next)) ++refusals;
+      if (!may_move || !try_to_join(ops, run, next)) {
+        ++refusals;
+      } else {
+        // Computing this dot's operands may have freed the registers that a refused one needs.
+        next = std::ranges::find(ops, run.back()) - ops.begin();
+      }
     }
+    for (const Op* dot : std::exchange(short_of_registers_, {}))
+      function_.remark(dot->where, "this dot does not run together with the one at ", run.front()->where,
+                       ", because the registers do not hold both");
     auto first = std::ranges::find(ops, run.front());
     put_shared_operands_last(first, first + std::ssize(run));
     return first - ops.begin() + run.size() - 1;
   }
 
   bool can_move(const Op& op) const {
+    if (op.code == Code::branch) {
+      auto is_movable = [&](const Op* inner) { return can_move(*inner); };
+      return std::ranges::all_of(op.arm(true).ops, is_movable) && std::ranges::all_of(op.arm(false).ops, is_movable);
+    }
     if (effect_of(op.code) != Effect::reads) return effect_of(op.code) == Effect::none && op.code != Code::dot;
     Value memory = accessed_memory(op);
     return inputs_.contains(memory) || function_.defined_by(memory, Code::async_load) != nullptr;
@@ -63,7 +76,10 @@ class Grouper {
       if (std::ranges::none_of((*op)->results, [&](Value result) { return needed.contains(result); })) continue;
       if (!can_move(**op)) return false;
       early.insert(*op);
-      needed.insert((*op)->operands.begin(), (*op)->operands.end());
+      walk(**op, [&](const Op& inner) {
+        needed.insert(inner.operands.begin(), inner.operands.end());
+        for (const Region& arm : inner.regions) needed.insert(arm.yields.begin(), arm.yields.end());
+      });
     }
 
     std::vector<Op*> before(first, end);
@@ -71,13 +87,13 @@ class Grouper {
       return early.contains(op) ? 0 : op == dot || std::ranges::count(run, op) > 0 ? 1 : 2;
     };
     std::ranges::stable_sort(first, end, {}, rank);
+    std::erase(short_of_registers_, dot);
     if (live_registers(function_, *run.front(), *dot) <= budget_) {
       run.push_back(dot);
       return true;
     }
     std::ranges::copy(before, first);
-    function_.remark(dot->where, "this dot does not run together with the one at ", run.front()->where,
-                     ", because the registers do not hold both");
+    short_of_registers_.push_back(dot);
     return false;
   }
 
@@ -99,6 +115,8 @@ class Grouper {
   Function& function_;
   std::set<Value> inputs_;
   int64_t budget_;
+  /// The dots that the current run has refused for that reason.
+  std::vector<const Op*> short_of_registers_;
 };
 
 }  // namespace

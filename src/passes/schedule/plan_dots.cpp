@@ -106,8 +106,6 @@ class Planner {
   }
 
   const char* why_not_wgmma(const DotPlan& plan, bool transposes) const {
-    if (const char* reason = why_no_producers()) return reason;
-    if (!options_.wgmma) return "the grid turns it off";
     if (plan.unit == DotUnit::fma) return "its type does not suit the tensor cores";
     if (2 * plan.shape[transposes ? 1 : 0] <= warpgroup_rows)
       return "it has 32 rows or fewer, and cannot work transposed";
@@ -119,7 +117,7 @@ class Planner {
     int side = transposes ? 0 : 1;
     if (plan.sources[side].load != nullptr && !plan.sources[side].suits_wgmma(function_, side))
       return "its second operand has elements of 8 or 32 bits, and no stride of 1 along K";
-    return nullptr;
+    return options_.wgmma ? why_no_producers() : "the grid turns it off";
   }
 
   bool is_from_a_dot(Value operand) { return siblings_.contains(family_behind(operand)); }
@@ -184,18 +182,30 @@ class Planner {
 
   static int64_t pieces_in(const Shape& shape) { return ceil_div(shape[0], slab_rows) * ceil_div(shape[1], slab_rows); }
 
+  /// With no tile in more than half of a thread's registers.
+  int64_t warps_to_hold_each_tile() const {
+    int64_t bytes = 1;
+    walk(function_.body, [&](const Op& op) {
+      for (Value tile : op.results) {
+        if (Families::has_family(function_, tile))
+          bytes = std::max(bytes, product(function_.shape(tile)) * size_of(function_.dtype(tile)));
+      }
+    });
+    return ceil_div(bytes, int64_t{warp_size} * 4 * (target_.thread_registers / 2 + 1));
+  }
+
   int warps_for_mma() {
-    constexpr int64_t most_pieces_in_warp = 16;
     if (options_.threads > 0) return options_.threads / warp_size;
     int64_t pieces = ceil_div(pieces_in(largest(DotUnit::unplanned)), function_.schedule.blocks);
     int64_t warps = pieces >= 64  ? 8
                     : pieces >= 4 ? 4
                                   : std::min<int64_t>(ceil_div(largest(DotUnit::unplanned)[0], slab_rows), 2);
+    int64_t least_warps = warps_to_hold_each_tile();
     // If a result that feeds another dot is too small to give every warp a piece, it must pass through shared memory,
     // while those warps idle.
     for (const DotPlan& plan : plans_) {
       bool feeds_a_dot = operand_families_.contains(family_behind(plan.op->result()));
-      while (feeds_a_dot && warps > pieces_in(plan.shape) && pieces <= warps / 2 * most_pieces_in_warp) warps /= 2;
+      while (feeds_a_dot && warps > pieces_in(plan.shape) && warps / 2 >= least_warps) warps /= 2;
     }
     return static_cast<int>(warps);
   }

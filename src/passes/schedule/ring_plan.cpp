@@ -159,12 +159,32 @@ class StageChooser {
     return bytes <= shared_bytes_for_each(target_, blocks);
   }
 
+  /// At least one.
+  int64_t stages_that_fit(int64_t most, int blocks) const {
+    int64_t stages = 1;
+    while (stages < most && fits(stages + 1, blocks)) ++stages;
+    return stages;
+  }
+
   int64_t best_stages() const {
     const Thresholds& limits = target_.thresholds;
-    int64_t most = has_producers_ ? limits.most_tma_stages : 2 * limits.most_cp_async_stages, stages = 1;
-    while (stages < most && fits(stages + 1, function_.schedule.persistent_blocks)) ++stages;
-    if (has_producers_) return stages;
+    if (has_producers_) return stages_that_fit(limits.most_tma_stages, function_.schedule.persistent_blocks);
+    for (int blocks = blocks_worth_having(); blocks > 2; --blocks) {
+      if (fits(2, blocks)) return stages_that_fit(limits.most_cp_async_stages, blocks);
+    }
+    int64_t stages = stages_that_fit(int64_t{2} * limits.most_cp_async_stages, 1);
     return std::min<int64_t>(stages >= limits.stages_for_two_blocks ? stages / 2 : stages, limits.most_cp_async_stages);
+  }
+
+  /// On one multiprocessor, for a kernel with no producer warps.
+  int blocks_worth_having() const {
+    int64_t registers = 0;
+    for (const Op* dot : find_all(function_.body, Code::dot))
+      registers = std::max(registers, live_registers(function_, *dot, *dot));
+    // mma.sync also holds its operands' fragments in registers.
+    registers += int64_t{3} * target_.thresholds.spare_registers;
+    return static_cast<int>(std::min<int64_t>(target_.thresholds.resident_warps_for_mma / function_.body.warps,
+                                              target_.block_registers / (registers * function_.threads())));
   }
 
   /// A single warpgroup leaves the tensor cores idle during its other work, unless a second block is there to use them.

@@ -108,7 +108,7 @@ class MaskElider {
     InnerMask simpler;
     simpler.mask = assumed(mask, !is_filler_first, simpler.tests);
     if (simpler.mask == mask) {
-      if (!function_.constant(mask)) {
+      if (!function_.constant(mask) && function_[mask].recomputable) {
         function_.remark(op.where, "this mask is applied on every iteration: no test on scalars tells the tiles that ",
                          "lie wholly inside it from the others");
       }
