@@ -53,8 +53,11 @@ class Stage:
     def choose(self, small: Size, full: Size) -> Size:
         return small if self.is_small else full
 
+    def load(self, file: str, name: str) -> Any:
+        return getattr(tegula.load(Path(__file__).parents[1] / f"examples/gallery/{file}.cpp"), name or file)
+
     def kernel(self, file: str, name: str = "") -> Any:
-        kernel = getattr(tegula.load(Path(__file__).parents[1] / f"examples/gallery/{file}.cpp"), name or file)
+        kernel = self.load(file, name)
         return kernel.simulate if self.device == "cpu" else kernel
 
     def noise(self, *shape: int, dtype: torch.dtype = bf16, scale: float = 1) -> Tensor:

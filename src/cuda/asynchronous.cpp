@@ -58,12 +58,11 @@ std::string cp_async(const Spelling& spelling) {
 std::string register_fence(const Spelling& spelling) {
   const Type& pack = spelling.function.type(spelling.op.result());
   if (pack.shape.empty()) {
-    ensure(pack.dtype == f32, "a register fence takes a pack or an f32");
-    return cat(spelling.helpers.define("register_fence", R"(float register_fence(float v) {
-  asm volatile("" : "+f"(v) :: "memory");
-  return v;
-})"),
-               '(', spelling.name(spelling.op.as<RegisterFence>().value), ')');
+    ensure(size_of(pack.dtype) == 4, "a register fence takes whole registers");
+    std::string type = type_name(pack), name = "register_fence_" + type;
+    std::string code = cat(type, ' ', name, '(', type, " v) {\n  asm volatile(\"\" : \"+", constraint(pack),
+                           "\"(v) :: \"memory\");\n  return v;\n}");
+    return cat(spelling.helpers.define(name, code), '(', spelling.name(spelling.op.as<RegisterFence>().value), ')');
   }
   std::string type = type_name(pack), name = cat("register_fence", bytes_of(pack), holds_floats(pack) ? "f" : "");
   std::string hold =
