@@ -21,16 +21,17 @@ struct TensorMapSpec {
 
   int element_bytes() const { return type == map_type_u8 ? 1 : type == map_type_u32 || type == map_type_f32 ? 4 : 2; }
 
-  /// From the values of a `tensor_map`'s operands: an address, the sizes, and then the strides in elements.
+  /// From the values of a `tensor_map`'s operands: an address, the start, the sizes and the strides, in elements.
   void set_tensor(const int64_t* operands) {
     // The driver refuses an empty tensor, so one gets a size of 1 and, if need be, a made-up address. That is never
     // read, since the kernel then asks only for boxes that are out of bounds.
-    int64_t address = operands[0] < ir::vector_bytes ? ir::vector_bytes : operands[0] & -ir::vector_bytes;
+    int64_t address = operands[0] + operands[1] * element_bytes();
+    address = address < ir::vector_bytes ? ir::vector_bytes : address & -ir::vector_bytes;
     data = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
     for (int axis = 0; axis < rank; ++axis) {
-      int64_t size = operands[1 + axis] < 1 ? 1 : operands[1 + axis];
+      int64_t size = operands[2 + axis] < 1 ? 1 : operands[2 + axis];
       sizes[axis] = size < ir::narrow_limit ? size : ir::narrow_limit;
-      if (axis > 0) strides[axis - 1] = operands[rank + axis] * element_bytes();
+      if (axis > 0) strides[axis - 1] = operands[1 + rank + axis] * element_bytes();
     }
   }
 

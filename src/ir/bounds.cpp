@@ -1,13 +1,29 @@
 #include "ir/bounds.h"
 
+#include <algorithm>
+
 #include "ir/movement.h"
 #include "ir/ranges.h"
 #include "support/numbers.h"
 
 namespace tegula::ir {
 
+void TileBounds::let_vary(Value index, Value last) {
+  varies_[index] = true;
+  known_[{index, false}] = index;
+  known_[{index, true}] = last;
+}
+
+bool TileBounds::varies(Value value) {
+  if (varies_.empty()) return false;
+  if (auto found = varies_.find(value); found != varies_.end()) return found->second;
+  const Op* op = function_[value].definition;
+  return varies_[value] =
+             op != nullptr && std::ranges::any_of(op->operands, [&](Value operand) { return varies(operand); });
+}
+
 Value TileBounds::is_everywhere(Value mask, bool wanted) {
-  if (function_.shape(mask).empty()) return wanted ? mask : builder_.apply(Code::bit_not, {mask});
+  if (is_one_number(mask)) return wanted ? mask : builder_.apply(Code::bit_not, {mask});
   if (!function_[mask].recomputable) return builder_.truth(false);
   auto [entry, is_new] = known_.try_emplace({mask, wanted});
   return is_new ? entry->second = derived_test(*function_[mask].definition, wanted) : entry->second;
@@ -24,11 +40,13 @@ Value TileBounds::derived_test(const Op& op, bool wanted) {
   }
   if (op.code != Code::less || !is_signed(function_.dtype(a))) return builder_.truth(false);
   Values closest{bound(a, wanted), bound(b, !wanted)};
-  return closest[0] && closest[1] ? is_everywhere(builder_.apply(Code::less, closest), wanted) : builder_.truth(false);
+  if (!closest[0] || !closest[1]) return builder_.truth(false);
+  Value is_less = builder_.apply(Code::less, closest);
+  return wanted ? is_less : builder_.apply(Code::bit_not, {is_less});
 }
 
 Value TileBounds::bound(Value tile, bool is_upper) {
-  if (function_.shape(tile).empty()) return tile;
+  if (is_one_number(tile)) return tile;
   auto [entry, is_new] = known_.try_emplace({tile, is_upper});
   return is_new ? entry->second = derived_bound(*function_[tile].definition, is_upper) : entry->second;
 }

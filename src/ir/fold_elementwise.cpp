@@ -141,10 +141,10 @@ class IntegerRules {
   /// For the XOR of a swizzle: constant bits that the variable parts cannot touch become a plain offset, which an
   /// instruction can then hold as its displacement.
   Value flipped() {
-    if (known_) return y_.offset == 0 ? a_ : Value{};
-    Sum p = split_bits(a_, x_), q = split_bits(b_, y_);
-    if (p.offset == 0 && q.offset == 0) return {};
-    Value variable = builder_.apply(Code::bit_xor, {p.base, q.base});
+    if (known_ && y_.offset <= 0) return y_.offset == 0 ? a_ : Value{};
+    Sum p = split_bits(a_, x_), q = known_ ? y_ : split_bits(b_, y_);
+    if (p.offset == 0 && (known_ ? q.offset & ~range(a_).bits : q.offset) == 0) return {};
+    Value variable = known_ ? p.base : builder_.apply(Code::bit_xor, {p.base, q.base});
     int64_t bits = p.offset ^ q.offset, touched = range(variable).bits;
     return plus(builder_.apply(Code::bit_xor, variable, bits & touched), bits & ~touched);
   }

@@ -24,7 +24,7 @@ Launcher::Launcher(const cuda::Gpu& gpu, const Function& threads)
 }
 
 cuda::TensorMap Launcher::encode(const MapRecipe& recipe, const std::vector<Number>& values) {
-  std::array<int64_t, size_t{2} * cuda::max_map_rank> operands{};
+  std::array<int64_t, 1 + size_t{2} * cuda::max_map_rank> operands{};
   for (size_t i = 0; i < recipe.places.size(); ++i) operands[i] = values[recipe.places[i]].bits;
   cuda::TensorMapSpec spec = recipe.spec;
   spec.set_tensor(operands.data());

@@ -75,6 +75,11 @@ TEST_F(Building, KeepsConstantsOutermost) {
   EXPECT_EQ(divisor(function.range(split_offset(function, sum).base)), 8);
 }
 
+TEST_F(Building, KeepsNeighboursTogetherUnderAConstantSwizzle) {
+  auto swizzled = [&](int64_t offset) { return builder.apply(Code::bit_xor, affine(8, offset), 24); };
+  EXPECT_EQ(swizzled(5), builder.apply(Code::add, swizzled(0), 5));
+}
+
 TEST_F(Building, SharesAMaskWhereNoEdgeCanFall) {
   Value bound = builder.apply(Code::multiply, builder.argument({i64}), 4);
   auto inside = [&](int64_t offset) { return builder.apply(Code::less, {affine(4, offset), bound}); };

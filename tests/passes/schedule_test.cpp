@@ -240,6 +240,16 @@ TEST(BatchLoads, UnrollsAThinLoopWithItsLoadsFirst) {
   EXPECT_TRUE(run.gives({"loop 0, 3264 ...step=64", "= load", "= load", "store", "store", "loop 3264, 3300"}));
 }
 
+TEST(BatchLoads, DropsAMovingEdgeFromABatchThatItDoesNotCut) {
+  PassOptions options;
+  options.target.thresholds.most_batched_iterations = 2;
+  std::string masked = with_replaced(thin_loop, "%x = load %in, %at, true",
+                                     "%inside = less %at, 3000 : bool[32]\n%x = load %in, %at, %inside");
+  PassRun run("batch_loads", masked, options);
+  EXPECT_TRUE(run.gives({"loop 0, 3264 ...step=64", "branch", "broadcast true", "= load", "= load", "store", "store",
+                         "loop ...step=32", "= less ...3000", "= load"}));
+}
+
 TEST(BatchLoads, LeavesALoadOfWhatTheLoopWrites) {
   EXPECT_TRUE(PassRun("batch_loads", with_replaced(thin_loop, "load %in", "load %out")).changes_nothing());
 }

@@ -161,6 +161,35 @@ void unrolled_layers(Tensor x, Tensor w, Tensor y) {
   store(whole(y), a);
 }
 
+/// Sums over `count` rows of a and b from `start`, and stores as many rows of the result.
+void ragged_product(Tensor a, Tensor b, Tensor span, Tensor c) {
+  require(a.size(0) == b.size(0));
+  grid({1});
+  Tile start = span(0), count = span(1), acc = zeros({128, 128}, f32);
+  auto A = a.narrow(0, start, count).tiles({64, 128}), B = b.narrow(0, start, count).tiles({64, 128});
+  for (Tile k : range(3)) acc += dot(transpose(load(A(k, 0))).fill(0), load(B(k, 0)).fill(0));
+  store(c.narrow(0, start, count).tile({128, 128}, {0, 0}), acc);
+}
+
+TEST_P(MatmulVariation, StopsAtAnEndThatOnlyTheKernelKnows) {
+  constexpr int64_t rows = 200, width = 128;
+  Array a = array(tabulated(rows, width, a_element), {rows, width}, f16);
+  Array b = array(tabulated(rows, width, b_element), {rows, width}, f16);
+  Kernel kernel(ragged_product);
+  using Span = std::pair<int64_t, int64_t>;
+  for (Span span : {Span{0, 1}, {7, 70}, {64, 128}, {150, 90}, {-20, 100}, {30, 0}, {0, 0}, {-9, 4}, {300, 5}}) {
+    int64_t start = span.first, first = std::max<int64_t>(start, 0), end = std::min(start + span.second, rows);
+    Doubles expected = tabulated(rows, width, [&](int64_t row, int64_t column) {
+      double total = 0;
+      for (int64_t k = first; k < end; ++k) total += a_element(k, row - start) * b_element(k, column);
+      return row >= first && row < end ? total : 1;
+    });
+    Array c = filled(1, {rows, width});
+    kernel(a, b, array({static_cast<double>(start), static_cast<double>(span.second)}, {2}, i32), c);
+    EXPECT_TRUE(values_of(c) == expected) << "from " << start << ", count " << span.second;
+  }
+}
+
 TEST_P(MatmulVariation, UnrolledLayersShareTheirMemory) {
   Kernel kernel(unrolled_layers);
   Array x = filled(1, {128, 128}, f16), w = filled(1.0 / 64, {12, 128, 128}, f16), y = filled(0, {128, 128}, f16);

@@ -1,5 +1,7 @@
 #include "passes/edges/tma_windows.h"
 
+#include <ranges>
+
 #include "ir/access.h"
 #include "ir/parameters.h"
 #include "ir/ranges.h"
@@ -31,8 +33,9 @@ std::optional<TmaWindow> TmaWindows::outline(const FoldedView& view, const Shape
   if (inner < 0 || size_of(traits.dtype) > 4 || !tma_can_address(traits)) return std::nullopt;
 
   bool fits = is_aligned(view.offset) && is_aligned(view.axes[inner].coordinate);
-  TmaWindow window{view.memory, view.offset, {}, {}, {}, {}, Values(shape.size(), builder_.truth(true)),
-                   shape,       {inner}};
+  TmaWindow window{
+      view.memory, builder_.integer(0), view.offset, {}, {}, {}, {}, Values(shape.size(), builder_.truth(true)), shape,
+      {inner}};
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     const auto& [coordinate, low, high, stride] = view.axes[axis];
     window.origins.push_back(coordinate);
@@ -46,7 +49,7 @@ std::optional<TmaWindow> TmaWindows::outline(const FoldedView& view, const Shape
   return fits ? std::optional(window) : std::nullopt;
 }
 
-Value TmaWindows::is_kept(const Bound& edge, const TmaWindow& window, int axis) {
+Value TmaWindows::is_kept(const Bound& edge, const TmaWindow& window, int axis, Value end) {
   auto at_most = [&](Value a, Value b) { return builder_.apply(Code::less_equal, {a, b}); };
   bool is_own = edge.origin == window.origins[axis];
   if (!edge.is_upper)
@@ -54,7 +57,45 @@ Value TmaWindows::is_kept(const Bound& edge, const TmaWindow& window, int axis) 
                                                                         : at_most(edge.bound, edge.origin);
   Value lies_past_tile = at_most(builder_.apply(Code::add, edge.origin, window.extents[axis]), edge.bound);
   if (!is_own) return lies_past_tile;
-  return builder_.apply(Code::bit_or, {lies_past_tile, at_most(window.sizes[axis], edge.bound)});
+  return builder_.apply(Code::bit_or, {lies_past_tile, at_most(end, edge.bound)});
+}
+
+Values TmaWindows::ends_of(const FoldedView& view, const TmaWindow& window) {
+  Values ends = window.sizes;
+  for (int64_t axis : window.order | std::views::drop(1)) {
+    Value high = view.axes[axis].high;
+    if (high == window.sizes[axis]) continue;
+    // Once the coordinates are moved, TMA no longer clips at 0. So a window that starts before 0 stays where it is.
+    Value starts_before = builder_.apply(Code::less, window.origins[axis], 0);
+    ends[axis] = builder_.select(starts_before, window.sizes[axis], builder_.apply(Code::max, high, 1));
+    break;
+  }
+  return ends;
+}
+
+// The host encodes the map, and cannot know where a ragged sequence ends. But the kernel can add `size - end` to the
+// coordinate, and take as many strides off the offset again. An offset is a coordinate too and cannot be negative, so
+// the map itself starts the greatest such distance before the tensor.
+void TmaWindows::move_end_to_bound(TmaWindow& window, int axis, Value end) {
+  Value size = window.sizes[axis];
+  auto to_last_before = [&](Value count) {
+    Value last = builder_.apply(Code::max, builder_.apply(Code::subtract, count, 1), 0);
+    return builder_.multiply(last, window.strides[axis]);
+  };
+  window.origins[axis] = builder_.add(window.origins[axis], builder_.apply(Code::subtract, {size, end}));
+  window.start = builder_.apply(Code::subtract, {window.start, to_last_before(size)});
+  window.offset = builder_.add(window.offset, to_last_before(end));
+}
+
+// TMA cannot store at negative coordinates, and it clips a row at a multiple of 16 bytes. So the row's length must be
+// such a multiple, unless the tile ends before the row does.
+void TmaWindows::add_conditions_of_store(TmaWindow& window) {
+  for (int64_t axis : window.order)
+    demand(window, axis, builder_.apply(Code::less_equal, {builder_.integer(0), window.origins[axis]}));
+  int64_t inner = window.order[0], chunk = vector_bytes / size_of(builder_.function.dtype(window.memory));
+  Value length = window.sizes[inner], end = builder_.apply(Code::add, window.origins[inner], window.extents[inner]);
+  Value is_whole = builder_.apply(Code::less, builder_.apply(Code::bit_and, length, chunk - 1), 1);
+  demand(window, inner, builder_.apply(Code::bit_or, {is_whole, builder_.apply(Code::less_equal, {end, length})}));
 }
 
 Value TmaWindows::describe(const FoldedView& view, const Presence& present, const Shape& shape, bool stores) {
@@ -64,27 +105,17 @@ Value TmaWindows::describe(const FoldedView& view, const Presence& present, cons
   window.valid = present.only(Edge::no_axis).mask(builder_, shape);
   if (!builder_.function.shape(window.valid).empty()) return {};
 
-  auto demand_either = [&](int64_t axis, Value one, Value other) {
-    window.usable[axis] = builder_.both(window.usable[axis], builder_.apply(Code::bit_or, {one, other}));
-  };
+  Values ends = ends_of(view, window);
   for (const Edge& edge : present.edges) {
     if (edge.axis == Edge::no_axis) continue;
     if (!edges_.contains(edge.inside)) return {};
-    demand_either(edge.axis, is_kept(edges_[edge.inside], window, edge.axis),
-                  builder_.apply(Code::bit_not, {edge.applies}));
+    Value kept = is_kept(edges_[edge.inside], window, edge.axis, ends[edge.axis]);
+    demand(window, edge.axis, builder_.apply(Code::bit_or, {kept, builder_.apply(Code::bit_not, {edge.applies})}));
   }
-  if (!stores) return builder_.intern(window, descriptor_type);
-
-  // TMA cannot store at negative coordinates, and it clips a row at a multiple of 16 bytes. So the row's length must be
-  // such a multiple, unless the tile ends before the row does.
-  for (int64_t axis : window.order)
-    demand_either(axis, builder_.apply(Code::less_equal, {builder_.integer(0), window.origins[axis]}),
-                  builder_.truth(false));
-  int64_t inner = window.order[0];
-  Value origin = window.origins[inner], length = window.sizes[inner];
-  Value spare = builder_.apply(Code::bit_and, length, vector_bytes / size_of(builder_.function.dtype(view.memory)) - 1);
-  demand_either(inner, builder_.apply(Code::less, spare, 1),
-                builder_.apply(Code::less_equal, {builder_.apply(Code::add, origin, shape[inner]), length}));
+  if (stores) add_conditions_of_store(window);
+  for (int axis = 0; axis < std::ssize(ends); ++axis) {
+    if (ends[axis] != window.sizes[axis]) move_end_to_bound(window, axis, ends[axis]);
+  }
   return builder_.intern(window, descriptor_type);
 }
 

@@ -27,8 +27,16 @@ class TmaWindows {
 
   /// Fills in every field but `valid`, as if it had no edges. Empty if TMA cannot address the view.
   std::optional<ir::TmaWindow> outline(const FoldedView& view, const Shape& shape) const;
-  /// A run-time condition under which TMA, which clips only at the tensor map's bounds, respects this edge.
-  ir::Value is_kept(const Bound& edge, const ir::TmaWindow& window, int axis);
+  /// A run-time condition under which TMA, which clips this axis only at 0 and at `end`, respects the edge.
+  ir::Value is_kept(const Bound& edge, const ir::TmaWindow& window, int axis, ir::Value end);
+  /// Where TMA is to clip each axis: at the size, but for one axis whose end only the kernel knows.
+  ir::Values ends_of(const FoldedView& view, const ir::TmaWindow& window);
+  /// Makes the window address the same elements by other coordinates, so that `end` falls on the map's own bound.
+  void move_end_to_bound(ir::TmaWindow& window, int axis, ir::Value end);
+  void add_conditions_of_store(ir::TmaWindow& window);
+  void demand(ir::TmaWindow& window, int64_t axis, ir::Value condition) {
+    window.usable[axis] = builder_.both(window.usable[axis], condition);
+  }
 
   ir::Builder& builder_;
   std::map<ir::Value, Bound> edges_;

@@ -26,10 +26,14 @@ class Panels {
   int64_t registers_in_each() const { return product(tile.format.shape) / warp_size; }
   int64_t count() const { return held.registers() / registers_in_each(); }
 
+  Value place_of(int64_t panel) {
+    Value slot = builder_.apply(Code::add, times(lowering_.warp(), 2), panel % 2);
+    return times(slot, staging_panel_bytes / size_of(tile.format.dtype));
+  }
+
   /// Leaves `tile` at this panel. `number` is for the report.
   void write(int64_t panel, int number) {
-    Value slot = builder_.apply(Code::add, times(lowering_.warp(), 2), panel % 2);
-    tile.start = times(slot, staging_panel_bytes / size_of(tile.format.dtype));
+    tile.start = place_of(panel);
     number_ = number;
     auto first = elements_.begin() + panel * registers_in_each();
     Values elements(first, first + registers_in_each());
@@ -115,23 +119,25 @@ void store_by_tma(Lowering& lowering, const Op& op, TmaWindow window) {
   Value map = add_tensor_map(builder, window, format, format.rows());
   Values corner = corner_of_warp(lowering, panels.held);
   for (int axis = 0; axis < 2; ++axis) window.origins[axis] = builder.add(window.origins[axis], corner[axis]);
-  for (int64_t panel = 0; panel < panels.count(); ++panel) {
-    // Wait until TMA has read the panel before the last, whose place this one takes.
-    builder.append(Wait{Queue::tma_stores, 1});
+  // A fence costs about as much as writing a panel, so panels that all have room at once share one.
+  int64_t together = panels.count() <= 2 ? panels.count() : 1;
+  for (int64_t first = 0; first < panels.count(); first += together) {
+    // Wait until TMA has read the panels whose places these take: the last tile's, or the one before the last.
+    if (first != 1) builder.append(Wait{Queue::tma_stores, first == 0 ? 0 : 1});
     builder.fence(Code::warp_barrier);
-    panels.write(panel, lowering.access_numbers.at(&op));
+    for (int64_t panel = first; panel < first + together; ++panel) panels.write(panel, lowering.access_numbers.at(&op));
     // Make every lane's writes visible to TMA, which reads through the async proxy.
     builder.fence(Code::proxy_fence);
     builder.fence(Code::warp_barrier);
-    Shape first = panels.held.coordinates({{panel * panels.registers_in_each()}});
     Value leads = builder.define(Elect{}, {boolean});
-    Values at = tma_coordinates(builder, window, builder.integer(first[format.inner]),
-                                builder.integer(first[1 - format.inner]));
-    builder.append(TmaStore{window.memory, panels.tile.buffer, panels.tile.start, leads, map, at, copy.adds});
+    for (int64_t panel = first; panel < first + together; ++panel) {
+      Shape start = panels.held.coordinates({{panel * panels.registers_in_each()}});
+      Values at = tma_coordinates(builder, window, builder.integer(start[format.inner]),
+                                  builder.integer(start[1 - format.inner]));
+      builder.append(TmaStore{window.memory, panels.tile.buffer, panels.place_of(panel), leads, map, at, copy.adds});
+    }
     builder.append(Commit{Queue::tma_stores});
   }
-  // The next tile starts in the first place again. An empty group stands for the second, so that its wait counts right.
-  if (panels.count() % 2 != 0) builder.append(Commit{Queue::tma_stores});
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 #include "passes/schedule/batch_loads.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/access.h"
+#include "ir/bounds.h"
 #include "ir/control.h"
+#include "ir/movement.h"
 #include "ir/parameters.h"
 #include "ir/rewriter.h"
 #include "passes/analysis/backward_slice.h"
@@ -50,57 +53,132 @@ int64_t batch_size(const Function& function, const Op& loop, const std::set<Valu
   return std::max<int64_t>(most, 1);
 }
 
+/// How one loop is batched.
+struct Batching {
+  int64_t size = 1;
+  /// The terms of its loads' masks that change with the iteration, and a scalar in its body that says whether they all
+  /// hold for `size` iterations from this one. With a predicate for each load, ptxas runs out of predicate registers,
+  /// and waits for each load in order to free one.
+  std::set<Value> moving_edges;
+  Value is_inner;
+};
+
+void find_moving_edges(Builder& builder, Op& loop, const std::set<Value>& inputs, Batching& batching) {
+  const Function& function = builder.function;
+  Values terms;
+  for (const Op* load : foreseen_loads(function, loop.body(), inputs)) terms.push_back(load->as<Load>().mask);
+  builder.where = loop.where;
+  builder.enter(loop.body());
+  TileBounds bounds(builder);
+  bounds.let_vary(index_of(loop), builder.apply(Code::add, index_of(loop), (batching.size - 1) * loop.as<Loop>().step));
+  batching.is_inner = builder.truth(true);
+  while (!terms.empty()) {
+    Value term = terms.back();
+    terms.pop_back();
+    if (!bounds.varies(term)) continue;
+    const Op& op = *function[term].definition;
+    if (op.code == Code::bit_and || is_movement(op.code)) {
+      terms.insert(terms.end(), op.operands.begin(), op.operands.end());
+    } else if (Value holds = bounds.is_everywhere(term, true); function.constant(holds) != Number{}) {
+      batching.moving_edges.insert(term);
+      batching.is_inner = builder.both(batching.is_inner, holds);
+    }
+  }
+  builder.leave();
+}
+
+/// The operations of `body` that `values` follow from.
+std::set<const Op*> ops_behind(const Region& body, std::set<Value> values) {
+  std::set<const Op*> ops;
+  for (const Op* op : body.ops | std::views::reverse) {
+    if (op->results.size() != 1 || !values.contains(op->result())) continue;
+    ops.insert(op);
+    values.insert(op->operands.begin(), op->operands.end());
+  }
+  return ops;
+}
+
 class Batcher : public Rewriter {
  public:
-  Batcher(const Function& function, const std::map<const Op*, int64_t>& sizes)
-      : Rewriter(function), sizes_(sizes), inputs_(find_inputs(function)) {}
+  Batcher(const Function& function, const std::map<const Op*, Batching>& batchings)
+      : Rewriter(function), batchings_(batchings), inputs_(find_inputs(function)) {}
 
  private:
+  /// How many times smaller the next batches are.
+  static constexpr int64_t shrinkage = 8;
+
   void rewrite(const Op& op) override {
-    if (!sizes_.contains(&op)) return Rewriter::rewrite(op);
-    auto loop = mapped(op).as<Loop>();
-    // Smaller batches take what is left over, which is all of a short loop.
-    constexpr int64_t shrinkage = 8;
-    for (int64_t size = sizes_.at(&op); size > 1; size /= shrinkage) {
-      int64_t stride = loop.step * size;
-      Value length = builder.apply(Code::max, builder.apply(Code::subtract, {loop.end, loop.begin}), 0);
-      Value seam =
-          builder.add(loop.begin, builder.apply(Code::multiply, builder.apply(Code::divide, length, stride), stride));
-      loop.initial = build(op, {loop.begin, seam, loop.initial, stride}, size);
-      loop.begin = seam;
-    }
-    map(op.results, build(op, loop, 1));
+    if (op.results.size() == 1 && assumed_.contains(op.result()))
+      return map(op.result(), builder.broadcast(builder.truth(true), source.shape(op.result())));
+    if (!batchings_.contains(&op)) return Rewriter::rewrite(op);
+    map(op.results, build_tiers(op, mapped(op).as<Loop>(), batchings_.at(&op).size));
   }
 
-  Values build(const Op& old, const Loop& loop, int64_t copies) {
-    std::vector<const Op*> loads = foreseen_loads(source, old.body(), inputs_);
+  /// Whole batches of `size`, and then smaller ones for what is left over, which is all of a short loop.
+  Values build_tiers(const Op& old, Loop loop, int64_t size) {
+    if (size <= 1) return build_loop(old, loop, 1);
+    int64_t stride = loop.step * size;
+    Value length = builder.apply(Code::max, builder.apply(Code::subtract, {loop.end, loop.begin}), 0);
+    Value seam =
+        builder.add(loop.begin, builder.apply(Code::multiply, builder.apply(Code::divide, length, stride), stride));
+    loop.initial = build_loop(old, {loop.begin, seam, loop.initial, stride}, size);
+    loop.begin = seam;
+    return build_tiers(old, loop, size / shrinkage);
+  }
+
+  Values build_loop(const Op& old, const Loop& loop, int64_t size) {
     Region body;
     builder.enter(body);
     Value index = builder.loop_index(loop);
-    for (Value initial : loop.initial) body.yields.push_back(builder.argument(output.type(initial)));
-    std::set<Value> early;
-    for (int64_t copy = 0; copy < copies; ++copy) {
-      map(index_of(old), builder.apply(Code::add, index, copy * loop.step / copies));
-      map(carried_arguments(old), body.yields);
-      rewrite_ops(old.body());
-      body.yields = mapped(old.body().yields);
-      for (const Op* load : loads) early.insert(mapped(load->result()));
-    }
+    Values carried;
+    for (Value initial : loop.initial) carried.push_back(builder.argument(output.type(initial)));
+    const Batching& batching = batchings_.at(&old);
+    bool drops_masks = size == batching.size && !batching.moving_edges.empty();
+    body.yields = drops_masks ? build_inner_or_edge(old, index, carried) : build_batch(old, index, carried, size);
     builder.leave();
-    move_to_front(body, early);
     return builder.append_with_body(loop, body).results;
   }
 
-  static void move_to_front(Region& body, std::set<Value> values) {
-    auto is_early = [&](const Op* op) { return op->results.size() == 1 && values.contains(op->result()); };
-    for (auto op = body.ops.rbegin(); op != body.ops.rend(); ++op) {
-      if (is_early(*op)) values.insert((*op)->operands.begin(), (*op)->operands.end());
+  /// One whole batch without the moving edges, if none of them cuts it. Otherwise smaller batches, which keep them.
+  Values build_inner_or_edge(const Op& old, Value index, const Values& carried) {
+    const Batching& batching = batchings_.at(&old);
+    map(index_of(old), index);
+    std::set<const Op*> test = ops_behind(old.body(), {batching.is_inner});
+    for (const Op* op : old.body().ops) {
+      if (test.contains(op)) rewrite(*op);
     }
-    std::ranges::stable_partition(body.ops, is_early);
+    return builder.branch(mapped(batching.is_inner), [&](bool is_inner) {
+      if (is_inner) {
+        assumed_ = batching.moving_edges;
+        Values results = build_batch(old, index, carried, batching.size);
+        assumed_.clear();
+        return results;
+      }
+      int64_t step = old.as<Loop>().step;
+      Value end = builder.apply(Code::add, index, batching.size * step);
+      return build_tiers(old, {index, end, carried, step}, batching.size / shrinkage);
+    });
   }
 
-  const std::map<const Op*, int64_t>& sizes_;
+  Values build_batch(const Op& old, Value index, Values carried, int64_t size) {
+    std::vector<const Op*> loads = foreseen_loads(source, old.body(), inputs_);
+    std::set<Value> loaded;
+    for (int64_t copy = 0; copy < size; ++copy) {
+      map(index_of(old), builder.apply(Code::add, index, copy * old.as<Loop>().step));
+      map(carried_arguments(old), carried);
+      rewrite_ops(old.body());
+      carried = mapped(old.body().yields);
+      for (const Op* load : loads) loaded.insert(mapped(load->result()));
+    }
+    std::set<const Op*> early = ops_behind(builder.region(), loaded);
+    std::ranges::stable_partition(builder.region().ops, [&](const Op* op) { return early.contains(op); });
+    return carried;
+  }
+
+  const std::map<const Op*, Batching>& batchings_;
   std::set<Value> inputs_;
+  /// The masks that are taken to be true in what is being built.
+  std::set<Value> assumed_;
 };
 
 }  // namespace
@@ -113,13 +191,17 @@ void batch_loads(Function& function, const Target& target) {
   std::set<Value> inputs = find_inputs(function);
   std::set<const Op*> per_thread = thread_level_ops(function);
   std::vector<Contiguity> contiguity = analyse_contiguity(function);
-  std::map<const Op*, int64_t> sizes;
+  std::map<const Op*, Batching> batchings;
   for (const Op* loop : find_all(function.body, Code::loop)) {
     int64_t size = per_thread.contains(loop) ? 1 : batch_size(function, *loop, inputs, contiguity, target.thresholds);
-    if (size > 1) sizes[loop] = size;
+    if (size > 1) batchings[loop].size = size;
   }
-  if (sizes.empty()) return;
-  function = Batcher(function, sizes).run();
+  if (batchings.empty()) return;
+  edit_in_place(function, [&](Builder& builder, Op& op) {
+    if (batchings.contains(&op)) find_moving_edges(builder, op, inputs, batchings[&op]);
+    builder.keep(op);
+  });
+  function = Batcher(function, batchings).run();
   function.schedule.batches_loads = true;
 }
 

@@ -1,6 +1,6 @@
 // Runs the loads of a thin loop ahead, in registers. Where each thread loads a vector or two in an iteration, as
 // in a recurrence over time, the loop would wait for memory in every iteration. It is unrolled, with each batch's loads
-// first. Further loops take the iterations that are left over.
+// first. A batch that no edge cuts runs without masks. Further loops take the iterations that are left over.
 #pragma once
 
 #include "ir/ir.h"
