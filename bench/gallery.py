@@ -31,7 +31,7 @@ def fill_caches(name: str) -> None:
 def race(name: str) -> dict[str, float]:
     case = checked(name)
     contenders = case.ours | case.peers
-    times = dict(zip(contenders, rested_times(3, *contenders.values()), strict=True))
+    times = dict(zip(contenders, rested_times(case.calls, *contenders.values()), strict=True))
 
     def fastest(labels: Iterable[str]) -> str:
         return min(labels, key=times.__getitem__)

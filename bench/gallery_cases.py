@@ -33,6 +33,8 @@ class Case:
     # Takes from the results the part that the reference covers.
     sample: Callable[[Results], Results] = lambda results: results
     tolerance: float = 0.01
+    # How many calls are timed together. Short ones need more, or the time to start them counts too.
+    calls: int = 3
 
     def error_of(self, results: Results, expected: Results) -> float:
         pairs = zip(self.sample(results), expected, strict=True)
@@ -304,6 +306,7 @@ def w4a16(rows: int, stage: Stage) -> Case:
         each("tiles", ours, *([(16, 64, 256), (16, 64, 128)] if rows < 128 else [(256, 128, 128)])),
         {"cuBLAS in bf16": lambda: [x @ weights.T for weights in dense]},
         lambda results: [results[0][-256:]],
+        calls=20 if rows < 128 else 3,
     )
 
 

@@ -85,11 +85,11 @@ void Generator::write_products(const Tensor& out, bool is_regular) {
        row = i * m + arange(m).unsqueeze(1);
   Tile held = chains ? operand(a, {m, k}, i, zero) : zero;
   Tile counter = begin;
-  bool counts = choose_.rarely(4);
+  bool counts = choose_.rarely(4), adds_as_it_goes = size_of(out.dtype()) >= 4 && choose_.rarely(4);
   for (Tile index : range(begin, end)) {
     Tile step = counts ? counter : index;
     bool branches = choose_.rarely(5), fills = branches || choose_.rarely(4);
-    auto add_product = [&, i = i] {
+    auto add_product = [&, i = i, batch = batch] {
       Tile left = chains ? held : operand(a, {m, k}, i, step);
       Tile sums = dot(left, operand(b, {k, n}, chains ? zero : step, chains ? step : zero), dots);
       if (chains) {
@@ -97,6 +97,7 @@ void Generator::write_products(const Tensor& out, bool is_regular) {
         sums = dot(hidden, operand(b, {n, n}, step, zero), dots);
       }
       if (choose_.rarely(3)) sums = sums + beside_product(left, step, n, dots).to(acc.dtype());
+      if (adds_as_it_goes) atomic_add(out[batch][0].tile({m, n}, {i, step % 2}), sums.to(i32) % 7);
       acc =
           (choose_.rarely(4) ? acc * ((row + step) % 5 / 4 + 1).to(acc.dtype()) : acc) + (fills ? sums.fill(0) : sums);
     };
@@ -108,7 +109,7 @@ void Generator::write_products(const Tensor& out, bool is_regular) {
     counter += 1;
   }
   Tile result = choose_.rarely(3) ? between_products(acc, row, arange(n)) : acc.to(i32) % 61;
-  write_product(out[batch][0], i, result);
+  if (!adds_as_it_goes) write_product(out[batch][0], i, result);
 }
 
 void Generator::write_product(const Tensor& matrix, const Tile& i, const Tile& result) {

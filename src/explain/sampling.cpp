@@ -87,9 +87,9 @@ class Sampler {
     add_counts(summary, op, static_cast<int>(product(threads_.shape(access.data))) * size_of(summary.dtype), visits);
   }
 
-  void add_tma_load(const Op& op, double runs) {
-    auto map = threads_.definition<TensorMap>(op.as<TmaLoad>().map);
-    AccessSummary& summary = unnumbered(op, Code::async_load, map.memory);
+  void add_tma_copy(const Op& op, Code code, Value tensor_map, double runs) {
+    auto map = threads_.definition<TensorMap>(tensor_map);
+    AccessSummary& summary = unnumbered(op, code, map.memory);
     summary.by_tma = true;
     summary.bytes += runs * static_cast<double>(product(map.box) * size_of(summary.dtype));
   }
@@ -117,7 +117,10 @@ class Sampler {
     for (const Op* op : region.ops) {
       for (const Region& inner : op->regions) add_region(inner);
       if (is_access(op->code)) add_access(*op, visits);
-      if (op->code == Code::tma_load) add_tma_load(*op, visits.warps);
+      if (op->code == Code::tma_load) add_tma_copy(*op, Code::async_load, op->as<TmaLoad>().map, visits.warps);
+      // A `copy_out` is counted by its writes to shared memory, but a `send` has none.
+      if (op->code == Code::tma_store && sharing_of(threads_, op->as<TmaStore>().buffer) == Sharing::ring)
+        add_tma_copy(*op, op->as<TmaStore>().adds ? Code::atomic : Code::store, op->as<TmaStore>().map, visits.warps);
       if (op->code == Code::cp_async) add_cp_async(*op, visits);
       if (is_elementwise(op->code) || op->code == Code::mma || op->code == Code::wgmma)
         add_operations(*op, visits.threads);

@@ -86,6 +86,15 @@ struct CopyOut {
   TEGULA_FIELDS(memory, offsets, mask, data, tma, staging, adds)
 };
 
+/// One thread copies a whole `shared_tile` to global memory by TMA, or adds it there. Its window is always usable.
+struct Send {
+  Value memory, tile, tma;
+  /// The ring that holds the tile. `lower_rings` replaces this by a `take` before, and a wait and a `release` after.
+  OptionalValue ring = {};
+  bool adds = false;
+  TEGULA_FIELDS(memory, tile, tma, ring, adds)
+};
+
 /// Takes a tile from a dot's layout to one in which each thread holds whole vectors. No element leaves its warp, so it
 /// passes through `staging` as in a `copy_out`, with no barrier.
 struct ConvertInWarp {
@@ -114,7 +123,9 @@ struct Ring {
   bool has_thread_readers = false;
   /// How many threads fill it. For producers, `specialise_warps` decides that.
   int threads = 0;
-  TEGULA_FIELDS(mbarriers, stages, filler, has_thread_readers, threads)
+  /// Whether a `send` in a producer warp empties it. The consumers empty all other rings.
+  bool is_sent = false;
+  TEGULA_FIELDS(mbarriers, stages, filler, has_thread_readers, threads, is_sent)
 };
 
 /// Its region takes the number of the stage to fill.

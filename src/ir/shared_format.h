@@ -9,9 +9,6 @@ namespace tegula::ir {
 inline constexpr int64_t swizzle_rows = 8, swizzle_period = 1024;
 inline constexpr int64_t least_row_bytes = 32, most_row_bytes = 128;
 
-/// The room for one panel of a `Sharing::staging` buffer, whatever its format. Each warp has two.
-inline constexpr int64_t staging_panel_bytes = 2048;
-
 /// A matrix as panels of rows of 32, 64 or 128 bytes. Within each eight rows, the 16-byte chunks are swizzled. That is
 /// what TMA writes and the tensor cores read, and it keeps threads' accesses free of bank conflicts.
 struct SharedFormat {

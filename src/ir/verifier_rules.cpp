@@ -425,6 +425,15 @@ void Rules::rule(const CopyOut& form) const {
 }
 
 template <>
+void Rules::rule(const Send& form) const {
+  is_in(form.memory, Space::global);
+  is_shared_tile(form.tile);
+  is_in(form.tma, Space::descriptor);
+  if (form.ring) is_in(form.ring, Space::ring);
+  has_no_result();
+}
+
+template <>
 void Rules::rule(const ConvertInWarp& form) const {
   demand(type(form.source) == result(), "a conversion changes the type");
   is_shared_tile(form.staging);

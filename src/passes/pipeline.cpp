@@ -25,6 +25,7 @@
 #include "passes/schedule/prefetch_in_loops.h"
 #include "passes/schedule/promote_loads.h"
 #include "passes/schedule/share_operands.h"
+#include "passes/schedule/sink_loads.h"
 #include "passes/schedule/specialise_warps.h"
 #include "passes/schedule/stage_stores.h"
 #include "passes/simplify/approximate.h"
@@ -109,6 +110,8 @@ constexpr std::array pass_list{
     // After every pass that adds a conversion.
     Pass{"plan_conversions", Dialect::distributed, call_plan_conversions},
 
+    // After the passes that move branches, and before each stage's last reader is looked for.
+    Pass{"sink_loads", Dialect::distributed, call<sink_loads>},
     // The stages get whatever shared memory the conversions' buffers have left.
     Pass{"build_rings", Dialect::distributed, call_build_rings},
     // While the kernel is still one sequence, in which each release follows its stage's last use.

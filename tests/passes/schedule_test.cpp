@@ -138,6 +138,14 @@ TEST(StageStores, StoresAWindowByTma) {
   EXPECT_TRUE(run.remarks_nothing());
 }
 
+TEST(StageStores, NarrowsItsPanelsToLeaveRoomForTheStages) {
+  std::string text = product_loop(plain_step, 128, 256);
+  EXPECT_TRUE(run_on_trace("stage_stores", text).gives({"shared_tile ...: shared f16[16,64]"}));
+  PassOptions options{ir::Target::named("sm_90a"), "resolve_edges"};
+  options.target.shared_bytes = int64_t{160} * 1024;
+  EXPECT_TRUE(PassRun("stage_stores", text, options).gives({"shared_tile ...: shared f16[16,16]"}));
+}
+
 TEST(StageStores, StoresInVectorsWhereALaterAccessCouldSeeTheStore) {
   PassRun run = run_on_trace("stage_stores",
                              with_replaced(product_loop(plain_step), "%right = window %in", "%right = window %out"));
@@ -172,6 +180,48 @@ TEST(BuildRings, PutsTilesThatOneDotNeedsInOneRing) {
       {"%ring = ring ...stages=6", "produce %ring", "copy_in", "copy_in", "take %ring", "= dot", "release %ring"}));
   EXPECT_TRUE(run.has(1, "= ring"));
   EXPECT_TRUE(run.removes("async_load"));
+}
+
+/// A loop whose only effect is to add each step's product to the output.
+std::string adding_loop(int columns = 128) {
+  std::string text = product_loop(R"(%product = dot %a, %b, f32(0) : #sums
+                                     %part = cast %product : f16[#m,#n]
+                                     %place = window %out coordinates=[%k, %column] #bounds : view f16[#m,#n]
+                                     %old = atomic_view %place, %part kind=add : f16[#m,#n]
+                                     %next = add %sums, %sums : #sums)",
+                                  128, columns);
+  return with_replaced(text, "store_view %result, %rounded", "");
+}
+
+TEST(BuildRings, GivesALoopsBulkReduceARingOfItsOwn) {
+  PassRun run = run_on_trace("build_rings", adding_loop());
+  EXPECT_TRUE(run.gives({"%ring = ring ...is_sent=true", "= dot", "produce %ring", "store", "send ...adds=true"}));
+  EXPECT_TRUE(run.removes("copy_out"));
+}
+
+TEST(BuildRings, KeepsABulkReduceWithTheConsumersIfTheStagesNeedTheRoom) {
+  PassRun run = run_on_trace("build_rings", with_replaced(adding_loop(256), "ping_pong=on", "stages=4"));
+  EXPECT_TRUE(run.has(1, "copy_out"));
+  EXPECT_TRUE(run.remarks("atomic_view", "no producer warp starts this bulk reduce, because the loads' stages need"));
+}
+
+TEST(SpecialiseWarps, GivesEachSendToASpareProducer) {
+  EXPECT_TRUE(run_on_trace("specialise_warps", adding_loop())
+                  .gives({"first_warp=8", "copy_in", "first_warp=9", "send", "take", "= dot", "produce"}));
+}
+
+TEST(SinkLoads, RepeatsAReadInEachArmThatUsesIt) {
+  PassRun run = run_on_trace("sink_loads", product_loop(R"(%is_first = less %k, 64 : bool
+                                                           %chosen = branch %is_first : f16[#m,64] {
+                                                             %negated = negate %a : f16[#m,64]
+                                                             yield %negated
+                                                           } else {
+                                                             %squared = multiply %a, %a : f16[#m,64]
+                                                             yield %squared
+                                                           }
+                                                           %next = dot %chosen, %b, %sums : #sums)"));
+  EXPECT_TRUE(run.gives({"%tile = async_load", "branch", "= load %tile", "else", "warp_barrier", "= load %tile"}));
+  EXPECT_TRUE(run.has(2, "= load "));
 }
 
 TEST(AwaitDots, LeavesALoneDotRunningIntoTheNextIteration) {

@@ -19,6 +19,7 @@ enum class Change : uint8_t {
   operand_also_summed,
   under_a_branch,
   small_dot_after,
+  added_at_each_step,
   added_atomically,
 };
 constexpr int change_count = static_cast<int>(Change::added_atomically) + 1;
@@ -60,6 +61,7 @@ void varied_matmul(Tensor a, Tensor b, Tensor table, Tensor c, Change change, Pa
         row_sums += sum(load(A(i, k)), 1);
         break;
       case Change::under_a_branch: when(table(k) % 2 != 0, [&] { acc += product(); }); break;
+      case Change::added_at_each_step: atomic_add(C(i, j), product()); break;
       default: acc += product();
     }
   }
@@ -67,7 +69,7 @@ void varied_matmul(Tensor a, Tensor b, Tensor table, Tensor c, Change change, Pa
   if (change == Change::small_dot_after) acc += sum(dot(load(a.tile({16, 64}, {0, 0})), load(B(0, j))), 0);
   if (change == Change::added_atomically) {
     atomic_add(C(i, j), acc);
-  } else {
+  } else if (change != Change::added_at_each_step) {
     store(C(i, j), acc);
   }
 }
@@ -86,7 +88,7 @@ Doubles tabulated(int64_t rows, int64_t columns, const std::function<double(int6
 
 double expected_element(Change change, int64_t row, int64_t column) {
   if (change == Change::gathered_rows) row = static_cast<int64_t>(table_element(row));
-  double total = change == Change::added_atomically ? 1 : 0;
+  double total = change == Change::added_atomically || change == Change::added_at_each_step ? 1 : 0;
   for (int64_t k = 0; k < k_length; ++k) {
     if (change == Change::under_a_branch && static_cast<int64_t>(table_element(k / 64)) % 2 == 0) continue;
     total += a_element(row, k) * (b_element(k, column) + (change == Change::operand_also_summed ? 1 : 0));

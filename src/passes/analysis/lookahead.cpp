@@ -18,9 +18,8 @@ const Op* Lookahead::loop_around(const Op& op) const {
   return owner == nullptr || owner->code == Code::loop ? owner : loop_around(*owner);
 }
 
-bool Lookahead::is_foreseen(const BackwardSlice& slice, const Op& load, const Op* outermost) const {
-  Values needed = load.operands;
-  for (const Op* owner = owner_of(load); owner != outermost; owner = owner_of(*owner)) {
+bool Lookahead::is_foreseen(const BackwardSlice& slice, const Op& op, Values needed, const Op* outermost) const {
+  for (const Op* owner = owner_of(op); owner != outermost; owner = owner_of(*owner)) {
     if (owner->code == Code::branch) needed.push_back(owner->as<Branch>().condition);
     if (owner->code != Code::loop) continue;
     if (stop_condition(*owner)) return false;
@@ -30,11 +29,11 @@ bool Lookahead::is_foreseen(const BackwardSlice& slice, const Op& load, const Op
 }
 
 std::optional<Filler> Lookahead::filler_of(const Op& load) {
-  if (function_.schedule.producer_warps > 0 && is_foreseen(of_function_, load, nullptr)) return Filler::producers;
+  if (function_.schedule.producer_warps > 0 && producers_foresee(load, load.operands)) return Filler::producers;
   const Op* loop = loop_around(load);
   if (loop == nullptr || stop_condition(*loop)) return std::nullopt;
   const BackwardSlice& slice = of_loops_.try_emplace(loop, function_, loop->body()).first->second;
-  return is_foreseen(slice, load, loop) ? std::optional(Filler::prefetch) : std::nullopt;
+  return is_foreseen(slice, load, load.operands, loop) ? std::optional(Filler::prefetch) : std::nullopt;
 }
 
 }  // namespace tegula::passes

@@ -14,10 +14,14 @@ class Lookahead {
   /// `producers` if the kernel has them and they can work out the load's addresses and all the control flow around it.
   /// Otherwise `prefetch`, if the same follows from the index of its loop. Otherwise nothing.
   std::optional<ir::Filler> filler_of(const ir::Op& load);
+  /// Whether a producer warp could work out `needed`, and all the control flow around `op`.
+  bool producers_foresee(const ir::Op& op, const ir::Values& needed) const {
+    return is_foreseen(of_function_, op, needed, nullptr);
+  }
 
  private:
   /// Looks at the control flow up to `outermost`, or at all of it for null.
-  bool is_foreseen(const BackwardSlice& slice, const ir::Op& load, const ir::Op* outermost) const;
+  bool is_foreseen(const BackwardSlice& slice, const ir::Op& op, ir::Values needed, const ir::Op* outermost) const;
   const ir::Op* owner_of(const ir::Op& op) const;
 
   const ir::Function& function_;

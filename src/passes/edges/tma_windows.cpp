@@ -60,11 +60,21 @@ Value TmaWindows::is_kept(const Bound& edge, const TmaWindow& window, int axis, 
   return builder_.apply(Code::bit_or, {lies_past_tile, at_most(end, edge.bound)});
 }
 
+bool TmaWindows::shorten_to(const Edge& edge, const FoldedView& view, TmaWindow& window) {
+  const Function& function = builder_.function;
+  const Bound& end = edges_.at(edge.inside);
+  if (!end.is_upper || end.origin != window.origins[edge.axis] || function.constant(edge.applies) != Number{1} ||
+      !is_known_on_host(function, end.bound) || !is_known_on_host(function, view.axes[edge.axis].high))
+    return false;
+  window.sizes[edge.axis] = builder_.apply(Code::min, {window.sizes[edge.axis], end.bound});
+  return true;
+}
+
 Values TmaWindows::ends_of(const FoldedView& view, const TmaWindow& window) {
   Values ends = window.sizes;
   for (int64_t axis : window.order | std::views::drop(1)) {
     Value high = view.axes[axis].high;
-    if (high == window.sizes[axis]) continue;
+    if (is_known_on_host(builder_.function, high)) continue;
     // Once the coordinates are moved, TMA no longer clips at 0. So a window that starts before 0 stays where it is.
     Value starts_before = builder_.apply(Code::less, window.origins[axis], 0);
     ends[axis] = builder_.select(starts_before, window.sizes[axis], builder_.apply(Code::max, high, 1));
@@ -105,10 +115,14 @@ Value TmaWindows::describe(const FoldedView& view, const Presence& present, cons
   window.valid = present.only(Edge::no_axis).mask(builder_, shape);
   if (!builder_.function.shape(window.valid).empty()) return {};
 
-  Values ends = ends_of(view, window);
+  std::vector<Edge> left;
   for (const Edge& edge : present.edges) {
     if (edge.axis == Edge::no_axis) continue;
     if (!edges_.contains(edge.inside)) return {};
+    if (!shorten_to(edge, view, window)) left.push_back(edge);
+  }
+  Values ends = ends_of(view, window);
+  for (const Edge& edge : left) {
     Value kept = is_kept(edges_[edge.inside], window, edge.axis, ends[edge.axis]);
     demand(window, edge.axis, builder_.apply(Code::bit_or, {kept, builder_.apply(Code::bit_not, {edge.applies})}));
   }

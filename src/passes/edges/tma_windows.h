@@ -29,6 +29,8 @@ class TmaWindows {
   std::optional<ir::TmaWindow> outline(const FoldedView& view, const Shape& shape) const;
   /// A run-time condition under which TMA, which clips this axis only at 0 and at `end`, respects the edge.
   ir::Value is_kept(const Bound& edge, const ir::TmaWindow& window, int axis, ir::Value end);
+  /// Makes the map itself end at this edge, if the host knows where that is. Such an edge may be another tensor's.
+  bool shorten_to(const Edge& edge, const FoldedView& view, ir::TmaWindow& window);
   /// Where TMA is to clip each axis: at the size, but for one axis whose end only the kernel knows.
   ir::Values ends_of(const FoldedView& view, const ir::TmaWindow& window);
   /// Makes the window address the same elements by other coordinates, so that `end` falls on the map's own bound.

@@ -103,6 +103,7 @@ class Walk : Lowering {
       case Code::dot: return lower_dot(*this, op);
       case Code::copy_in: return lower_copy_in(*this, op);
       case Code::copy_out: return lower_copy_out(*this, op);
+      case Code::send: return lower_send(*this, op);
       case Code::convert_in_warp: return lower_convert_in_warp(*this, op);
       case Code::threads:
         per_thread = true;

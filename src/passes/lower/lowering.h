@@ -91,11 +91,13 @@ void lower_dot(Lowering& lowering, const ir::Op& op);
 ir::Value first_descriptor(Lowering& lowering, const ir::Op& dot, int side, bool is_long_lived);
 void lower_copy_in(Lowering& lowering, const ir::Op& op);
 void lower_copy_out(Lowering& lowering, const ir::Op& op);
+void lower_send(Lowering& lowering, const ir::Op& op);
 void lower_convert_in_warp(Lowering& lowering, const ir::Op& op);
 /// Calls `by_tma` where a `tma_window` is usable, and `by_threads` elsewhere.
 void with_tma_if_usable(Lowering& lowering, ir::Value tma, const std::function<void(const ir::TmaWindow&)>& by_tma,
                         const std::function<void()>& by_threads);
-/// Stores a tile that is in a dot's layout into a `shared_tile` by `stmatrix`. Returns false for any other store.
+/// Stores a tile that is in a dot's layout into a `shared_tile`, with no bank conflicts. Returns false for any other
+/// store.
 bool lower_matrix_store(Lowering& lowering, const ir::Op& op);
 /// Works out the indices, which are the arguments of the grid's region.
 void lower_grid(Lowering& lowering, const ir::Op& op);

@@ -1,9 +1,10 @@
-// A dot's result on its way to shared memory.
+// A dot's result on its way to shared memory, and out of it.
 //
-// On the way out, each warp writes its own slabs to shared memory one panel at a time, so no warp waits
+// In a `copy_out`, each warp writes its own slabs to shared memory one panel at a time, so no warp waits
 // for another. It has two panels' room, and fills one while the other is being read.
 #include <algorithm>
 
+#include "ir/access.h"
 #include "ir/tma.h"
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"
@@ -13,30 +14,23 @@ namespace {
 
 using namespace ir;
 
-class Panels {
+/// Writes a warp's slabs of a tile that is in a dot's layout. See fragments.h for the order of their registers.
+class SlabWriter {
  public:
-  Panels(Lowering& lowering, Value data, Value staging)
+  SlabWriter(Lowering& lowering, Value data, Value shared_tile)
       : held(lowering.source.distribution(data)),
-        tile(lowering, staging),
+        tile(lowering, shared_tile),
         lowering_(lowering),
         builder_(lowering.builder),
         elements_(lowering.elements(data, held)),
         across_(held.digits()[Level::registers][0].axis) {}
 
-  int64_t registers_in_each() const { return product(tile.format.shape) / warp_size; }
-  int64_t count() const { return held.registers() / registers_in_each(); }
-
-  Value place_of(int64_t panel) {
-    Value slot = builder_.apply(Code::add, times(lowering_.warp(), 2), panel % 2);
-    return times(slot, staging_panel_bytes / size_of(tile.format.dtype));
-  }
-
-  /// Leaves `tile` at this panel. `number` is for the report.
-  void write(int64_t panel, int number) {
-    tile.start = place_of(panel);
+  /// Writes `count` registers from `first` on, which are some of one slab's columns, to `corner` of the tile. `number`
+  /// is for the report.
+  void write(int64_t first, int64_t count, Values corner, int number) {
+    corner_ = std::move(corner);
     number_ = number;
-    auto first = elements_.begin() + panel * registers_in_each();
-    Values elements(first, first + registers_in_each());
+    Values elements(elements_.begin() + first, elements_.begin() + first + count);
     if (size_of(tile.format.dtype) == 2) return write_matrices(elements);
     write_pairs(elements);
   }
@@ -51,7 +45,10 @@ class Panels {
   bool runs_across() const { return tile.format.inner == across_; }
 
   Write at(Value row, Value column, Value data) {
-    Sum place = tile.place(builder_, across_ == 1 ? Values{row, column} : Values{column, row});
+    Values at = corner_;
+    at[across_] = builder_.add(at[across_], column);
+    at[1 - across_] = builder_.add(at[1 - across_], row);
+    Sum place = tile.place(builder_, at);
     return {tile.buffer, place.base, builder_.truth(true), data, place.offset, number_};
   }
 
@@ -92,10 +89,36 @@ class Panels {
 
   Lowering& lowering_;
   Builder& builder_;
-  Values elements_;
+  Values elements_, corner_;
   /// The tile's axis that the slabs' columns lie along. It is 0 if the tile is the transpose of a product.
   int across_;
   int number_ = from_no_tile;
+};
+
+/// A warp's two places in a staging buffer, through which its slabs pass one panel at a time.
+class Panels : public SlabWriter {
+ public:
+  Panels(Lowering& lowering, Value data, Value staging) : SlabWriter(lowering, data, staging) {
+    const Function& source = lowering.source;
+    int64_t room = product(source.shape(underlying_memory(source, staging))) / (int64_t{2} * source.body.warps);
+    Builder& builder = lowering.builder;
+    Value first = builder.apply(Code::multiply, lowering.warp(), 2 * room);
+    places_ = {first, builder.apply(Code::add, first, room)};
+    corner_of_panel_ = Values(2, builder.integer(0));
+  }
+
+  int64_t registers_in_each() const { return product(tile.format.shape) / warp_size; }
+  int64_t count() const { return held.registers() / registers_in_each(); }
+  Value place_of(int64_t panel) const { return places_[panel % 2]; }
+
+  /// Leaves `tile` at this panel.
+  void write_panel(int64_t panel, int number) {
+    tile.start = place_of(panel);
+    write(panel * registers_in_each(), registers_in_each(), corner_of_panel_, number);
+  }
+
+ private:
+  Values places_, corner_of_panel_;
 };
 
 /// The coordinates of the first element that this warp holds.
@@ -125,7 +148,8 @@ void store_by_tma(Lowering& lowering, const Op& op, TmaWindow window) {
     // Wait until TMA has read the panels whose places these take: the last tile's, or the one before the last.
     if (first != 1) builder.append(Wait{Queue::tma_stores, first == 0 ? 0 : 1});
     builder.fence(Code::warp_barrier);
-    for (int64_t panel = first; panel < first + together; ++panel) panels.write(panel, lowering.access_numbers.at(&op));
+    for (int64_t panel = first; panel < first + together; ++panel)
+      panels.write_panel(panel, lowering.access_numbers.at(&op));
     // Make every lane's writes visible to TMA, which reads through the async proxy.
     builder.fence(Code::proxy_fence);
     builder.fence(Code::warp_barrier);
@@ -150,29 +174,27 @@ bool lower_matrix_store(Lowering& lowering, const Op& op) {
     return false;
   Builder& builder = lowering.builder;
   Distribution held = source.distribution(store.data);
-  TileInShared tile(lowering, store.memory);
-  int across = tile.format.inner, down = 1 - across;
-  // Each 8 registers must be 16 rows of 16 columns, in the order that fragments.h gives them.
+  SharedFormat format = SharedFormat::of(source, store.memory);
+  int across = format.inner, down = 1 - across, bytes = size_of(format.dtype);
+  // The registers must run through slabs of 16 rows, in the order that fragments.h gives them. An `stmatrix` takes 16
+  // columns, and 32-bit elements are staggered within 32.
   const std::vector<Digit>&registers = held.digits()[Level::registers], &lanes = held.digits()[Level::lanes];
   bool is_matrices = registers.size() >= 3 && registers[0] == Digit{2, across, 1} &&
                      registers[1] == Digit{2, down, 8} &&
-                     registers[2] == Digit{round_up(registers[2].extent, 2), across, 8} &&
+                     registers[2] == Digit{round_up(registers[2].extent, bytes == 2 ? 2 : 4), across, 8} &&
                      lanes == std::vector<Digit>{{4, across, 2}, {8, down, 1}};
-  bool is_whole = held.shape() == tile.format.shape && held.padded_extent(0) == held.shape()[0] &&
+  bool is_whole = held.shape() == format.shape && held.padded_extent(0) == held.shape()[0] &&
                   held.padded_extent(1) == held.shape()[1];
-  if (!is_matrices || !is_whole || held.has_copies() || size_of(tile.format.dtype) != 2) return false;
+  if (!is_matrices || !is_whole || held.has_copies() || (bytes != 2 && bytes != 4)) return false;
 
-  Values elements = lowering.elements(store.data, held), corner = corner_of_warp(lowering, held);
-  corner[down] = builder.add(corner[down], lowering.digit_of(lowering.lane(), 1, 16));
-  corner[across] =
-      builder.add(corner[across], builder.apply(Code::multiply, lowering.digit_of(lowering.lane(), 16, 2), 8));
-  for (int first = 0; first < held.registers(); first += 8) {
+  SlabWriter writer(lowering, store.data, store.memory);
+  Values corner = corner_of_warp(lowering, held);
+  int64_t slab = 4 * registers[2].extent;
+  for (int64_t first = 0; first < held.registers(); first += slab) {
     Shape step = held.coordinates({{first}});
-    Sum place = tile.place(
-        builder, {builder.apply(Code::add, corner[0], step[0]), builder.apply(Code::add, corner[1], step[1])});
-    Value data = builder.pack({elements.begin() + first, elements.begin() + first + 8});
-    builder.append({Code::stmatrix, Write{tile.buffer, place.base, builder.truth(true), data, place.offset,
-                                          lowering.access_numbers.at(&op)}});
+    writer.write(first, slab,
+                 {builder.apply(Code::add, corner[0], step[0]), builder.apply(Code::add, corner[1], step[1])},
+                 lowering.access_numbers.at(&op));
   }
   return true;
 }
@@ -181,6 +203,20 @@ void lower_copy_out(Lowering& lowering, const Op& op) {
   with_tma_if_usable(
       lowering, op.as<CopyOut>().tma, [&](const TmaWindow& window) { store_by_tma(lowering, op, window); },
       [&] { lower_access(lowering, op); });
+}
+
+void lower_send(Lowering& lowering, const Op& op) {
+  Builder& builder = lowering.builder;
+  auto send = op.as<Send>();
+  auto window = lowering.output.definition<TmaWindow>(lowering.scalar(send.tma));
+  TileInShared tile(lowering, send.tile);
+  const SharedFormat& format = tile.format;
+  Value map = add_tensor_map(builder, window, format, format.rows());
+  for (int64_t column = 0; column < format.shape[format.inner]; column += format.panel_width()) {
+    Value offset = builder.apply(Code::add, tile.start, column * format.rows());
+    Values at = tma_coordinates(builder, window, builder.integer(column), builder.integer(0));
+    builder.append(TmaStore{window.memory, tile.buffer, offset, builder.truth(true), map, at, send.adds});
+  }
 }
 
 void lower_convert_in_warp(Lowering& lowering, const Op& op) {
@@ -193,7 +229,7 @@ void lower_convert_in_warp(Lowering& lowering, const Op& op) {
   builder.fence(Code::warp_barrier);
   Values registers;
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
-    panels.write(panel, from_no_tile);
+    panels.write_panel(panel, from_no_tile);
     builder.fence(Code::warp_barrier);
     for (int64_t row = 0; row < format.rows(); row += warp_size / lanes_in_row) {
       Values at(2);

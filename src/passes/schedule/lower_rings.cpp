@@ -24,9 +24,10 @@ class RingLowering {
         blocks_(ring.filler == Filler::producers ? function_.cluster_size() : 1) {
     builder.when(builder.apply(Code::equal, builder.index(Code::thread_index), 0), [&] {
       auto fillers = static_cast<int>(ceil_div(ring.threads, warp_size));
+      int emptiers = ring.is_sent ? 1 : function_.body.warps * blocks_;
       for (int64_t i = 0; i < 2 * ring.stages; ++i)
         builder.append(MbarrierInit{ring.mbarriers, builder.integer(i), builder.truth(true),
-                                    i < ring.stages ? fillers : function_.body.warps * blocks_});
+                                    i < ring.stages ? fillers : emptiers});
     });
     for (Value* counter : {&filled_, &taken_, &released_}) *counter = builder.define({Code::counter, Index{}}, {i32});
   }
@@ -63,6 +64,17 @@ class RingLowering {
       builder_.append(MbarrierArrive{ring_.mbarriers, empty(stage), builder_.apply(Code::less, lane(), blocks_),
                                      blocks_ > 1 ? lane() : Value{}});
     });
+  }
+
+  /// Such a ring has one stage.
+  void send(Send send) {
+    Value stage = builder_.integer(0);
+    builder_.append(MbarrierWait{ring_.mbarriers, stage, count(taken_)});
+    send.ring = {};
+    builder_.append(send);
+    builder_.append(Commit{Queue::tma_stores});
+    builder_.append(Wait{Queue::tma_stores, 0});
+    builder_.append(MbarrierArrive{ring_.mbarriers, empty(stage), builder_.truth(true)});
   }
 
  private:
@@ -146,6 +158,7 @@ void lower_rings(Function& function) {
         return void(rings.try_emplace(op.result(), builder, op.as<Ring>(), to_fence.contains(op.result())));
       case Code::produce: return rings.at(op.as<Produce>().ring).produce(op);
       case Code::take: return rings.at(op.as<Take>().ring).take(op);
+      case Code::send: return rings.at(op.as<Send>().ring).send(op.as<Send>());
       case Code::release: return rings.at(op.as<Release>().ring).release(op.as<Release>());
       default: builder.keep(op);
     }

@@ -71,7 +71,11 @@ Value smoothly_ordered(Builder& builder, const Grid& grid, Trend trend, Value nu
   Value top = in_range(builder.apply(Code::shift_left, {sweep, doublings}));
   Value height =
       in_range(builder.apply(Code::min, {minus(rows, top), builder.apply(Code::shift_left, {one, doublings})}));
-  Value within = minus(left, builder.multiply(top, length)), column = builder.apply(Code::divide, {within, height});
+  Value within = minus(left, builder.multiply(top, length));
+  // A division of 64 bits is a call, after which ptxas keeps nothing in uniform registers.
+  DType narrowest = builder.function.signature.wide ? i64 : i32;
+  Value divisor = builder.apply(Code::max, builder.cast(height, narrowest), 1);
+  Value column = builder.cast(builder.apply(Code::divide, {builder.cast(within, narrowest), divisor}), i64);
   Value row = builder.add(top, minus(within, builder.multiply(column, height)));
   Value is_down = builder.apply(Code::less, builder.apply(Code::bit_and, sweep, 1), 1);
   if (trend == Trend::falling) is_down = builder.apply(Code::bit_not, {is_down});

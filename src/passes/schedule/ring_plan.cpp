@@ -138,6 +138,8 @@ class StageChooser {
     for (PlannedRing& ring : rings_) ring.stages = streams(ring) ? stages : 1;
   }
 
+  int64_t spare_bytes() const { return target_.shared_bytes - bytes_with(asked_ > 0 ? asked_ : 2); }
+
  private:
   bool has_loop_rings() const {
     return std::ranges::any_of(
@@ -151,13 +153,14 @@ class StageChooser {
            (ring.loop != nullptr || ring.groups.size() > 1 || (asked_ == 0 && !has_loop_rings()));
   }
 
-  bool fits(int64_t stages, int blocks) const {
+  int64_t bytes_with(int64_t stages) const {
     constexpr int64_t mbarrier_pair_bytes = 16;
     int64_t bytes = other_bytes_;
     for (const PlannedRing& ring : rings_)
       bytes += (streams(ring) ? stages : 1) * (stage_bytes(function_, ring.groups[0]) + mbarrier_pair_bytes);
-    return bytes <= shared_bytes_for_each(target_, blocks);
+    return bytes;
   }
+  bool fits(int64_t stages, int blocks) const { return bytes_with(stages) <= shared_bytes_for_each(target_, blocks); }
 
   /// At least one.
   int64_t stages_that_fit(int64_t most, int blocks) const {
@@ -246,6 +249,14 @@ std::vector<PlannedRing> plan_rings(Function& function, const Target& target) {
 
 void choose_stages(Function& function, const Target& target, std::vector<PlannedRing>& rings) {
   StageChooser(function, target, rings).run();
+}
+
+int64_t spare_shared_bytes(Function& function, const Target& target, std::vector<PlannedRing>& rings) {
+  return StageChooser(function, target, rings).spare_bytes();
+}
+
+bool needs_all_producers(const Function& function, const Target& target, Value tile, Value tma) {
+  return !tma && SharedFormat::of(function, tile).bytes() > target.thresholds.small_tile_bytes;
 }
 
 std::vector<int> find_phases(const Function& function, const Region& region) {

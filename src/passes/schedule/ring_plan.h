@@ -32,6 +32,12 @@ std::vector<PlannedRing> plan_rings(ir::Function& function, const ir::Target& ta
 /// have been declared.
 void choose_stages(ir::Function& function, const ir::Target& target, std::vector<PlannedRing>& rings);
 
+/// The shared memory that is left if the rings get the stages that were asked for, or else two.
+int64_t spare_shared_bytes(ir::Function& function, const ir::Target& target, std::vector<PlannedRing>& rings);
+
+/// Whether copying this tile, whose window for TMA may be null, takes the producers' whole warpgroup.
+bool needs_all_producers(const ir::Function& function, const ir::Target& target, ir::Value tile, ir::Value tma);
+
 /// For each operation of the region, its phase: some work, and the dots that follow it. A loop or a branch that has
 /// dots is a phase of its own.
 std::vector<int> find_phases(const ir::Function& function, const ir::Region& region);

@@ -8,6 +8,7 @@
 #include "passes/analysis/backward_slice.h"
 #include "passes/analysis/registers.h"
 #include "passes/schedule/persistent.h"
+#include "passes/schedule/ring_plan.h"
 
 namespace tegula::passes {
 namespace {
@@ -18,8 +19,10 @@ using namespace ir;
 constexpr int64_t least_registers = 24;
 
 struct Team {
-  std::set<Value> rings;
+  std::set<Value> fills;
   int threads = 1;
+  /// Whether it runs the kernel's `send`s.
+  bool sends = false;
 };
 
 class Roles {
@@ -48,7 +51,7 @@ class Roles {
                       builder_.region().first_warp = is_producer ? consumers : 0;
                       hand_over_registers(is_producer);
                       if (is_producer) {
-                        for (int number = 0; number < std::ssize(teams_); ++number) build_team(work, number);
+                        build_teams(work, 0);
                       } else {
                         remove_copies(work);
                         for (Op* op : work.ops) builder_.keep(*op);
@@ -73,7 +76,7 @@ class Roles {
     int threads = 1;
     for (const Op* op : find_all(produce.body(), Code::copy_in)) {
       auto copy = op->as<CopyIn>();
-      bool is_large = !copy.tma && SharedFormat::of(function_, copy.tile).bytes() > target_.thresholds.small_tile_bytes;
+      bool is_large = needs_all_producers(function_, target_, copy.tile, copy.tma);
       threads = std::max(threads, is_large ? warpgroup_threads : is_all_tma(copy) ? 1 : warp_size);
     }
     return threads;
@@ -88,18 +91,21 @@ class Roles {
       threads = std::max(threads, threads_for(op));
       most = std::max(most, threads);
     });
-    teams_.resize(most == warpgroup_threads ? 1 : std::min<size_t>(needs.size(), warpgroup_warps));
+    bool has_sender = !find_all(work, Code::send).empty();
+    size_t free_warps = warpgroup_warps - (has_sender ? 1 : 0);
+    teams_.resize(most == warpgroup_threads ? 1 : std::min(needs.size(), free_warps));
     size_t number = 0;
     for (auto [ring, threads] : needs) {
       Team& team = teams_[number++ % teams_.size()];
-      team.rings.insert(ring);
+      team.fills.insert(ring);
       team.threads = std::max(team.threads, threads);
     }
     for (Op* ring : find_all(function_.body, Code::ring)) {
       for (const Team& team : teams_) {
-        if (team.rings.contains(ring->result())) ring->edit<Ring>([&](Ring& form) { form.threads = team.threads; });
+        if (team.fills.contains(ring->result())) ring->edit<Ring>([&](Ring& form) { form.threads = team.threads; });
       }
     }
+    if (has_sender) teams_.push_back({.fills = {}, .sends = true});
   }
 
   void meet_other_block() {
@@ -132,7 +138,10 @@ class Roles {
         SetMaxRegisters{is_producer ? kept : consumer_registers(target_, consumers, kept, blocks), !is_producer});
   }
 
-  void build_team(const Region& work, int number) {
+  /// Each later team goes into the other arm of this one's branch. With three teams in a row, ptxas no longer knows
+  /// that the warps are converged, and so keeps nothing in uniform registers.
+  void build_teams(const Region& work, int number) {
+    if (number == std::ssize(teams_)) return;
     const Team& team = teams_[number];
     auto build = [&] {
       BackwardSlice slice(function_, work);
@@ -145,18 +154,23 @@ class Roles {
     if (team.threads == warpgroup_threads) return build();
     int warp = function_.body.warps + number;
     Value is_member = builder_.apply(Code::equal, builder_.index(Code::warp_index), warp);
-    if (team.threads == 1) is_member = builder_.both(is_member, builder_.define(Elect{}, {boolean}));
-    builder_.when(is_member, [&] {
-      builder_.region().warps = 1;
-      builder_.region().first_warp = warp;
-      build();
+    builder_.branch(is_member, [&](bool is_own) {
+      if (is_own) {
+        builder_.region().warps = 1;
+        builder_.region().first_warp = warp;
+        builder_.when(team.threads == 1 ? builder_.define(Elect{}, {boolean}) : builder_.truth(true), build);
+      } else {
+        build_teams(work, number + 1);
+      }
+      return Values{};
     });
   }
 
   static bool has_work_for(const Team& team, Op& outer) {
     bool found = false;
     walk(outer, [&](const Op& op) {
-      found = found || (op.code == Code::produce && team.rings.contains(op.as<Produce>().ring));
+      if (op.code == Code::produce) found = found || team.fills.contains(op.as<Produce>().ring);
+      if (op.code == Code::send) found = found || team.sends;
     });
     return found;
   }
@@ -175,7 +189,7 @@ class Roles {
   }
 
   void remove_copies(Region& region) const {
-    std::erase_if(region.ops, [&](const Op* op) { return is_for_producers(*op); });
+    std::erase_if(region.ops, [&](const Op* op) { return is_for_producers(*op) || op->code == Code::send; });
     for (Op* op : region.ops) {
       for (Region& inner : op->regions) remove_copies(inner);
     }

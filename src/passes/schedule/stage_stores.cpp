@@ -18,12 +18,12 @@ using namespace ir;
 /// The axis along which a thread holds pairs, in a dot's layout.
 int axis_of_pairs(const Distribution& held) { return held.digits()[Level::registers][0].axis; }
 
-/// One panel of a warp's slab, with its rows along `inner`.
-SharedFormat panel_format(const Distribution& held, DType dtype, int inner) {
+/// One panel of a warp's slab, at most `width_bytes` across the slab, with its rows in memory along `inner`.
+SharedFormat panel_format(const Distribution& held, DType dtype, int inner, int64_t width_bytes) {
   int across = axis_of_pairs(held);
   Shape shape(2, slab_rows);
   shape[across] =
-      power_of_two_in(held.shape()[across] / held.parts(Level::warps, across), most_row_bytes / size_of(dtype));
+      power_of_two_in(held.shape()[across] / held.parts(Level::warps, across), width_bytes / size_of(dtype));
   return SharedFormat::fitted(dtype, shape, inner);
 }
 
@@ -53,7 +53,7 @@ class Stager {
     walk(function.body, [&](const Op& op) {
       if (is_access(op.code)) accesses_[accessed_memory(op)].push_back(&op);
     });
-    has_room_ = leaves_room_for_stages(target);
+    width_bytes_ = choose_panel_width(target);
   }
 
   void run() {
@@ -73,21 +73,28 @@ class Stager {
   }
 
  private:
-  int64_t staging_bytes() const { return 2 * staging_panel_bytes * function_.body.warps; }
+  /// Each warp has room for two panels, whatever their format.
+  int64_t staging_bytes(int64_t width_bytes) const { return 2 * slab_rows * width_bytes * function_.body.warps; }
 
-  /// A second stage for the loads is worth more than staging.
-  bool leaves_room_for_stages(const Target& target) const {
+  /// A second stage for the loads is worth more than staging, and a third is worth more than wide panels. Gives 0 for
+  /// no staging.
+  int64_t choose_panel_width(const Target& target) const {
     int64_t held = 0, streamed = 0;
     walk(function_.body, [&](const Op& op) {
       if (op.code != Code::async_load && op.code != Code::to_shared) return;
       bool streams = op.code == Code::async_load && lookahead_.loop_around(op) != nullptr;
       (streams ? streamed : held) += SharedFormat::of(function_, op.result()).bytes();
     });
-    for (int64_t stages : {grid_options(function_).stages, 2, 1}) {
-      int64_t bytes = held + stages * streamed;
-      if (stages > 0 && bytes < target.shared_bytes) return bytes + staging_bytes() < target.shared_bytes;
+    auto fits = [&](int64_t stages, int64_t width_bytes) {
+      return held + stages * streamed + staging_bytes(width_bytes) < target.shared_bytes;
+    };
+    int64_t asked = grid_options(function_).stages;
+    for (int64_t stages : asked > 0 ? Shape{asked, 2, 1} : Shape{3, 2, 1}) {
+      if (fits(stages, most_row_bytes)) return most_row_bytes;
+      if (fits(stages, least_row_bytes)) return least_row_bytes;
+      if (fits(stages, 0) && (asked > 0 || stages <= 2)) return 0;
     }
-    return true;
+    return most_row_bytes;
   }
 
   /// Nothing waits for a `copy_out` to be written, so nothing else in the kernel may care when that happens.
@@ -112,7 +119,7 @@ class Stager {
 
   const char* why_not_staged(const Access& access, const Distribution& sums) const {
     DType dtype = function_.dtype(access.data);
-    if (!has_room_) return "the loads' stages need the room";
+    if (width_bytes_ == 0) return "the loads' stages need the room";
     if (dtype == boolean || size_of(dtype) > 4) return "its elements are bools, or have 64 bits";
     if (sums.padded_extent(0) != sums.shape()[0] || sums.padded_extent(1) != sums.shape()[1])
       return "its tile does not divide evenly among the warps";
@@ -121,7 +128,7 @@ class Stager {
   }
 
   Value add_staging(Builder& builder, const SharedFormat& panel) const {
-    Type type{panel.dtype, {staging_bytes() / size_of(panel.dtype)}, Space::shared};
+    Type type{panel.dtype, {staging_bytes(width_bytes_) / size_of(panel.dtype)}, Space::shared};
     Value buffer = builder.define(SharedBuffer{.sharing = Sharing::staging, .alignment = swizzle_period}, type);
     return builder.define(panel.tile_in(buffer, builder.integer(0)), panel.type());
   }
@@ -136,8 +143,8 @@ class Stager {
       why_not_tma =
           "it is not a window of a matrix with one stride of 1, whose start and other stride are multiples of 16 bytes";
     } else if (finishes_late) {
-      SharedFormat panel =
-          panel_format(sums, dtype, static_cast<int>(function_.definition<TmaWindow>(access.tma).order[0]));
+      SharedFormat panel = panel_format(
+          sums, dtype, static_cast<int>(function_.definition<TmaWindow>(access.tma).order[0]), width_bytes_);
       return op.become(CopyOut{access.memory, access.offsets, access.mask, access.data, access.tma,
                                add_staging(builder, panel), access.atomic.has_value()});
     }
@@ -151,7 +158,7 @@ class Stager {
     AccessPattern pattern = AccessPattern::of(function_, op, contiguity_);
     pattern.offsets = reshaped(pattern.offsets, pattern.shape, sums.shape());
     pattern.shape = sums.shape();
-    SharedFormat panel = panel_format(sums, dtype, pattern.axes_by_stride()[0]);
+    SharedFormat panel = panel_format(sums, dtype, pattern.axes_by_stride()[0], width_bytes_);
     bool fills_the_lanes = product(panel.shape) * size_of(dtype) >= int64_t{warp_size} * vector_bytes;
     if (pattern.vector_width() * pattern.element_bytes < vector_bytes || !fills_the_lanes) return;
     Value matrix = builder.define(Reshape{access.data}, dtype, sums);
@@ -167,7 +174,8 @@ class Stager {
   /// The layouts of the dots' results, and of their transposes.
   std::vector<Distribution> accumulators_;
   std::map<Value, std::vector<const Op*>> accesses_;
-  bool has_room_;
+  /// Of a panel, across the slab.
+  int64_t width_bytes_;
 };
 
 }  // namespace

@@ -1,0 +1,92 @@
+#include "passes/schedule/hand_over_stores.h"
+
+#include "ir/fragments.h"
+#include "ir/tma.h"
+#include "passes/analysis/lookahead.h"
+
+namespace tegula::passes {
+namespace {
+
+using namespace ir;
+
+SharedFormat whole_format(const Function& function, const CopyOut& copy) {
+  return SharedFormat::fitted(function.dtype(copy.data), function.shape(copy.data),
+                              SharedFormat::of(function, copy.staging).inner);
+}
+
+bool has_spare_producer(const Function& function, const Target& target, const std::vector<PlannedRing>& plans) {
+  for (const PlannedRing& plan : plans) {
+    if (plan.filler != Filler::producers) continue;
+    for (const Op* load : plan.groups[0].tiles) {
+      if (needs_all_producers(function, target, load->result(), load->as<AsyncLoad>().tma)) return false;
+    }
+  }
+  return true;
+}
+
+const char* why_not_sent(const Function& function, const Op& op, const Lookahead& lookahead) {
+  auto copy = op.as<CopyOut>();
+  SharedFormat format = whole_format(function, copy);
+  if (!is_always_usable(function, function.definition<TmaWindow>(copy.tma)))
+    return "some of its tiles may have an edge that TMA cannot clip";
+  if (format.row_bytes == 0 || format.rows() > max_box_extent) return "its tile does not make whole boxes";
+  return lookahead.producers_foresee(op, {copy.tma}) ? nullptr : why_not_foreseen;
+}
+
+/// `declarations` opens the kernel, where both roles see it.
+void replace_by_send(Builder& builder, Builder& declarations, const CopyOut& copy) {
+  SharedFormat format = whole_format(builder.function, copy);
+  declarations.where = builder.where;
+  Value buffer = add_tile_buffer(declarations, format, Sharing::ring);
+  Value tile = declarations.define(format.tile_in(buffer, declarations.integer(0)), format.type());
+  Ring form{.mbarriers = declarations.define(SharedBuffer{Sharing::ring}, {u64, {2}, Space::shared}),
+            .stages = 1,
+            .filler = Filler::consumers,
+            .threads = builder.function.threads(),
+            .is_sent = true};
+  Value ring = declarations.define(form, ring_type);
+
+  Region body;
+  builder.enter(body);
+  builder.argument({i64});
+  builder.append(Store{tile, format.offsets(builder, format.shape), builder.truth(true), copy.data});
+  builder.leave();
+  builder.append_with_body(Produce{ring}, body);
+  builder.append(Send{copy.memory, tile, copy.tma, ring, copy.adds});
+}
+
+}  // namespace
+
+void hand_over_stores(Function& function, const Target& target, std::vector<PlannedRing>& plans) {
+  // A single warpgroup gains more by a second block on its multiprocessor, which needs the same room.
+  if (function.schedule.producer_warps == 0 || function.body.warps <= warpgroup_warps || function.schedule.is_frugal)
+    return;
+  Lookahead lookahead(function);
+  int64_t room = spare_shared_bytes(function, target, plans);
+  std::set<const Op*> sent;
+  for (const Op* op : find_all(function.body, Code::copy_out)) {
+    if (lookahead.loop_around(*op) == nullptr) continue;
+    int64_t bytes = whole_format(function, op->as<CopyOut>()).bytes() + swizzle_period;
+    const char* reason = !has_spare_producer(function, target, plans) ? "the loads need all the producer warps"
+                         : bytes > room                               ? "the loads' stages need the room"
+                                                                      : why_not_sent(function, *op, lookahead);
+    if (reason != nullptr) {
+      function.remark(op->where, "no producer warp starts this bulk reduce, because ", reason);
+      continue;
+    }
+    sent.insert(op);
+    room -= bytes;
+  }
+  if (sent.empty()) return;
+  if (getenv("ZZ")) fprintf(stderr, "SENT\n");
+
+  Region opening;
+  Builder declarations(function, opening);
+  edit_in_place(function, [&](Builder& builder, Op& op) {
+    if (!sent.contains(&op)) return builder.keep(op);
+    replace_by_send(builder, declarations, op.as<CopyOut>());
+  });
+  function.body.ops.insert(function.body.ops.begin(), opening.ops.begin(), opening.ops.end());
+}
+
+}  // namespace tegula::passes
