@@ -61,7 +61,10 @@ Tile Generator::between_products(const Tile& sums, const Tile& row, const Tile& 
 void Generator::write_products(const Tensor& out, bool is_regular) {
   is_regular_ = is_regular;
   if (is_regular) require(x_.size(2) == y_.size(1) && y_.size(1) == y_.size(2));
-  int64_t m = is_regular ? choose_.among({64, 128, 128, 40, 192, 16}) : choose_.among({16, 64, 128, 40, 5});
+  bool adds_as_it_goes = size_of(out.dtype()) >= 4 && choose_.rarely(3);
+  int64_t m = is_regular && adds_as_it_goes ? 128
+              : is_regular                  ? choose_.among({64, 128, 128, 40, 192, 16})
+                                            : choose_.among({16, 64, 128, 40, 5});
   int64_t n = is_regular ? choose_.among({16, 16, 32, 48, 64}) : choose_.among({16, 32, 24, 64, 7});
   int64_t k = is_regular ? choose_.among({16, 32}) : choose_.among({32, 16, 20});
   GridOptions options{.stages = choose_.among({0, 1, 2, 3})};
@@ -85,7 +88,7 @@ void Generator::write_products(const Tensor& out, bool is_regular) {
        row = i * m + arange(m).unsqueeze(1);
   Tile held = chains ? operand(a, {m, k}, i, zero) : zero;
   Tile counter = begin;
-  bool counts = choose_.rarely(4), adds_as_it_goes = size_of(out.dtype()) >= 4 && choose_.rarely(4);
+  bool counts = choose_.rarely(4);
   for (Tile index : range(begin, end)) {
     Tile step = counts ? counter : index;
     bool branches = choose_.rarely(5), fills = branches || choose_.rarely(4);
@@ -97,7 +100,8 @@ void Generator::write_products(const Tensor& out, bool is_regular) {
         sums = dot(hidden, operand(b, {n, n}, step, zero), dots);
       }
       if (choose_.rarely(3)) sums = sums + beside_product(left, step, n, dots).to(acc.dtype());
-      if (adds_as_it_goes) atomic_add(out[batch][0].tile({m, n}, {i, step % 2}), sums.to(i32) % 7);
+      if (adds_as_it_goes)
+        atomic_add(out[batch][0].tile({m, n}, {i, step % 2}), (fills ? sums : sums.fill(0)).to(i32) % 7);
       acc =
           (choose_.rarely(4) ? acc * ((row + step) % 5 / 4 + 1).to(acc.dtype()) : acc) + (fills ? sums.fill(0) : sums);
     };

@@ -163,6 +163,39 @@ void unrolled_layers(Tensor x, Tensor w, Tensor y) {
   store(whole(y), a);
 }
 
+/// Three stages of these tiles leave room only for the narrowest staging panels.
+void deep_matmul(Tensor a, Tensor b, Tensor c, bool scatters) {
+  require(a.size(1) == b.size(0));
+  auto A = a.tiles({128, 96}), B = b.tiles({96, 256}), C = c.tiles({128, 256});
+  auto [i, j] = grid(C);
+  Tile acc = zeros({128, 256}, f32);
+  for (Tile k : range(A.count(1))) acc += dot(load(A(i, k)), load(B(k, j)));
+  store(scatters ? c.at((i * 128 + arange(128)).unsqueeze(1), j * 256 + arange(256)) : C(i, j), acc);
+}
+
+TEST_P(MatmulVariation, StoresThroughNarrowPanels) {
+  Array a = array(tabulated(c_rows, k_length, a_element), {c_rows, k_length}, f16);
+  Array b = array(tabulated(k_length, c_columns, b_element), {k_length, c_columns}, f16);
+  Doubles expected = tabulated(c_rows, c_columns,
+                               [](int64_t row, int64_t column) { return expected_element(Change::none, row, column); });
+  Kernel kernel(deep_matmul);
+  for (DType dtype : {f16, f32}) {
+    for (int kind = 0; kind < 3; ++kind) {
+      Array c =
+          kind == 1 ? filled(1, {c_columns, c_rows}, dtype).permute({1, 0}) : filled(1, {c_rows, c_columns}, dtype);
+      kernel(a, b, c, kind == 2);
+      EXPECT_TRUE(values_of(c) == expected) << to_string(dtype) << ", kind " << kind;
+    }
+  }
+  Report report = explain(
+      [&] {
+        kernel(meta({4096, 4096}, f16), meta({4096, 4096}, f16), meta({4096, 4096}, f16), false);
+      },
+      "sm_90a")[0];
+  EXPECT_TRUE(contains(report.text(), "TMA, 3 stages"));
+  EXPECT_TRUE(contains(report.ir_after("stage_stores"), "shared f16[16,16]"));
+}
+
 /// Sums over `count` rows of a and b from `start`, and stores as many rows of the result.
 void ragged_product(Tensor a, Tensor b, Tensor span, Tensor c) {
   require(a.size(0) == b.size(0));

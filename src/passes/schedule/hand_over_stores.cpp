@@ -78,7 +78,6 @@ void hand_over_stores(Function& function, const Target& target, std::vector<Plan
     room -= bytes;
   }
   if (sent.empty()) return;
-  if (getenv("ZZ")) fprintf(stderr, "SENT\n");
 
   Region opening;
   Builder declarations(function, opening);
