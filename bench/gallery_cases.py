@@ -101,8 +101,9 @@ def attention_backward(depth: int, causal: bool, stage: Stage) -> Case:
         out, lse = saved[0], saved[1].view(shape[:3])
 
     def reference() -> Results:
-        leaves = [x[-1, -1].double().requires_grad_() for x in (q, k, v)]
-        return torch.autograd.grad(attention(*leaves, causal=causal)[0], leaves, dout[-1, -1].double())
+        queries, keys, values = (x[-1, -1].double().requires_grad_() for x in (q, k, v))
+        result = attention(queries, keys, values, causal)[0]
+        return torch.autograd.grad(result, (queries, keys, values), dout[-1, -1].double())
 
     def ours(m: int, n: int) -> Results:
         delta, dq, dk, dv = torch.empty_like(lse), stage.zeros(*shape), stage.empty(*shape), stage.empty(*shape)
@@ -270,7 +271,7 @@ def packed_attention(stage: Stage) -> Case:
     def by_cudnn() -> Results:
         sequences = ([x[None, a:b].transpose(1, 2) for x in (q, k, v)] for a, b in pairwise(bounds))
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            return [F.scaled_dot_product_attention(*one, is_causal=True)[0].transpose(0, 1) for one in sequences]
+            return [F.scaled_dot_product_attention(a, b, c, is_causal=True)[0].transpose(0, 1) for a, b, c in sequences]
 
     return Case(
         f"{len(lengths)} sequences, {bounds[-1]} tokens, {heads} heads",
