@@ -80,7 +80,8 @@ std::string AccessPattern::why_narrow(int64_t bytes) const {
   int axis = axes_by_stride()[0], full_width = ir::vector_bytes / element_bytes;
   const Contiguity::Axis& steps = offsets.axes[axis];
   if (steps.stride != 1) return start + "no axis of the tile is known to have a stride of 1";
-  if (max_width < full_width) return cat(start, "its tensor does not start at a multiple of ", ir::vector_bytes, " bytes");
+  if (max_width < full_width)
+    return cat(start, "its tensor does not start at a multiple of ", ir::vector_bytes, " bytes");
   if (offsets.alignment(axis) < full_width && steps.run >= full_width) {
     return cat(start, "its offsets are not known to be multiples of ", full_width,
                " elements: look at the other strides and the tile's start");
