@@ -86,13 +86,12 @@ struct CopyOut {
   TEGULA_FIELDS(memory, offsets, mask, data, tma, staging, adds)
 };
 
-/// One thread copies a whole `shared_tile` to global memory by TMA, or adds it there. Its window is always usable.
+/// One thread adds a whole `shared_tile` to global memory, by TMA's bulk reduce. Its window is always usable.
 struct Send {
   Value memory, tile, tma;
-  /// The ring that holds the tile. `lower_rings` replaces this by a `take` before, and a wait and a `release` after.
+  /// The ring that holds the tile. `lower_rings` drops this, and puts the waits and the arrival around the send.
   OptionalValue ring = {};
-  bool adds = false;
-  TEGULA_FIELDS(memory, tile, tma, ring, adds)
+  TEGULA_FIELDS(memory, tile, tma, ring)
 };
 
 /// Takes a tile from a dot's layout to one in which each thread holds whole vectors. No element leaves its warp, so it

@@ -27,7 +27,7 @@ cuda::TensorMap Launcher::encode(const MapRecipe& recipe, const std::vector<Numb
   std::array<int64_t, 1 + size_t{2} * cuda::max_map_rank> operands{};
   for (size_t i = 0; i < recipe.places.size(); ++i) operands[i] = values[recipe.places[i]].bits;
   cuda::TensorMapSpec spec = recipe.spec;
-  spec.set_tensor(operands.data());
+  if (!spec.set_tensor(operands.data())) fail(cuda::TensorMapSpec::too_low);
   return cuda::encode(spec);
 }
 

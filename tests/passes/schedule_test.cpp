@@ -195,8 +195,12 @@ std::string adding_loop(int columns = 128) {
 
 TEST(BuildRings, GivesALoopsBulkReduceARingOfItsOwn) {
   PassRun run = run_on_trace("build_rings", adding_loop());
-  EXPECT_TRUE(run.gives({"%ring = ring ...is_sent=true", "= dot", "produce %ring", "store", "send ...adds=true"}));
+  EXPECT_TRUE(run.gives({"%ring = ring ...is_sent=true", "= dot", "produce %ring", "store", "send"}));
   EXPECT_TRUE(run.removes("copy_out"));
+}
+
+TEST(BuildRings, GivesTheStagingOfASentTileToTheStages) {
+  EXPECT_TRUE(run_on_trace("build_rings", adding_loop(256)).gives({"= ring ...is_sent=true", "= ring ...stages=3"}));
 }
 
 TEST(BuildRings, KeepsABulkReduceWithTheConsumersIfTheStagesNeedTheRoom) {
@@ -298,6 +302,13 @@ TEST(BatchLoads, DropsAMovingEdgeFromABatchThatItDoesNotCut) {
   PassRun run("batch_loads", masked, options);
   EXPECT_TRUE(run.gives({"loop 0, 3264 ...step=64", "branch", "broadcast true", "= load", "= load", "store", "store",
                          "loop ...step=32", "= less ...3000", "= load"}));
+}
+
+TEST(BatchLoads, RemarksOnAMaskThatItCannotTest) {
+  std::string masked = with_replaced(thin_loop, "%x = load %in, %at, true", R"(%odd = bit_and %at, 1 : i64[32]
+                                                                              %is_odd = equal %odd, 1 : bool[32]
+                                                                              %x = load %in, %at, %is_odd)");
+  EXPECT_TRUE(PassRun("batch_loads", masked).remarks("%is_odd = equal", "each load of a batch keeps this mask"));
 }
 
 TEST(BatchLoads, LeavesALoadOfWhatTheLoopWrites) {

@@ -194,6 +194,7 @@ TEST_P(MatmulVariation, StoresThroughNarrowPanels) {
       "sm_90a")[0];
   EXPECT_TRUE(contains(report.text(), "TMA, 3 stages"));
   EXPECT_TRUE(contains(report.ir_after("stage_stores"), "shared f16[16,16]"));
+  EXPECT_TRUE(contains(report.text(), "this store leaves in panels of 32 bytes, not 128"));
 }
 
 /// Sums over `count` rows of a and b from `start`, and stores as many rows of the result.
@@ -223,6 +224,19 @@ TEST_P(MatmulVariation, StopsAtAnEndThatOnlyTheKernelKnows) {
     kernel(a, b, array({static_cast<double>(start), static_cast<double>(span.second)}, {2}, i32), c);
     EXPECT_TRUE(values_of(c) == expected) << "from " << start << ", count " << span.second;
   }
+}
+
+// With an odd number of rows of tiles, a pair's spare block would repeat the last one.
+TEST_P(MatmulVariation, AddsEachTileOnceThoughPairsAreAskedFor) {
+  Kernel kernel([](Tensor a, Tensor b, Tensor c) {
+    require(a.size(1) == b.size(0));
+    auto A = a.tiles({128, 64}), B = b.tiles({64, 128}), C = c.tiles({128, 128});
+    auto [i, j] = grid(C, {.paired = true});
+    for (Tile k : range(A.count(1))) atomic_add(C(i, j), dot(load(A(i, k)), load(B(k, j))));
+  });
+  Array a = filled(1, {384, 128}, f16), b = filled(1, {128, 128}, f16), c = filled(0, {384, 128});
+  kernel(a, b, c);
+  EXPECT_EQ(values_of(c), Doubles(c.element_count(), 128));
 }
 
 TEST_P(MatmulVariation, UnrolledLayersShareTheirMemory) {

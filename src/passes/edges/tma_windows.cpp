@@ -76,6 +76,7 @@ Values TmaWindows::ends_of(const FoldedView& view, const TmaWindow& window) {
     Value high = view.axes[axis].high;
     if (is_known_on_host(builder_.function, high)) continue;
     // Once the coordinates are moved, TMA no longer clips at 0. So a window that starts before 0 stays where it is.
+    // An end below 1 would make the offset negative. It is raised to 1, and `is_kept` leaves that tile to threads.
     Value starts_before = builder_.apply(Code::less, window.origins[axis], 0);
     ends[axis] = builder_.select(starts_before, window.sizes[axis], builder_.apply(Code::max, high, 1));
     break;
@@ -83,18 +84,20 @@ Values TmaWindows::ends_of(const FoldedView& view, const TmaWindow& window) {
   return ends;
 }
 
-// The host encodes the map, and cannot know where a ragged sequence ends. But the kernel can add `size - end` to the
-// coordinate, and take as many strides off the offset again. An offset is a coordinate too and cannot be negative, so
-// the map itself starts the greatest such distance before the tensor.
+// The host encodes the map, and cannot know where a ragged sequence ends. So the kernel adds `size - end` to each row's
+// coordinate, which puts `end` on the map's bound, and takes as many rows off the offset again. An offset cannot be
+// negative, so the map starts `size - 1` rows before the tensor. In rows, the three parts add up to the same address:
+//
+//     -(size - 1) + (end - 1) + (row + size - end) = row
 void TmaWindows::move_end_to_bound(TmaWindow& window, int axis, Value end) {
   Value size = window.sizes[axis];
-  auto to_last_before = [&](Value count) {
+  auto offset_of_last_row = [&](Value count) {
     Value last = builder_.apply(Code::max, builder_.apply(Code::subtract, count, 1), 0);
     return builder_.multiply(last, window.strides[axis]);
   };
   window.origins[axis] = builder_.add(window.origins[axis], builder_.apply(Code::subtract, {size, end}));
-  window.start = builder_.apply(Code::subtract, {window.start, to_last_before(size)});
-  window.offset = builder_.add(window.offset, to_last_before(end));
+  window.start = builder_.apply(Code::subtract, {window.start, offset_of_last_row(size)});
+  window.offset = builder_.add(window.offset, offset_of_last_row(end));
 }
 
 // TMA cannot store at negative coordinates, and it clips a row at a multiple of 16 bytes. So the row's length must be

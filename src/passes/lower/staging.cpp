@@ -215,7 +215,7 @@ void lower_send(Lowering& lowering, const Op& op) {
   for (int64_t column = 0; column < format.shape[format.inner]; column += format.panel_width()) {
     Value offset = builder.apply(Code::add, tile.start, column * format.rows());
     Values at = tma_coordinates(builder, window, builder.integer(column), builder.integer(0));
-    builder.append(TmaStore{window.memory, tile.buffer, offset, builder.truth(true), map, at, send.adds});
+    builder.append(TmaStore{window.memory, tile.buffer, offset, builder.truth(true), map, at, /*adds=*/true});
   }
 }
 

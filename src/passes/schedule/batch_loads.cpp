@@ -53,25 +53,25 @@ int64_t batch_size(const Function& function, const Op& loop, const std::set<Valu
   return std::max<int64_t>(most, 1);
 }
 
-/// How one loop is batched.
+/// How one loop is batched. Its masks are dropped where they can be: with a predicate for each load, ptxas runs out of
+/// predicate registers, and waits for each load in order to free one.
 struct Batching {
   int64_t size = 1;
-  /// The terms of its loads' masks that change with the iteration, and a scalar in its body that says whether they all
-  /// hold for `size` iterations from this one. With a predicate for each load, ptxas runs out of predicate registers,
-  /// and waits for each load in order to free one.
+  /// The terms of its loads' masks that change with the iteration.
   std::set<Value> moving_edges;
-  Value is_inner;
+  /// A scalar in its body: whether those terms all hold for `size` iterations from this one.
+  Value is_uncut;
 };
 
 void find_moving_edges(Builder& builder, Op& loop, const std::set<Value>& inputs, Batching& batching) {
-  const Function& function = builder.function;
+  Function& function = builder.function;
   Values terms;
   for (const Op* load : foreseen_loads(function, loop.body(), inputs)) terms.push_back(load->as<Load>().mask);
   builder.where = loop.where;
   builder.enter(loop.body());
   TileBounds bounds(builder);
   bounds.let_vary(index_of(loop), builder.apply(Code::add, index_of(loop), (batching.size - 1) * loop.as<Loop>().step));
-  batching.is_inner = builder.truth(true);
+  batching.is_uncut = builder.truth(true);
   while (!terms.empty()) {
     Value term = terms.back();
     terms.pop_back();
@@ -81,7 +81,10 @@ void find_moving_edges(Builder& builder, Op& loop, const std::set<Value>& inputs
       terms.insert(terms.end(), op.operands.begin(), op.operands.end());
     } else if (Value holds = bounds.is_everywhere(term, true); function.constant(holds) != Number{}) {
       batching.moving_edges.insert(term);
-      batching.is_inner = builder.both(batching.is_inner, holds);
+      batching.is_uncut = builder.both(batching.is_uncut, holds);
+    } else {
+      function.remark(op.where, "each load of a batch keeps this mask: no test on scalars tells the iterations that ",
+                      "lie wholly inside it from the others");
     }
   }
   builder.leave();
@@ -134,21 +137,21 @@ class Batcher : public Rewriter {
     for (Value initial : loop.initial) carried.push_back(builder.argument(output.type(initial)));
     const Batching& batching = batchings_.at(&old);
     bool drops_masks = size == batching.size && !batching.moving_edges.empty();
-    body.yields = drops_masks ? build_inner_or_edge(old, index, carried) : build_batch(old, index, carried, size);
+    body.yields = drops_masks ? build_uncut_or_edge(old, index, carried) : build_batch(old, index, carried, size);
     builder.leave();
     return builder.append_with_body(loop, body).results;
   }
 
   /// One whole batch without the moving edges, if none of them cuts it. Otherwise smaller batches, which keep them.
-  Values build_inner_or_edge(const Op& old, Value index, const Values& carried) {
+  Values build_uncut_or_edge(const Op& old, Value index, const Values& carried) {
     const Batching& batching = batchings_.at(&old);
     map(index_of(old), index);
-    std::set<const Op*> test = ops_behind(old.body(), {batching.is_inner});
+    std::set<const Op*> test = ops_behind(old.body(), {batching.is_uncut});
     for (const Op* op : old.body().ops) {
       if (test.contains(op)) rewrite(*op);
     }
-    return builder.branch(mapped(batching.is_inner), [&](bool is_inner) {
-      if (is_inner) {
+    return builder.branch(mapped(batching.is_uncut), [&](bool is_uncut) {
+      if (is_uncut) {
         assumed_ = batching.moving_edges;
         Values results = build_batch(old, index, carried, batching.size);
         assumed_.clear();

@@ -8,8 +8,8 @@
 #include "ir/fragments.h"
 #include "passes/analysis/backward_slice.h"
 #include "passes/analysis/coalesced.h"
-#include "passes/schedule/hand_over_stores.h"
 #include "passes/schedule/ring_plan.h"
+#include "passes/schedule/send_reduces.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {
@@ -300,7 +300,7 @@ std::vector<DotNote> build_rings(Function& function, const Target& target) {
   std::vector<PlannedRing> plans = plan_rings(function, target);
   warn_of_idle_stages(function, plans);
   fill_other_tiles(function, plans);
-  hand_over_stores(function, target, plans);
+  send_reduces(function, target, plans);
   choose_stages(function, target, plans);
   std::vector<DotNote> notes = take_notes(function, plans);
   RingBuilder(function, plans).run();

@@ -89,7 +89,8 @@ bool can_pair(const Function& function, Value index) {
   std::set<Value> inputs = find_inputs(function);
   bool can = true;
   walk(function.body, [&](const Op& op) {
-    if ((is_access(op.code) && Access(op).atomic) || op.code == Code::print || op.code == Code::assembly) can = false;
+    bool is_atomic = op.code == Code::send || (is_access(op.code) && Access(op).atomic);
+    if (is_atomic || op.code == Code::print || op.code == Code::assembly) can = false;
     if (op.code == Code::loop && has_steered_bounds(op, steered)) can = false;
     if (op.code == Code::branch && steered.contains(op.as<Branch>().condition)) can = false;
     if (op.code != Code::load) return;

@@ -180,6 +180,8 @@ class Promoter {
     if (Value tma = op.as<Load>().tma) {
       auto window = function_.definition<TmaWindow>(tma);
       reason = adapt(builder, window, promotion);
+      if (reason == nullptr && !is_always_usable(function_, window))
+        function_.remark(op.where, "threads copy each tile of this load that has an edge which TMA cannot clip");
       if (reason == nullptr) return builder.intern(window, descriptor_type);
     }
     if (promotion.format.bytes() > target_.thresholds.small_tile_bytes)

@@ -31,7 +31,16 @@ void repeat_in(Function& function, Region& arm, const Op& load) {
   arm.ops.insert(arm.ops.begin(), &copy);
 }
 
+/// NVRTC would hoist the reads out again if both arms began alike. It moves nothing across a warp barrier, which costs
+/// next to nothing in a converged warp.
+void keep_arms_apart(Function& function, Op& branch) {
+  std::vector<Op*>& otherwise = branch.regions.back().ops;
+  if (otherwise.empty() || otherwise.front()->code != Code::load) return;
+  otherwise.insert(otherwise.begin(), &function.own({{Code::warp_barrier, Fence{}}, otherwise.front()->where}));
+}
+
 void sink_in(Function& function, Region& region) {
+  std::set<Op*> branches;
   for (Op* op : std::vector(region.ops)) {
     for (Region& inner : op->regions) sink_in(function, inner);
     // Nothing writes such a tile while it is in use, so its read can go anywhere.
@@ -42,12 +51,10 @@ void sink_in(Function& function, Region& region) {
     for (Region& arm : branch->regions) {
       if (is_used_in(arm, op->result())) repeat_in(function, arm, *op);
     }
-    // NVRTC would hoist the reads out again if both arms began alike.
-    std::vector<Op*>& otherwise = branch->regions.back().ops;
-    if (!otherwise.empty() && otherwise.front()->code == Code::load)
-      otherwise.insert(otherwise.begin(), &function.own({{Code::warp_barrier, Fence{}}, op->where}));
+    branches.insert(branch);
     std::erase(region.ops, op);
   }
+  for (Op* branch : branches) keep_arms_apart(function, *branch);
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
-// Splits the kernel into two roles. The consumers keep all but the `produce`s of the rings that producers fill. The
-// producers repeat the kernel's control flow and addresses, and do only those. Blocks become persistent: see
-// persistent.h.
+// Splits the kernel into two roles. The producers repeat the kernel's control flow and addresses, and do only the
+// `produce`s of the rings that they fill, and the `send`s. The consumers keep all the rest. Blocks become persistent:
+// see persistent.h.
 //
 // The producers work in teams, so that no ring waits for room in another. A team is one thread if TMA does all its
 // copies, and one warp if it also copies small tiles or edges itself. Large gathers need all four warps, which are then
-// one team.
+// one team. The `send`s have a team of their own.
 #pragma once
 
 #include "ir/ir.h"

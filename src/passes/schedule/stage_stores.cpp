@@ -92,6 +92,7 @@ class Stager {
     for (int64_t stages : asked > 0 ? Shape{asked, 2, 1} : Shape{3, 2, 1}) {
       if (fits(stages, most_row_bytes)) return most_row_bytes;
       if (fits(stages, least_row_bytes)) return least_row_bytes;
+      // Staging is given up for a second stage, or for those that the author asked for, but not for a third.
       if (fits(stages, 0) && (asked > 0 || stages <= 2)) return 0;
     }
     return most_row_bytes;
@@ -137,6 +138,10 @@ class Stager {
     Access access(op);
     if (const char* reason = why_not_staged(access, sums))
       return function_.remark(op.where, "this ", op.code, " goes straight from a dot's layout, because ", reason);
+    if (width_bytes_ < most_row_bytes) {
+      function_.remark(op.where, "this ", op.code, " leaves in panels of ", width_bytes_, " bytes, not ",
+                       most_row_bytes, ", because the loads' stages need the room");
+    }
     DType dtype = function_.dtype(access.data);
     const char* why_not_tma = "it is in a loop, or the kernel touches its tensor elsewhere too";
     if (!access.tma || function_.shape(access.data) != sums.shape()) {

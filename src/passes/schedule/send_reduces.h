@@ -9,6 +9,6 @@
 namespace tegula::passes {
 
 /// Leaves room for the rings in `plans`, which have no stages yet.
-void hand_over_stores(ir::Function& function, const ir::Target& target, std::vector<PlannedRing>& plans);
+void send_reduces(ir::Function& function, const ir::Target& target, std::vector<PlannedRing>& plans);
 
 }  // namespace tegula::passes

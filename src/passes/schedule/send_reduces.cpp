@@ -1,5 +1,6 @@
-#include "passes/schedule/hand_over_stores.h"
+#include "passes/schedule/send_reduces.h"
 
+#include "ir/access.h"
 #include "ir/fragments.h"
 #include "ir/tma.h"
 #include "passes/analysis/lookahead.h"
@@ -22,6 +23,13 @@ bool has_spare_producer(const Function& function, const Target& target, const st
     }
   }
   return true;
+}
+
+const char* why_none_is_sent(const Function& function, const Target& target, const std::vector<PlannedRing>& plans) {
+  if (function.body.warps <= warpgroup_warps)
+    return "a single warpgroup gains more from a second block on its multiprocessor, which needs the room";
+  if (function.schedule.is_frugal) return "the kernel's other buffers need the room";
+  return has_spare_producer(function, target, plans) ? nullptr : "the loads need all the producer warps";
 }
 
 const char* why_not_sent(const Function& function, const Op& op, const Lookahead& lookahead) {
@@ -52,29 +60,31 @@ void replace_by_send(Builder& builder, Builder& declarations, const CopyOut& cop
   builder.append(Store{tile, format.offsets(builder, format.shape), builder.truth(true), copy.data});
   builder.leave();
   builder.append_with_body(Produce{ring}, body);
-  builder.append(Send{copy.memory, tile, copy.tma, ring, copy.adds});
+  builder.append(Send{copy.memory, tile, copy.tma, ring});
 }
 
 }  // namespace
 
-void hand_over_stores(Function& function, const Target& target, std::vector<PlannedRing>& plans) {
-  // A single warpgroup gains more by a second block on its multiprocessor, which needs the same room.
-  if (function.schedule.producer_warps == 0 || function.body.warps <= warpgroup_warps || function.schedule.is_frugal)
-    return;
+void send_reduces(Function& function, const Target& target, std::vector<PlannedRing>& plans) {
+  if (function.schedule.producer_warps == 0) return;
   Lookahead lookahead(function);
   int64_t room = spare_shared_bytes(function, target, plans);
-  std::set<const Op*> sent;
+  // A sent tile's staging goes, or it would take room from the stages.
+  std::set<const Op*> sent, staging;
   for (const Op* op : find_all(function.body, Code::copy_out)) {
+    // Only a copy that adds can stand in a loop.
     if (lookahead.loop_around(*op) == nullptr) continue;
     int64_t bytes = whole_format(function, op->as<CopyOut>()).bytes() + swizzle_period;
-    const char* reason = !has_spare_producer(function, target, plans) ? "the loads need all the producer warps"
-                         : bytes > room                               ? "the loads' stages need the room"
-                                                                      : why_not_sent(function, *op, lookahead);
+    const char* reason = why_none_is_sent(function, target, plans);
+    if (reason == nullptr)
+      reason = bytes > room ? "the loads' stages need the room" : why_not_sent(function, *op, lookahead);
     if (reason != nullptr) {
       function.remark(op->where, "no producer warp starts this bulk reduce, because ", reason);
       continue;
     }
     sent.insert(op);
+    Value panel = op->as<CopyOut>().staging;
+    staging.insert({function[panel].definition, function[underlying_memory(function, panel)].definition});
     room -= bytes;
   }
   if (sent.empty()) return;
@@ -82,6 +92,7 @@ void hand_over_stores(Function& function, const Target& target, std::vector<Plan
   Region opening;
   Builder declarations(function, opening);
   edit_in_place(function, [&](Builder& builder, Op& op) {
+    if (staging.contains(&op)) return;
     if (!sent.contains(&op)) return builder.keep(op);
     replace_by_send(builder, declarations, op.as<CopyOut>());
   });
