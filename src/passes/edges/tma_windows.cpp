@@ -1,7 +1,5 @@
 #include "passes/edges/tma_windows.h"
 
-#include <ranges>
-
 #include "ir/access.h"
 #include "ir/parameters.h"
 #include "ir/ranges.h"
@@ -72,9 +70,9 @@ bool TmaWindows::shorten_to(const Edge& edge, const FoldedView& view, TmaWindow&
 
 Values TmaWindows::ends_of(const FoldedView& view, const TmaWindow& window) {
   Values ends = window.sizes;
-  for (int64_t axis : window.order | std::views::drop(1)) {
+  for (int64_t axis : window.order) {
     Value high = view.axes[axis].high;
-    if (is_known_on_host(builder_.function, high)) continue;
+    if (axis == window.order[0] || is_known_on_host(builder_.function, high)) continue;
     // Once the coordinates are moved, TMA no longer clips at 0. So a window that starts before 0 stays where it is.
     // An end below 1 would make the offset negative. It is raised to 1, and `is_kept` leaves that tile to threads.
     Value starts_before = builder_.apply(Code::less, window.origins[axis], 0);

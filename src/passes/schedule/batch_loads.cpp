@@ -1,7 +1,6 @@
 #include "passes/schedule/batch_loads.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "ir/access.h"
 #include "ir/bounds.h"
@@ -93,7 +92,8 @@ void find_moving_edges(Builder& builder, Op& loop, const std::set<Value>& inputs
 /// The operations of `body` that `values` follow from.
 std::set<const Op*> ops_behind(const Region& body, std::set<Value> values) {
   std::set<const Op*> ops;
-  for (const Op* op : body.ops | std::views::reverse) {
+  for (size_t i = body.ops.size(); i-- > 0;) {
+    const Op* op = body.ops[i];
     if (op->results.size() != 1 || !values.contains(op->result())) continue;
     ops.insert(op);
     values.insert(op->operands.begin(), op->operands.end());
@@ -174,7 +174,8 @@ class Batcher : public Rewriter {
       for (const Op* load : loads) loaded.insert(mapped(load->result()));
     }
     std::set<const Op*> early = ops_behind(builder.region(), loaded);
-    std::ranges::stable_partition(builder.region().ops, [&](const Op* op) { return early.contains(op); });
+    std::vector<Op*>& ops = builder.region().ops;
+    std::stable_partition(ops.begin(), ops.end(), [&](const Op* op) { return early.contains(op); });
     return carried;
   }
 

@@ -87,7 +87,7 @@ class RingPlanner {
   /// joins the nearest group in any case, since holding it for longer costs less than a ring of its own.
   std::vector<TileGroup> grouped(const Region& region, std::vector<TileGroup> tiles) const {
     auto is_small = [&](const TileGroup& group) { return stage_bytes(function_, group) <= small_bytes_; };
-    std::ranges::stable_partition(tiles, std::not_fn(is_small));
+    std::stable_partition(tiles.begin(), tiles.end(), std::not_fn(is_small));
     std::vector<int> phases = find_phases(function_, region);
     std::vector<TileGroup> groups;
     for (const TileGroup& tile : tiles) {
