@@ -200,7 +200,7 @@ TEST(BuildRings, GivesALoopsBulkReduceARingOfItsOwn) {
 }
 
 TEST(BuildRings, GivesTheStagingOfASentTileToTheStages) {
-  EXPECT_TRUE(run_on_trace("build_rings", adding_loop(256)).gives({"= ring ...is_sent=true", "= ring ...stages=3"}));
+  EXPECT_TRUE(run_on_trace("build_rings", adding_loop(256)).gives({"= ring ...stages=3", "= ring ...is_sent=true"}));
 }
 
 TEST(BuildRings, KeepsABulkReduceWithTheConsumersIfTheStagesNeedTheRoom) {
