@@ -91,3 +91,7 @@ testing::AssertionResult compiles_cleanly(const Report& report, const std::strin
 }
 
 }  // namespace tegula
+
+// A forked child initialises the gate of support/forks.cpp again, and ThreadSanitizer still takes it to be locked.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" const char* __tsan_default_suppressions() { return "mutex:ForkSafeMutex"; }
