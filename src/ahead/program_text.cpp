@@ -80,7 +80,10 @@ std::string launching_text(const std::string& name, const Function& threads, con
   for (const Parameter& parameter : parameters_of(threads))
     parameters.push_back('&' + scalars.name_of(parameter.value));
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
-    std::string map = cat("map", parameters.size()), operands = scalars.list_of(op->operands, "(i64)");
+    int argument = threads.definition<ir::Argument>(op->as<TensorMap>().memory).argument;
+    std::string map = cat("map", parameters.size());
+    std::string operands = cat("cuda::map_address(a, ", threads.signature.arguments.size(), ", ", argument, "), ",
+                               scalars.list_of({op->operands.begin() + 1, op->operands.end()}, "(i64)"));
     cuda::TensorMapSpec spec = cuda::spec_of(threads, *op);
     scalars.text +=
         cat("  cuda::TensorMap ", map, ";\n  const int64_t ", map, "_operands[] = {", operands,

@@ -9,12 +9,20 @@ namespace tegula::cuda {
 
 inline constexpr int max_map_rank = 5;
 
+/// Where the map of argument `own` starts. TMA can touch that address even for elements that are out of bounds, so it
+/// must be real memory. An empty tensor has none, and borrows another argument's.
+template <class Argument>
+int64_t map_address(const Argument* arguments, int count, int own) {
+  for (int i = 0; i < count; ++i) {
+    const Argument& argument = arguments[(own + i) % count];
+    if (argument.begin != argument.end) return reinterpret_cast<int64_t>(argument.data) & -ir::vector_bytes;
+  }
+  // The driver refuses a null address.
+  return ir::vector_bytes;
+}
+
 /// The fastest axis comes first.
 struct TensorMapSpec {
-  static constexpr const char* too_low =
-      "TMA cannot clip this tensor at an end that only the kernel knows, because the tensor is larger than its own "
-      "address: pass it in parts, or set .generic_dots";
-
   // These are known once the kernel is compiled. The type is one of the driver's `map_type_`s.
   int type = 0, rank = 0, swizzle_bytes = 0;
   unsigned box[max_map_rank] = {};
@@ -25,21 +33,15 @@ struct TensorMapSpec {
 
   int element_bytes() const { return type == map_type_u8 ? 1 : type == map_type_u32 || type == map_type_f32 ? 4 : 2; }
 
-  /// From the values of a `tensor_map`'s operands: an address, the start, the sizes and the strides, in elements.
-  /// Returns false if the map would start before address 0, which `too_low` explains.
-  [[nodiscard]] bool set_tensor(const int64_t* operands) {
-    int64_t address = operands[0] + operands[1] * element_bytes();
-    if (operands[0] != 0 && operands[1] < 0 && address < ir::vector_bytes) return false;
-    // The driver refuses an empty tensor, so one gets a size of 1 and, if need be, a made-up address. That is never
-    // read, since the kernel then asks only for boxes that are out of bounds.
-    address = address < ir::vector_bytes ? ir::vector_bytes : address & -ir::vector_bytes;
-    data = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  /// From the values of a `tensor_map`'s operands: a `map_address`, the sizes, and the strides in elements.
+  void set_tensor(const int64_t* operands) {
+    data = reinterpret_cast<void*>(operands[0]);  // NOLINT(performance-no-int-to-ptr)
     for (int axis = 0; axis < rank; ++axis) {
-      int64_t size = operands[2 + axis] < 1 ? 1 : operands[2 + axis];
+      // The driver refuses a size of 0. The kernel then asks only for boxes that are out of bounds.
+      int64_t size = operands[1 + axis] < 1 ? 1 : operands[1 + axis];
       sizes[axis] = size < ir::narrow_limit ? size : ir::narrow_limit;
-      if (axis > 0) strides[axis - 1] = operands[1 + rank + axis] * element_bytes();
+      if (axis > 0) strides[axis - 1] = operands[rank + axis] * element_bytes();
     }
-    return true;
   }
 
   /// Returns the driver's status.

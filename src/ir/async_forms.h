@@ -17,9 +17,8 @@ namespace tegula::ir {
 
 /// A window, described for TMA, which clips each axis to [0, size). The lists have an entry for each axis.
 struct TmaWindow {
-  /// Coordinates count from `start + offset` elements into `memory`. Both are multiples of 16 bytes, and the host knows
-  /// `start`. The whole window is absent unless `valid`.
-  Value memory, start, offset, valid;
+  /// `offset` is a multiple of 16 bytes. The whole window is absent unless `valid`.
+  Value memory, offset, valid;
   /// The host knows the sizes and the strides.
   Values origins, sizes, strides;
   /// Whether TMA's clipping gives what the access's mask does. Where one is false, threads do the copy instead.
@@ -27,7 +26,7 @@ struct TmaWindow {
   Shape extents = {};
   /// The axes from fastest to slowest, as they lie in shared memory. The first has a stride of 1 in global memory.
   Shape order = {};
-  TEGULA_FIELDS(memory, start, offset, valid, origins, sizes, strides, usable, extents, order)
+  TEGULA_FIELDS(memory, offset, valid, origins, sizes, strides, usable, extents, order)
 };
 
 // Matrices in shared memory. `inner` and `row_bytes` are a `SharedFormat`'s.

@@ -224,14 +224,13 @@ struct CpAsync {
 /// A TMA descriptor, which the host encodes. The lists have the fastest axis first. That axis has stride 1, which
 /// `strides` leaves out.
 struct TensorMap {
-  /// The map begins `start` elements into `memory`. That may be negative.
-  Value memory, start;
+  Value memory;
   Values sizes, strides;
   /// TMA's box: the extents of what one copy moves.
   Shape box = {};
   /// Of a swizzled row in shared memory, or 0 for no swizzle.
   int64_t row_bytes = 0;
-  TEGULA_FIELDS(memory, start, sizes, strides, box, row_bytes)
+  TEGULA_FIELDS(memory, sizes, strides, box, row_bytes)
 };
 
 /// Copies one box into a shared buffer, and counts its bytes on element `index` of `mbarriers`.

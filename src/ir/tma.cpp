@@ -46,7 +46,7 @@ bool is_always_usable(const Function& function, const TmaWindow& window) {
 }
 
 Value add_tensor_map(Builder& builder, const TmaWindow& window, const SharedFormat& format, int64_t rows) {
-  TensorMap map{window.memory, window.start, {}, {}, permuted(window.extents, window.order), format.row_bytes};
+  TensorMap map{window.memory, {}, {}, permuted(window.extents, window.order), format.row_bytes};
   for (int64_t axis : window.order) {
     map.sizes.push_back(window.sizes[axis]);
     if (axis != window.order[0]) map.strides.push_back(window.strides[axis]);

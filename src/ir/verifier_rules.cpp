@@ -366,7 +366,7 @@ void Rules::rule(const Dot& form) const {
 template <>
 void Rules::rule(const TmaWindow& form) const {
   is_in(form.memory, Space::global);
-  are_integer_scalars({form.start, form.offset});
+  is_integer_scalar(form.offset);
   is_bool_scalar(form.valid);
   for (const Values* list : {&form.origins, &form.sizes, &form.strides, &form.usable})
     demand(list->size() == form.extents.size(), "its lists do not line up");
@@ -739,7 +739,6 @@ void Rules::rule(const CpAsync& form) const {
 template <>
 void Rules::rule(const TensorMap& form) const {
   is_in(form.memory, Space::global);
-  is_integer_scalar(form.start);
   are_integer_scalars(form.sizes);
   are_integer_scalars(form.strides);
   demand(form.sizes.size() == form.box.size() && form.strides.size() + 1 == form.box.size(),

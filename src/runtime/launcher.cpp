@@ -19,15 +19,18 @@ Launcher::Launcher(const cuda::Gpu& gpu, const Function& threads)
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
     MapRecipe& recipe = maps_.emplace_back();
     recipe.spec = cuda::spec_of(threads, *op);
+    recipe.argument = threads.definition<ir::Argument>(op->as<TensorMap>().memory).argument;
     for (Value operand : op->operands) recipe.places.push_back(values_.add(threads, operand));
   }
 }
 
-cuda::TensorMap Launcher::encode(const MapRecipe& recipe, const std::vector<Number>& values) {
-  std::array<int64_t, 1 + size_t{2} * cuda::max_map_rank> operands{};
+cuda::TensorMap Launcher::encode(const MapRecipe& recipe, const Arguments& arguments,
+                                 const std::vector<Number>& values) {
+  std::array<int64_t, size_t{2} * cuda::max_map_rank> operands{};
   for (size_t i = 0; i < recipe.places.size(); ++i) operands[i] = values[recipe.places[i]].bits;
+  operands[0] = cuda::map_address(arguments.values.data(), static_cast<int>(arguments.values.size()), recipe.argument);
   cuda::TensorMapSpec spec = recipe.spec;
-  if (!spec.set_tensor(operands.data())) fail(cuda::TensorMapSpec::too_low);
+  spec.set_tensor(operands.data());
   return cuda::encode(spec);
 }
 
@@ -51,7 +54,7 @@ void Launcher::launch(const Arguments& arguments, cuda::Handle stream) const {
   if (!maps_.empty()) {
     cuda::UsingGpu scope(gpu_);
     const std::vector<Number>& values = values_.evaluate(arguments);
-    for (const MapRecipe& recipe : maps_) maps.push_back(encode(recipe, values));
+    for (const MapRecipe& recipe : maps_) maps.push_back(encode(recipe, arguments, values));
   }
   for (uint64_t& word : words) pointers.push_back(&word);
   for (cuda::TensorMap& map : maps) pointers.push_back(&map);

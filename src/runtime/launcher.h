@@ -17,10 +17,12 @@ class Launcher {
   struct MapRecipe {
     /// All that is known before the launch.
     cuda::TensorMapSpec spec;
+    int argument = 0;
     /// Of the `tensor_map`'s operands, in `values_`.
     std::vector<int> places;
   };
-  static cuda::TensorMap encode(const MapRecipe& recipe, const std::vector<ir::Number>& values);
+  static cuda::TensorMap encode(const MapRecipe& recipe, const ir::Arguments& arguments,
+                                const std::vector<ir::Number>& values);
 
   const cuda::Gpu& gpu_;
   const ir::Function& threads_;

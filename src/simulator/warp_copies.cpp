@@ -103,10 +103,10 @@ void Warp::tma_copy(const Op& op, const TmaCopy& copy, int lane, int rank, const
   int element_bytes = global.element_bytes, chunk = vector_bytes / element_bytes;
   int64_t start = memory.place_of(copy.buffer, rank, 0).address + integer(copy.offset, lane) * element_bytes;
   auto is_aligned = [&](int64_t elements) { return elements % chunk == 0; };
-  bool is_legal = start % 128 == 0 && global.address % vector_bytes == 0 && is_aligned(integer(map.start, lane)) &&
-                  is_aligned(origin[0]) && is_aligned(box[0]) &&
-                  std::all_of(strides.begin() + 1, strides.end(), is_aligned) && std::ranges::max(box) <= 256 &&
-                  box.size() <= 5 && (map.row_bytes == 0 || box[0] * element_bytes == map.row_bytes);
+  bool is_legal = start % 128 == 0 && global.address % vector_bytes == 0 && is_aligned(origin[0]) &&
+                  is_aligned(box[0]) && std::all_of(strides.begin() + 1, strides.end(), is_aligned) &&
+                  std::ranges::max(box) <= 256 && box.size() <= 5 &&
+                  (map.row_bytes == 0 || box[0] * element_bytes == map.row_bytes);
   if (!is_legal || (!loads && *std::min_element(origin.begin(), origin.end()) < 0))
     fail_at(op.where, "TMA cannot take the box ", box, " at ", origin);
 
@@ -119,22 +119,22 @@ void Warp::tma_copy(const Op& op, const TmaCopy& copy, int lane, int rank, const
     auto count = static_cast<int>(std::clamp<int64_t>(sizes[0] - at[0], 0, chunk));
     for (size_t axis = 0; axis < at.size(); ++axis) count = at[axis] >= 0 && at[axis] < sizes[axis] ? count : 0;
     int64_t offset = swizzled_address(start + index * element_bytes, map.row_bytes) / element_bytes;
-    int64_t position = integer(map.start, lane) + dot_product(at, strides);
     std::array<char, vector_bytes> bytes{};
     if (loads) {
-      if (count > 0) memory.read(now, global, position, count, bytes.data());
+      if (count > 0) memory.read(now, global, dot_product(at, strides), count, bytes.data());
       memory.write(now, shared, offset, chunk, bytes.data());
     } else {
       memory.read(now, shared, offset, chunk, bytes.data());
       if (count > 0 && is_atomic(op)) {
-        add_chunk(memory, now, global, position, function_.dtype(map.memory), bytes.data());
+        add_chunk(memory, now, global, dot_product(at, strides), function_.dtype(map.memory), bytes.data());
       } else if (count > 0) {
-        memory.write(now, global, position, chunk, bytes.data());
+        memory.write(now, global, dot_product(at, strides), chunk, bytes.data());
       }
     }
     if (count == 0 || rank != rank_) continue;
     counts.bytes += int64_t{count} * element_bytes;
-    counts.sectors += index % box[0] == 0 || (global.address + position * element_bytes) % sector_bytes == 0 ? 1 : 0;
+    counts.sectors +=
+        index % box[0] == 0 || (global.address + dot_product(at, strides) * element_bytes) % sector_bytes == 0 ? 1 : 0;
   }
 }
 

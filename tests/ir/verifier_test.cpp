@@ -157,14 +157,14 @@ TEST(Verifier, RefusesBrokenCopiesMbarriersAndTensorCoreInstructions) {
       %data = memory argument=0 : global f16
       %stage = shared_buffer : shared f16[4096]
       %full = shared_buffer offset=8192 : shared u64[2]
-      %map = tensor_map %data, 0 sizes=[512, 512] strides=[512] box=[64, 64] row_bytes=128 : descriptor
+      %map = tensor_map %data sizes=[512, 512] strides=[512] box=[64, 64] row_bytes=128 : descriptor
       %a = read %stage, 0, true : f16[8]
       %b = read %stage, 0, true : f16[4]
       %sums = pack parts=[f32(0), f32(0), f32(0), f32(0)] : f32[4])";
   const char* load =
       "tma_load buffer=%stage offset=0 predicate=true map=%map mbarriers=%full index=1 coordinates=[0, 0]";
   const char* store = "tma_store memory=%data buffer=%stage offset=0 predicate=true map=%map coordinates=[0, 0]";
-  const char* map = "%y = tensor_map %data, 0 sizes=[8, 8] strides=[8] box=[8, 8] : descriptor";
+  const char* map = "%y = tensor_map %data sizes=[8, 8] strides=[8] box=[8, 8] : descriptor";
   const char* copy =
       "cp_async buffer=%stage offset=0 predicate=true memory=%data source_offset=0 is_inside=true bytes=16";
   const char* wgmma = "%y = wgmma %a, u64(0) accumulator=%sums a_type=f16 b_type=f16 transposes_b=true : f32[4]";

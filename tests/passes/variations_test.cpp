@@ -208,22 +208,35 @@ void ragged_product(Tensor a, Tensor b, Tensor span, Tensor c) {
 }
 
 TEST_P(MatmulVariation, StopsAtAnEndThatOnlyTheKernelKnows) {
-  constexpr int64_t rows = 200, width = 128;
-  Array a = array(tabulated(rows, width, a_element), {rows, width}, f16);
-  Array b = array(tabulated(rows, width, b_element), {rows, width}, f16);
+  constexpr int64_t width = 128;
   Kernel kernel(ragged_product);
   using Span = std::pair<int64_t, int64_t>;
-  for (Span span : {Span{0, 1}, {7, 70}, {64, 128}, {150, 90}, {-20, 100}, {30, 0}, {0, 0}, {-9, 4}, {300, 5}}) {
-    int64_t start = span.first, first = std::max<int64_t>(start, 0), end = std::min(start + span.second, rows);
-    Doubles expected = tabulated(rows, width, [&](int64_t row, int64_t column) {
-      double total = 0;
-      for (int64_t k = first; k < end; ++k) total += a_element(k, row - start) * b_element(k, column);
-      return row >= first && row < end ? total : 1;
-    });
-    Array c = filled(1, {rows, width});
-    kernel(a, b, array({static_cast<double>(start), static_cast<double>(span.second)}, {2}, i32), c);
-    EXPECT_TRUE(values_of(c) == expected) << "from " << start << ", count " << span.second;
+  // The second tensor is shorter than a tile.
+  for (int64_t rows : {200, 40}) {
+    Array a = array(tabulated(rows, width, a_element), {rows, width}, f16);
+    Array b = array(tabulated(rows, width, b_element), {rows, width}, f16);
+    for (Span span :
+         {Span{0, 1}, {7, 70}, {64, 128}, {150, 90}, {130, 3}, {-20, 100}, {30, 0}, {0, 0}, {-9, 4}, {300, 5}}) {
+      int64_t start = span.first, first = std::max<int64_t>(start, 0), end = std::min(start + span.second, rows);
+      Doubles expected = tabulated(rows, width, [&](int64_t row, int64_t column) {
+        double total = 0;
+        for (int64_t k = first; k < end; ++k) total += a_element(k, row - start) * b_element(k, column);
+        return row >= first && row < end ? total : 1;
+      });
+      Array c = filled(1, {rows, width});
+      kernel(a, b, array({static_cast<double>(start), static_cast<double>(span.second)}, {2}, i32), c);
+      EXPECT_TRUE(values_of(c) == expected) << rows << " rows, from " << start << ", count " << span.second;
+    }
   }
+}
+
+TEST(MatmulVariations, LeaveARaggedEndToTma) {
+  Kernel kernel(ragged_product);
+  Array a = meta({4096, 128}, f16), b = meta({4096, 128}, f16);
+  Report report = explain([&] { kernel(a, b, meta({2}, i32), meta({4096, 128})); }, "sm_90a")[0];
+  // The third coordinate slides the map, which is one tile long.
+  EXPECT_TRUE(contains(report.cuda(), "cp.async.bulk.tensor.3d.shared"));
+  EXPECT_TRUE(contains(report.cuda(), "cp.async.bulk.tensor.3d.global"));
 }
 
 // With an odd number of rows of tiles, a pair's spare block would repeat the last one.

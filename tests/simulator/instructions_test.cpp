@@ -192,10 +192,9 @@ TEST_P(Instructions, TmaCopies) {
       Builder& b = p.builder;
       // 16 rows, which overhang a matrix of 21 rows of 29 elements.
       Value memory = loads ? p.input : p.output(f16);
-      Value map = b.define(
-          TensorMap{
-              memory, b.integer(0), {b.integer(29), b.integer(21)}, {b.integer(72)}, {row_bytes / 2, 16}, row_bytes},
-          descriptor_type);
+      Value map =
+          b.define(TensorMap{memory, {b.integer(29), b.integer(21)}, {b.integer(72)}, {row_bytes / 2, 16}, row_bytes},
+                   descriptor_type);
       if (loads) {
         Value mbarrier = b.define(SharedBuffer{.offset = memory_bytes}, {u64, {1}, Space::shared});
         b.append(MbarrierInit{mbarrier, p.number(0), p.first_thread(), 1});
@@ -221,10 +220,9 @@ TEST_P(Instructions, BulkReductions) {
     Probe p(dtype);
     Builder& b = p.builder;
     Value memory = p.output(dtype);
-    Value map = b.define(
-        TensorMap{
-            memory, b.integer(0), {b.integer(29), b.integer(21)}, {b.integer(72)}, {128 / size_of(dtype), 16}, 128},
-        descriptor_type);
+    Value map =
+        b.define(TensorMap{memory, {b.integer(29), b.integer(21)}, {b.integer(72)}, {128 / size_of(dtype), 16}, 128},
+                 descriptor_type);
     // Two boxes that overlap, and that overhang the matrix.
     for (int64_t row : {2, 10})
       b.append(TmaStore{memory, p.shared, p.number(512), p.first_thread(), map, {p.number(8), p.number(row)}, true});

@@ -1,7 +1,7 @@
 // Part of every ahead-of-time library: loads the kernels, and launches them.
 
 [[maybe_unused]] static int encode(cuda::TensorMap& map, cuda::TensorMapSpec spec, const int64_t* operands) {
-  if (!spec.set_tensor(operands)) return fail(TEGULA_BAD_ARGUMENT, cuda::TensorMapSpec::too_low);
+  spec.set_tensor(operands);
   return checked(spec.encode(driver, map));
 }
 

@@ -31,9 +31,8 @@ std::optional<TmaWindow> TmaWindows::outline(const FoldedView& view, const Shape
   if (inner < 0 || size_of(traits.dtype) > 4 || !tma_can_address(traits)) return std::nullopt;
 
   bool fits = is_aligned(view.offset) && is_aligned(view.axes[inner].coordinate);
-  TmaWindow window{
-      view.memory, builder_.integer(0), view.offset, {}, {}, {}, {}, Values(shape.size(), builder_.truth(true)), shape,
-      {inner}};
+  TmaWindow window{view.memory, view.offset, {}, {}, {}, {}, Values(shape.size(), builder_.truth(true)),
+                   shape,       {inner}};
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     const auto& [coordinate, low, high, stride] = view.axes[axis];
     window.origins.push_back(coordinate);
@@ -68,34 +67,18 @@ bool TmaWindows::shorten_to(const Edge& edge, const FoldedView& view, TmaWindow&
   return true;
 }
 
-Values TmaWindows::ends_of(const FoldedView& view, const TmaWindow& window) {
-  Values ends = window.sizes;
-  for (int64_t axis : window.order) {
-    Value high = view.axes[axis].high;
-    if (axis == window.order[0] || is_known_on_host(builder_.function, high)) continue;
-    // Once the coordinates are moved, TMA no longer clips at 0. So a window that starts before 0 stays where it is.
-    // An end below 1 would make the offset negative. It is raised to 1, and `is_kept` leaves that tile to threads.
-    Value starts_before = builder_.apply(Code::less, window.origins[axis], 0);
-    ends[axis] = builder_.select(starts_before, window.sizes[axis], builder_.apply(Code::max, high, 1));
-    break;
-  }
-  return ends;
-}
-
-// The host encodes the map, and cannot know where a ragged sequence ends. So the kernel adds `size - end` to each row's
-// coordinate, which puts `end` on the map's bound, and takes as many rows off the offset again. An offset cannot be
-// negative, so the map starts `size - 1` rows before the tensor. In rows, the three parts add up to the same address:
-//
-//     -(size - 1) + (end - 1) + (row + size - end) = row
-void TmaWindows::move_end_to_bound(TmaWindow& window, int axis, Value end) {
-  Value size = window.sizes[axis];
-  auto offset_of_last_row = [&](Value count) {
-    Value last = builder_.apply(Code::max, builder_.apply(Code::subtract, count, 1), 0);
-    return builder_.multiply(last, window.strides[axis]);
-  };
-  window.origins[axis] = builder_.add(window.origins[axis], builder_.apply(Code::subtract, {size, end}));
-  window.start = builder_.apply(Code::subtract, {window.start, offset_of_last_row(size)});
-  window.offset = builder_.add(window.offset, offset_of_last_row(end));
+// The host encodes the map, and cannot know where a ragged sequence ends. So the map is only one tile long, and the
+// offset slides it along the tensor until it ends where the tile or the sequence does, whichever is first. It never
+// slides out of the tensor, so it overshoots a sequence that ends within the tensor's first tile.
+Value TmaWindows::slide_map(TmaWindow& window, int64_t axis, Value end) {
+  Value length = builder_.apply(Code::min, window.sizes[axis], window.extents[axis]);
+  Value tile_end = builder_.apply(Code::add, window.origins[axis], window.extents[axis]);
+  Value nearer_end = builder_.apply(Code::min, {tile_end, end});
+  Value first = builder_.apply(Code::max, builder_.apply(Code::subtract, {nearer_end, length}), 0);
+  window.sizes[axis] = length;
+  window.origins[axis] = builder_.apply(Code::subtract, {window.origins[axis], first});
+  window.offset = builder_.add(window.offset, builder_.multiply(first, window.strides[axis]));
+  return builder_.add(first, length);
 }
 
 // TMA cannot store at negative coordinates, and it clips a row at a multiple of 16 bytes. So the row's length must be
@@ -122,15 +105,18 @@ Value TmaWindows::describe(const FoldedView& view, const Presence& present, cons
     if (!edges_.contains(edge.inside)) return {};
     if (!shorten_to(edge, view, window)) left.push_back(edge);
   }
-  Values ends = ends_of(view, window);
+  // Edges are told by the tensor's own coordinates, which sliding the map changes.
+  const TmaWindow unmoved = window;
+  Values ends = window.sizes;
+  for (int64_t axis : window.order) {
+    Value end = view.axes[axis].high;
+    if (axis != window.order[0] && !is_known_on_host(builder_.function, end)) ends[axis] = slide_map(window, axis, end);
+  }
   for (const Edge& edge : left) {
-    Value kept = is_kept(edges_[edge.inside], window, edge.axis, ends[edge.axis]);
+    Value kept = is_kept(edges_[edge.inside], unmoved, edge.axis, ends[edge.axis]);
     demand(window, edge.axis, builder_.apply(Code::bit_or, {kept, builder_.apply(Code::bit_not, {edge.applies})}));
   }
   if (stores) add_conditions_of_store(window);
-  for (int axis = 0; axis < std::ssize(ends); ++axis) {
-    if (ends[axis] != window.sizes[axis]) move_end_to_bound(window, axis, ends[axis]);
-  }
   return builder_.intern(window, descriptor_type);
 }
 

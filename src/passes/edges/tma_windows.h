@@ -31,10 +31,8 @@ class TmaWindows {
   ir::Value is_kept(const Bound& edge, const ir::TmaWindow& window, int axis, ir::Value end);
   /// Makes the map itself end at this edge, if the host knows where that is. Such an edge may be another tensor's.
   bool shorten_to(const Edge& edge, const FoldedView& view, ir::TmaWindow& window);
-  /// Where TMA is to clip each axis: at the size, but for one axis whose end only the kernel knows.
-  ir::Values ends_of(const FoldedView& view, const ir::TmaWindow& window);
-  /// Makes the window address the same elements by other coordinates, so that `end` falls on the map's own bound.
-  void move_end_to_bound(ir::TmaWindow& window, int axis, ir::Value end);
+  /// Makes TMA clip this axis at an `end` that only the kernel knows. Returns where in the tensor the map then ends.
+  ir::Value slide_map(ir::TmaWindow& window, int64_t axis, ir::Value end);
   void add_conditions_of_store(ir::TmaWindow& window);
   void demand(ir::TmaWindow& window, int64_t axis, ir::Value condition) {
     window.usable[axis] = builder_.both(window.usable[axis], condition);
