@@ -7,6 +7,7 @@
 #include "cpu/elements.h"
 #include "cuda/emitter.h"
 #include "cuda/tensor_map.h"
+#include "ir/access.h"
 #include "ir/control.h"
 #include "ir/parameters.h"
 #include "runtime/disk_cache.h"
@@ -80,15 +81,15 @@ std::string launching_text(const std::string& name, const Function& threads, con
   for (const Parameter& parameter : parameters_of(threads))
     parameters.push_back('&' + scalars.name_of(parameter.value));
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
-    int argument = threads.definition<ir::Argument>(op->as<TensorMap>().memory).argument;
+    int argument = argument_number(threads, op->as<TensorMap>().memory).value();
     std::string map = cat("map", parameters.size());
-    std::string operands = cat("cuda::map_address(a, ", threads.signature.arguments.size(), ", ", argument, "), ",
-                               scalars.list_of({op->operands.begin() + 1, op->operands.end()}, "(i64)"));
+    std::string address = cat("cuda::map_address(a, ", threads.signature.arguments.size(), ", ", argument, ')');
+    std::string numbers = scalars.list_of({op->operands.begin() + 1, op->operands.end()}, "(i64)");
     cuda::TensorMapSpec spec = cuda::spec_of(threads, *op);
     scalars.text +=
-        cat("  cuda::TensorMap ", map, ";\n  const int64_t ", map, "_operands[] = {", operands,
+        cat("  cuda::TensorMap ", map, ";\n  const int64_t ", map, "_numbers[] = {", numbers,
             "};\n  if (int code = encode(", map, ", {", spec.type, ", ", spec.rank, ", ", spec.swizzle_bytes, ", {",
-            numbers_text(std::span(spec.box)), "}}, ", map, "_operands)) return code;\n");
+            numbers_text(std::span(spec.box)), "}}, ", address, ", ", map, "_numbers)) return code;\n");
     parameters.push_back('&' + map);
   }
   parameters.emplace_back("&first");

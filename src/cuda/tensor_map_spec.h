@@ -33,14 +33,14 @@ struct TensorMapSpec {
 
   int element_bytes() const { return type == map_type_u8 ? 1 : type == map_type_u32 || type == map_type_f32 ? 4 : 2; }
 
-  /// From the values of a `tensor_map`'s operands: a `map_address`, the sizes, and the strides in elements.
-  void set_tensor(const int64_t* operands) {
-    data = reinterpret_cast<void*>(operands[0]);  // NOLINT(performance-no-int-to-ptr)
+  /// Takes a `map_address`, and the values of a `tensor_map`'s sizes and then of its strides, in elements.
+  void set_tensor(int64_t address, const int64_t* numbers) {
+    data = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
     for (int axis = 0; axis < rank; ++axis) {
       // The driver refuses a size of 0. The kernel then asks only for boxes that are out of bounds.
-      int64_t size = operands[1 + axis] < 1 ? 1 : operands[1 + axis];
+      int64_t size = numbers[axis] < 1 ? 1 : numbers[axis];
       sizes[axis] = size < ir::narrow_limit ? size : ir::narrow_limit;
-      if (axis > 0) strides[axis - 1] = operands[rank + axis] * element_bytes();
+      if (axis > 0) strides[axis - 1] = numbers[rank + axis - 1] * element_bytes();
     }
   }
 

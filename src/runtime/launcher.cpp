@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/emitter.h"
+#include "ir/access.h"
 #include "ir/parameters.h"
 #include "runtime/disk_cache.h"
 
@@ -19,18 +20,21 @@ Launcher::Launcher(const cuda::Gpu& gpu, const Function& threads)
   for (const Op* op : find_all(threads.body, Code::tensor_map)) {
     MapRecipe& recipe = maps_.emplace_back();
     recipe.spec = cuda::spec_of(threads, *op);
-    recipe.argument = threads.definition<ir::Argument>(op->as<TensorMap>().memory).argument;
-    for (Value operand : op->operands) recipe.places.push_back(values_.add(threads, operand));
+    auto map = op->as<TensorMap>();
+    recipe.argument = argument_number(threads, map.memory).value();
+    for (Value size : map.sizes) recipe.places.push_back(values_.add(threads, size));
+    for (Value stride : map.strides) recipe.places.push_back(values_.add(threads, stride));
   }
 }
 
 cuda::TensorMap Launcher::encode(const MapRecipe& recipe, const Arguments& arguments,
                                  const std::vector<Number>& values) {
-  std::array<int64_t, size_t{2} * cuda::max_map_rank> operands{};
-  for (size_t i = 0; i < recipe.places.size(); ++i) operands[i] = values[recipe.places[i]].bits;
-  operands[0] = cuda::map_address(arguments.values.data(), static_cast<int>(arguments.values.size()), recipe.argument);
+  std::array<int64_t, size_t{2} * cuda::max_map_rank> numbers{};
+  for (size_t i = 0; i < recipe.places.size(); ++i) numbers[i] = values[recipe.places[i]].bits;
+  int64_t address =
+      cuda::map_address(arguments.values.data(), static_cast<int>(arguments.values.size()), recipe.argument);
   cuda::TensorMapSpec spec = recipe.spec;
-  spec.set_tensor(operands.data());
+  spec.set_tensor(address, numbers.data());
   return cuda::encode(spec);
 }
 

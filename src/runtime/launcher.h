@@ -18,7 +18,7 @@ class Launcher {
     /// All that is known before the launch.
     cuda::TensorMapSpec spec;
     int argument = 0;
-    /// Of the `tensor_map`'s operands, in `values_`.
+    /// Of the `tensor_map`'s sizes and strides, in `values_`.
     std::vector<int> places;
   };
   static cuda::TensorMap encode(const MapRecipe& recipe, const ir::Arguments& arguments,

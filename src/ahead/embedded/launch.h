@@ -1,7 +1,8 @@
 // Part of every ahead-of-time library: loads the kernels, and launches them.
 
-[[maybe_unused]] static int encode(cuda::TensorMap& map, cuda::TensorMapSpec spec, const int64_t* operands) {
-  spec.set_tensor(operands);
+[[maybe_unused]] static int encode(cuda::TensorMap& map, cuda::TensorMapSpec spec, int64_t address,
+                                   const int64_t* numbers) {
+  spec.set_tensor(address, numbers);
   return checked(spec.encode(driver, map));
 }
 

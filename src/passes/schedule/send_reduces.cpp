@@ -68,14 +68,18 @@ void replace_by_send(Builder& builder, Builder& declarations, const CopyOut& cop
 void send_reduces(Function& function, const Target& target, std::vector<PlannedRing>& plans) {
   if (function.schedule.producer_warps == 0) return;
   Lookahead lookahead(function);
+  // Only a copy that adds can stand in a loop.
+  std::vector<Op*> reduces = find_all(function.body, Code::copy_out);
+  std::erase_if(reduces, [&](const Op* op) { return lookahead.loop_around(*op) == nullptr; });
+  if (reduces.empty()) return;
+
+  const char* common_reason = why_none_is_sent(function, target, plans);
   int64_t room = spare_shared_bytes(function, target, plans);
   // A sent tile's staging goes, or it would take room from the stages.
   std::set<const Op*> sent, staging;
-  for (const Op* op : find_all(function.body, Code::copy_out)) {
-    // Only a copy that adds can stand in a loop.
-    if (lookahead.loop_around(*op) == nullptr) continue;
+  for (const Op* op : reduces) {
     int64_t bytes = whole_format(function, op->as<CopyOut>()).bytes() + swizzle_period;
-    const char* reason = why_none_is_sent(function, target, plans);
+    const char* reason = common_reason;
     if (reason == nullptr)
       reason = bytes > room ? "the loads' stages need the room" : why_not_sent(function, *op, lookahead);
     if (reason != nullptr) {
