@@ -1,4 +1,7 @@
-"""Races the kernels of examples/gallery against their peers. It checks each against f64 first, and needs a GPU."""
+"""Races the kernels of examples/gallery and examples/irregular against their peers.
+
+It checks each against f64 first. It needs a GPU, and CuPy for the peers in CUDA.
+"""
 
 import argparse
 import json
@@ -8,9 +11,13 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import gallery_cases
+import irregular_cases
 import torch
-from gallery_cases import CASES, Case, Stage
+from stage import Case, Stage
 from timing import rested_times
+
+CASES = gallery_cases.CASES | irregular_cases.CASES
 
 
 def checked(name: str) -> Case:

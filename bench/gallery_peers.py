@@ -213,3 +213,21 @@ def linear_attention(q: Tensor, k: Tensor, v: Tensor, chunk: int, warps: int, st
     out = torch.empty_like(v)
     _linear_attention[(len(q),)](q, k, v, out, *q.shape[1:], chunk, num_warps=warps, num_stages=stages)
     return [out]
+
+
+@jit
+def _top_k(x: tl.tensor, values: tl.tensor, indices: tl.tensor, N: tl.constexpr, K: tl.constexpr, R: tl.constexpr) -> None:
+    rows, at, ranks = tl.program_id(0) * R + tl.arange(0, R)[:, None], tl.arange(0, N), tl.arange(0, K)
+    left, best, places = tl.load(x + rows * N + at), tl.zeros((R, K), tl.float32), tl.zeros((R, K), tl.int32)
+    for rank in tl.static_range(K):
+        value, place = tl.max(left, 1, return_indices=True)
+        best, places = tl.where(ranks == rank, value[:, None], best), tl.where(ranks == rank, place[:, None], places)
+        left = tl.where(at == place[:, None], float("-inf"), left)
+    tl.store(values + rows * K + ranks, best)
+    tl.store(indices + rows * K + ranks, places)
+
+
+def top_k(x: Tensor, k: int, rows: int, warps: int) -> list[Tensor]:
+    results = [x.new_empty(len(x), k), x.new_empty(len(x), k, dtype=torch.int32)]
+    _top_k[(len(x) // rows,)](x, *results, x.shape[1], k, rows, num_warps=warps)
+    return results

@@ -29,6 +29,8 @@ struct GridOptions {
   std::optional<bool> ping_pong = {};
   /// If false, sm_90 runs `dot` as sm_100 and sm_120 do: by `mma.sync`, with TMA and producer warps.
   bool wgmma = true;
+  /// Makes the rest of the kernel use the functions of `tegula::fast` in place of the precise ones, and of `/`.
+  bool fast_math = false;
 };
 
 namespace detail {

@@ -77,4 +77,20 @@ Tile tanh(const Operand& x);
 Tile erf(const Operand& x);
 Tile pow(const Operand& x, const Operand& exponent);
 
+/// Faster and less precise: one or two instructions each on a GPU. Subnormal operands and results count as zero, except
+/// in `tanh`. On f64 they are the precise functions. docs/language.md lists the errors.
+namespace fast {
+Tile exp(const Operand& x);
+Tile exp2(const Operand& x);
+Tile log(const Operand& x);
+Tile log2(const Operand& x);
+Tile sqrt(const Operand& x);
+Tile rsqrt(const Operand& x);
+Tile sin(const Operand& x);
+Tile cos(const Operand& x);
+Tile tanh(const Operand& x);
+/// a times the reciprocal of b. Like the others, it takes integers as f32.
+Tile divide(const Operand& a, const Operand& b);
+}  // namespace fast
+
 }  // namespace tegula

@@ -118,6 +118,7 @@ std::string Elements::elementwise(const Op& op, const std::vector<std::string>& 
   auto infix = [&](const char* symbol) { return cat(a, ' ', symbol, ' ', b); };
   // A function of C's maths library, by its name for f64.
   auto maths = [&](const char* name) { return cat("__builtin_", name, from == f32 ? "f" : "", arguments); };
+  auto of_flushed = [&](const char* name) { return cat("__builtin_", name, "f(flushed(", a, "))"); };
   // A function in prelude.cpp, for what C++ leaves undefined or defines otherwise than the IR.
   auto own = [&](const char* name) { return cat(name, '<', from, '>', arguments); };
   switch (op.code) {
@@ -157,6 +158,14 @@ std::string Elements::elementwise(const Op& op, const std::vector<std::string>& 
     case Code::ceil: return maths("ceil");
     case Code::rsqrt: return "1 / " + maths("sqrt");
     case Code::round: return maths("rint");
+    case Code::fast_exp2: return cat("flushed(", maths("exp2"), ')');
+    case Code::fast_log2: return of_flushed("log2");
+    case Code::fast_inverse: return cat("flushed(1 / flushed(", a, "))");
+    case Code::fast_sqrt: return of_flushed("sqrt");
+    case Code::fast_rsqrt: return "1 / " + of_flushed("sqrt");
+    case Code::fast_sin: return of_flushed("sin");
+    case Code::fast_cos: return maths("cos");
+    case Code::fast_tanh: return maths("tanh");
     default: internal_error(cat("the device cpu has no spelling for ", op.code));
   }
 }

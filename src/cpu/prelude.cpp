@@ -29,6 +29,8 @@ template <class To, class From> INLINE To saturate(From x) {
   return x != x ? 0 : x >= From(high) ? high : x <= From(low) ? low : To(x);
 }
 
+INLINE f32 flushed(f32 x) { return __builtin_fabsf(x) < 0x1p-126f ? __builtin_copysignf(0, x) : x; }
+
 INLINE f32 from_bf16(bf16 x) { return bitcast<f32>(u32(x) << 16); }
 INLINE bf16 to_bf16(f32 x) {
   u32 bits = bitcast<u32>(x);

@@ -84,7 +84,9 @@ std::string access(const Spelling& spelling, bool read_only) {
   std::string text = cat("*(", type_name(type), "*)(", address, ')', parts.writes ? " = " + name(parts.data) : "");
   if (parts.atomic) {
     text = cat(atomic_helper(helpers, {*parts.atomic, type, !op.results.empty(), is_global}), '(', address, ", ",
-               name(parts.data), parts.expected ? ", " + name(parts.expected) : "", ')');
+               name(parts.data), parts.expected ? ", " + name(parts.expected) : "",
+               op.results.empty() ? ", " + name(parts.mask) : "", ')');
+    if (op.results.empty()) return text;
   }
   if (function.range(parts.mask).min == 1) return text;
   return op.results.empty() ? cat("if (", name(parts.mask), ") ", text)

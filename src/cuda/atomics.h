@@ -10,7 +10,8 @@ struct AtomicForm {
   bool returns, is_global;
 };
 
-/// The name of a helper `(pointer, value)`, or `(pointer, value, expected)`, that gives the old value if it `returns`.
+/// The name of a helper `(pointer, value)`, or `(pointer, value, expected)`, that gives the old value if it
+/// `returns`. If it does not, it also takes a predicate.
 std::string atomic_helper(Helpers& helpers, const AtomicForm& form);
 
 }  // namespace tegula::cuda

@@ -99,6 +99,13 @@ class Elementwise {
       case Code::round: return maths("rint");
       case Code::remainder: return maths("fmod");
       case Code::fast_exp2: return call(instruction("ex2.approx.ftz.f32"));
+      case Code::fast_log2: return call(instruction("lg2.approx.ftz.f32"));
+      case Code::fast_inverse: return call(instruction("rcp.approx.ftz.f32"));
+      case Code::fast_sqrt: return call(instruction("sqrt.approx.ftz.f32"));
+      case Code::fast_rsqrt: return call(instruction("rsqrt.approx.ftz.f32"));
+      case Code::fast_sin: return call(instruction("sin.approx.ftz.f32"));
+      case Code::fast_cos: return call(instruction("cos.approx.ftz.f32"));
+      case Code::fast_tanh: return call(instruction("tanh.approx.f32"));
       case Code::fast_reciprocal: return call(instruction("rcp.approx.f32"));
       case Code::fast_divide: return call(instruction("div.full.f32"));
       case Code::min:
@@ -186,10 +193,21 @@ class Elementwise {
       return cat(helpers_.instruction(cat("cvt.rn.satfinite.", to, "x2.f32"), {u16}, {{f32}, {f32}}), "(0, ", a_, ')');
     if (is_half(to)) return call(instruction(cat("cvt.rn.", to, ".f32")));
     if (!is_float(from_) || is_float(to)) return as_result(a_);
-    // `cvt` saturates, but turns NaN into 0 only for some types, so test for NaN here.
-    DType wide = size_of(to) == 8 ? to : is_signed(to) ? i32 : u32;
-    std::string opcode = cat("cvt.rzi.", is_signed(to) ? 's' : 'u', 8 * size_of(to), '.', from_);
-    return cat(a_, " != ", a_, " ? 0 : ", as_result(call(helpers_.instruction(opcode, {wide}, {{from_}}))));
+    return float_to_integer();
+  }
+
+  /// `cvt` can round in any direction, so it takes the operand of a `floor`, `ceil` or `round` directly.
+  std::string float_to_integer() const {
+    static const std::map<Code, const char*> roundings{{Code::floor, "rmi"}, {Code::ceil, "rpi"}, {Code::round, "rni"}};
+    DType to = type_.dtype, wide = size_of(to) == 8 ? to : is_signed(to) ? i32 : u32;
+    const Op* inner = function_[op_.as<Cast>().x].definition;
+    bool rounds = inner != nullptr && roundings.contains(inner->code);
+    const std::string& x = rounds ? spelling_.name(inner->as<Unary>().x) : a_;
+    std::string opcode = cat("cvt.", rounds ? roundings.at(inner->code) : "rzi", '.', is_signed(to) ? 's' : 'u',
+                             8 * size_of(to), '.', from_);
+    std::string converted = as_result(cat(helpers_.instruction(opcode, {wide}, {{from_}}), '(', x, ')'));
+    // `cvt` saturates, but turns NaN into 0 only if neither type has 64 bits.
+    return from_ == f32 && size_of(to) == 4 ? converted : cat(x, " != ", x, " ? 0 : ", converted);
   }
 
   const Spelling& spelling_;

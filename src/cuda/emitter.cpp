@@ -8,6 +8,7 @@
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/parameters.h"
+#include "ir/uses.h"
 #include "support/text.h"
 
 namespace tegula::cuda {
@@ -157,8 +158,12 @@ class Emitter {
     auto loop = op.as<Loop>();
     Value counter = index_of(op);
     std::string index = new_name(counter);
-    line(cat("for (", type_of(counter), ' ', index, " = ", name_(loop.begin), "; ", index, " < ", name_(loop.end), "; ",
-             index, " += ", loop.step, ") {"));
+    if (function_.constant(loop.end) == Number{endless} && stop_condition(op) && !is_used_in(op.body(), counter)) {
+      line("while (true) {");
+    } else {
+      line(cat("for (", type_of(counter), ' ', index, " = ", name_(loop.begin), "; ", index, " < ", name_(loop.end),
+               "; ", index, " += ", loop.step, ") {"));
+    }
     // The body works on copies, so that its yields can be assigned in any order.
     ++depth_;
     for (const Carried& variable : carried) define(variable.argument, name_(variable.result));

@@ -22,6 +22,10 @@ bool read_access(const Op& op, Access& access) {
     if (form.adds) access.atomic = Atomic::add;
   }
   if constexpr (requires { form.tma; }) access.tma = form.tma;
+  if constexpr (requires { form.part; }) {
+    access.part = form.part;
+    access.overlap = form.overlap;
+  }
   if constexpr (requires { form.displacement; }) {
     access.displacement = form.displacement;
     access.number = form.number;

@@ -19,6 +19,9 @@ struct Access {
   Value expected;
   /// Its `tma_window`, if it has one.
   Value tma;
+  /// Only for a `load` or a `store`.
+  int part = 0;
+  Overlap overlap = Overlap::unknown;
   /// Only for a thread's accesses: see thread_forms.h.
   int64_t displacement = 0;
   int number = from_no_tile;

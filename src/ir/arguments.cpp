@@ -16,7 +16,9 @@ Number parameter_value(const Parameter& parameter, const Arguments& arguments) {
 }
 
 int64_t launched_clusters(const Function& threads, const Arguments& arguments, int64_t multiprocessors) {
-  if (!threads.schedule.is_persistent) return arguments.blocks;
+  if (!threads.schedule.is_persistent)
+    return arguments.blocks > few_indices ? ceil_div(arguments.blocks, threads.schedule.packed_indices)
+                                          : arguments.blocks;
   return std::min(ceil_div(arguments.blocks, threads.cluster_size()),
                   multiprocessors / threads.cluster_size() * threads.schedule.persistent_blocks);
 }

@@ -112,8 +112,8 @@ int Builder::depth_of_operands(const OpData& data) const {
   return deepest;
 }
 
-Value Builder::define_hoisted(OpData data, const Type& type, int least_depth) {
-  int place = std::max(depth_of_operands(data), least_depth);
+Value Builder::define_hoisted(OpData data, const Type& type, int limit) {
+  int place = std::max(depth_of_operands(data), limit);
   return append_at(place, std::move(data), {type}).result();
 }
 
@@ -168,8 +168,9 @@ Value Builder::intern(OpData data, const Type& type) {
     }
   }
   bool is_mask = type.dtype == boolean && (is_elementwise(data.code) || is_movement(data.code));
-  bool moves_out = data.operands.empty() || hoists_all || (hoists && (is_mask || is_recomputable(data)));
-  int place = moves_out ? depth_of_operands(data) : depth();
+  bool moves_out = hoists_all || (hoists && (is_mask || is_recomputable(data)));
+  int place = moves_out ? std::max(depth_of_operands(data), least_depth) : depth();
+  if (data.operands.empty()) place = outermost_;
   const Op& op = append_at(place, std::move(data), {type});
   scopes_[place].pure_ops.emplace(hash, &op);
   return op.result();

@@ -30,8 +30,8 @@ class Builder {
   Value define(OpData data, const Type& type) { return append(std::move(data), {type}).result(); }
   /// The same after `infer_layouts`, for a tile that is held in this layout.
   Value define(OpData data, DType dtype, const Distribution& layout);
-  /// The same as `define`, in the outermost region that has the operands, but no further out than `least_depth`.
-  Value define_hoisted(OpData data, const Type& type, int least_depth);
+  /// The same as `define`, in the outermost region that has the operands, but no further out than `limit`.
+  Value define_hoisted(OpData data, const Type& type, int limit);
   /// Appends an operation that gives `result`, which other operations already use.
   void redefine(Value result, OpData data);
   /// For a grid, a loop, `threads` or `produce`. The results are what `body` yields.
@@ -91,6 +91,8 @@ class Builder {
   bool hoists = false;
   /// The same for every pure operation.
   bool hoists_all = false;
+  /// Neither goes further out than this depth.
+  int least_depth = 0;
 
  private:
   struct Scope {

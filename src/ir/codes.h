@@ -76,7 +76,7 @@ enum Trait : uint16_t {
   comparison = 1 << 8,
   /// A small error in an operand can make a large one in the result.
   discontinuous = 1 << 9,
-  /// A fast instruction of the GPU, for f32 only, which the CPU never gets.
+  /// A fast instruction of the GPU, for f32 only.
   approximate = 1 << 10,
 };
 

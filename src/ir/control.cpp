@@ -1,5 +1,7 @@
 #include "ir/control.h"
 
+#include <algorithm>
+
 namespace tegula::ir {
 namespace {
 
@@ -53,6 +55,17 @@ std::vector<Carried> carried_by(const Op& loop) {
   for (size_t i = 0; i < initial.size(); ++i)
     carried.push_back({initial[i], arguments[i], loop.body().yields[i], loop.results[i]});
   return carried;
+}
+
+std::set<Value> variants_of(const Op& loop) {
+  std::set<Value> variants(loop.body().arguments.begin(), loop.body().arguments.end());
+  walk(loop.body(), [&](const Op& op) {
+    for (const Region& region : op.regions) variants.insert(region.arguments.begin(), region.arguments.end());
+    if (effect_of(op.code) != Effect::none ||
+        std::ranges::any_of(op.operands, [&](Value each) { return variants.contains(each); }))
+      variants.insert(op.results.begin(), op.results.end());
+  });
+  return variants;
 }
 
 Value stop_condition(const Op& loop) {

@@ -129,6 +129,8 @@ struct ValueInfo {
 struct Schedule {
   /// The number of blocks in a cluster over which each tile is spread.
   int blocks = 1;
+  /// How many indices of the grid share a block, with one warp each: see `few_indices`.
+  int packed_indices = 1;
   /// With warp specialisation: the warps that only start loads. They come after the consumers.
   int producer_warps = 0;
   /// Whether each block loops over the grid, so that `persistent_blocks` on each multiprocessor are enough.
@@ -147,8 +149,8 @@ struct Schedule {
   /// Whether the passes must do without all the shared memory that they can, since their first choice did not fit.
   bool is_frugal = false;
   int64_t shared_bytes = 0;
-  TEGULA_FIELDS(blocks, producer_warps, is_persistent, persistent_blocks, multicasts, ping_pong, resident_blocks,
-                frees_registers, batches_loads, is_frugal, shared_bytes)
+  TEGULA_FIELDS(blocks, packed_indices, producer_warps, is_persistent, persistent_blocks, multicasts, ping_pong,
+                resident_blocks, frees_registers, batches_loads, is_frugal, shared_bytes)
 };
 
 /// What a pass did not do at one of the author's lines, and why. The report shows it.
@@ -165,6 +167,7 @@ struct FunctionHeader {
   Signature signature;
   std::vector<SizeGuard> guards = {};
   std::vector<EqualityGuard> equalities = {};
+  std::vector<CapacityGuard> capacities = {};
   /// For each argument that is one dense row: the fewest elements that the requirements allow it.
   std::map<int, int64_t> least_lengths = {};
   Schedule schedule = {};

@@ -19,12 +19,26 @@ int64_t start_along(const OpData& movement, int axis) {
   return slice.axis == axis ? slice.start : 0;
 }
 
+std::vector<std::pair<int, int64_t>> unfolded_axes(const Unfold& unfold) {
+  std::vector<std::pair<int, int64_t>> axes;
+  for (int axis = 0; axis < std::ssize(unfold.steps); ++axis) {
+    if (unfold.steps[axis] > 0) axes.emplace_back(axis, unfold.steps[axis]);
+    axes.emplace_back(axis, 1);
+  }
+  return axes;
+}
+
 Shape source_coordinates(const Function& function, const Op& movement, const Shape& coordinates) {
   const Shape& from = function.shape(source_of(movement));
   if (movement.code == Code::reshape)
     return coordinates_of(dot_product(coordinates, dense_strides(function.shape(movement.result()))), from);
   if (movement.code == Code::permute) return permuted(coordinates, inverse_permutation(movement.as<Permute>().axes));
   Shape source(from.size());
+  if (movement.code == Code::unfold) {
+    const int64_t* next = coordinates.data();
+    for (auto [axis, step] : unfolded_axes(movement.as<Unfold>())) source[axis] += step * *next++;
+    return source;
+  }
   for (int axis = 0; axis < std::ssize(from); ++axis) {
     bool repeats = movement.code == Code::broadcast && from[axis] == 1;
     source[axis] = repeats ? 0 : coordinates[axis] + start_along(movement, axis);

@@ -6,10 +6,12 @@
 namespace tegula::ir {
 
 Value source_of(const OpData& movement);
-/// The source's axis that this axis of the result runs along. Not for a reshape.
+/// The source's axis that this axis of the result runs along. Not for a reshape or an unfold.
 int source_axis(const OpData& movement, int axis);
 /// How far into the source the result starts along an axis. Only a slice gives anything but 0.
 int64_t start_along(const OpData& movement, int axis);
+/// For each axis of an unfold's result: the source's axis that it runs along, and how far a step takes it there.
+std::vector<std::pair<int, int64_t>> unfolded_axes(const Unfold& unfold);
 /// The coordinates in the source of the result's element at `coordinates`.
 Shape source_coordinates(const Function& function, const Op& movement, const Shape& coordinates);
 

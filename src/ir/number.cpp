@@ -1,6 +1,7 @@
 #include "ir/number.h"
 
 #include <array>
+#include <cfloat>
 #include <charconv>
 #include <cmath>
 #include <cstring>
@@ -47,13 +48,15 @@ double lesser(double a, double b) {
   return a < b || (a == b && std::signbit(a)) ? a : b;
 }
 
+/// Zero in place of what is subnormal as an f32.
+double flushed(double value) { return std::fabs(value) < FLT_MIN ? std::copysign(0.0, value) : value; }
+
 double evaluate_real(Code code, double a, double b) {
   switch (code) {
     case Code::negate: return -a;
     case Code::abs: return std::fabs(a);
     case Code::exp: return std::exp(a);
-    case Code::exp2:
-    case Code::fast_exp2: return std::exp2(a);
+    case Code::exp2: return std::exp2(a);
     case Code::log: return std::log(a);
     case Code::log2: return std::log2(a);
     case Code::sqrt: return std::sqrt(a);
@@ -65,6 +68,14 @@ double evaluate_real(Code code, double a, double b) {
     case Code::floor: return std::floor(a);
     case Code::ceil: return std::ceil(a);
     case Code::round: return std::nearbyint(a);
+    case Code::fast_exp2: return flushed(std::exp2(a));
+    case Code::fast_log2: return std::log2(flushed(a));
+    case Code::fast_inverse: return flushed(1 / flushed(a));
+    case Code::fast_sqrt: return std::sqrt(flushed(a));
+    case Code::fast_rsqrt: return 1 / std::sqrt(flushed(a));
+    case Code::fast_sin: return std::sin(flushed(a));
+    case Code::fast_cos: return std::cos(a);
+    case Code::fast_tanh: return std::tanh(a);
     case Code::fast_reciprocal: return 1 / a;
     case Code::add: return a + b;
     case Code::subtract: return a - b;

@@ -240,8 +240,9 @@ class Parser {
         break;
       }
     }
-    while (tokens_.accept("size_guard")) function_.guards.push_back(read_line<SizeGuard>());
+    while (tokens_.accept("capacity_guard")) function_.capacities.push_back(read_line<CapacityGuard>());
     while (tokens_.accept("equality_guard")) function_.equalities.push_back(read_line<EqualityGuard>());
+    while (tokens_.accept("size_guard")) function_.guards.push_back(read_line<SizeGuard>());
     if (tokens_.accept("schedule")) function_.schedule = read_line<Schedule>();
   }
 

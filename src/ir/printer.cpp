@@ -89,6 +89,7 @@ class Printer {
     std::multiset<std::string> guards;
     for (const SizeGuard& guard : function_.guards) guards.insert(line("size_guard", guard));
     for (const EqualityGuard& guard : function_.equalities) guards.insert(line("equality_guard", guard));
+    for (const CapacityGuard& guard : function_.capacities) guards.insert(line("capacity_guard", guard));
     for (const std::string& guard : guards) text_ += guard;
     if (std::string schedule = line("schedule", function_.schedule); schedule != "schedule\n") text_ += schedule;
   }
@@ -126,8 +127,9 @@ class Printer {
         operand += std::ssize(group);
         if (!group.empty()) text = field.kind == Field::Kind::operands ? cat('[', names(group), ']') : names(group);
       } else {
-        // A choice has no obvious default, so it is always shown.
-        if (*attribute != field.initial || field.kind == Field::Kind::choice) text = attribute_text(field, *attribute);
+        // A choice has no obvious default, so it is shown unless it says that nothing is known.
+        bool is_shown = field.kind == Field::Kind::choice && attribute_text(field, *attribute) != "unknown";
+        if (*attribute != field.initial || is_shown) text = attribute_text(field, *attribute);
         ++attribute;
       }
       if (is_required(field) && !names_all) {

@@ -1,7 +1,9 @@
 // What a compiled kernel may assume about its arguments. Calls with equal signatures share one program.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -19,6 +21,9 @@ inline constexpr int64_t wide_limit = int64_t{1} << 56;
 /// The most blocks that one CUDA launch takes along x.
 inline constexpr int64_t max_launch_blocks = INT32_MAX;
 inline constexpr int max_cluster_blocks = 8;
+/// A grid of at most this many indices gets a block for each, even if they could share blocks, so that it still spreads
+/// over all the multiprocessors.
+inline constexpr int64_t few_indices = 2048;
 inline constexpr int warpgroup_threads = 128;
 
 TEGULA_NAMED_ENUM(StrideKind, any, zero, unit,
@@ -59,6 +64,20 @@ struct EqualityGuard {
   int argument = -1, axis = -1, other_argument = -1, other_axis = -1;
   bool are_equal = false;
   TEGULA_FIELDS(argument, axis, other_argument, other_axis, are_equal)
+};
+
+/// The size of the buffer in which a block can combine its atomic updates of an argument, or 0 if that is too large.
+/// The program is right for any size, but is made anew for another capacity, since it would be slow.
+struct CapacityGuard {
+  int argument = -1;
+  int64_t capacity = -1;
+  TEGULA_FIELDS(argument, capacity)
+
+  static int64_t capacity_for(int64_t elements, int element_bytes) {
+    constexpr int64_t least_elements = 1024, most_bytes = 32768;
+    if (elements > most_bytes / element_bytes) return 0;
+    return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(elements, least_elements)));
+  }
 };
 
 struct Signature {

@@ -24,8 +24,15 @@ struct Card {
 /// The passes' tuning constants. They affect speed, never results. They were tuned on an H200, and other chips use the
 /// same values.
 struct Thresholds {
-  /// A reduced tile of more elements than this gets a register cap, and may be spread over a cluster.
+  /// Another candidate replaces the usual layouts only if the cost model gives it at most this share of their time. The
+  /// model is rough, and the usual layouts are known to be good where memory is the limit.
+  double worthwhile_share = 0.9;
+  /// How many iterations the cost model assumes for a loop whose length is not known.
+  double usual_iterations = 32;
+  /// A reduced tile of more elements than this is usually spread over a cluster, which may be of one block.
   int64_t long_row_elements = 4096;
+  /// A kernel that holds a tile of more registers than this across a reduction gets a register cap.
+  int long_row_registers = 32;
   /// The preferred shape of each block of such a cluster. Several blocks then fit on a multiprocessor, so that some
   /// load while the others wait at their barriers.
   int long_row_elements_per_thread = 72, long_row_warps = 4;
@@ -50,6 +57,10 @@ struct Thresholds {
   int64_t small_tile_bytes = 2048;
   /// A gather's indices are looked up by each user if it has at least this many elements for each of them.
   int64_t elements_per_lookup = 8;
+  /// How many indices share a block, if each needs only one warp.
+  int packed_indices = 4;
+  /// Blocks that combine their atomics are persistent, with this many warps on each multiprocessor.
+  int combining_warps = 32;
   /// A loop that has no dot is unrolled until each thread has about this many bytes of loads in flight, but at most
   /// `most_batched_iterations` times.
   int64_t batched_bytes = 384, most_batched_iterations = 48;

@@ -99,6 +99,14 @@ struct Slice {
   TEGULA_FIELDS(source, axis, start)
 };
 
+/// Overlapping patches. An axis with a step above 0 becomes two: element (i, j) is the source's i * step + j.
+struct Unfold {
+  Value source;
+  /// For each of the source's axes.
+  Shape steps = {};
+  TEGULA_FIELDS(source, steps)
+};
+
 /// The same tile in another layout.
 struct Convert {
   Value source;
@@ -175,11 +183,17 @@ struct Require {
 // Whole tiles. Offsets count elements. The memory may also be a tile in shared memory. A `tma` operand is a
 // `tma_window` of the same elements.
 
+/// When two accesses to one `part` of a memory can touch the same element. Accesses to different parts never do. Part 0
+/// stands for the whole memory.
+TEGULA_NAMED_ENUM(Overlap, unknown, in_one_iteration, never)
+
 /// Gives zero where the mask is false.
 struct Load {
   Value memory, offsets, mask;
   OptionalValue tma = {};
-  TEGULA_FIELDS(memory, offsets, mask, tma)
+  int part = 0;
+  Overlap overlap = Overlap::unknown;
+  TEGULA_FIELDS(memory, offsets, mask, tma, part, overlap)
 };
 
 /// A load from an input that is recomputable: each user reads just the elements that it needs, in its own layout. The
@@ -192,7 +206,9 @@ struct Lookup {
 struct Store {
   Value memory, offsets, mask, data;
   OptionalValue tma = {};
-  TEGULA_FIELDS(memory, offsets, mask, data, tma)
+  int part = 0;
+  Overlap overlap = Overlap::unknown;
+  TEGULA_FIELDS(memory, offsets, mask, data, tma, part, overlap)
 };
 
 /// Gives the old elements, if they are used.
@@ -205,7 +221,7 @@ struct AtomicUpdate {
 };
 
 /// Skips the elements whose mask is false. The axis stays: at extent 1 after a `reduce`, and with one partial result
-/// for each warp along it after a `reduce_in_warp`.
+/// for each warp along it after a `reduce_in_warp`, or for each thread after a `reduce_in_thread`.
 struct Reduce {
   Value tile, mask;
   int axis = unset;
@@ -269,8 +285,13 @@ struct Grid {
   int threads = 0, blocks = 0, stages = 0;
   bool paired = false, generic_dots = false, wgmma = true;
   PingPong ping_pong = PingPong::automatic;
-  TEGULA_FIELDS(extents, number, order, group, threads, blocks, stages, paired, generic_dots, wgmma, ping_pong)
+  bool fast_math = false;
+  TEGULA_FIELDS(extents, number, order, group, threads, blocks, stages, paired, generic_dots, wgmma, ping_pong,
+                fast_math)
 };
+
+/// The end of a while loop, which only its `last_iteration` stops.
+inline constexpr int64_t endless = INT64_MAX - 1;
 
 /// Its region takes the index and the carried values, and yields their next values. The results are their last ones.
 struct Loop {

@@ -218,6 +218,14 @@ void Rules::rule(const Slice& form) const {
 }
 
 template <>
+void Rules::rule(const Unfold& form) const {
+  movement(form.source);
+  demand(form.steps.size() == shape(form.source).size(), "it takes a step for each axis");
+  auto unfolded = std::ranges::count_if(form.steps, [](int64_t step) { return step > 0; });
+  demand(std::ssize(result().shape) == std::ssize(form.steps) + unfolded, "each axis with a step becomes two");
+}
+
+template <>
 void Rules::rule(const Convert& form) const {
   demand(type(form.source) == result(), "a conversion changes the type");
 }

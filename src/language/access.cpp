@@ -1,6 +1,7 @@
 // Loads, stores and atomics, and the windows that index tiles and pointers make.
 #include <algorithm>
 
+#include "ir/access.h"
 #include "ir/views.h"
 #include "language/promotion.h"
 #include "language/trace.h"
@@ -72,6 +73,9 @@ Tile update(Atomic kind, const Window& window, const Operand& value, const Opera
   if (space_of(trace, window) == ir::Space::local)
     fail_at(trace.where(), "a thread's own array needs no atomic operation");
   ir::AtomicView atomic{trace.view(window), value_for(trace, window, value), {}, kind};
+  bool scatters = trace.in_threads() ||
+                  (!window.shape().empty() && trace.function.defined_by(atomic.view, Code::window) == nullptr);
+  if (scatters && ir::combiner_of(kind)) trace.specialise_on_capacity(memory_of_view(trace.function, atomic.view));
   if (expected != nullptr) atomic.expected = value_for(trace, window, *expected);
   return trace.wrap(trace.emit(atomic, {dtype, window.shape()}));
 }

@@ -22,6 +22,7 @@ ir::Grid grid_with(const GridOptions& options) {
   grid.paired = options.paired;
   grid.generic_dots = options.generic_dots;
   grid.wgmma = options.wgmma;
+  grid.fast_math = options.fast_math;
   if (options.ping_pong) grid.ping_pong = *options.ping_pong ? ir::PingPong::on : ir::PingPong::off;
   return grid;
 }
@@ -127,7 +128,7 @@ void loop_while(const std::function<Tile()>& condition, const std::function<void
   };
   Trace& trace = Trace::at(where);
   trace.trace_then(holds(), [&] {
-    trace.open_loop(trace.integer(0), trace.integer(INT64_MAX - 1), 1);
+    trace.open_loop(trace.integer(0), trace.integer(ir::endless), 1);
     body();
     trace.append(ir::LastIteration{trace.apply(Code::bit_not, {holds()})});
     trace.close_loop();

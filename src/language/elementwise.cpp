@@ -1,5 +1,6 @@
 #include "tegula/elementwise.h"
 
+#include "language/fast_math.h"
 #include "language/promotion.h"
 #include "language/trace.h"
 #include "language/traps.h"
@@ -26,6 +27,8 @@ enum class Domain : uint8_t {
   integers_and_bool,
 };
 
+enum class Precision : uint8_t { as_the_grid_says, fast, full };
+
 DType result_type(const Trace& trace, Code code, Domain domain, const std::vector<Term>& terms) {
   DType dtype = common_type(trace, terms);
   if (is_float(dtype) && (domain == Domain::integers || domain == Domain::integers_and_bool)) {
@@ -40,7 +43,8 @@ Value spread(Trace& trace, Value value, const Shape& shape) {
 }
 
 /// The 16-bit floats compute in f32, with scalars at full precision, and round once. Lowering packs what it can.
-Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands) {
+Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands,
+                 Precision precision = Precision::as_the_grid_says) {
   Trace& trace = Trace::at(operands[0]);
   std::vector<Term> terms = trace.terms(operands);
   if (ir::is_comparison(code)) check_comparison(trace, code, terms);
@@ -51,7 +55,8 @@ Tile elementwise(Code code, Domain domain, const std::vector<Operand>& operands)
     Value value = converted(trace, term, domain == Domain::any ? dtype : working);
     values.push_back(spread(trace, converted(trace, value, working), shape));
   }
-  Value result = trace.apply(code, values);
+  bool is_fast = precision == Precision::as_the_grid_says ? wants_fast_math(trace) : precision == Precision::fast;
+  Value result = is_fast ? apply_fast(trace, code, values) : trace.apply(code, values);
   if (ir::is_comparison(code)) return trace.wrap(result);
   result = converted(trace, result, dtype);
   if (narrows_a_scalar(code, terms, dtype)) trace.narrowed_products.push_back(result);
@@ -96,7 +101,7 @@ Tile floored_remainder(const Tile& a, const Tile& b) {
 }
 
 Tile floored_quotient(const Tile& a, const Tile& b) {
-  Tile quotient = a / b;
+  Tile quotient = elementwise(Code::divide, Domain::numbers, {a, b}, Precision::full);
   if (!is_float(quotient.dtype())) return quotient - is_inexact(a % b, b, true);
   // The division may have rounded up to a whole number, as in 1 / 0.1. The remainder, which is exact, is then nearly b.
   Tile whole = floor(quotient);
@@ -212,5 +217,18 @@ Tile cos(const Operand& x) { return elementwise(Code::cos, Domain::reals, {x}); 
 Tile tanh(const Operand& x) { return elementwise(Code::tanh, Domain::reals, {x}); }
 Tile erf(const Operand& x) { return elementwise(Code::erf, Domain::reals, {x}); }
 Tile pow(const Operand& x, const Operand& exponent) { return elementwise(Code::pow, Domain::reals, {x, exponent}); }
+
+Tile fast::exp(const Operand& x) { return elementwise(Code::exp, Domain::reals, {x}, Precision::fast); }
+Tile fast::exp2(const Operand& x) { return elementwise(Code::exp2, Domain::reals, {x}, Precision::fast); }
+Tile fast::log(const Operand& x) { return elementwise(Code::log, Domain::reals, {x}, Precision::fast); }
+Tile fast::log2(const Operand& x) { return elementwise(Code::log2, Domain::reals, {x}, Precision::fast); }
+Tile fast::sqrt(const Operand& x) { return elementwise(Code::sqrt, Domain::reals, {x}, Precision::fast); }
+Tile fast::rsqrt(const Operand& x) { return elementwise(Code::rsqrt, Domain::reals, {x}, Precision::fast); }
+Tile fast::sin(const Operand& x) { return elementwise(Code::sin, Domain::reals, {x}, Precision::fast); }
+Tile fast::cos(const Operand& x) { return elementwise(Code::cos, Domain::reals, {x}, Precision::fast); }
+Tile fast::tanh(const Operand& x) { return elementwise(Code::tanh, Domain::reals, {x}, Precision::fast); }
+Tile fast::divide(const Operand& a, const Operand& b) {
+  return elementwise(Code::divide, Domain::reals, {a, b}, Precision::fast);
+}
 
 }  // namespace tegula

@@ -77,6 +77,13 @@ void Recorder::specialise_on_equality(Value a, Value b) {
   function.equalities.push_back({first->argument, first->axis, second->argument, second->axis, are_equal});
 }
 
+void Recorder::specialise_on_capacity(Value memory) {
+  auto own = function.match<ir::Argument>(memory, Code::memory);
+  if (!own || std::ranges::count(function.capacities, own->argument, &ir::CapacityGuard::argument) > 0) return;
+  function.capacities.push_back({own->argument, ir::CapacityGuard::capacity_for(product(shapes_[own->argument]),
+                                                                                size_of(function.dtype(memory)))});
+}
+
 ir::Op& Recorder::append(ir::OpData data, const std::vector<ir::Type>& results) {
   for (Value operand : data.operands) check_visible(operand);
   last_then_.reset();

@@ -55,6 +55,8 @@ class Recorder {
   /// If both are sizes of arguments, records whether they are equal now. The program then serves only calls with the
   /// same answer.
   void specialise_on_equality(ir::Value a, ir::Value b);
+  /// If the memory is an argument, records its `CapacityGuard`.
+  void specialise_on_capacity(ir::Value memory);
 
   // Operations, recorded just as they come. Simplifying waits until their order is canonical.
   ir::Op& append(ir::OpData data, const std::vector<ir::Type>& results = {});

@@ -159,6 +159,21 @@ Distribution Distribution::collapsed(int axis) const {
   return {shape, digits};
 }
 
+Distribution Distribution::reduced_below(Level level, int axis) const {
+  Digits digits = collapsed(axis).digits_;
+  Shape shape = shape_;
+  shape[axis] = 1;
+  for (Level each : all_levels) {
+    if (each < level) continue;
+    for (Digit& digit : digits[each] = digits_[each]) {
+      if (digit.axis != axis) continue;
+      digit.stride = shape[axis];
+      shape[axis] *= digit.extent;
+    }
+  }
+  return {shape, digits};
+}
+
 std::optional<Distribution> Distribution::resized(int axis, int64_t extent) const {
   int64_t span = thread_span(axis);
   if (span > extent) return std::nullopt;

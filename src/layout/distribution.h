@@ -88,6 +88,9 @@ class Distribution {
   Distribution permuted(const Shape& order) const;
   /// With extent 1 along `axis`: the source of a broadcast, or the result of a reduction.
   Distribution collapsed(int axis) const;
+  /// The partial results of a reduction along `axis` over the levels below `level`: one for each part that the others
+  /// give that axis.
+  Distribution reduced_below(Level level, int axis) const;
   /// With another extent along `axis`, by dropping or adding registers.
   std::optional<Distribution> resized(int axis, int64_t extent) const;
   std::optional<Distribution> reshaped(const Shape& shape) const;

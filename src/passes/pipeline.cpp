@@ -4,6 +4,7 @@
 #include "ir/verifier.h"
 #include "passes/edges/resolve_edges.h"
 #include "passes/layouts/coalesce_accesses.h"
+#include "passes/layouts/defer_reductions.h"
 #include "passes/layouts/infer_layouts.h"
 #include "passes/layouts/rematerialise.h"
 #include "passes/layouts/split_reductions.h"
@@ -12,6 +13,7 @@
 #include "passes/lower/lower.h"
 #include "passes/lower/narrow_integers.h"
 #include "passes/lower/sink_to_stores.h"
+#include "passes/memory/combine_atomics.h"
 #include "passes/memory/insert_barriers.h"
 #include "passes/memory/place_shared.h"
 #include "passes/schedule/await_dots.h"
@@ -20,6 +22,7 @@
 #include "passes/schedule/group_dots.h"
 #include "passes/schedule/hoist_loads.h"
 #include "passes/schedule/lower_rings.h"
+#include "passes/schedule/pack_indices.h"
 #include "passes/schedule/ping_pong.h"
 #include "passes/schedule/plan_dots.h"
 #include "passes/schedule/prefetch_in_loops.h"
@@ -32,11 +35,14 @@
 #include "passes/simplify/assume_requirements.h"
 #include "passes/simplify/canonical_order.h"
 #include "passes/simplify/check_types.h"
+#include "passes/simplify/count_iterations.h"
 #include "passes/simplify/elide_masks.h"
 #include "passes/simplify/look_up_indices.h"
+#include "passes/simplify/merge_windows.h"
 #include "passes/simplify/order_grid.h"
 #include "passes/simplify/simplify_dots.h"
 #include "passes/simplify/simplify_loops.h"
+#include "passes/simplify/unfold_slices.h"
 #include "support/text.h"
 
 namespace tegula::passes {
@@ -68,6 +74,8 @@ constexpr std::array pass_list{
     Pass{"assume_requirements", Dialect::traced, call<assume_requirements>},
     // Before edges are resolved, so that an edge moves with a loop only if the author's address really does.
     Pass{"simplify_loops", Dialect::traced, call<simplify_loops>},
+    // While windows still have coordinates, and after induction variables have become multiples of an index.
+    Pass{"merge_windows", Dialect::traced, call<merge_windows>},
     // The last pass that every device shares. The device cpu emits C++ from its result.
     Pass{"resolve_edges", Dialect::masked, call<resolve_edges>},
 
@@ -75,6 +83,8 @@ constexpr std::array pass_list{
     Pass{"check_types", Dialect::masked, call<check_types>},
     // Before `elide_masks`, which would hide a result's path to its 16-bit store behind a branch.
     Pass{"approximate", Dialect::masked, call<approximate>},
+    // Before the passes that run loads ahead, which only a counted loop allows.
+    Pass{"count_iterations", Dialect::masked, call<count_iterations>},
     // Before `specialise_warps`, which turns the grid's order into a persistent loop.
     Pass{"order_grid", Dialect::masked, call<order_grid>},
     // Before any pass that asks whether an address is recomputable.
@@ -85,12 +95,16 @@ constexpr std::array pass_list{
     Pass{"plan_dots", Dialect::masked, call<plan_dots>},
     // Before layouts, so that both versions of the arithmetic get theirs in the ordinary way.
     Pass{"elide_masks", Dialect::masked, call<elide_masks>},
+    // Before layouts, which then keep each patch in one thread because it is sliced.
+    Pass{"unfold_slices", Dialect::masked, call<unfold_slices>},
     // It rebuilds the function, which is simplest before there are layouts.
     Pass{"batch_loads", Dialect::masked, call<batch_loads>},
     // A tile that only dots read then needs no layout, and a first operand in registers gets the one that it must have.
     Pass{"promote_loads", Dialect::masked, call<promote_loads>},
 
     Pass{"infer_layouts", Dialect::distributed, call<infer_layouts>},
+    // Before any pass that counts registers, or looks for reductions between warps.
+    Pass{"defer_reductions", Dialect::distributed, call<defer_reductions>},
     // It needs layouts to tell which operands would have to move between warps.
     Pass{"share_operands", Dialect::distributed, call<share_operands>},
     // Before `coalesce_accesses`, which would send the same stores through shared memory with barriers. It knows a
@@ -110,6 +124,8 @@ constexpr std::array pass_list{
     // After every pass that adds a conversion.
     Pass{"plan_conversions", Dialect::distributed, call_plan_conversions},
 
+    // After the passes that look for the grid at the top of the function, since this puts it in a loop.
+    Pass{"combine_atomics", Dialect::distributed, call<combine_atomics>},
     // After the passes that move branches, and before each stage's last reader is looked for.
     Pass{"sink_loads", Dialect::distributed, call<sink_loads>},
     // The stages get whatever shared memory the conversions' buffers have left.
@@ -127,6 +143,8 @@ constexpr std::array pass_list{
     Pass{"ping_pong", Dialect::distributed, call<ping_pong>},
     // After `ping_pong`, which must see where stages are taken and released.
     Pass{"lower_rings", Dialect::distributed, call<lower_rings>},
+    // It needs to know whether the block has shared memory.
+    Pass{"pack_indices", Dialect::distributed, call<pack_indices>},
 
     Pass{"lower", Dialect::threads, call<lower>},
     // One thread's offsets have much tighter ranges than a whole tile's.

@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include <deque>
+#include <numeric>
 
 #include "cpu/interpreter.h"
 #include "ir/parameters.h"
@@ -83,6 +84,13 @@ bool Program::serves(const Call& call) const {
   for (const ir::SizeGuard& guard : prepared_.traced.guards) {
     if (call.arguments.values[guard.argument].sizes[guard.axis] != guard.size) return false;
   }
+  for (const auto& [argument, capacity] : prepared_.traced.capacities) {
+    const ir::ArgumentValue& value = call.arguments.values[argument];
+    int64_t elements =
+        std::reduce(value.sizes.begin(), value.sizes.begin() + value.rank, int64_t{1}, std::multiplies());
+    if (ir::CapacityGuard::capacity_for(elements, value.element_bytes) != capacity) return false;
+  }
+  if (forced_ != (getenv("TEGULA_FORCE") ? getenv("TEGULA_FORCE") : "")) return false;  // TEMPORARY
   return true;
 }
 

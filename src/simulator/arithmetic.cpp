@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "simulator/special_functions.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -62,7 +63,6 @@ T real_result(Code code, T a, T b) {
       return std::isunordered(a, b) ? a + b : a != b ? std::fmax(a, b) : from_bits<T>(to_bits(a) & to_bits(b));
     case Code::negate: return -a;
     case Code::abs: return std::abs(a);
-    case Code::fast_exp2: return a < -126 ? 0 : std::exp2(a);
     case Code::exp2: return std::exp2(a);
     case Code::exp: return std::exp(a);
     case Code::log2: return std::log2(a);
@@ -77,7 +77,7 @@ T real_result(Code code, T a, T b) {
     case Code::round: return std::rint(a);
     case Code::ceil: return std::ceil(a);
     case Code::floor: return std::floor(a);
-    default: internal_error(cat("no instruction does ", code, " on floats"));
+    default: return special_function(code, static_cast<float>(a));
   }
 }
 

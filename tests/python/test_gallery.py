@@ -1,11 +1,13 @@
-"""The kernels of examples/gallery, at small and ragged sizes, against f64: in the simulator, and on a GPU."""
+"""The kernels of examples/gallery and examples/irregular, at small and ragged sizes, against f64."""
 
 import pytest
 
 pytest.importorskip("torch")
 pytest.importorskip("triton")
 
-from gallery_cases import CASES, Stage
+import gallery_cases
+from gallery import CASES
+from stage import Stage
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -16,7 +18,7 @@ def test_each_kernel_agrees_with_f64(name, device):
         assert case.error_of(work(), expected) < case.tolerance, label
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", gallery_cases.CASES)
 def test_each_kernel_compiles_for_hopper_with_its_loads_pipelined(name):
     reports = []
 

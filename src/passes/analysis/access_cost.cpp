@@ -1,7 +1,8 @@
 #include "passes/analysis/access_cost.h"
 
 #include <algorithm>
-#include <set>
+#include <unordered_set>
+#include <utility>
 
 #include "passes/analysis/vectors.h"
 #include "support/numbers.h"
@@ -35,6 +36,7 @@ std::vector<std::vector<int>> instructions(const WarpAddresses& addresses, int m
 /// The different units of `unit_bytes` in which these lanes' accesses start.
 std::vector<int64_t> units_touched(const int64_t* lanes, int count, int element_bytes, int unit_bytes) {
   std::vector<int64_t> units;
+  units.reserve(count);
   for (int lane = 0; lane < count; ++lane) {
     if (lanes[lane] != no_address) units.push_back(floor_div(lanes[lane] * element_bytes, unit_bytes));
   }
@@ -47,14 +49,22 @@ std::vector<int64_t> units_touched(const int64_t* lanes, int count, int element_
 
 WarpAddresses warp_addresses(const Distribution& distribution, bool stores,
                              const std::function<int64_t(const Shape&)>& address_of) {
+  // An element's coordinates are its lane's plus its register's. A lane that only holds copies has none in a store.
+  std::array<std::optional<Shape>, warp_size> lane_parts;
+  for (int lane = 0; lane < warp_size; ++lane) {
+    Shape part = distribution.coordinates({{0, lane}});
+    if (!stores || distribution.holder(part)[Level::lanes] == lane) lane_parts[lane] = std::move(part);
+  }
   WarpAddresses addresses;
+  Shape coordinates(distribution.shape().size());
   for (int index = 0; index < distribution.registers(); ++index) {
+    Shape register_part = distribution.coordinates({{index}});
     Lanes lanes{};
+    lanes.fill(no_address);
     for (int lane = 0; lane < warp_size; ++lane) {
-      Holder holder{{index, lane}};
-      Shape coordinates = distribution.coordinates(holder);
-      bool takes_part = distribution.contains(coordinates) && (!stores || distribution.holder(coordinates) == holder);
-      lanes[lane] = takes_part ? address_of(coordinates) : no_address;
+      if (!lane_parts[lane]) continue;
+      std::ranges::transform(register_part, *lane_parts[lane], coordinates.begin(), std::plus());
+      if (distribution.contains(coordinates)) lanes[lane] = address_of(coordinates);
     }
     bool is_empty = std::count(lanes.begin(), lanes.end(), no_address) == warp_size;
     if (!is_empty && std::find(addresses.begin(), addresses.end(), lanes) == addresses.end())
@@ -63,21 +73,21 @@ WarpAddresses warp_addresses(const Distribution& distribution, bool stores,
   return addresses;
 }
 
-int64_t global_cost(const WarpAddresses& addresses, int element_bytes, int max_width, bool stores) {
-  int64_t cycles = 0;
-  std::set<int64_t> cached;
+GlobalCost global_cost(const WarpAddresses& addresses, int element_bytes, int max_width, bool stores) {
+  GlobalCost cost;
+  std::unordered_set<int64_t> cached;
   for (const std::vector<int>& vector : instructions(addresses, max_width)) {
     const int64_t* lanes = addresses[vector[0]].data();
-    // L1 keeps a sector for later loads, so a load pays for it once, whereas every store goes through to L2. Traffic to
-    // L2 is counted in pairs of sectors, since one sector costs as much as two adjacent ones.
-    std::set<int64_t> pairs;
+    // L1 keeps a sector for later loads, so a load pays for it once, whereas every store goes through to L2.
+    int64_t last_pair = no_address;
     for (int64_t sector : units_touched(lanes, warp_size, element_bytes, sector_bytes)) {
-      if (stores || cached.insert(sector).second) pairs.insert(sector >> 1);
+      if (!stores && !cached.insert(sector).second) continue;
+      if (std::exchange(last_pair, sector >> 1) != sector >> 1) ++cost.sector_pairs;
     }
-    // One cycle to issue, one for each cache line, and two for each pair of sectors from L2.
-    cycles += 1 + std::ssize(units_touched(lanes, warp_size, element_bytes, cache_line_bytes)) + 2 * std::ssize(pairs);
+    ++cost.instructions;
+    cost.cache_lines += std::ssize(units_touched(lanes, warp_size, element_bytes, cache_line_bytes));
   }
-  return cycles;
+  return cost;
 }
 
 SharedCost shared_cost(const WarpAddresses& addresses, int element_bytes, int max_width) {

@@ -19,7 +19,16 @@ inline constexpr int64_t no_address = INT64_MIN;
 WarpAddresses warp_addresses(const Distribution& distribution, bool stores,
                              const std::function<int64_t(const Shape& coordinates)>& address_of);
 
-int64_t global_cost(const WarpAddresses& addresses, int element_bytes, int max_width, bool stores);
+struct GlobalCost {
+  int64_t instructions = 0;
+  /// Summed over the instructions.
+  int64_t cache_lines = 0;
+  /// Traffic to L2 is counted in pairs of sectors, since one sector costs as much as two adjacent ones.
+  int64_t sector_pairs = 0;
+
+  int64_t cycles() const { return instructions + cache_lines + 2 * sector_pairs; }
+};
+GlobalCost global_cost(const WarpAddresses& addresses, int element_bytes, int max_width, bool stores);
 
 struct SharedCost {
   int64_t cycles = 0;

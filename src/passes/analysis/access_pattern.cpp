@@ -15,7 +15,7 @@ AccessPattern AccessPattern::of(const ir::Function& function, const ir::Op& op,
                                 const std::vector<Contiguity>& analysis) {
   ir::Access access(op);
   return {function.shape(access.data), analysis[access.offsets.id], size_of(function.dtype(access.data)),
-          max_vector_width(function, access.memory)};
+          max_vector_width(function, access.memory), !function[access.offsets].recomputable};
 }
 
 AccessPattern AccessPattern::dense(const Shape& shape, int element_bytes) {
@@ -57,20 +57,26 @@ AccessPattern AccessPattern::merged() const {
     std::fill(flat.begin() + first, flat.begin() + last, 1);
     flat[last] = elements;
   }
-  return {flat, reshaped(offsets, shape, flat), element_bytes, max_width};
+  return {flat, reshaped(offsets, shape, flat), element_bytes, max_width, is_gathered};
 }
 
-int64_t AccessPattern::cost(const Distribution& distribution, bool stores) const {
+GlobalCost AccessPattern::cost(const Distribution& distribution, bool stores) const {
   // The real addresses are unknown, so make some up: runs lie far apart, and are only as aligned as is known.
   int64_t misalignment = offsets.divisor < max_width ? offsets.divisor : 0;
+  int64_t run_distance = int64_t{1} << 32;
+  // But a tile whose rows are narrower than a sector almost always spans its tensor's rows, as in an (N,3) tensor.
+  int fastest = shape.empty() ? 0 : axes_by_stride()[0];
+  if (!shape.empty() && !is_gathered && offsets.axes[fastest] == Contiguity::Axis{shape[fastest], 1} &&
+      shape[fastest] * element_bytes <= ir::vector_bytes)
+    run_distance = shape[fastest];
   auto address_of = [&](const Shape& at) {
     int64_t run_number = 0, within = 0;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const Contiguity::Axis& steps = offsets.axes[axis];
-      run_number = run_number * shape[axis] + at[axis] / steps.run;
+      run_number = run_number * ceil_div(shape[axis], steps.run) + at[axis] / steps.run;
       within += at[axis] % steps.run * (steps.stride % ir::narrow_limit);
     }
-    return (run_number << 32) + misalignment + within;
+    return run_number * run_distance + misalignment + within;
   };
   return global_cost(warp_addresses(distribution, stores, address_of), element_bytes, max_width, stores);
 }

@@ -8,10 +8,20 @@
 
 namespace tegula::passes {
 
+/// How far an axis may be spread over threads.
+struct AxisLimit {
+  /// Of its `thread_span`.
+  int64_t span = INT64_MAX;
+  int64_t lanes = warp_size;
+  bool stays_in_warp = false;
+  bool operator==(const AxisLimit&) const = default;
+};
+/// One for each axis, or none for no limits.
+using AxisLimits = std::vector<AxisLimit>;
+
 struct CoalescingOptions {
   int warps;
-  /// For each axis, a limit on its `thread_span`. Empty for no limits.
-  Shape span_limits = {};
+  AxisLimits limits = {};
   /// Whether a warp covers just one 128-byte line of the fastest axis before it spreads its lanes along the other axes.
   bool one_line_wide = false;
   int blocks = 1;
@@ -20,14 +30,14 @@ struct CoalescingOptions {
 Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& options);
 
 /// Enough warps to keep many loads in flight, but few enough that each thread still issues several.
-int suitable_warps(const AccessPattern& pattern, const Shape& span_limits);
+int suitable_warps(const AccessPattern& pattern, const AxisLimits& limits);
 
 struct ClusterShape {
   int blocks, warps;
 };
 /// Chooses the blocks of a cluster, and the warps of each, for a tile that may be too large for one block. `warps` is
 /// the author's choice, or 0 for none.
-ClusterShape suitable_cluster(const AccessPattern& pattern, int least_blocks, int most_blocks, int warps,
-                              const ir::Thresholds& thresholds);
+ClusterShape suitable_cluster(const AccessPattern& pattern, const AxisLimits& limits, int least_blocks, int most_blocks,
+                              int warps, const ir::Thresholds& thresholds);
 
 }  // namespace tegula::passes

@@ -160,12 +160,27 @@ class Analysis {
     return {a.axes, remainder ? std::min(a.divisor, granule) : 1};
   }
 
+  Contiguity unfolded(const Op& op, Contiguity from) const {
+    auto unfold = op.as<Unfold>();
+    Contiguity result;
+    for (auto [axis, step] : unfolded_axes(unfold)) {
+      // A patch may lie across the end of a run.
+      if (unfold.steps[axis] > 0 && from.axes[axis].run != function_.shape(unfold.source)[axis]) shorten(from, axis, 1);
+      auto [run, stride] = from.axes[axis];
+      if (unfold.steps[axis] > 0 && run > 1) run = function_.shape(op.result())[result.axes.size()];
+      result.axes.push_back({run, run == 1 ? 0 : wrapping(Code::multiply, stride, step)});
+    }
+    result.divisor = from.divisor;
+    return result;
+  }
+
   Contiguity movement(const Op& op) const {
     const Shape& shape = function_.shape(op.result());
     Value source = source_of(op);
     Contiguity from = results[source.id];
     if (op.code == Code::broadcast) return spread(source, shape);
     if (op.code == Code::reshape) return reshaped(from, function_.shape(source), shape);
+    if (op.code == Code::unfold) return unfolded(op, from);
     if (op.code == Code::permute) {
       for (int axis = 0; axis < std::ssize(shape); ++axis)
         from.axes[axis] = results[source.id].axes[source_axis(op, axis)];

@@ -14,13 +14,15 @@ namespace {
 
 using namespace ir;
 
-/// A slice that would need more registers than this along its axis is left to a conversion.
+/// A slice that would need more registers than this along its axis is left to a conversion. Where the axis has many
+/// slices, which would take as many conversions, it may need two registers for each.
 constexpr int64_t max_sliced_registers = 16;
 
 /// The pairs (operand's axis, result's axis) that a movement or reduction leaves alone, or only shortens.
 std::vector<std::pair<int, int>> kept_axes(const Function& function, const Op& op) {
   const Shape &from = function.shape(linked_operand(op)), &to = function.shape(op.result());
   std::vector<std::pair<int, int>> pairs;
+  if (op.code == Code::unfold) return pairs;
   if (op.code == Code::reshape) {
     for (const AxisGroup& group : reshape_groups(from, to)) {
       if (group.intact()) pairs.emplace_back(group.from[0], group.to[0]);
@@ -47,8 +49,13 @@ bool Families::has_family(const Function& function, Value value) {
 
 Families::Families(const Function& function) : function_(function), classes_(function.value_count()) {
   walk(function.body, [&](const Op& op) { unite_within(op); });
+  for (int id = 0; id < function.value_count(); ++id) leaders_.push_back(classes_.find(id));
   walk(function.body, [&](Op& op) { record(op); });
   find_span_limits();
+  for (const auto& [leader, family] : families_) all_.push_back(&family);
+  std::ranges::sort(all_, {}, [](const Family* family) { return family->members[0].id; });
+  for (int number = 0; number < std::ssize(all_); ++number)
+    families_.at(leaders_[all_[number]->members[0].id]).number = number;
 }
 
 void Families::unite(const Values& values) {
@@ -83,13 +90,12 @@ void Families::record(Op& op) {
   for (const Region& region : op.regions)
     defined.insert(defined.end(), region.arguments.begin(), region.arguments.end());
   for (Value value : defined) {
-    if (has_family(function_, value)) families_[classes_.find(value.id)].members.push_back(value);
+    if (has_family(function_, value)) families_[leaders_[value.id]].members.push_back(value);
   }
-  if (is_access(op.code) && has_family(function_, Access(op).data)) of(Access(op).data).accesses.push_back(&op);
-  if (is_link(function_, op)) {
-    of(linked_operand(op)).links.push_back(&op);
-    of(op.result()).links.push_back(&op);
-  }
+  if (is_access(op.code) && has_family(function_, Access(op).data))
+    families_.at(leaders_[Access(op).data.id]).accesses.push_back(&op);
+  if (!is_link(function_, op)) return;
+  for (Value tile : {linked_operand(op), op.result()}) families_.at(leaders_[tile.id]).links.push_back(&op);
 }
 
 void Families::find_span_limits() {
@@ -102,30 +108,24 @@ void Families::find_span_limits() {
     for (auto [from, to] : kept_axes(function_, op)) axes.unite(slot(linked_operand(op), from), slot(op.result(), to));
     if (op.code == Code::slice) slices.push_back(&op);
   });
-  std::map<int, int64_t> limits;
+  std::map<int, int64_t> limits, counts;
   for (const Op* op : slices) {
     auto [source, axis, start] = op->as<Slice>();
     auto shorter = static_cast<uint64_t>(std::min(function_.shape(source)[axis], function_.shape(op->result())[axis]));
     int64_t& limit = limits.try_emplace(axes.find(slot(op->result(), axis)), INT64_MAX).first->second;
+    ++counts[axes.find(slot(op->result(), axis))];
     // A slice is free if the pattern of threads repeats at its start, and fits in both the source and the result.
     limit = std::min(limit, power_of_two_in(start, static_cast<int64_t>(std::bit_floor(shorter))));
   }
   for (auto& [leader, family] : families_) {
     const Shape& shape = function_.shape(family.members[0]);
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      auto limit = limits.find(axes.find(leader * max_rank + axis));
-      bool is_worthwhile = limit != limits.end() && shape[axis] <= limit->second * max_sliced_registers;
+      auto limit = limits.find(family.axis_classes.emplace_back(axes.find(leader * max_rank + axis)));
+      bool is_worthwhile = limit != limits.end() &&
+                           shape[axis] <= limit->second * std::max(max_sliced_registers, 2 * counts[limit->first]);
       family.span_limits.push_back(is_worthwhile ? limit->second : INT64_MAX);
     }
   }
-}
-
-std::vector<Families::Family*> Families::all() {
-  std::vector<Family*> list;
-  list.reserve(families_.size());
-  for (auto& [leader, family] : families_) list.push_back(&family);
-  std::sort(list.begin(), list.end(), [](const Family* a, const Family* b) { return a->members[0] < b->members[0]; });
-  return list;
 }
 
 }  // namespace tegula::passes

@@ -13,18 +13,24 @@ namespace tegula::passes {
 class Families {
  public:
   struct Family {
+    /// Its place in `all`.
+    int number = 0;
     ir::Values members;
     /// Its loads and stores, and the movements and reductions that lead into or out of it.
     std::vector<ir::Op*> accesses, links;
     /// For each axis, the largest `thread_span` under which slices along it, here or in a linked family, move no data
     /// between threads.
     Shape span_limits;
+    /// For each axis, a number that it shares with the axes that links carry it to.
+    std::vector<int> axis_classes;
   };
 
   explicit Families(const ir::Function& function);
-  Family& of(ir::Value tile) { return families_.at(classes_.find(tile.id)); }
+  Families(const Families&) = delete;
+  Families& operator=(const Families&) = delete;
+  const Family& of(ir::Value tile) const { return families_.at(leaders_[tile.id]); }
   /// In the order of their first members.
-  std::vector<Family*> all();
+  const std::vector<const Family*>& all() const { return all_; }
   static bool has_family(const ir::Function& function, ir::Value value);
 
  private:
@@ -35,7 +41,9 @@ class Families {
 
   const ir::Function& function_;
   UnionFind classes_;
+  std::vector<int> leaders_;
   std::map<int, Family> families_;
+  std::vector<const Family*> all_;
 };
 
 }  // namespace tegula::passes

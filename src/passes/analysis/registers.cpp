@@ -24,6 +24,18 @@ class LiveRanges {
     return total;
   }
 
+  Values held_across(const Op& op) const {
+    Values tiles;
+    for (const auto& [tile, range] : ranges_) {
+      bool is_carried =
+          op.code == Code::loop && range.first == times_.at(&op) + 1 && function_[tile].definition == nullptr;
+      if (!function_[tile].recomputable &&
+          (is_carried || (range.first < times_.at(&op) && range.last > times_.at(&op))))
+        tiles.push_back(tile);
+    }
+    return tiles;
+  }
+
  private:
   struct Range {
     int first, last;
@@ -38,7 +50,7 @@ class LiveRanges {
         (is_elementwise(op.code) && std::ranges::all_of(op.operands, [&](Value each) { return is_light(each); }))) {
       light_.insert(result);
       homes = op.operands;
-    } else if (is_movement(op.code) || op.code == Code::register_fence) {
+    } else if ((is_movement(op.code) && op.code != Code::unfold) || op.code == Code::register_fence) {
       homes = op.operands;
     } else if (op.code == Code::dot) {
       homes = {op.as<Dot>().accumulator};
@@ -92,6 +104,41 @@ class LiveRanges {
 
 int64_t live_registers(const Function& function, const Op& first, const Op& last) {
   return LiveRanges(function).registers_between(first, last);
+}
+
+std::map<const Op*, Values> find_held_tiles(const Function& function) {
+  LiveRanges ranges(function);
+  std::map<const Op*, Values> held;
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::loop || op.code == Code::reduce || op.code == Code::scan) held[&op] = ranges.held_across(op);
+  });
+  return held;
+}
+
+bool is_limited_by_registers(const Function& function, const Target& target) {
+  if (find_all(function.body, Code::reduce).empty() || !find_all(function.body, Code::dot).empty()) return false;
+  if (function.schedule.blocks > 1) return true;
+  for (const auto& [op, tiles] : find_held_tiles(function)) {
+    if (op->code != Code::reduce ||
+        function.distribution(op->as<Reduce>().tile).parts(Level::warps, op->as<Reduce>().axis) == 1)
+      continue;
+    if (std::ranges::any_of(
+            tiles, [&](Value tile) { return registers_of(function, tile) > target.thresholds.long_row_registers; }))
+      return true;
+  }
+  return false;
+}
+
+bool is_made_of_broadcasts(const Function& function, Value tile) {
+  constexpr size_t most_steps = 64;
+  Values pending{tile};
+  for (size_t i = 0; i < pending.size(); ++i) {
+    const Op* op = function[pending[i]].definition;
+    if (function[pending[i]].recomputable || (op != nullptr && op->code == Code::broadcast)) continue;
+    if (op == nullptr || !is_elementwise(op->code) || i > most_steps) return false;
+    pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+  }
+  return true;
 }
 
 int64_t registers_of(const Function& function, Value tile) {

@@ -9,6 +9,15 @@ namespace tegula::passes {
 /// An estimate of the 32-bit registers in which a thread holds tiles while the operations from `first` to `last` are
 /// all running. It needs layouts, and leaves out `Thresholds::spare_registers`.
 int64_t live_registers(const ir::Function& function, const ir::Op& first, const ir::Op& last);
+/// For each loop, reduction and scan: the tiles that are needed after it has begun, and have registers of their own.
+/// This needs no layouts.
+std::map<const ir::Op*, ir::Values> find_held_tiles(const ir::Function& function);
+/// Whether a kernel with no dot holds so much while its warps reduce a row that registers limit how many rows are in
+/// flight. Its speed then depends on occupancy, so the passes spare registers for it.
+bool is_limited_by_registers(const ir::Function& function, const ir::Target& target);
+/// Whether the tile needs no registers of its own, since each element is worked out where it is used: it is made of
+/// broadcasts alone, as the sum of a row's offset and a column's is.
+bool is_made_of_broadcasts(const ir::Function& function, ir::Value tile);
 /// The registers that one tile takes. A tile with no layout takes none.
 int64_t registers_of(const ir::Function& function, ir::Value tile);
 

@@ -1,12 +1,15 @@
 #include "passes/edges/resolve_edges.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "ir/access.h"
 #include "ir/control.h"
 #include "ir/movement.h"
 #include "ir/rewriter.h"
 #include "ir/uses.h"
 #include "ir/views.h"
+#include "passes/edges/parts.h"
 #include "passes/edges/presence.h"
 #include "passes/edges/tma_windows.h"
 #include "support/text.h"
@@ -30,6 +33,28 @@ std::set<Value> find_gather_indices(const Function& function) {
   return with_ingredients(function, indices);
 }
 
+/// What the views are computed from whose edges may be carried out of a region. An element has no edges, and those of a
+/// load that is only filled go no further.
+std::set<Value> find_edge_sources(const Function& function) {
+  std::vector<int> unfilled_uses = count_uses(function);
+  for (const Op* fill : find_all(function.body, Code::fill)) --unfilled_uses[fill->as<Fill>().tile.id];
+  Values operands;
+  walk(function.body, [&](const Op& op) {
+    if ((op.code != Code::load_view && op.code != Code::atomic_view) || unfilled_uses[op.result().id] == 0) return;
+    const Op& view = *function[accessed_memory(op)].definition;
+    if (view.code != Code::element) operands.insert(operands.end(), view.operands.begin(), view.operands.end());
+  });
+  std::set<Value> sources;
+  while (!operands.empty()) {
+    const Op* op = function[operands.back()].definition;
+    bool is_new = sources.insert(operands.back()).second;
+    operands.pop_back();
+    if (is_new && op != nullptr && effect_of(op->code) == Effect::none)
+      operands.insert(operands.end(), op->operands.begin(), op->operands.end());
+  }
+  return sources;
+}
+
 Value untransposed(const Function& function, Value matrix) {
   std::optional<Permute> transpose = function.match<Permute>(matrix);
   return transpose ? untransposed(function, transpose->source) : matrix;
@@ -49,7 +74,9 @@ class EdgeResolver : public Rewriter {
         presence_(function.value_count()),
         uses_(count_uses(function)),
         indices_(find_gather_indices(function)),
-        dot_operands_(find_dot_operands(function)) {
+        edge_sources_(find_edge_sources(function)),
+        dot_operands_(find_dot_operands(function)),
+        parts_(find_parts(function)) {
     // With hoisting, a mask is defined outside a loop exactly if it does not depend on that loop. `gather_edges` relies
     // on this to recognise an edge that moves with the loop.
     builder.hoists = true;
@@ -88,11 +115,16 @@ class EdgeResolver : public Rewriter {
     }
   }
 
-  /// A gather's indices are hoisted even if they are held in registers, so that their mask can be too.
+  /// A gather's indices are hoisted even if they are held in registers, so that their mask can be too. Nothing else
+  /// leaves a branch, where it may never run, unless an edge that is carried out of the branch could need it.
   void copy(const Op& op) {
-    builder.hoists_all = (is_elementwise(op.code) || is_movement(op.code)) && indices_.contains(op.result());
+    bool is_arithmetic = is_elementwise(op.code) || is_movement(op.code);
+    bool stays = is_arithmetic && branch_depth_ > 0 && !edge_sources_.contains(op.result());
+    builder.hoists_all = is_arithmetic && indices_.contains(op.result());
+    builder.least_depth = stays ? branch_depth_ : 0;
     Rewriter::rewrite(op);
     builder.hoists_all = false;
+    builder.least_depth = 0;
   }
 
   Presence intersection(const Values& values) {
@@ -155,7 +187,7 @@ class EdgeResolver : public Rewriter {
     Value view = op.as<LoadView>().view;
     const Presence& present = presence(view);
     replace(op, Load{memory_of(view), mapped(view), present.mask(builder, source.shape(view)),
-                     tma_window_of(view, present, false)});
+                     tma_window_of(view, present, false), parts_[&op].number, parts_[&op].overlap});
     presence(op.result()) = {.edges = present.edges, .zero_filled = true};
   }
 
@@ -163,7 +195,7 @@ class EdgeResolver : public Rewriter {
     auto [view, data] = op.as<StoreView>();
     Presence present = intersection({view, data});
     builder.append(Store{memory_of(view), mapped(view), present.mask(builder, source.shape(view)), mapped(data),
-                         tma_window_of(view, present, true)});
+                         tma_window_of(view, present, true), parts_[&op].number, parts_[&op].overlap});
     warn_of_skipped_elements(view, data);
   }
 
@@ -343,7 +375,9 @@ class EdgeResolver : public Rewriter {
     std::array<Region, 2> arms;
     for (size_t i = 0; i < arms.size(); ++i) {
       builder.enter(arms[i]);
+      int outer_depth = std::exchange(branch_depth_, builder.depth());
       rewrite_ops(op.regions[i]);
+      branch_depth_ = outer_depth;
       builder.leave();
       gather_edges(op, op.regions[i].yields, edges);
     }
@@ -367,8 +401,11 @@ class EdgeResolver : public Rewriter {
 
   std::vector<Presence> presence_;
   std::vector<int> uses_;
-  std::set<Value> indices_;
+  std::set<Value> indices_, edge_sources_;
   std::multiset<Value> dot_operands_;
+  std::map<const Op*, Part> parts_;
+  /// The depth of the innermost branch around what is being built, or 0.
+  int branch_depth_ = 0;
   /// Whether what is being built will be thrown away.
   bool is_trial_ = false;
   TmaWindows tma_windows_{builder};

@@ -25,13 +25,13 @@ Transfer reshaping(const Distribution& from, const Distribution& to, int element
 /// A distribution for the access that is cheaper than `held`, even with the cost of converting. Empty if there is none.
 std::optional<Distribution> better_distribution(const AccessPattern& pattern, const Distribution& held, bool stores) {
   std::optional<Distribution> best;
-  int64_t best_cost = pattern.cost(held, stores);
+  int64_t best_cost = pattern.cost(held, stores).cycles();
   AccessPattern merged = pattern.merged();
   for (bool one_line_wide : {false, true}) {
     Distribution own = coalesced(
         merged,
         {static_cast<int>(held.count(Level::warps)), {}, one_line_wide, static_cast<int>(held.count(Level::blocks))});
-    int64_t cost = merged.cost(own, stores);
+    int64_t cost = merged.cost(own, stores).cycles();
     // Searching for a conversion is slow, so skip it when the access saves less than a barrier costs.
     if (own == best || cost + barrier_cost >= best_cost) continue;
     cost += cheapest_conversion(reshaping(stores ? held : own, stores ? own : held, pattern.element_bytes)).cost;
@@ -46,7 +46,8 @@ std::optional<Distribution> better_distribution(const AccessPattern& pattern, co
 bool is_worth_a_remark(const AccessPattern& pattern, const Distribution& held, bool stores) {
   CoalescingOptions options{.warps = static_cast<int>(held.count(Level::warps)),
                             .blocks = static_cast<int>(held.count(Level::blocks))};
-  return pattern.cost(held, stores) >= 2 * pattern.cost(coalesced(pattern, options), stores) + barrier_cost;
+  return pattern.cost(held, stores).cycles() >=
+         2 * pattern.cost(coalesced(pattern, options), stores).cycles() + barrier_cost;
 }
 
 /// `offsets` under a shape in which packed axes are merged, written so that the merged axis is visibly contiguous.
@@ -75,9 +76,10 @@ void change_layout(Builder& builder, Op& op, const Distribution& own) {
         mask = builder.reshape(access.mask, own.shape());
   if (!access.writes)
     return op.become(
-        conversion(builder.define(Load{access.memory, offsets, mask}, dtype, own), "after a coalesced load"));
+        conversion(builder.define(Load{access.memory, offsets, mask, {}, access.part, access.overlap}, dtype, own),
+                   "after a coalesced load"));
   Value data = builder.define(conversion(access.data, "to coalesce a store"), dtype, own);
-  if (!access.atomic) return op.become(Store{access.memory, offsets, mask, data});
+  if (!access.atomic) return op.become(Store{access.memory, offsets, mask, data, {}, access.part, access.overlap});
   op.become(AtomicUpdate{access.memory, offsets, mask, data, {}, *access.atomic});
 }
 
@@ -101,12 +103,12 @@ void coalesce_accesses(Function& function, const Target& target) {
     if (is_pin(op)) pinned.push_back(function.distribution(op.result()));
   });
   auto obstacle_for = [&](Value data) -> const char* {
-    if (function.has_register_cap()) return "the kernel reduces a large tile, and such tiles stay out of shared memory";
+    if (function.schedule.blocks > 1) return "its tile is spread over a cluster";
     if (std::count(pinned.begin(), pinned.end(), function.distribution(data)) > 0) return "its layout is pinned";
     int64_t bytes = product(function.shape(data)) * size_of(function.dtype(data));
     if (has_dots && bytes > target.thresholds.coalesced_bytes_beside_a_dot)
       return "a dot's stages need the shared memory";
-    return nullptr;
+    return bytes > target.shared_bytes ? "its tile is larger than shared memory" : nullptr;
   };
   std::vector<Contiguity> contiguity = analyse_contiguity(function);
   std::set<const Op*> per_thread = thread_level_ops(function);

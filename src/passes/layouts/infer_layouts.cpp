@@ -2,16 +2,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <deque>
 
-#include "ir/access.h"
 #include "ir/builder.h"
 #include "ir/control.h"
-#include "ir/fragments.h"
 #include "ir/movement.h"
-#include "passes/analysis/coalesced.h"
-#include "passes/analysis/families.h"
-#include "passes/analysis/layout_rules.h"
+#include "passes/analysis/registers.h"
+#include "passes/layouts/candidates.h"
+#include "passes/layouts/defer_reductions.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -57,181 +54,206 @@ void separate_families(Function& function) {
   });
 }
 
-class Inference {
+/// The ways to keep an axis close together, so that work along it takes fewer shuffles and barriers, or fewer copies.
+constexpr std::array<AxisLimit, 6> tighter_limits{{{.lanes = 32, .stays_in_warp = true},
+                                                   {.lanes = 8, .stays_in_warp = true},
+                                                   {.lanes = 4, .stays_in_warp = true},
+                                                   {.lanes = 1, .stays_in_warp = true},
+                                                   {.lanes = 1},
+                                                   {}}};
+
+class Search {
  public:
-  Inference(Function& function, const Target& target)
-      : function_(function), target_(target), contiguity_(analyse_contiguity(function)), families_(function) {
-    for (const Op* loop : find_all(function.body, Code::loop)) {
-      for (const Op* op : loop->body().ops) {
-        if (op->code == Code::load) loads_in_loops_.insert(op);
-      }
-    }
-  }
+  Search(const Function& function, const Families& families, const Target& target)
+      : function_(function),
+        families_(families),
+        target_(target),
+        options_(grid_options(function)),
+        contiguity_(analyse_contiguity(function)),
+        maker_(function, families, contiguity_),
+        given_warps_(function.body.warps > 0 ? function.body.warps : options_.threads / warp_size) {}
 
-  void run() {
-    std::vector<Family*> order = families_.all();
-    std::stable_sort(order.begin(), order.end(), [&](Family* a, Family* b) { return weight(*a) > weight(*b); });
-    choose_block(order.empty() ? nullptr : order[0]);
-    for (const Op* op : thread_level_ops(function_)) {
-      for (Value result : op->results) {
-        if (Families::has_family(function_, result))
-          assign(families_.of(result), Distribution::everywhere(function_.shape(result), function_.body.warps));
-      }
-    }
-    std::vector<Family*> pinned;
-    walk(function_.body, [&](const Op& op) {
-      if (!is_pin(op)) return;
-      assign(*pinned.emplace_back(&families_.of(op.result())), {function_.shape(op.result()), op.as<Convert>().pinned});
-    });
-    for (const Op* op : find_all(function_.body, Code::dot)) {
-      assign(*pinned.emplace_back(&families_.of(op->result())), Fragments(function_, *op).accumulator());
-    }
-
-    for (Family* family : pinned) spread_from(*family);
-    for (Family* family : order) {
-      if (distribution(*family)) continue;
-      assign(*family, coalesced(shared_out(*family),
-                                {function_.body.warps, family->span_limits, false, function_.schedule.blocks}));
-      spread_from(*family);
-    }
+  Layouts run() {
+    best_ = usual_candidate();
+    Layouts usual = maker_.make(best_);
+    std::vector<int> axes = contested_axes();
+    if (axes.empty() && (given_warps_ > 0 || is_small(usual))) return usual;
+    pricer_.emplace(function_, families_, contiguity_, find_deferrable_reductions(function_), target_);
+    LayoutPricer::Price price = pricer_->price(usual);
+    double usual_cycles = cycles_of(price), memory_cycles = price.memory_cycles;
+    double worthwhile = usual_cycles * target_.thresholds.worthwhile_share;
+    const char* force = getenv("TEGULA_FORCE");  // TEMPORARY
+    if (memory_cycles > worthwhile && !force) return usual;
+    least_cycles_ = usual_cycles;
+    tried_.push_back(usual);
+    if (getenv("TEGULA_TRACE"))
+      fprintf(stderr, "%8.0f usual (memory %.0f) %s\n", usual_cycles, memory_cycles,
+              to_string(*usual.of_family[largest().number]).c_str());
+    // One choice can make another one worth changing, so there is a second round.
+    if (try_changes(axes)) try_changes(axes);
+    if (force && isdigit(*force)) {  // TEMPORARY
+      std::stable_sort(tried_.begin() + 1, tried_.end(), [&](auto& a, auto& b) {
+        return pricer_->price(a).cycles < pricer_->price(b).cycles;
+      });                                                                  // TEMPORARY
+      auto& t = tried_[std::min<size_t>(atoi(force), tried_.size() - 1)];  // TEMPORARY
+      printf("  force %s: %.0f %s\n", force, pricer_->price(t).cycles,
+             to_string(*t.of_family[largest().number]).c_str()),
+          fflush(stdout);  // TEMPORARY
+      return t;            // TEMPORARY
+    }                      // TEMPORARY
+    return least_cycles_ < worthwhile ? maker_.make(best_) : usual;
   }
 
  private:
-  /// Whether the kernel reduces a large tile, and has no permute, slice or buffer. Such a kernel gets a register cap,
-  /// and may be spread over a cluster, since only partial results then pass between blocks.
-  bool holds_long_rows(const Family& largest) const {
-    bool is_large = product(shape(largest)) > target_.thresholds.long_row_elements;
-    if (!is_large || find_all(function_.body, Code::reduce).empty()) return false;
-    const Op* obstacle = nullptr;
+  /// Layouts that would be refused lose to any that would not, but are still told apart, so that the search finds its way out.
+  static double cycles_of(const LayoutPricer::Price& price) { return price.cycles * (price.fits ? 1 : 1e6); }
+
+  const Family& largest() const { return *maker_.order().front(); }
+
+  int warps_for(const Candidate& candidate) const {
+    if (given_warps_ > 0 || maker_.order().empty()) return std::max(given_warps_, 1);
+    return suitable_warps(maker_.pattern(largest(), 1), LayoutMaker::limits(largest(), candidate));
+  }
+
+  /// A reduced tile may be spread over a cluster, since only partial results then pass between blocks.
+  bool may_choose_cluster() const {
+    bool has_buffer = false;
+    walk(function_.body, [&](const Op& op) { has_buffer = has_buffer || is_buffer(op.code); });
+    return options_.blocks == 0 && given_warps_ == 0 && !has_buffer &&
+           !find_all(function_.body, Code::reduce).empty() &&
+           product(function_.shape(largest().members[0])) > target_.thresholds.long_row_elements;
+  }
+
+  Candidate usual_candidate() const {
+    if (function_.body.warps > 0) return {function_.body.warps, function_.schedule.blocks};
+    if (options_.blocks > target_.cluster_blocks) {
+      fail_at(find_grid(function_)->where, "this grid asks for clusters of ", options_.blocks, " blocks, and ",
+              target_.name, " has at most ", target_.cluster_blocks);
+    }
+    if (maker_.order().empty() || (options_.blocks <= 1 && !may_choose_cluster())) return {warps_for({})};
+    int most_blocks = options_.blocks > 0 ? options_.blocks : target_.cluster_blocks;
+    auto [blocks, warps] =
+        suitable_cluster(maker_.pattern(largest(), most_blocks), LayoutMaker::limits(largest(), {}),
+                         std::max(options_.blocks, 1), most_blocks, given_warps_, target_.thresholds);
+    return {warps, blocks};
+  }
+
+  /// Whether no tile comes near to filling a thread's registers.
+  bool is_small(const Layouts& layouts) const {
+    constexpr int few_registers = 32;
+    return std::ranges::all_of(layouts.of_family,
+                               [](const auto& layout) { return layout->registers() <= few_registers; });
+  }
+
+  /// The classes of the axes along which the heaviest tiles are reduced, scanned or broadcast.
+  std::vector<int> contested_axes() const {
+    constexpr size_t most_axes = 4;
+    std::set<int> contested;
     walk(function_.body, [&](const Op& op) {
-      bool rearranges = (op.code == Code::permute || op.code == Code::slice) && !function_[op.result()].recomputable;
-      if (obstacle == nullptr && (rearranges || is_buffer(op.code))) obstacle = &op;
+      if (op.code == Code::reduce) contested.insert(class_of(op.as<Reduce>().tile, op.as<Reduce>().axis));
+      if (op.code == Code::scan) contested.insert(class_of(op.as<Scan>().tile, op.as<Scan>().axis));
+      if (op.code != Code::broadcast || !Families::has_family(function_, source_of(op))) return;
+      const Shape& from = function_.shape(source_of(op));
+      for (int axis = 0; axis < std::ssize(from); ++axis) {
+        if (from[axis] == 1) contested.insert(class_of(op.result(), axis));
+      }
     });
-    if (obstacle != nullptr) {
-      function_.remark(obstacle->where,
-                       "the kernel's large tile is neither spread over a cluster nor given a register ",
-                       "cap, because of this ", obstacle->code);
-    }
-    return obstacle == nullptr;
-  }
-
-  void choose_block(const Family* largest) {
-    if (function_.body.warps > 0) return;
-    Grid options = grid_options(function_);
-    int warps = options.threads / warp_size, blocks = options.blocks;
-    if (blocks > target_.cluster_blocks) {
-      fail_at(find_grid(function_)->where, "this grid asks for clusters of ", blocks, " blocks, and ", target_.name,
-              " has at most ", target_.cluster_blocks);
-    }
-    bool chooses_cluster = blocks == 0 && warps == 0 && largest != nullptr && holds_long_rows(*largest);
-    if (largest != nullptr && (chooses_cluster || blocks > 1)) {
-      ClusterShape cluster = suitable_cluster(pattern(*largest), std::max(blocks, 1),
-                                              blocks > 0 ? blocks : target_.cluster_blocks, warps, target_.thresholds);
-      function_.schedule.blocks = cluster.blocks;
-      // This turns the register cap on. `rematerialise` raises the number once it knows what a thread holds.
-      function_.schedule.resident_blocks = 1;
-      warps = cluster.warps;
-    }
-    if (warps == 0) warps = largest == nullptr ? 1 : suitable_warps(pattern(*largest), largest->span_limits);
-    function_.body.warps = warps;
-  }
-
-  void assign(const Family& family, const Distribution& chosen) {
-    for (Value member : family.members) function_[member].distribution = chosen;
-  }
-
-  const Shape& shape(const Family& family) const { return function_.shape(family.members[0]); }
-  const std::optional<Distribution>& distribution(const Family& family) const {
-    return function_[family.members[0]].distribution;
-  }
-
-  /// Families are given their layouts from the heaviest down: the larger first, and among equals those that are loaded,
-  /// then those that are stored.
-  std::pair<int64_t, int> weight(const Family& family) const {
-    int kind = 0;
-    for (const Op* op : family.accesses) kind = std::max(kind, op->code == Code::load ? 2 : 1);
-    return {product(shape(family)), kind};
-  }
-
-  /// Picks the access that the family's layout should suit: the one with most to lose from a bad layout. In order of
-  /// priority, it does not repeat elements, it and others along the same axis can use wide vectors, and its elements
-  /// are large.
-  AccessPattern pattern(const Family& family) const {
-    std::vector<AccessPattern> patterns;
-    patterns.reserve(family.accesses.size());
-    for (const Op* op : family.accesses) patterns.push_back(AccessPattern::of(function_, *op, contiguity_));
-    AccessPattern best = AccessPattern::dense(shape(family), 4);
-    std::tuple<bool, bool, int64_t, int> best_merit{false, false, 0, 0};
-    // Under a register cap, `coalesce_accesses` gives no store a layout of its own. A store whose vectors are narrower
-    // than the layout's would then leave gaps in each sector, so such a store limits the width.
-    int64_t widest_harmless = INT64_MAX;
-    for (size_t i = 0; i < patterns.size(); ++i) {
-      if (Access(*family.accesses[i]).writes && patterns[i].vector_width() * patterns[i].element_bytes < vector_bytes)
-        widest_harmless = std::min(widest_harmless, patterns[i].vector_width());
-    }
-    for (const AccessPattern& each : patterns) {
-      bool repeats = std::any_of(each.offsets.axes.begin(), each.offsets.axes.end(),
-                                 [](Contiguity::Axis axis) { return axis.run > 1 && axis.stride == 0; });
-      auto runs_alike = [&](const AccessPattern& other) {
-        return other.axes_by_stride()[0] == each.axes_by_stride()[0];
-      };
-      std::tuple merit{!repeats, !function_.has_register_cap() || each.vector_width() <= widest_harmless,
-                       each.vector_width() * std::count_if(patterns.begin(), patterns.end(), runs_alike),
-                       each.element_bytes};
-      if (merit <= best_merit) continue;
-      best = each;
-      best_merit = merit;
-    }
-    return best;
-  }
-
-  /// A small tile that a loop loads gets narrower vectors, if full ones would leave threads to hold copies. Those would
-  /// repeat the loop's arithmetic, and take registers that could hold the next iterations' loads.
-  AccessPattern shared_out(const Family& family) const {
-    AccessPattern best = pattern(family);
-    auto share = static_cast<uint64_t>(product(shape(family)) / function_.threads());
-    bool is_in_loop = std::ranges::any_of(family.accesses, [&](const Op* op) { return loads_in_loops_.contains(op); });
-    if (is_in_loop && share > 0)
-      best.max_width = static_cast<int>(std::min<uint64_t>(best.max_width, std::bit_floor(share)));
-    return best;
-  }
-
-  void spread_from(Family& seed) {
-    // Stop at a family that would need more registers than the seed. Avoiding a conversion is not worth concentrating a
-    // larger tile in a few threads.
-    int most_registers = std::max(distribution(seed)->registers(), 16);
-    std::deque<Family*> reached{&seed};
-    auto reach = [&](Family& family, const std::optional<Distribution>& found) {
-      if (!found || distribution(family) || found->registers() > most_registers) return;
-      assign(family, *found);
-      reached.push_back(&family);
-    };
-    for (; !reached.empty(); reached.pop_front()) {
-      for (const Op* link : reached.front()->links) {
-        Family &operand = families_.of(linked_operand(*link)), &result = families_.of(link->result());
-        if (const auto& known = distribution(operand)) reach(result, free_result(function_, *link, *known));
-        if (const auto& known = distribution(result)) reach(operand, free_operand(function_, *link, *known));
+    Layouts fixed = maker_.fixed(best_.warps, best_.blocks);
+    std::vector<int> axes;
+    for (const Family* family : maker_.order()) {
+      const Shape& shape = function_.shape(family->members[0]);
+      for (size_t axis = shape.size(); !fixed.of_family[family->number] && axis-- > 0;) {
+        bool is_open = shape[axis] > 1 && family->span_limits[axis] > 1 && axes.size() < most_axes;
+        if (is_open && contested.erase(family->axis_classes[axis]) > 0) axes.push_back(family->axis_classes[axis]);
       }
     }
+    return axes;
   }
 
-  Function& function_;
+  int class_of(Value tile, int axis) const { return families_.of(tile).axis_classes[axis]; }
+
+  /// Returns whether it is the best so far.
+  bool consider(const Candidate& candidate) {
+    // A layout that puts a large tile in a few threads is hopeless, and slow to price.
+    Layouts layouts = maker_.make(candidate);
+    int registers = layouts.of_family[largest().number]->registers();
+    bool is_hopeless =
+        registers > 2 * target_.thread_registers && registers >= tried_[0].of_family[largest().number]->registers();
+    if (is_hopeless || std::ranges::count(tried_, layouts) > 0) return false;
+    double cycles = cycles_of(pricer_->price(tried_.emplace_back(std::move(layouts))));
+    if (getenv("TEGULA_TRACE"))
+      fprintf(stderr, "%8.0f w%d b%d %s\n", cycles, candidate.warps, candidate.blocks,
+              to_string(*tried_.back().of_family[largest().number]).c_str());
+    if (cycles >= least_cycles_) return false;
+    best_ = candidate;
+    least_cycles_ = cycles;
+    return true;
+  }
+
+  bool try_axis(int axis) {
+    bool improved = false;
+    const Candidate start = best_;
+    for (const AxisLimit& limit : tighter_limits) {
+      Candidate candidate = start;
+      candidate.limits[axis] = limit;
+      improved |= consider(candidate);
+      // The axis may have been what kept the block's warps busy.
+      candidate.warps = std::min(warps_for(candidate), start.warps);
+      if (candidate.warps != start.warps) improved |= consider(candidate);
+    }
+    return improved;
+  }
+
+  bool try_block_sizes() {
+    bool improved = false;
+    auto consider_block = [&](int warps, int blocks) {
+      Candidate candidate = best_;
+      candidate.warps = warps;
+      candidate.blocks = blocks;
+      bool is_better = warps >= 1 && warps <= max_block_warps && consider(candidate);
+      improved |= is_better;
+      return is_better;
+    };
+    if (options_.blocks == 0 && best_.blocks > 1)
+      consider_block(std::min<int>(std::bit_ceil<unsigned>(best_.warps * best_.blocks), max_block_warps), 1);
+    while (consider_block(best_.warps / 2, best_.blocks)) continue;
+    while (consider_block(best_.warps * 2, best_.blocks)) continue;
+    return improved;
+  }
+
+  bool try_changes(const std::vector<int>& axes) {
+    bool improved = false;
+    for (int axis : axes) improved |= try_axis(axis);
+    Candidate narrower = best_;
+    narrower.shares_out = true;
+    improved |= consider(narrower);
+    if (given_warps_ == 0) improved |= try_block_sizes();
+    return improved;
+  }
+
+  static constexpr int max_block_warps = 32;
+
+  const Function& function_;
+  const Families& families_;
   const Target& target_;
+  Grid options_;
   std::vector<Contiguity> contiguity_;
-  Families families_;
-  std::set<const Op*> loads_in_loops_;
+  LayoutMaker maker_;
+  /// By the author, by `threads` or by the dots. 0 leaves the choice open.
+  int given_warps_;
+  std::optional<LayoutPricer> pricer_;
+  std::vector<Layouts> tried_;
+  Candidate best_;
+  double least_cycles_ = 0;
 };
 
 void check_register_budget(const Function& function, const Target& target) {
   int budget = std::min(target.thread_registers, target.block_registers / function.threads());
   walk(function.body, [&](const Op& op) {
-    // A broadcast only gives new names to its operand's registers.
-    if (op.code == Code::broadcast) return;
     for (Value result : op.results) {
       const ValueInfo& info = function[result];
-      int64_t words =
-          info.distribution ? ceil_div(int64_t{info.distribution->registers()} * size_of(info.type.dtype), 4) : 0;
-      if (words <= budget) continue;
+      int64_t words = registers_of(function, result);
+      if (words <= budget || is_made_of_broadcasts(function, result)) continue;
       fail_at(op.where, "a tile of ", describe(info.type.dtype, info.type.shape), " takes ", words,
               " registers in each of ", function.threads(), " threads, and a thread has ", budget,
               "; use smaller tiles, and a range over them");
@@ -243,7 +265,13 @@ void check_register_budget(const Function& function, const Target& target) {
 
 void infer_layouts(Function& function, const Target& target) {
   separate_families(function);
-  Inference(function, target).run();
+  Families families(function);
+  Layouts chosen = Search(function, families, target).run();
+  function.body.warps = chosen.warps;
+  function.schedule.blocks = chosen.blocks;
+  for (const Family* family : families.all()) {
+    for (Value member : family->members) function[member].distribution = chosen.of_family[family->number];
+  }
   check_register_budget(function, target);
 }
 

@@ -1,8 +1,8 @@
 // Chooses the block's threads and gives each tile a distribution.
 //
-// Pins and dots fix their layouts first. Then the largest family without a distribution gets the one that suits its
-// most demanding access, or a default if it has no access. Each choice propagates, forward and backward, through every
-// operation that can keep it without moving data. This repeats until every family has one.
+// The usual layouts suit the largest access. Where reductions, scans or broadcasts make others worth a look, a few more
+// candidates are made (candidates.h) and priced (layout_cost.h). Each differs from the best so far in one choice: how
+// far one axis is spread, or the block's size.
 #pragma once
 
 #include "ir/ir.h"

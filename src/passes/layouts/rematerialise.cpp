@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "passes/analysis/registers.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {
@@ -112,7 +113,8 @@ const Op* find_uncounted(const Function& function) {
 }  // namespace
 
 void rematerialise(Function& function, const Target& target) {
-  if (!function.has_register_cap()) return;
+  if (!is_limited_by_registers(function, target)) return;
+  function.schedule.resident_blocks = 1;
   int64_t held = Rematerialiser(function).run();
   if (held == 0) return;
   if (const Op* uncounted = find_uncounted(function))

@@ -1,5 +1,5 @@
-// Rematerialisation, for kernels with a register cap. A kernel that reduces long rows is limited by occupancy, and so
-// by registers. An f32 tile that is cheap to recompute from 16-bit elements is therefore not kept live across a
+// Rematerialisation, and the register cap. A kernel that reduces long rows is limited by occupancy, and so by
+// registers. An f32 tile that is cheap to recompute from 16-bit elements is therefore not kept live across a
 // reduction, but recomputed after it. The cap is then set from the registers that stay live.
 #pragma once
 

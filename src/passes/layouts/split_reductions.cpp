@@ -19,20 +19,6 @@ Shape with_extent(Shape shape, int axis, int64_t extent) {
   return shape;
 }
 
-/// The layout of the partial results: one element along `axis` for each warp that holds a part of that axis.
-Distribution partial_results(const Distribution& source, int axis) {
-  Digits digits = source.collapsed(axis).digits();
-  int64_t count = 1;
-  for (Level level : levels_above_lanes) {
-    for (Digit& digit : digits[level] = source.digits()[level]) {
-      if (digit.axis != axis) continue;
-      digit.stride = count;
-      count *= digit.extent;
-    }
-  }
-  return {with_extent(source.shape(), axis, count), digits};
-}
-
 /// The layout for the second round, in which each of those warps holds all `count` partial results.
 Distribution gathered_results(const Distribution& source, int axis, int64_t count) {
   Digits digits = source.collapsed(axis).digits();
@@ -59,7 +45,7 @@ void split_reduction(Builder& builder, Op& op) {
   DType dtype = builder.function.dtype(reduce.tile);
   Distribution source = builder.function.distribution(reduce.tile);
   int64_t warps = source.parts(Level::warps, reduce.axis) * source.parts(Level::blocks, reduce.axis);
-  Value result = builder.define({Code::reduce_in_warp, reduce}, dtype, partial_results(source, reduce.axis));
+  Value result = builder.define({Code::reduce_in_warp, reduce}, dtype, source.reduced_below(Level::warps, reduce.axis));
   if (warps > 1) {
     reduce.tile = builder.define(Convert{result, {}, combining}, dtype, gathered_results(source, reduce.axis, warps));
     reduce.mask = builder.truth(true);

@@ -96,9 +96,17 @@ class AccessLowering {
     std::vector<ElementAddress> places = addresses();
     int full_width = vector_bytes / size_of(dtype_);
     std::vector<std::pair<Vector, bool>> vectors;
-    if (full_width >= 4 && lowering_.inputs.contains(access_.memory)) {
+    // In a row of only one vector, an edge or the end of the row mostly cuts it.
+    AccessPattern pattern = AccessPattern::of(lowering_.source, op_, lowering_.contiguity).merged();
+    bool has_long_rows = !pattern.shape.empty() && pattern.shape[pattern.axes_by_stride()[0]] > full_width;
+    if (full_width >= 4 && has_long_rows && lowering_.inputs.contains(access_.memory)) {
       std::vector<ElementAddress> as_if_aligned = places;
       for (ElementAddress& place : as_if_aligned) place.alignment = full_width;
+      // The elements of a vector that is aligned stay together, whatever lies next to them.
+      for (const Vector& vector : group_into_vectors(places, max_width())) {
+        if (std::ssize(vector) < full_width) continue;
+        for (int i : vector) as_if_aligned[i].base = -2 - i;
+      }
       for (const Vector& vector : group_into_vectors(as_if_aligned, full_width)) {
         if (std::ssize(vector) < full_width || places[vector[0]].base < 0 ||
             4 * std::min<int64_t>(places[vector[0]].alignment, max_width()) > full_width)
@@ -142,6 +150,11 @@ class AccessLowering {
            masks = lowering_.elements(access_.mask, distribution);
     if (lowering_.source.defined_by(access_.memory, Code::shared_tile) != nullptr) {
       Value start = TileInShared(lowering_, access_.memory).start;
+      for (Value& offset : offsets) offset = builder_.add(start, offset);
+    }
+    if (const Schedule& schedule = lowering_.source.schedule; schedule.packed_indices > 1 && space() == Space::shared) {
+      int64_t share = schedule.shared_bytes / schedule.packed_indices / size_of(dtype_);
+      Value start = builder_.apply(Code::multiply, builder_.index(Code::warp_index), share);
       for (Value& offset : offsets) offset = builder_.add(start, offset);
     }
     Values data = access_.writes ? lowering_.elements(access_.data, distribution) : Values(offsets.size());

@@ -3,13 +3,14 @@
 #include "passes/lower/lowering.h"
 
 namespace tegula::passes {
+namespace {
 
 using namespace ir;
 
-void lower_grid(Lowering& lowering, const Op& op) {
+/// `rest` is the index's number in the grid's order.
+void set_indices(Lowering& lowering, const Op& op, Value rest) {
   Builder& builder = lowering.builder;
   Function& output = lowering.output;
-  Value rest = builder.index(Code::block_index);
   int64_t last = output.signature.wide ? INT64_MAX - 1 : max_launch_blocks - 1;
   auto grid = op.as<Grid>();
   if (grid.number) rest = tightened(output, lowering.scalar(grid.number), 0, last);
@@ -50,6 +51,28 @@ void lower_grid(Lowering& lowering, const Op& op) {
         builder.apply(Code::min, {own, builder.apply(Code::add, lowering.scalar(grid.extents[order[1]]), -1)}), 1);
   }
   for (size_t rank = 0; rank < order.size(); ++rank) lowering.set(arguments[order[rank]], {indices[rank]});
+}
+
+}  // namespace
+
+void lower_grid(Lowering& lowering, const Op& op, const std::function<void()>& lower_body) {
+  Builder& builder = lowering.builder;
+  Value number = builder.index(Code::block_index), has_index = builder.truth(true);
+  if (int packed = lowering.source.schedule.packed_indices; packed > 1) {
+    Value total = builder.integer(1), warp = builder.index(Code::warp_index);
+    for (Value extent : op.as<Grid>().extents) total = builder.multiply(total, lowering.scalar(extent));
+    // A launch with more indices than this gets a wide program.
+    total = builder.apply(Code::min, builder.apply(Code::max, total, 0), max_launch_blocks / max_cluster_blocks);
+    Value sharers =
+        builder.select(builder.apply(Code::less, total, few_indices + 1), builder.integer(1), builder.integer(packed));
+    number = builder.add(
+        builder.multiply(tightened(lowering.output, number, 0, max_launch_blocks / max_cluster_blocks), sharers), warp);
+    has_index = builder.both(builder.apply(Code::less, {warp, sharers}), builder.apply(Code::less, {number, total}));
+  }
+  builder.when(has_index, [&] {
+    set_indices(lowering, op, number);
+    lower_body();
+  });
 }
 
 }  // namespace tegula::passes

@@ -45,7 +45,9 @@ class Walk : Lowering {
   }
 
   void lower_barrier() {
-    if (warps < source.launched_warps()) {
+    if (source.schedule.packed_indices > 1) {
+      builder.fence(Code::warp_barrier);
+    } else if (warps < source.launched_warps()) {
       builder.append(Barrier{consumers_barrier, warps * warp_size});
     } else if (source.schedule.blocks > 1) {
       builder.append(ClusterArrive{.releases = true});
@@ -98,8 +100,9 @@ class Walk : Lowering {
       case Code::load: return lower_access(*this, op);
       case Code::store: return lower_matrix_store(*this, op) ? void() : lower_access(*this, op);
       case Code::lookup: return void(lookup_depths[op.result()] = builder.depth());
+      case Code::reduce_in_thread:
       case Code::reduce_in_warp: return lower_reduction(*this, op);
-      case Code::grid: lower_grid(*this, op); return lower_ops(op.body());
+      case Code::grid: return lower_grid(*this, op, [&] { lower_ops(op.body()); });
       case Code::dot: return lower_dot(*this, op);
       case Code::copy_in: return lower_copy_in(*this, op);
       case Code::copy_out: return lower_copy_out(*this, op);

@@ -31,6 +31,7 @@ Lowering::Lowering(const Function& source, const Target& target)
       builder(output, output.body),
       warps(source.launched_warps()),
       registers_(source.value_count()) {
+  output.body.warps *= source.schedule.packed_indices;
   walk(source.body, [&](const Op& op) {
     if (is_access(op.code)) access_numbers.emplace(&op, access_numbers.size());
     bool needs_lookup = op.code == Code::lookup ||
@@ -40,6 +41,7 @@ Lowering::Lowering(const Function& source, const Target& target)
 }
 
 Value Lowering::thread_index() {
+  if (source.schedule.packed_indices > 1) return lane();
   if (!is_producer) return builder.index(Code::thread_index);
   // The range that `thread_index` is known to have leaves out the producers, so only its lane can be trusted here.
   Value warp = builder.apply(Code::remainder, builder.index(Code::warp_index), warps);
@@ -103,6 +105,12 @@ Values Lowering::source_coordinates(const Op& movement, const Values& coordinate
       }
       at[group.from[0]] = builder.apply(Code::divide, index, weight);
     }
+    return at;
+  }
+  if (movement.code == Code::unfold) {
+    const Value* next = coordinates.data();
+    for (auto [axis, step] : unfolded_axes(movement.as<Unfold>()))
+      at[axis] = builder.add(at[axis], builder.apply(Code::multiply, *next++, step));
     return at;
   }
   for (int axis = 0; axis < std::ssize(from); ++axis) {

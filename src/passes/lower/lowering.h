@@ -99,8 +99,8 @@ void with_tma_if_usable(Lowering& lowering, ir::Value tma, const std::function<v
 /// Stores a tile that is in a dot's layout into a `shared_tile`, with no bank conflicts. Returns false for any other
 /// store.
 bool lower_matrix_store(Lowering& lowering, const ir::Op& op);
-/// Works out the indices, which are the arguments of the grid's region.
-void lower_grid(Lowering& lowering, const ir::Op& op);
+/// Works out the indices, which are the arguments of the grid's region, and calls `lower_body`.
+void lower_grid(Lowering& lowering, const ir::Op& op, const std::function<void()>& lower_body);
 /// `expect`, `warn_if`, `print` and `assembly`: one operation for each register, never merged with another.
 void lower_effect(Lowering& lowering, const ir::Op& op);
 

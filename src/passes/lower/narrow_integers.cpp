@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ir/access.h"
+#include "ir/control.h"
+#include "ir/linear.h"
 #include "ir/ranges.h"
 #include "ir/rewriter.h"
 
@@ -62,24 +64,72 @@ class Narrower : public Rewriter {
 
   /// A mask compares many indices `x + c` with one bound. If they need 64 bits, it is cheaper to compare each constant
   /// with the distance from x to the bound, which is worked out once and saturated to 32 bits. Null for anything else.
-  Value compare_distance(const Binary& less) {
+  Value compare_distance(Code code, const Binary& less) {
     if (!is_wide(less.a) || (is_small(less.a) && is_small(less.b))) return {};
     Sum a = split_offset(source, less.a), b = split_offset(source, less.b);
     auto is_moderate = [&](const Sum& sum) {
       return sum.base && std::max(sum.offset, -(sum.offset + 1)) < narrow_limit / 2 &&
-             source.range(sum.base).min > INT64_MIN / 4 && source.range(sum.base).max < INT64_MAX / 4;
+             (code == Code::equal || is_far_from_overflow(sum.base));
     };
     if (!is_moderate(a) || !is_moderate(b) || a.offset == b.offset) return {};
     Value distance = builder.apply(Code::subtract, {as(b.base, i64), as(a.base, i64)});
     distance =
         builder.cast(builder.apply(Code::max, builder.apply(Code::min, distance, narrow_limit), -narrow_limit), i32);
-    return builder.intern({Code::less, Binary{builder.constant(i32, {a.offset - b.offset}), distance}}, {boolean});
+    return builder.intern({code, Binary{builder.constant(i32, {a.offset - b.offset}), distance}}, {boolean});
+  }
+
+  /// In a loop, most of a wide comparison is the same in each iteration. That part goes to one side, where it is
+  /// saturated to 32 bits, and NVRTC hoists it. Null unless what varies fits in 32 bits.
+  Value compare_with_invariant(const Binary& less) {
+    if (variants_.empty() || !is_wide(less.a) || (is_small(less.a) && is_small(less.b))) return {};
+    Linear difference = linear_difference(source, less.a, less.b);
+    Value varying = builder.integer(0), bound = builder.integer(-difference.constant);
+    for (auto [value, factor] : difference.terms) {
+      Value& side = variants_.back().contains(value) ? varying : bound;
+      side = builder.add(side, builder.apply(Code::multiply, as(value, i64), &side == &bound ? -factor : factor));
+    }
+    // The terms may change sides only if no sum wraps. A term that stands alone, such as a scalar argument, cannot.
+    bool is_lone = source[less.b].definition == nullptr || !is_modular(source[less.b].definition->code);
+    bool is_exact =
+        (is_far_from_overflow(less.a) && is_far_from_overflow(less.b)) || (is_lone && bound == as(less.b, i64));
+    if (!is_exact || output.constant(varying) || !fits(output.range(varying), i32)) return {};
+    Value narrow = builder.constant(i32, {});
+    for (auto [value, factor] : difference.terms) {
+      if (variants_.back().contains(value))
+        narrow = builder.add(narrow, builder.apply(Code::multiply, as(value, i32), factor));
+    }
+    // v < bound is v <= bound - 1, and no i32 exceeds the saturated form of that, unless the bound is below them all.
+    Value last = builder.apply(Code::add,
+                               builder.apply(Code::max, builder.apply(Code::min, bound, int64_t{INT32_MAX} + 1),
+                                             int64_t{INT32_MIN} + (output.range(varying).min > INT32_MIN ? 1 : 0)),
+                               -1);
+    Value holds = builder.intern({Code::less_equal, Binary{narrow, builder.cast(last, i32)}}, {boolean});
+    if (output.range(varying).min > INT32_MIN) return holds;
+    return builder.both(holds, builder.apply(Code::less, {builder.integer(INT32_MIN), bound}));
+  }
+
+  /// 0 <= x && x < n is one unsigned comparison, if n is not negative. Null for any other conjunction.
+  Value compare_unsigned(const Binary& both) {
+    std::optional<Unary> is_above = source.match<Unary>(both.a, Code::bit_not);
+    std::optional<Binary> low = is_above ? source.match<Binary>(is_above->x, Code::less) : std::nullopt;
+    std::optional<Binary> high = source.match<Binary>(both.b, Code::less);
+    if (!low || !high || low->a != high->a || source.constant(low->b) != Number{} || !is_small(low->a) ||
+        !is_small(high->b) || source.range(high->b).min < 0)
+      return {};
+    return builder.intern({Code::less, Binary{as(low->a, u32), as(high->b, u32)}}, {boolean});
+  }
+
+  bool is_far_from_overflow(Value value) const {
+    return source.range(value).min > INT64_MIN / 4 && source.range(value).max < INT64_MAX / 4;
   }
 
   void rewrite_pure(const Op& op) {
     Type type = source.type(op.result());
-    if (Value narrow = op.code == Code::less ? compare_distance(op.as<Binary>()) : Value{})
-      return map(op.result(), narrow);
+    Value narrow =
+        op.code == Code::less || op.code == Code::equal ? compare_distance(op.code, op.as<Binary>()) : Value{};
+    if (!narrow && op.code == Code::less) narrow = compare_with_invariant(op.as<Binary>());
+    if (op.code == Code::bit_and) narrow = compare_unsigned(op.as<Binary>());
+    if (narrow) return map(op.result(), narrow);
     if (op.code == Code::cast && is_wide(op.as<Cast>().x)) return map(op.result(), as(op.as<Cast>().x, type.dtype));
     bool narrows = works_in_32_bits(op);
     Values operands;
@@ -131,7 +181,9 @@ class Narrower : public Rewriter {
     builder.loop_index(loop);
     for (Value result : op.results) builder.argument(source.type(result));
     map(op.body().arguments, body.arguments);
+    variants_.push_back(variants_of(op));
     rewrite_ops(op.body());
+    variants_.pop_back();
     body.yields = as_before(op.body().yields);
     builder.leave();
     map(op.results, builder.append_with_body(loop, body).results);
@@ -147,6 +199,9 @@ class Narrower : public Rewriter {
       return as_before(arm.yields);
     }));
   }
+
+  /// For each loop around the operation that is being rewritten.
+  std::vector<std::set<Value>> variants_;
 };
 
 }  // namespace

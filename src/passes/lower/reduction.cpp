@@ -35,7 +35,8 @@ class ReductionLowering {
     bool branches =
         masks.size() > 2 * rows.size() && masks.size() * few_elements_per_mask > static_cast<size_t>(from_.registers());
     Values results = branches ? builder_.branch(all_true(builder_, masks), in_thread) : in_thread(false);
-    for (Value& result : results) result = builder_.cast(across_lanes(result), dtype_);
+    for (Value& result : results)
+      result = builder_.cast(op_.code == Code::reduce_in_warp ? across_lanes(result) : result, dtype_);
     lowering_.set(op_.result(), results);
   }
 

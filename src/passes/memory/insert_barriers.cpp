@@ -120,6 +120,10 @@ class BarrierInserter {
     if (pending.memory == next.memory && sharing_of(function_, next.memory) == Sharing::prefetch) return false;
     if (!is_access(pending.op->code) || !is_access(next.op->code)) return true;
     Access first(*pending.op), second(*next.op);
+    if (first.memory == second.memory && first.part != 0 && second.part != 0) {
+      if (first.part != second.part || first.overlap == Overlap::never) return false;
+      if (first.overlap == Overlap::in_one_iteration && pending.has_unknown_owner) return false;
+    }
     // Atomics of one kind commute, so their order cannot be seen unless an old value is used.
     bool commute = first.atomic && first.atomic == second.atomic && combiner_of(*first.atomic);
     if (commute && pending.op->results.empty() && next.op->results.empty()) return false;

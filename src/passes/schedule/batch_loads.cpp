@@ -32,7 +32,7 @@ std::vector<const Op*> foreseen_loads(const Function& function, const Region& bo
 /// How many iterations to take at once. 1 leaves the loop alone.
 int64_t batch_size(const Function& function, const Op& loop, const std::set<Value>& inputs,
                    const std::vector<Contiguity>& contiguity, const Thresholds& limits) {
-  constexpr int64_t most_unrolled_operations = 4096, register_bytes = 4;
+  constexpr int64_t most_unrolled_operations = 4096, register_bytes = 4, most_elements_per_load = 32;
   auto bounds = loop.as<Loop>();
   bool is_plain = !stop_condition(loop) && function.dtype(bounds.begin) == i64 && bounds.step < narrow_limit &&
                   function.range(bounds.begin).min >= -wide_limit && function.range(bounds.end).max <= wide_limit &&
@@ -45,6 +45,14 @@ int64_t batch_size(const Function& function, const Op& loop, const std::set<Valu
     int64_t share = ceil_div(product(pattern.shape), threads > 0 ? threads : warp_size * suitable_warps(pattern, {}));
     bytes += round_up(share * pattern.element_bytes, register_bytes);
   }
+  // A loop with many times more arithmetic than loads is not thin.
+  int64_t loaded = 0, largest = 0;
+  for (const Op* op : loop.body().ops) {
+    if (op->results.size() != 1) continue;
+    if (op->code == Code::load) loaded += product(function.shape(op->result()));
+    largest = std::max(largest, product(function.shape(op->result())));
+  }
+  if (largest > most_elements_per_load * loaded) return 1;
   // NVRTC overlaps the vectors of a few iterations by itself, but only if no store stands between them.
   if (bytes == 0 || bytes > (has_effect(loop, Effect::writes) ? 2 * vector_bytes : vector_bytes / 2)) return 1;
   int64_t most = std::min({limits.batched_bytes / bytes, limits.most_batched_iterations,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/analysis/registers.h"
+
 namespace tegula::passes {
 namespace {
 
@@ -26,16 +28,16 @@ Position hoist(const Function& function, Position front, Position load) {
   return std::stable_partition(front, load + 1, [&](const Op* op) { return moving.contains(op); });
 }
 
-void hoist_in(const Function& function, Region& region, int max_bytes_ahead) {
+void hoist_in(const Function& function, Region& region, int max_bytes_ahead, bool spares_registers) {
   // The loads that are issued together lie from `start` up to `front`.
   auto start = region.ops.begin(), front = start;
   int bytes_ahead = 0;
   for (auto position = front; position != region.ops.end(); ++position) {
     Op& op = **position;
-    for (Region& inner : op.regions) hoist_in(function, inner, max_bytes_ahead);
+    for (Region& inner : op.regions) hoist_in(function, inner, max_bytes_ahead, spares_registers);
     // Loads may pass pure operations. Under a register cap they stop at a reduction, since registers held across it
     // cost more than the overlap gains.
-    if (effect_of(op.code) == Effect::none && (op.code != Code::reduce || !function.has_register_cap())) continue;
+    if (effect_of(op.code) == Effect::none && (op.code != Code::reduce || !spares_registers)) continue;
     int bytes = op.code == Code::load
                     ? function.distribution(op.result()).registers() * size_of(function.dtype(op.result()))
                     : 0;
@@ -44,7 +46,7 @@ void hoist_in(const Function& function, Region& region, int max_bytes_ahead) {
     if (!moves) start = front;
     // Under a register cap, a one-register load goes to the front of its group. Otherwise ptxas hoists it itself, along
     // with the arithmetic that uses it, and ends up waiting for the first large loads before it has issued the last.
-    if (moves && function.has_register_cap() && function.distribution((*(front - 1))->result()).registers() == 1)
+    if (moves && spares_registers && function.distribution((*(front - 1))->result()).registers() == 1)
       hoist(function, start, front - 1);
     bytes_ahead = bytes + (moves ? bytes_ahead : 0);
   }
@@ -53,7 +55,7 @@ void hoist_in(const Function& function, Region& region, int max_bytes_ahead) {
 }  // namespace
 
 void hoist_loads(Function& function, const Target& target) {
-  hoist_in(function, function.body, target.thresholds.hoisted_bytes);
+  hoist_in(function, function.body, target.thresholds.hoisted_bytes, is_limited_by_registers(function, target));
 }
 
 }  // namespace tegula::passes
