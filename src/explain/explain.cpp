@@ -1,3 +1,4 @@
+#include "explain/argument_reader.h"
 #include "explain/explanation.h"
 #include "ir/access.h"
 #include "runtime/chips.h"
@@ -16,7 +17,7 @@ std::vector<Report> explain(const std::function<void()>& work, const std::string
     auto explanation = std::make_shared<detail::Explanation>(
         detail::Explanation{call.describe(program.source()), chip, call.arguments.blocks, program.traced().clone(),
                             passes::compile(program.masked(), chip)});
-    measure_by_sample(*explanation, call.arguments);
+    measure_by_sample(*explanation, call.arguments, detail::reader_of(call));
     reports.emplace_back(explanation);
   });
   work();

@@ -1,6 +1,7 @@
 // The data behind a Report.
 #pragma once
 
+#include "explain/spending.h"
 #include "passes/pipeline.h"
 #include "simulator/simulator.h"
 #include "tegula/report.h"
@@ -25,6 +26,10 @@ struct AccessSummary {
   std::optional<simulator::Request> first_request = {};
   /// As estimated for the whole launch.
   double requests = 0, bytes = 0, sectors = 0, bank_conflicts = 0, unused_bytes = 0;
+  /// Of an atomic update: how often its busiest cache line is updated.
+  double busiest_line = 0;
+  /// Whether it is to a buffer that the compiler added, which the author cannot change.
+  bool is_compilers = false;
 
   bool loads() const { return code == ir::Code::load || code == ir::Code::async_load; }
   /// Whether the sample saw warps issue this access, so that its sectors and banks are known.
@@ -59,11 +64,14 @@ struct Explanation {
   passes::Compiled compiled;
   std::vector<AccessSummary> accesses = {};
   Workload workload = {};
+  std::vector<Spending> spending = {};
+  /// Whether the sample read the arrays. Otherwise every load gave zeros.
+  bool saw_data = false;
 
   static const Explanation& of(const Report& report) { return *report.explanation_; }
 };
 
-/// Runs a few blocks of the compiled program, and fills in the accesses and the workload.
-void measure_by_sample(Explanation& explanation, const ir::Arguments& arguments);
+/// Runs a few blocks of the compiled program, and fills in the accesses, the workload and the spending.
+void measure_by_sample(Explanation& explanation, const ir::Arguments& arguments, const simulator::ArgumentReader& read);
 
 }  // namespace tegula::detail

@@ -13,12 +13,12 @@ using namespace ir;
 
 class Sampler {
  public:
-  Sampler(Explanation& explanation, const Arguments& arguments)
+  Sampler(Explanation& explanation, const Arguments& arguments, simulator::Sample& sample)
       : accesses_(explanation.accesses),
         workload_(explanation.workload),
         threads_(explanation.compiled.threads),
         arguments_(arguments),
-        sample_(simulator::sample(threads_, arguments)) {
+        sample_(sample) {
     const Function& tiles = explanation.compiled.tiles;
     walk(tiles.body, [&](const Op& op) {
       if (!is_access(op.code)) return;
@@ -42,8 +42,10 @@ class Sampler {
 
  private:
   static AccessSummary summary_of(const Function& function, const Op& op, Code code, Value memory) {
-    return {op.where, code, argument_number(function, memory).value_or(-1), function.type(memory).space,
-            function.dtype(memory)};
+    AccessSummary summary{op.where, code, argument_number(function, memory).value_or(-1), function.type(memory).space,
+                          function.dtype(memory)};
+    summary.is_compilers = sharing_of(function, memory).value_or(Sharing::declared) != Sharing::declared;
+    return summary;
   }
 
   static double footprint(const ArgumentValue& view) {
@@ -73,6 +75,7 @@ class Sampler {
     summary.requests += scale * static_cast<double>(counts.requests);
     summary.bytes += scale * static_cast<double>(counts.bytes);
     summary.sectors += scale * static_cast<double>(counts.sectors);
+    summary.busiest_line = std::max(summary.busiest_line, sample_.busiest_line[&op]);
     summary.unused_bytes += scale * static_cast<double>(sample_.unused_bytes[&op]);
     summary.bank_conflicts += scale * static_cast<double>(counts.bank_conflicts);
   }
@@ -131,7 +134,7 @@ class Sampler {
   Workload& workload_;
   const Function& threads_;
   const Arguments& arguments_;
-  simulator::Sample sample_;
+  simulator::Sample& sample_;
 };
 
 }  // namespace
@@ -152,6 +155,12 @@ std::string AccessSummary::tile() const {
   return shape && !shape->empty() ? describe(dtype, *shape) : to_string(dtype);
 }
 
-void measure_by_sample(Explanation& explanation, const Arguments& arguments) { Sampler(explanation, arguments).run(); }
+void measure_by_sample(Explanation& explanation, const Arguments& arguments, const simulator::ArgumentReader& read) {
+  simulator::Sample sample =
+      simulator::sample(explanation.compiled.threads, arguments, explanation.target.card.multiprocessors, read);
+  Sampler(explanation, arguments, sample).run();
+  explanation.spending = price_sample(explanation.compiled, sample);
+  explanation.saw_data = read != nullptr;
+}
 
 }  // namespace tegula::detail

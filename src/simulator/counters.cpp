@@ -36,14 +36,19 @@ int64_t count_bank_conflicts(const LaneAddresses& addresses, LaneMask lanes, int
 }  // namespace
 
 AccessCounts count_request(ir::Space space, const LaneAddresses& addresses, LaneMask lanes, int bytes) {
-  std::vector<int64_t> starts, sectors;
+  std::vector<int64_t> starts, sectors, lines;
   for (int lane = 0; lane < warp_size; ++lane) {
     if (!has_lane(lanes, lane)) continue;
     starts.push_back(addresses[lane]);
     sectors.insert(sectors.end(), {addresses[lane] / sector_bytes, (addresses[lane] + bytes - 1) / sector_bytes});
+    lines.push_back(addresses[lane] / line_bytes);
   }
-  return {1, count_distinct(starts) * bytes, space == ir::Space::global ? count_distinct(sectors) : 0,
-          space == ir::Space::shared ? count_bank_conflicts(addresses, lanes, bytes) : 0};
+  AccessCounts counts{.requests = 1, .bytes = count_distinct(starts) * bytes};
+  if (space == ir::Space::global) counts.sectors = count_distinct(sectors);
+  if (space == ir::Space::shared) counts.bank_conflicts = count_bank_conflicts(addresses, lanes, bytes);
+  counts.passes = space == ir::Space::global ? count_distinct(lines)
+                                             : ceil_div(counts.bytes, line_bytes) + counts.bank_conflicts;
+  return counts;
 }
 
 }  // namespace tegula::simulator

@@ -9,7 +9,10 @@
 namespace tegula::simulator {
 namespace {
 
-constexpr int64_t sampled_blocks = 5;
+/// The larger sample is for kernels whose blocks differ much in their work.
+constexpr int64_t small_sample = 5, large_sample = 61;
+/// No larger sample is taken if it would run more instructions than about this.
+constexpr int64_t affordable_instructions = 10'000'000;
 /// Few enough that even a small grid gives each persistent block several tiles.
 constexpr int64_t persistent_blocks = 3;
 
@@ -41,31 +44,62 @@ void run_cluster(Launch& launch, std::vector<Warp>& warps) {
           other != warps.end() ? ", but " + describe_stop(*other) : ", as all do");
 }
 
-Sample run(const ir::Function& threads, const ir::Arguments& arguments, int64_t step, bool dry) {
-  Launch launch(threads, arguments, dry);
+/// Runs every `step`th cluster, and returns how many instructions each one took.
+std::vector<int64_t> run(Launch& launch, int64_t step) {
   std::vector<Warp> warps;
-  for (int rank = 0; rank < threads.cluster_size(); ++rank) {
-    for (int number = 0; number < threads.launched_warps(); ++number) warps.emplace_back(launch, rank, number);
+  for (int rank = 0; rank < launch.function.cluster_size(); ++rank) {
+    for (int number = 0; number < launch.function.launched_warps(); ++number) warps.emplace_back(launch, rank, number);
   }
-  launch.launched =
-      launched_clusters(threads, arguments, dry ? arguments.blocks + 1 : persistent_blocks * threads.cluster_size());
-  for (launch.cluster = 0; launch.cluster < launch.launched; launch.cluster += step) run_cluster(launch, warps);
-  double share =
-      static_cast<double>(launch.launched) / static_cast<double>(std::max<int64_t>(ceil_div(launch.launched, step), 1));
+  std::vector<int64_t> instructions;
+  for (launch.cluster = 0; launch.cluster < launch.launched; launch.cluster += step) {
+    run_cluster(launch, warps);
+    if (launch.dry) instructions.push_back(std::exchange(launch.instructions, 0));
+  }
+  return instructions;
+}
+
+/// Estimates the whole launch from the `sampled` clusters that ran.
+Sample scaled_up(Launch& launch, size_t sampled) {
+  auto launched = static_cast<double>(launch.launched);
+  double share = launched / static_cast<double>(std::max<size_t>(sampled, 1));
   for (auto& [region, visits] : launch.seen.visits)
     visits = {visits.sampled, visits.warps * share, visits.threads * share};
+  for (const auto& [line, updates] : launch.updated_lines) {
+    // Only a line that nearly all sampled clusters update is likely to be updated by the others too.
+    double total = 0;
+    for (auto [cluster, count] : updates.by_cluster) total += count;
+    bool is_common = 5 * updates.by_cluster.size() >= 4 * sampled;
+    double& busiest = launch.seen.busiest_line[updates.first];
+    busiest = std::max(busiest, is_common ? total * share : total);
+  }
   return std::move(launch.seen);
 }
 
 }  // namespace
 
 Counts simulate(const ir::Function& threads, const ir::Arguments& arguments) {
-  return run(threads, arguments, 1, false).counts;
+  Launch launch(threads, arguments, false);
+  launch.launched = launched_clusters(threads, arguments, persistent_blocks * threads.cluster_size());
+  run(launch, 1);
+  return std::move(launch.seen.counts);
 }
 
-Sample sample(const ir::Function& threads, const ir::Arguments& arguments) {
-  // An odd step meets more of the ways in which a tile can be misaligned.
-  return run(threads, arguments, arguments.blocks / sampled_blocks | 1, true);
+Sample sample(const ir::Function& threads, const ir::Arguments& arguments, int64_t multiprocessors,
+              const ArgumentReader& read) {
+  // A producer's tiles are costly to simulate and independent, so each gets a block of its own.
+  if (threads.schedule.producer_warps > 0) multiprocessors = arguments.blocks + 1;
+  for (int64_t size = small_sample;; size = large_sample) {
+    Launch launch(threads, arguments, true);
+    launch.read = read;
+    launch.launched = launched_clusters(threads, arguments, multiprocessors);
+    // An odd step meets more of the ways in which a tile can be misaligned.
+    std::vector<int64_t> instructions = run(launch, launch.launched / size | 1);
+    std::ranges::sort(instructions);
+    bool wants_more = size == small_sample && launch.launched > 2 * size &&
+                      instructions.back() > 2 * instructions[1] &&
+                      instructions.back() * large_sample < affordable_instructions;
+    if (!wants_more) return scaled_up(launch, instructions.size());
+  }
 }
 
 }  // namespace tegula::simulator

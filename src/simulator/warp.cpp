@@ -101,6 +101,7 @@ bool Warp::run() {
     bool had_arrived = awaited_.has_value();
     if (!passes(op, frame.lanes)) return moved || had_arrived != awaited_.has_value();
     ++frame.next;
+    ++launch_.instructions;
     execute(op, frame.lanes);
   }
   return moved;
@@ -115,34 +116,52 @@ void Warp::enter(Frame frame) {
   visits.threads += frame.weight * std::popcount(frame.lanes);
 }
 
-int64_t Warp::sampled_iterations() const {
+int64_t Warp::sampled_iterations(const Op& loop, bool is_ragged) const {
+  constexpr int64_t usual_iterations = 8, deepest_usual = 4, most_ragged_instructions = 50'000;
+  int64_t depth = 0, instructions = 1;
+  for (const Frame& frame : frames_) {
+    depth += frame.most_iterations > 0 ? 1 : 0;
+    instructions *= std::max<int64_t>(frame.most_iterations, 1);
+  }
   // Each level of nesting multiplies the work, so deeply nested loops get only one iteration.
-  constexpr int64_t usual_iterations = 8, deepest_usual = 4;
-  auto is_loop = [](const Frame& frame) { return frame.owner != nullptr && frame.owner->code == Code::loop; };
-  return std::count_if(frames_.begin(), frames_.end(), is_loop) < deepest_usual ? usual_iterations : 1;
+  if (depth >= deepest_usual) return 1;
+  if (!is_ragged) return usual_iterations;
+  // The first iterations of a ragged loop say nothing of the rest, so it runs for as long as can be afforded.
+  int64_t in_body = 1;
+  walk(loop.body(), [&](const Op&) { ++in_body; });
+  return std::max(most_ragged_instructions / instructions / in_body, usual_iterations);
 }
 
 void Warp::enter_loop(const Op& op, LaneMask lanes) {
   auto loop = op.as<Loop>();
   assign(index_of(op), loop.begin, lanes);
   for (const Carried& variable : carried_by(op)) assign(variable.result, variable.initial, lanes);
-  int lane = std::countr_zero(lanes);
-  double span = static_cast<double>(integer(loop.end, lane)) - static_cast<double>(integer(loop.begin, lane));
-  double iterations = stop_condition(op) ? 0 : std::ceil(span / static_cast<double>(loop.step));
-  next_iteration(op, lanes, 0,
-                 frames_.back().weight * std::max(iterations / static_cast<double>(sampled_iterations()), 1.0));
+  Frame frame{&op, &op.body(), lanes};
+  if (launch_.dry) {
+    std::set<double> lengths;
+    for (int lane = 0; lane < warp_size; ++lane) {
+      double span = static_cast<double>(integer(loop.end, lane)) - static_cast<double>(integer(loop.begin, lane));
+      if (has_lane(lanes, lane)) lengths.insert(std::ceil(span / static_cast<double>(loop.step)));
+    }
+    frame.most_iterations = sampled_iterations(op, stop_condition(op) || lengths.size() > 1);
+    double known_length = stop_condition(op) ? 0 : *lengths.rbegin();
+    frame.weight = frames_.back().weight * std::max(known_length / static_cast<double>(frame.most_iterations), 1.0);
+  }
+  next_iteration(frame);
 }
 
-void Warp::next_iteration(const Op& op, LaneMask lanes, int64_t iterations, double weight) {
+void Warp::next_iteration(Frame frame) {
   launch_.poller.poll();
+  const Op& op = *frame.owner;
   Value counter = index_of(op), end = op.as<Loop>().end;
   for (int lane = 0; lane < warp_size; ++lane) {
     bool goes_on = integer(counter, lane) < integer(end, lane);
-    if (!goes_on) lanes &= ~(LaneMask{1} << lane);
+    if (!goes_on) frame.lanes &= ~(LaneMask{1} << lane);
   }
-  if (lanes == 0 || (launch_.dry && iterations == sampled_iterations())) return;
-  for (const Carried& variable : carried_by(op)) assign(variable.argument, variable.result, lanes);
-  enter({&op, &op.body(), lanes, 0, iterations, weight});
+  if (frame.lanes == 0 || (launch_.dry && frame.iterations == frame.most_iterations)) return;
+  for (const Carried& variable : carried_by(op)) assign(variable.argument, variable.result, frame.lanes);
+  frame.next = 0;
+  enter(frame);
 }
 
 void Warp::leave_region() {
@@ -166,7 +185,8 @@ void Warp::leave_region() {
     // The loop may be spinning until another warp does something, so let the others run.
     gives_way_ = true;
   }
-  next_iteration(op, frame.lanes, frame.iterations + 1, frame.weight);
+  ++frame.iterations;
+  next_iteration(frame);
 }
 
 void Warp::print(const Op& op, LaneMask lanes) {

@@ -23,6 +23,16 @@ struct Launch {
   int slot_count = 0;
   /// Whether this is a dry run, which only counts: loops are cut short, and nothing is checked.
   bool dry;
+  /// In a dry run, what loads see.
+  ArgumentReader read;
+  /// In a dry run: how often each cluster updated each cache line, by the first instruction that did.
+  struct LineUpdates {
+    const ir::Op* first;
+    std::map<int64_t, double> by_cluster = {};
+  };
+  std::map<int64_t, LineUpdates> updated_lines;
+  /// How many instructions its warps have run.
+  int64_t instructions = 0;
   /// Outside a dry run, only the counts are kept.
   Sample seen;
   InterruptPoller poller;
@@ -67,6 +77,8 @@ class Warp {
     int64_t iterations = 0;
     /// How many real runs of the region this one stands for, since a dry run cuts loops short.
     double weight = 1;
+    /// In a dry run, where its loop is cut short.
+    int64_t most_iterations = 0;
   };
 
   Lanes* registers(ir::Value value) { return &registers_[launch_.slots[value.id]]; }
@@ -76,10 +88,11 @@ class Warp {
   void assign(ir::Value target, ir::Value source, LaneMask lanes);
 
   void execute(const ir::Op& op, LaneMask lanes);
-  /// In a dry run: the most iterations that a loop which starts here gets.
-  int64_t sampled_iterations() const;
+  /// In a dry run: the most iterations that a loop which starts here gets. It is ragged if its length is not known at
+  /// its start, or differs between lanes.
+  int64_t sampled_iterations(const ir::Op& loop, bool is_ragged) const;
   void enter_loop(const ir::Op& op, LaneMask lanes);
-  void next_iteration(const ir::Op& op, LaneMask lanes, int64_t iterations, double weight);
+  void next_iteration(Frame frame);
   void enter(Frame frame);
   void leave_region();
   Moment moment(const ir::Op& op, int lane) const;
@@ -111,6 +124,8 @@ class Warp {
   // In warp_memory.cpp.
   void access(const ir::Op& op, LaneMask lanes);
   void access_in_lane(const ir::Op& op, const ir::Access& parts, int lane, const Place& place, int64_t offset);
+  void dry_access_in_lane(const ir::Access& parts, int lane, const Place& place, int64_t offset);
+  void count_updates(const ir::Op& op, const LaneAddresses& addresses, LaneMask lanes);
   void count(const ir::Op& op, ir::Space space, const LaneAddresses& addresses, LaneMask lanes, int bytes);
 
   // In warp_copies.cpp.

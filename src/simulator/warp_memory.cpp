@@ -42,6 +42,30 @@ void Warp::access_in_lane(const Op& op, const Access& parts, int lane, const Pla
   }
 }
 
+/// Values flow as they really would, so that gathers and loops follow the data, but no argument is changed.
+void Warp::dry_access_in_lane(const Access& parts, int lane, const Place& place, int64_t offset) {
+  int size = bytes(parts.data);
+  bool is_global = place.space == Space::global;
+  if (parts.atomic || offset < place.begin || offset > place.end - size / place.element_bytes) return;
+  if (is_global && (parts.writes || !launch_.read)) return;
+  Lanes* held = registers(parts.data);
+  std::array<uint64_t, 2> words{held[0][lane], size > 8 ? held[1][lane] : 0};
+  char* address = place.data + offset * place.element_bytes;
+  if (parts.writes) return void(std::memcpy(address, words.data(), size));
+  if (is_global) launch_.read(place.number, address, size, words.data());
+  if (!is_global) std::memcpy(words.data(), address, size);
+  for (int word = 0; 8 * word < size; ++word) held[word][lane] = words[word];
+}
+
+void Warp::count_updates(const Op& op, const LaneAddresses& addresses, LaneMask lanes) {
+  std::set<int64_t> sectors;
+  for (int lane = 0; lane < warp_size; ++lane) {
+    if (!has_lane(lanes, lane) || !sectors.insert(addresses[lane] / sector_bytes).second) continue;
+    auto [line, is_new] = launch_.updated_lines.try_emplace(addresses[lane] / line_bytes, Launch::LineUpdates{&op});
+    line->second.by_cluster[launch_.cluster] += frames_.back().weight;
+  }
+}
+
 void Warp::access(const Op& op, LaneMask lanes) {
   Access parts(op);
   lanes = where_true(parts.mask, lanes);
@@ -56,8 +80,11 @@ void Warp::access(const Op& op, LaneMask lanes) {
     Place place = launch_.memory.place_of(parts.memory, rank, first_thread_ + lane);
     int64_t offset = integer(parts.offsets, lane) + parts.displacement;
     addresses[lane] = static_cast<int64_t>(place.address + static_cast<uint64_t>(offset) * place.element_bytes);
+    if (launch_.dry) dry_access_in_lane(parts, lane, place, offset);
     if (!launch_.dry) access_in_lane(op, parts, lane, place, offset);
   }
+  if (launch_.dry && parts.atomic && function_.type(parts.memory).space == Space::global)
+    count_updates(op, addresses, lanes);
   count(op, function_.type(parts.memory).space, addresses, lanes, bytes(parts.data));
 }
 
