@@ -43,5 +43,7 @@ struct Assessment {
 };
 
 std::vector<Finding> find_costs(const Explanation& explanation, const Assessment& assessment);
+/// The part of those that is about instructions.
+std::vector<Finding> find_instruction_costs(const Explanation& explanation, const Roofline& roofline);
 
 }  // namespace tegula::detail

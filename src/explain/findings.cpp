@@ -20,6 +20,8 @@ constexpr double launch_seconds = 2e-6;
 constexpr double bytes_in_cycle = 128;
 /// Loads must be in flight for this long to keep memory busy.
 constexpr double latency_seconds = 0.75e-6;
+/// L2 applies the atomic updates to one cache line one after another, each in this time.
+constexpr double update_seconds = 3e-9;
 /// A few spilled words mostly lie outside the busiest loop.
 constexpr int harmless_spill_bytes = 128;
 /// The speed of `mma.sync`, and of serialised wgmmas, as a share of that of pipelined wgmmas.
@@ -38,8 +40,10 @@ class Finder {
     for (const AccessSummary& access : explanation_.accesses) {
       if (!access.was_counted()) continue;
       if (access.space == Space::global) check_sectors(access);
-      if (access.space == Space::shared) check_banks(access);
+      if (access.space == Space::global) check_contention(access);
+      if (access.space == Space::shared && !access.is_compilers) check_banks(access);
     }
+    for (const Finding& finding : find_instruction_costs(explanation_, assessment_.roofline)) add(finding);
     check_conversions();
     check_dots();
     if (!explanation_.accesses.empty()) check_launch(explanation_.accesses[0].where);
@@ -80,6 +84,16 @@ class Finder {
          seconds});
   }
 
+  void check_contention(const AccessSummary& access) {
+    // Without the data, every gathered address is the same one.
+    if (!explanation_.saw_data) return;
+    add({access.where, "contended_atomics",
+         cat("The ", access.name(), " reaches one cache line about ", fixed(access.busiest_line, 0),
+             " times, and those updates take turns."),
+         "Sum within the block first, or spread the updates over several copies of the tensor.",
+         access.busiest_line * update_seconds - least_});
+  }
+
   void check_banks(const AccessSummary& access) {
     double extra = static_cast<double>(access.counts.bank_conflicts) / static_cast<double>(access.counts.requests);
     add({access.where, "bank_conflicts",
@@ -92,7 +106,7 @@ class Finder {
   void check_conversions() {
     double bytes = 0;
     for (const AccessSummary& access : explanation_.accesses)
-      bytes += access.space == Space::shared && access.shape ? access.bytes : 0;
+      bytes += access.space == Space::shared && access.shape && access.is_compilers ? access.bytes : 0;
     const passes::ConversionNote* largest = nullptr;
     for (const passes::ConversionNote& note : explanation_.compiled.conversions) {
       bool is_larger = largest == nullptr || note.conversion.cost > largest->conversion.cost;

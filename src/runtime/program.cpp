@@ -90,7 +90,6 @@ bool Program::serves(const Call& call) const {
         std::reduce(value.sizes.begin(), value.sizes.begin() + value.rank, int64_t{1}, std::multiplies());
     if (ir::CapacityGuard::capacity_for(elements, value.element_bytes) != capacity) return false;
   }
-  if (forced_ != (getenv("TEGULA_FORCE") ? getenv("TEGULA_FORCE") : "")) return false;  // TEMPORARY
   return true;
 }
 

@@ -34,7 +34,6 @@ class Program {
   const ir::Function& simplified() const { return prepared_.simplified; }
 
  private:
-  std::string forced_ = getenv("TEGULA_FORCE") ? getenv("TEGULA_FORCE") : "";  // TEMPORARY
   void check_overlap(const Call& call, size_t written) const;
 
   const Source& source_;

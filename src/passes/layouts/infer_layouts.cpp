@@ -82,8 +82,7 @@ class Search {
     LayoutPricer::Price price = pricer_->price(usual);
     double usual_cycles = cycles_of(price), memory_cycles = price.memory_cycles;
     double worthwhile = usual_cycles * target_.thresholds.worthwhile_share;
-    const char* force = getenv("TEGULA_FORCE");  // TEMPORARY
-    if (memory_cycles > worthwhile && !force) return usual;
+    if (memory_cycles > worthwhile) return usual;
     least_cycles_ = usual_cycles;
     tried_.push_back(usual);
     if (getenv("TEGULA_TRACE"))
@@ -91,16 +90,6 @@ class Search {
               to_string(*usual.of_family[largest().number]).c_str());
     // One choice can make another one worth changing, so there is a second round.
     if (try_changes(axes)) try_changes(axes);
-    if (force && isdigit(*force)) {  // TEMPORARY
-      std::stable_sort(tried_.begin() + 1, tried_.end(), [&](auto& a, auto& b) {
-        return pricer_->price(a).cycles < pricer_->price(b).cycles;
-      });                                                                  // TEMPORARY
-      auto& t = tried_[std::min<size_t>(atoi(force), tried_.size() - 1)];  // TEMPORARY
-      printf("  force %s: %.0f %s\n", force, pricer_->price(t).cycles,
-             to_string(*t.of_family[largest().number]).c_str()),
-          fflush(stdout);  // TEMPORARY
-      return t;            // TEMPORARY
-    }                      // TEMPORARY
     return least_cycles_ < worthwhile ? maker_.make(best_) : usual;
   }
 

@@ -1,7 +1,6 @@
 #include "passes/schedule/pack_indices.h"
 
 #include <algorithm>
-#include <cstring>  // TEMPORARY
 
 #include "ir/control.h"
 #include "support/numbers.h"
@@ -24,7 +23,6 @@ void pack_indices(Function& function, const Target& target) {
   if (has_own_memory || !find_all(function.body, Code::dot).empty() ||
       schedule.shared_bytes * target.resident_blocks > target.shared_bytes)
     return;
-  if (getenv("TEGULA_FORCE") && strchr(getenv("TEGULA_FORCE"), 'u')) return;  // TEMPORARY
   // Each warp gets all the buffers again, after those of the warp before it. Lowering adds that to their offsets.
   int64_t share = round_up(schedule.shared_bytes, vector_bytes);
   for (const Op* buffer : buffers) {
