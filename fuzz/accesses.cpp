@@ -33,6 +33,22 @@ Tile Generator::loaded(const Shape& shape) {
   return load(part.window(shape, {first, second, third})).to(x_.dtype());
 }
 
+Tile Generator::shifted_windows(const Shape& shape) {
+  Tensor part = narrowed(choose_.rarely(3) ? x_.permute(any_order()) : x_);
+  Tile first = origin(), second = origin(), third = origin(), total = zeros(shape, i32);
+  bool is_in_loop = choose_.rarely(3), fills = is_in_loop || choose_.rarely(2);
+  auto tap = [&](const Operand& across) {
+    int deeper = choose_.among({0, 0, 0, 1}), down = choose_.among({0, 1, -1, 2});
+    Tile loaded = load(part.window(shape, {first + deeper, second + down, third + across}));
+    return (fills ? loaded.fill(choose_.among({0, 0, 0, 2})) : loaded).to(i32);
+  };
+  for (int taps = choose_.among({2, 3, 6}); taps > 0; --taps) total += taps * tap(choose_.among({0, 1, -1, -2}));
+  if (is_in_loop) {
+    for (Tile across : range(-1, 2)) total += tap(across) * (across + 2).to(i32);
+  }
+  return small(total);
+}
+
 Tile Generator::gathered(const Shape& shape, int depth) {
   std::vector<Operand> at;
   for (int axis = 0, steered = choose_.below(3); axis < 3; ++axis) {
@@ -78,11 +94,28 @@ void Generator::update(const Tensor& out, const Window& window, const Tile& valu
   store(window, load(window) + 2 * old);
 }
 
+/// The parts lie side by side or overlap, so that some need a barrier between them and some do not.
+void Generator::write_in_parts(const Tensor& out, const Tile& value, const Tile& start) {
+  Shape shape = value.shape();
+  int64_t step = std::max<int64_t>(shape[2] + choose_.among({0, -1, 1, -4}), 1);
+  auto part = [&](const Tile& k) { return out.window(shape, {0, 0, start + step * k}); };
+  auto write_part = [&](const Tile& k) {
+    store(part(k), small(value + k));
+    if (choose_.rarely(3)) store(part(k), small(load(part(k - choose_.below(2))).fill(1) + 1));
+  };
+  if (choose_.rarely(2)) {
+    for (Tile k : range(3)) write_part(k);
+  } else {
+    for (int k = 0; k < 3; ++k) write_part(full({}, k, i64));
+  }
+}
+
 void Generator::write(const Tensor& out, const Tile& value) {
   Shape shape = value.shape();
   Tile start = origin();
   Window window = out.window(shape, {0, 0, start});
   switch (choose_.below(8)) {
+    case 3: return write_in_parts(out, value, start);
     case 4: {
       // Backwards along one axis.
       Tile rows = arange(shape[0]).reshape({-1, 1, 1}), columns = arange(shape[1]).reshape({1, -1, 1});

@@ -4,7 +4,7 @@
 namespace tegula::fuzz {
 namespace {
 
-constexpr int function_count = 16;
+constexpr int function_count = 20;
 
 Tile function_of(int kind, const Tile& n) {
   switch (kind) {
@@ -23,6 +23,10 @@ Tile function_of(int kind, const Tile& n) {
     case 12: return ceil(n / 4) + n % 2.5;
     case 13: return lerp(n, clamp(n, -1, 2), 0.25);
     case 14: return isnan(sqrt(n - 3)).to(n.dtype());
+    case 16: return fast::exp(n) + fast::exp2(n);
+    case 17: return 4 * fast::log(abs(n) + 1) + fast::log2(fast::exp2(n));
+    case 18: return round(4 * fast::sin(n) + 0.2) + round(4 * fast::cos(n) + 0.2) + 4 * fast::tanh(n);
+    case 19: return round(4 * fast::sqrt(abs(n)) + 0.2) + round(fast::divide(12, abs(n) + 1)) + 4 * fast::rsqrt(abs(n) + 1);
     default: return (n.to(f32).bitcast(i32) >> 21).to(n.dtype());
   }
 }

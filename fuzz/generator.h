@@ -25,6 +25,7 @@ class Generator {
   Tile tile(const Shape& shape, int depth);
   Tile combined(const Shape& shape, int depth);
   Tile moved(const Shape& shape, int depth);
+  Tile shifted_slices(const Shape& shape, int depth);
   Tile reduced(const Shape& shape, int depth);
   Tile controlled(const Shape& shape, int depth);
 
@@ -40,9 +41,11 @@ class Generator {
 
   // In accesses.cpp.
   Tile loaded(const Shape& shape);
+  Tile shifted_windows(const Shape& shape);
   Tile gathered(const Shape& shape, int depth);
   Tile through_pointer(const Shape& shape);
   void write(const Tensor& out, const Tile& value);
+  void write_in_parts(const Tensor& out, const Tile& value, const Tile& start);
   void update(const Tensor& out, const Window& window, const Tile& value);
   Tensor narrowed(const Tensor& tensor);
   Tile origin();

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "generator.h"
+#include "ir/signature.h"
 #include "support/numbers.h"
 
 namespace tegula::fuzz {
@@ -19,8 +20,11 @@ void Generator::write_tiles(const Tensor& out) {
   threads_ = choose_.among({0, 0, 32, 64, 96, 256});
   blocks_ = threads_ == 0 && choose_.rarely(8) ? choose_.among({2, 4}) : 0;
   most_elements_ = choose_.rarely(12) ? 3000 : 300;
-  Tile i = scalars_.emplace_back(
-      grid({out.size(0)}, {.threads = threads_, .blocks = blocks_, .stages = choose_.among({0, 0, 0, 0, 3, 1})})[0]);
+  GridOptions options{.threads = threads_, .blocks = blocks_, .stages = choose_.among({0, 0, 0, 0, 3, 1})};
+  options.fast_math = choose_.rarely(6);
+  // A large grid lets several indices share a block. Most of them write past the result's end, and so nothing.
+  int64_t spare_indices = most_elements_ < 1000 && choose_.rarely(200) ? ir::few_indices : 0;
+  Tile i = scalars_.emplace_back(grid({out.size(0) + spare_indices}, options)[0]);
   Shape shape{1, 1, 1};
   for (int tries = 0; tries < 4; ++tries) {
     int axis = 2 - choose_.below(3);
@@ -36,7 +40,7 @@ int64_t Generator::extent_for(const Shape& shape, int axis) {
 
 Tile Generator::tile(const Shape& shape, int depth) {
   int kind = choose_.below(depth == 0 ? 5 : 20);
-  if (kind < 3) return loaded(shape);
+  if (kind < 3) return choose_.rarely(8) ? shifted_windows(shape) : loaded(shape);
   if (kind == 3) {
     Tile numbers = index(shape, 1 + choose_.below(3));
     return small((choose_.rarely(16) ? random_bits(any_scalar(), numbers) : numbers) % 1009).broadcast_to(shape);
@@ -44,7 +48,7 @@ Tile Generator::tile(const Shape& shape, int depth) {
   if (kind == 4) return through_pointer(shape);
   if (kind == 5) return gathered(shape, depth);
   if (kind < 10) return combined(shape, depth);
-  if (kind < 15) return moved(shape, depth);
+  if (kind < 15) return choose_.rarely(8) ? shifted_slices(shape, depth) : moved(shape, depth);
   return kind < 18 ? reduced(shape, depth) : controlled(shape, depth);
 }
 
@@ -90,6 +94,22 @@ Tile Generator::moved(const Shape& shape, int depth) {
   return tile(from, depth - 1).reshape(shape);
 }
 
+Tile Generator::shifted_slices(const Shape& shape, int depth) {
+  Shape with_halo = shape;
+  for (int64_t& extent : with_halo) extent += choose_.among({0, 2, 1, 4});
+  Tile source = tile(product(shape) > most_elements_ ? shape : with_halo, depth - 1), total = zeros(shape, i32);
+  if (choose_.rarely(2)) source = source.fill(choose_.below(2));
+  for (int taps = choose_.among({2, 4, 9}); taps > 0; --taps) {
+    Tile tap = source;
+    for (int axis = 0; axis < 3; ++axis) {
+      int64_t start = choose_.below(source.size(axis) - shape[axis] + 1);
+      tap = tap.slice(axis, start, start + shape[axis]);
+    }
+    total += taps * tap.to(i32);
+  }
+  return small(total);
+}
+
 Tile Generator::reduced(const Shape& shape, int depth) {
   int kind = choose_.below(9), axis = choose_.below(3);
   if (kind == 8 && blocks_ == 0 && shape[0] == 1 && (is_float(x_.dtype()) || x_.dtype() == i8)) {
@@ -113,7 +133,7 @@ Tile Generator::reduced(const Shape& shape, int depth) {
 
 Tile Generator::controlled(const Shape& shape, int depth) {
   Tile result = tile(shape, depth - 1), other = result;
-  int kind = choose_.below(4);
+  int kind = choose_.below(6);
   if (kind == 0) {
     Tile first = any_scalar(), differs = first != choose_.below(3);
     when(differs, [&] { result = tile(shape, depth - 1).fill(1); }).otherwise([&] {
@@ -126,6 +146,35 @@ Tile Generator::controlled(const Shape& shape, int depth) {
                  result = small(result + left);
                  left -= 1;
                });
+  } else if (kind == 4) {
+    // A counter bounds the loop, and the data may end it sooner.
+    Tile k = full({}, choose_.among({0, 1, -2}), choose_.among({i32, i64})), end = any_scalar() + 3;
+    int scale = choose_.among({1, 2, 3}), step = choose_.among({1, 2});
+    bool may_stop = choose_.rarely(2), reaches_end = choose_.rarely(2);
+    result = result.fill(1);
+    loop_while(
+        [&] {
+          Tile is_inside = reaches_end ? k * scale <= minimum(end, 5) : k * scale < minimum(end, 5);
+          return may_stop ? is_inside && sum(result.to(i32)) % 5 != 0 : is_inside;
+        },
+        [&] {
+          result = small(result + abs(k) + tile(shape, depth - 1).fill(0));
+          k += step;
+        });
+    result = small(result + abs(k));
+  } else if (kind == 5) {
+    // Nothing in the loop reads the total, so its threads need not combine their parts until the end.
+    int axis = choose_.below(3), combiner = choose_.below(3);
+    Tile total = result.fill(0).to(f32);
+    for (Tile k : range(minimum(any_scalar() + 1, 3))) {
+      scalars_.push_back(k);
+      Tile terms = tile(with(shape, axis, extent_for(shape, axis)), depth - 1).fill(1).to(f32);
+      total = combiner == 0   ? total + sum(terms, axis)
+              : combiner == 1 ? maximum(total, amax(terms, axis))
+                              : minimum(total, amin(terms, axis));
+      scalars_.pop_back();
+    }
+    result = small(total);
   } else {
     Tile begin = choose_.rarely(3) ? any_scalar() - 1 : zeros({}, i64), end = any_scalar() + 1;
     for (Tile k : range(begin, minimum(end, 3), 1 + choose_.below(2))) {

@@ -13,7 +13,7 @@ struct GridOptions {
   /// Threads in a block: a multiple of 32, up to 1024. The compiler chooses if this is 0.
   int threads = 0;
   /// Blocks in a cluster, over which each index's tiles are spread: up to 8, from sm_90 on. If this and `threads` are
-  /// both 0, the compiler may use a cluster to reduce a large tile, unless the kernel slices or permutes tiles.
+  /// both 0, the compiler may use a cluster to reduce a large tile.
   int blocks = 0;
   /// The stages of the pipeline that runs a loop's loads ahead: how many iterations' tiles are in shared memory at
   /// once. If 0, the compiler chooses.

@@ -9,6 +9,7 @@
 #include "ir/control.h"
 #include "ir/parameters.h"
 #include "ir/uses.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace tegula::cuda {
@@ -152,6 +153,21 @@ class Emitter {
     --depth_;
   }
 
+  /// NVRTC unrolls only the smallest loops by itself. Loops of dots are left as they were scheduled.
+  bool is_short(const Op& loop) const {
+    constexpr int64_t most_iterations = 8, most_operations = 1024;
+    auto [begin, end, initial, step] = loop.as<Loop>();
+    std::optional<Number> first = function_.constant(begin), last = function_.constant(end);
+    if (!first || !last || last->bits > narrow_limit || first->bits < -narrow_limit) return false;
+    int64_t iterations = ceil_div(last->bits - first->bits, step), operations = 0;
+    bool is_plain = true;
+    walk(loop.body(), [&](const Op& op) {
+      ++operations;
+      is_plain = is_plain && op.code != Code::loop && op.code != Code::mma && op.code != Code::wgmma;
+    });
+    return is_plain && iterations <= most_iterations && iterations * operations <= most_operations;
+  }
+
   void emit_loop(const Op& op) {
     std::vector<Carried> carried = carried_by(op);
     for (const Carried& variable : carried) define(variable.result, name_(variable.initial));
@@ -161,6 +177,7 @@ class Emitter {
     if (function_.constant(loop.end) == Number{endless} && stop_condition(op) && !is_used_in(op.body(), counter)) {
       line("while (true) {");
     } else {
+      if (is_short(op)) line("#pragma unroll");
       line(cat("for (", type_of(counter), ' ', index, " = ", name_(loop.begin), "; ", index, " < ", name_(loop.end),
                "; ", index, " += ", loop.step, ") {"));
     }

@@ -23,6 +23,11 @@ struct Roofline {
   bool is_memory_bound() const { return memory_seconds >= arithmetic_seconds; }
 };
 
+/// A finding that adds less than this share to the kernel's time is not reported.
+inline constexpr double least_share = 0.15;
+/// A kernel that is this short takes about as long to launch.
+inline constexpr double launch_seconds = 2e-6;
+
 struct Finding {
   SourceLine where;
   /// A stable identifier, for programs that read the JSON.

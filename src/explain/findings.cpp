@@ -12,10 +12,6 @@ namespace {
 
 using namespace ir;
 
-/// A finding that costs less than this share of the kernel's least time is not reported.
-constexpr double least_share = 0.15;
-/// A kernel that is this short takes about as long to launch.
-constexpr double launch_seconds = 2e-6;
 /// What passes through a multiprocessor's L1 and shared memory in a cycle.
 constexpr double bytes_in_cycle = 128;
 /// Loads must be in flight for this long to keep memory busy.

@@ -13,11 +13,6 @@ namespace {
 
 using passes::Cost;
 
-/// Work is reported if the kernel would be this much slower with it than without it.
-constexpr double least_share = 0.15;
-/// A kernel that is shorter than this takes about as long to launch.
-constexpr double launch_seconds = 2e-6;
-
 struct Rule {
   Purpose purpose;
   const char *kind, *problem, *advice;

@@ -84,6 +84,61 @@ TEST(Findings, NoneForOddRowsBesideAnAlignedWeight) {
   EXPECT_EQ(std::count(kinds.begin(), kinds.end(), "uncoalesced"), 0);
 }
 
+bool has(const Kinds& kinds, const std::string& kind) { return std::ranges::count(kinds, kind) > 0; }
+
+TEST(Findings, SayWhenPreciseMathsIsWhatCosts) {
+  Kernel kernel([](Tensor x, bool is_fast) {
+    auto [i] = grid(x.tiles({1024}), {.fast_math = is_fast});
+    Tile value = load(x.tile({1024}, {i}));
+    for (int k = 0; k < 4; ++k) value = log(2 + sin(value));
+    store(x.tile({1024}, {i}), value);
+  });
+  EXPECT_EQ(kinds_found(kernel.explain(meta({1 << 24}), false)).at(0), "precise_maths");
+  EXPECT_FALSE(has(kinds_found(kernel.explain(meta({1 << 24}), true)), "precise_maths"));
+}
+
+/// `count` indices, of which each is `of` its position.
+Array indices(int64_t count, const std::function<int64_t(int64_t)>& of) {
+  std::vector<int32_t> values;
+  for (int64_t i = 0; i < count; ++i) values.push_back(static_cast<int32_t>(of(i)));
+  return Array::from(values, {count}, i32, Device::cpu());
+}
+
+TEST(Findings, SeeTheDataOfAGatherAndOfAScatter) {
+  constexpr int64_t count = 1 << 20;
+  Kernel gather([](Tensor at, Tensor x, Tensor y) {
+    auto [i] = grid(at.tiles({256}));
+    store(y.tile({256}, {i}), load(x.at(load(at.tile({256}, {i})))).fill(0));
+  });
+  Kernel scatter([](Tensor at, Tensor y) {
+    auto [i] = grid(at.tiles({256}));
+    atomic_add(y.at(load(at.tile({256}, {i}))), 1);
+  });
+  Array x = Array::empty({count}, f32, Device::cpu()), y = Array::empty({count}, f32, Device::cpu());
+  Array in_order = indices(count, [](int64_t i) { return i; });
+  EXPECT_FALSE(has(kinds_found(gather.explain(in_order, x, y)), "uncoalesced"));
+  EXPECT_TRUE(has(kinds_found(gather.explain(indices(count, [](int64_t i) { return i * 997 % count; }), x, y)), "uncoalesced"));
+  EXPECT_FALSE(has(kinds_found(scatter.explain(in_order, y)), "contended_atomics"));
+  EXPECT_EQ(kinds_found(scatter.explain(indices(count, [](int64_t i) { return i % 3; }), y)).at(0), "contended_atomics");
+}
+
+TEST(Findings, SeeLanesWaitInARaggedLoop) {
+  Kernel kernel([](Tensor lengths, Tensor y) {
+    auto [i] = grid(y.tiles({128}), {.threads = 128});
+    for (Thread t : threads()) {
+      Tile at = i * 128 + t.index(), value = at.to(f32);
+      for (Tile k : range(lengths(at))) value = value * value + k.to(f32);
+      y(at) = value;
+    }
+  });
+  Array y = Array::empty({1 << 18}, f32, Device::cpu());
+  auto kinds_for = [&](int64_t every) {
+    return kinds_found(kernel.explain(indices(1 << 18, [&](int64_t i) { return i % every == 0 ? 300 : 1; }), y));
+  };
+  EXPECT_EQ(kinds_for(32).at(0), "idle_lanes");
+  EXPECT_FALSE(has(kinds_for(1), "idle_lanes"));
+}
+
 TEST(Workload, IsScaledUpFromTheSample) {
   Report product = explain([] { ops::matmul(meta({2048, 4096}, bf16), meta({4096, 1024}, bf16)); })[0];
   EXPECT_DOUBLE_EQ(Explanation::of(product).workload.tensor_operations, 2.0 * 2048 * 4096 * 1024);

@@ -99,8 +99,9 @@ testing::AssertionResult simulator_agrees(const TypedOperation& operation) {
 
 TEST(ElementwiseRows, MeanTheSameToTheCompilerAndTheSimulator) {
   for (const TypedOperation& operation : all_elementwise_operations()) {
-    // The simulator's `select` moves registers, and is no part of its arithmetic.
-    if (operation.code == Code::select) continue;
+    // The simulator's `select` moves registers, and is no part of its arithmetic. It imitates the errors of fast maths,
+    // which has tests of its own.
+    if (operation.code == Code::select || is_approximate(operation.code)) continue;
     SCOPED_TRACE(name_of(operation));
     EXPECT_NO_THROW(EXPECT_TRUE(simulator_agrees(operation)));
   }
@@ -157,18 +158,12 @@ TEST(ElementwiseRows, AreSpelledInCuda) {
   });
 }
 
-TEST(ElementwiseRows, AreSpelledForTheCpuUnlessApproximate) {
+TEST(ElementwiseRows, AreSpelledForTheCpuIfTheyCanBeTraced) {
   std::vector<TypedOperation> operations = all_elementwise_operations();
-  std::erase_if(operations, [](const TypedOperation& operation) { return is_approximate(operation.code); });
+  std::erase_if(operations, [](const TypedOperation& each) { return !is_allowed_in(each.code, Dialect::traced); });
   expect_own_spellings(operations, [](const TypedOperation& operation) {
     return cpu::emit(kernel_of(operation, Dialect::masked)).source;
   });
-}
-
-// The CPU's code comes from the trace, by passes that add no such operation.
-TEST(ElementwiseRows, AreInNoTraceIfApproximate) {
-  for (const table::Row& row : table::rows)
-    EXPECT_FALSE(is_approximate(row.code) && is_allowed_in(row.code, Dialect::traced)) << row.name;
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ TEST(Verifier, RefusesAnOperationAtTheWrongLevel) {
   for (auto [line, first, last] : {Levels{"require true", traced, traced},
                                    {"%x = iota : i64[4]", traced, distributed},
                                    {"store %data, 0, true, f32(1)", masked, distributed},
-                                   {"%x = fast_exp2 f32(1) : f32", masked, threads},
+                                   {"%x = fast_reciprocal f32(1) : f32", masked, threads},
                                    {"commit queue=wgmma", distributed, threads},
                                    {"write %data, 0, true, f32(1)", threads, threads}}) {
     std::string text = cat("kernel k\ntensor\nwarps=1 {\n%data = memory argument=0 : global f32\n", line, "\n}");

@@ -37,15 +37,14 @@ constexpr const char* sums_a_long_row = R"(kernel k
       print true numbers=[%sum]
     })";
 
-TEST(InferLayouts, SpreadsALongRowOverAClusterUnderARegisterCap) {
+TEST(InferLayouts, SpreadsALongRowOverACluster) {
   PassRun run("infer_layouts", sums_a_long_row);
-  EXPECT_TRUE(run.gives({"schedule blocks=... resident_blocks=1", "load ... blocks "}));
+  EXPECT_TRUE(run.gives({"schedule blocks=", "load ... blocks "}));
 }
 
-TEST(InferLayouts, KeepsARowThatIsRearrangedInOneBlock) {
-  PassRun run("infer_layouts", with_replaced(sums_a_long_row, "negate %x", "slice %x axis=0 start=1"));
-  EXPECT_TRUE(run.has(0, "schedule"));
-  EXPECT_TRUE(run.remarks("slice", "neither spread over a cluster nor given a register cap, because of this slice"));
+TEST(InferLayouts, SpreadsALongRowThatIsSlicedBetweenItsThreadsToo) {
+  PassRun run("infer_layouts", with_replaced(sums_a_long_row, "negate %x : f32[65536]", "slice %x axis=0 start=32768 : f32[32768]"));
+  EXPECT_TRUE(run.gives({"schedule blocks=", "slice ... blocks "}));
 }
 
 constexpr const char* stores_across_rows = R"(kernel k
@@ -71,15 +70,16 @@ TEST(CoalesceAccesses, LeavesACoalescedAccess) {
   EXPECT_TRUE(run.remarks_nothing());
 }
 
-TEST(CoalesceAccesses, StaysOutOfSharedMemoryUnderARegisterCap) {
-  PassRun run("coalesce_accesses", with_replaced(stores_across_rows, "warps=1", "schedule resident_blocks=1\nwarps=1"));
+TEST(CoalesceAccesses, SaysWhyAnAccessKeepsABadLayout) {
+  std::string pinned = "%loaded = load %data, %at, true : #row_per_lane\n"
+                       "%x = convert %loaded pinned=<registers 32:1@0 lanes 32:32@0> : #row_per_lane";
+  PassRun run("coalesce_accesses", with_replaced(stores_across_rows, "%x = load %data, %at, true : #row_per_lane", pinned));
   EXPECT_TRUE(run.changes_nothing());
-  EXPECT_TRUE(run.remarks("store", "would coalesce better in a layout of its own, but the kernel reduces a large"));
+  EXPECT_TRUE(run.remarks("store", "would coalesce better in a layout of its own, but its layout is pinned"));
 }
 
 constexpr const char* uses_a_row_twice = R"(kernel k
     tensor dtype=f16 strides="unit"
-    schedule resident_blocks=1
     warps=4 {
       #row = [20480] <registers 160:128@0 lanes 32:1@0 warps 4:32@0>
       %data = memory argument=0 : global f16
@@ -106,14 +106,14 @@ TEST(Rematerialise, HoldsWhatIsCostlyToWorkOutAgain) {
   EXPECT_TRUE(run.gives({"resident_blocks=2"}));
 }
 
-TEST(Rematerialise, LeavesAKernelWithNoRegisterCap) {
-  PassRun run("rematerialise", with_replaced(uses_a_row_twice, "schedule resident_blocks=1", ""));
+TEST(Rematerialise, LeavesAShortRow) {
+  PassRun run("rematerialise", with_replaced(with_replaced(uses_a_row_twice, "20480", "2048"), "160:", "16:"));
   EXPECT_TRUE(run.changes_nothing());
 }
 
 TEST(Rematerialise, DoesNotTightenTheCapWhereItCannotCount) {
   PassRun run("rematerialise", with_replaced(uses_a_row_twice, "negate %x", "scan %x axis=0 combiner=add"));
-  EXPECT_TRUE(run.keeps({"resident_blocks=1"}));
+  EXPECT_TRUE(run.gives({"resident_blocks=1"}));
   EXPECT_TRUE(run.remarks("scan", "registers are not capped for more resident blocks, because of this scan"));
 }
 
