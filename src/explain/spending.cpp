@@ -46,7 +46,7 @@ class Pricer {
   /// The share of lanes that are at work, and the loop or branch that has lost most of the others.
   struct Activity {
     double share = 1, greatest_loss = 0;
-    SourceLine where = {};
+    SourceLine where = SourceLine();
   };
 
   void add(SourceLine where, Purpose purpose, const Cost& cost) {
@@ -94,8 +94,10 @@ class Pricer {
       for (const Region& inner : op->regions) price_region(inner, activity, op);
       if (is_elementwise(op->code)) price_elementwise(*op, visits.warps, activity);
       if (is_access(op->code)) price_access(*op, visits, activity);
-      if (op->code == Code::shuffle) spend(*op, Purpose::exchange, passes::shuffle_instruction * visits.warps, activity);
-      if (op->code == Code::barrier) spend(*op, Purpose::exchange, passes::barrier_instruction * visits.warps, activity);
+      if (op->code == Code::shuffle)
+        spend(*op, Purpose::exchange, passes::shuffle_instruction * visits.warps, activity);
+      if (op->code == Code::barrier)
+        spend(*op, Purpose::exchange, passes::barrier_instruction * visits.warps, activity);
     }
   }
 

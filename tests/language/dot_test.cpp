@@ -47,6 +47,18 @@ TEST_P(Dot, TakesAnyExtentsOnBothPaths) {
   }
 }
 
+TEST_P(Dot, LoadsNothingFromAnEmptyTensor) {
+  Kernel kernel([](Tensor a, Tensor b, Tensor c) {
+    grid({1});
+    Tile acc = full({128, 128}, 1, f32);
+    for (Tile k : range(2)) acc += dot(load(a.tile({128, 64}, {0, k})), load(b.tile({64, 128}, {k, 0})));
+    store(whole(c), acc);
+  });
+  Array a = random({128, 128}, bf16), b = random({128, 128}, bf16), out = filled(NAN, {128, 128});
+  kernel(a.as_strided({128, 0}, {128, 1}), b.as_strided({0, 128}, {128, 1}), out);
+  EXPECT_EQ(values_of(out), Doubles(size_t{128} * 128, 1));
+}
+
 TEST_P(Dot, APipelineIsRightForEachTripCount) {
   Kernel kernel(product);
   // Step i adds i + 1. Every tile before the range is NaN.

@@ -10,11 +10,15 @@ namespace {
 TEGULA_DEVICE_SUITE(FastMath);
 
 using Unary = Tile (*)(const Operand&);
+struct Callee {
+  Unary function;
+  bool operator==(const Callee&) const = default;
+};
 
-void apply(Tensor x, Tensor y, Unary function, bool is_fast) {
+void map_elements(Tensor x, Tensor y, Callee callee, bool is_fast) {
   auto X = x.tiles({256});
   auto [i] = grid(X, {.fast_math = is_fast});
-  store(y.tile({256}, {i}), function(load(X(i))));
+  store(y.tile({256}, {i}), callee.function(load(X(i))));
 }
 
 struct Bound {
@@ -47,8 +51,8 @@ TEST_P(FastMath, StaysWithinItsErrorsForOneCallAndForAKernel) {
     Doubles points;
     for (int i = 0; i < count; ++i) points.push_back(std::lerp(bound.low, bound.high, (i + 0.5) / count));
     Array x = array(points), by_call = filled(0, {count}), by_kernel = filled(0, {count});
-    Kernel{apply}(x, by_call, bound.fast, false);
-    Kernel{apply}(x, by_kernel, bound.precise, true);
+    Kernel{map_elements}(x, by_call, Callee{bound.fast}, false);
+    Kernel{map_elements}(x, by_kernel, Callee{bound.precise}, true);
     Doubles inputs = values_of(x), results = values_of(by_call);
     EXPECT_EQ(results, values_of(by_kernel)) << bound.name;
     for (int i = 0; i < count; ++i) {
@@ -62,7 +66,7 @@ TEST_P(FastMath, StaysWithinItsErrorsForOneCallAndForAKernel) {
 TEST_P(FastMath, FlushesSubnormalsToZero) {
   auto result_of = [](Unary function, double x) {
     Array y = filled(1, {1});
-    Kernel{apply}(array({x}), y, function, true);
+    Kernel{map_elements}(array({x}), y, Callee{function}, true);
     return values_of(y)[0];
   };
   EXPECT_EQ(result_of(exp2, -130), 0);
@@ -73,12 +77,14 @@ TEST_P(FastMath, FlushesSubnormalsToZero) {
 
 TEST_P(FastMath, LeavesF64Precise) {
   Array y = filled(0, {1}, f64);
-  Kernel{apply}(array({0.3}, {1}, f64), y, Unary{tanh}, true);
+  Kernel{map_elements}(array({0.3}, {1}, f64), y, Callee{tanh}, true);
   EXPECT_NEAR(values_of(y)[0], std::tanh(0.3), 1e-15);
 }
 
 TEST(FastMathCode, IsUsedOnlyWhereItIsAskedFor) {
-  auto cuda_of = [](bool is_fast) { return Kernel{apply}.explain(meta({256}), meta({256}), Unary{log}, is_fast).cuda(); };
+  auto cuda_of = [](bool is_fast) {
+    return Kernel{map_elements}.explain(meta({256}), meta({256}), Callee{log}, is_fast).cuda();
+  };
   EXPECT_TRUE(contains(cuda_of(true), "lg2.approx.ftz"));
   EXPECT_EQ(count_of(cuda_of(false), "approx"), 0);
 }

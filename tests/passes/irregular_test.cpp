@@ -1,4 +1,5 @@
-// Kernels with no dots, written the plain way: each must give the right values, and get the code that makes its kind fast.
+// Kernels with no dots, written the plain way: each must give the right values, and get the code that makes its kind
+// fast.
 #include <algorithm>
 #include <cmath>
 
@@ -88,7 +89,7 @@ void blur(Tensor x, Tensor y, Taps taps) {
 TEST_P(Irregular, Stencils) {
   constexpr int rows = 19;
   for (int columns : {72, 67}) {
-    Array x = random({rows, columns}, i32).to(f32);
+    Array x = array(values_of(random({rows, columns}, i32)), {rows, columns});
     Doubles image = values_of(x), expected(image.size());
     for (int at = 0; at < rows * columns; ++at) {
       for (int tap = 0; tap < 9; ++tap) {
