@@ -44,6 +44,9 @@ class Finder {
     check_dots();
     if (!explanation_.accesses.empty()) check_launch(explanation_.accesses[0].where);
     std::erase_if(findings_, [&](const Finding& each) { return each.seconds <= least_share * least_; });
+    // These two say why accesses queue.
+    if (has("uncoalesced") || has("bank_conflicts"))
+      std::erase_if(findings_, [](const Finding& each) { return each.kind == std::string_view("many_accesses"); });
     std::stable_sort(findings_.begin(), findings_.end(),
                      [](const Finding& a, const Finding& b) { return a.seconds > b.seconds; });
     return findings_;
@@ -51,6 +54,8 @@ class Finder {
 
  private:
   double cycles_to_seconds(double cycles) const { return cycles / card_.multiprocessors / card_.cycles; }
+
+  bool has(std::string_view kind) const { return std::ranges::count(findings_, kind, &Finding::kind) > 0; }
 
   /// One line is often several accesses, as in an unrolled loop.
   void add(const Finding& finding) {

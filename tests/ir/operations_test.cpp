@@ -160,7 +160,10 @@ TEST(ElementwiseRows, AreSpelledInCuda) {
 
 TEST(ElementwiseRows, AreSpelledForTheCpuIfTheyCanBeTraced) {
   std::vector<TypedOperation> operations = all_elementwise_operations();
-  std::erase_if(operations, [](const TypedOperation& each) { return !is_allowed_in(each.code, Dialect::traced); });
+  // These two have no subnormals to flush, so the CPU has only their precise forms.
+  std::erase_if(operations, [](const TypedOperation& each) {
+    return !is_allowed_in(each.code, Dialect::traced) || each.code == Code::fast_cos || each.code == Code::fast_tanh;
+  });
   expect_own_spellings(operations, [](const TypedOperation& operation) {
     return cpu::emit(kernel_of(operation, Dialect::masked)).source;
   });

@@ -62,7 +62,11 @@ TEST(Mistakes, InWhatTheLaunchSettles) {
 
 TEST(Mistakes, PastABudget) {
   REFUSED(store(x.tile({1024, 1024}, {0, 0}), 1), "registers", "smaller tiles");
-  Kernel big([](Tensor x, Tensor y) { store(whole(y), transpose(load(whole(x)))); });
+  Kernel big([](Tensor x, Tensor y) {
+    Tensor buffer = shared({256, 128}, f32);
+    store(whole(buffer), load(whole(x)));
+    store(whole(y), load(whole(buffer.permute({1, 0}))));
+  });
   EXPECT_TRUE(refuses(
       [&] {
         explain([&] { big(meta({256, 128}), meta({128, 256})); }, "sm_86");

@@ -18,7 +18,9 @@ inline void assign(Tensor from, Tensor to) { store(to.tile({4, 32}, {0, 0}), loa
 
 /// It takes 128 KiB of shared memory on any chip.
 inline void transpose_much(Tensor from, Tensor to) {
-  store(to.tile({256, 128}, {0, 0}), transpose(load(from.tile({128, 256}, {0, 0}))));
+  Tensor buffer = shared({128, 256}, f32);
+  store(whole(buffer), load(from.tile({128, 256}, {0, 0})).fill(0));
+  store(to.tile({256, 128}, {0, 0}), load(whole(buffer.permute({1, 0}))));
 }
 
 }  // namespace tegula::mock

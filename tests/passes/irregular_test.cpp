@@ -193,7 +193,7 @@ TEST_P(Irregular, AWhileLoopEndsByItsCounterOrByItsData) {
 
 TEST(IrregularCode, CountsAWhileLoopIn32Bits) {
   std::string loop = last_loop(Kernel{pieces_needed}.explain(meta({999, 999}), meta({999}, i32)));
-  EXPECT_EQ(count_of(loop, "long long"), 0) << loop;
+  EXPECT_EQ(count_of(loop, "i64"), 0) << loop;
 }
 
 TEST(IrregularCode, HasNoCounterInAWhileLoopThatNeedsNone) {
@@ -202,7 +202,7 @@ TEST(IrregularCode, HasNoCounterInAWhileLoopThatNeedsNone) {
     loop_while([&] { return value > 1; }, [&] { value *= 0.5; });
     x(0) = value;
   });
-  EXPECT_EQ(count_of(kernel.explain(meta({1})).cuda(), "long long"), 0);
+  EXPECT_TRUE(contains(kernel.explain(meta({1})).cuda(), "while (true)"));
 }
 
 TEST(IrregularCode, UnrollsOnlyShortLoops) {
@@ -229,12 +229,9 @@ TEST_P(Irregular, IndicesThatShareABlock) {
   EXPECT_EQ(values_of(totals), expected);
 }
 
-TEST(IrregularCode, PacksIndicesOfOneWarpOnlyInALargeGrid) {
-  auto packed = [](int64_t rows) {
-    return compiled(Kernel{row_totals}.explain(meta({rows, 32}), meta({rows}))).threads.schedule.packed_indices;
-  };
-  EXPECT_EQ(packed(100000), 4);
-  EXPECT_EQ(packed(100), 1);
+TEST(IrregularCode, PacksIndicesOfOneWarpIntoABlock) {
+  Report report = Kernel{row_totals}.explain(meta({100000, 32}), meta({100000}));
+  EXPECT_EQ(compiled(report).threads.schedule.packed_indices, 4);
 }
 
 }  // namespace

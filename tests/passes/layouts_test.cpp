@@ -42,9 +42,10 @@ TEST(InferLayouts, SpreadsALongRowOverACluster) {
   EXPECT_TRUE(run.gives({"schedule blocks=", "load ... blocks "}));
 }
 
-TEST(InferLayouts, SpreadsALongRowThatIsSlicedBetweenItsThreadsToo) {
-  PassRun run("infer_layouts", with_replaced(sums_a_long_row, "negate %x : f32[65536]", "slice %x axis=0 start=32768 : f32[32768]"));
-  EXPECT_TRUE(run.gives({"schedule blocks=", "slice ... blocks "}));
+TEST(InferLayouts, SlicesALongRowWithinEachThread) {
+  PassRun run("infer_layouts",
+              with_replaced(sums_a_long_row, "negate %x : f32[65536]", "slice %x axis=0 start=32768 : f32[32768]"));
+  EXPECT_TRUE(run.gives({"load ...<registers (4,32):(1@0,2048@0)", "slice ...<registers (4,16):(1@0,2048@0)"}));
 }
 
 constexpr const char* stores_across_rows = R"(kernel k
@@ -71,9 +72,11 @@ TEST(CoalesceAccesses, LeavesACoalescedAccess) {
 }
 
 TEST(CoalesceAccesses, SaysWhyAnAccessKeepsABadLayout) {
-  std::string pinned = "%loaded = load %data, %at, true : #row_per_lane\n"
-                       "%x = convert %loaded pinned=<registers 32:1@0 lanes 32:32@0> : #row_per_lane";
-  PassRun run("coalesce_accesses", with_replaced(stores_across_rows, "%x = load %data, %at, true : #row_per_lane", pinned));
+  std::string pinned =
+      "%loaded = load %data, %at, true : #row_per_lane\n"
+      "%x = convert %loaded pinned=<registers 32:1@0 lanes 32:32@0> : #row_per_lane";
+  PassRun run("coalesce_accesses",
+              with_replaced(stores_across_rows, "%x = load %data, %at, true : #row_per_lane", pinned));
   EXPECT_TRUE(run.changes_nothing());
   EXPECT_TRUE(run.remarks("store", "would coalesce better in a layout of its own, but its layout is pinned"));
 }

@@ -97,11 +97,11 @@ TEST(Conversions, ComeInThreeKinds) {
   Kernel kernel([](Tensor x, Tensor y, int threads, int shift) {
     grid({1}, {.threads = threads});
     Tile row = load(whole(x));
-    store(whole(y), row.slice(0, 0, row.size(0) - shift) + row.slice(0, shift, row.size(0)));
+    store(whole(y), row.slice(0, 0, y.constant_size(0)) + row.slice(0, shift, shift + y.constant_size(0)));
   });
   EXPECT_EQ(methods(kernel.explain(meta({512}), meta({256}), 64, 256)), std::vector<Method>{});
-  EXPECT_EQ(methods(kernel.explain(meta({128}), meta({124}), 32, 4)).back(), Method::shuffle);
-  EXPECT_EQ(methods(kernel.explain(meta({1024}), meta({1020}), 256, 4)).back(), Method::shared);
+  EXPECT_EQ(methods(kernel.explain(meta({128}), meta({60}), 32, 68)).at(0), Method::shuffle);
+  EXPECT_EQ(methods(kernel.explain(meta({1024}), meta({500}), 256, 524)).at(0), Method::shared);
 }
 
 TEST(Placement, ReusesSharedMemoryWithABarrier) {

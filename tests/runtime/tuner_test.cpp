@@ -38,7 +38,9 @@ TEST_P(Tuning, SkipsWhatIsRefused) {
 
 TEST(Tuners, ChooseAnewForEachChipThatIsExplained) {
   Kernel transposed([](Tensor x, Tensor y, int rows) {
-    store(y.tile({256, rows}, {0, 0}), transpose(load(x.tile({rows, 256}, {0, 0}))));
+    Tensor buffer = shared({rows, 256}, f32);
+    store(whole(buffer), load(x.tile({rows, 256}, {0, 0})).fill(0));
+    store(y.tile({256, rows}, {0, 0}), load(whole(buffer.permute({1, 0}))));
   });
   Tuner tuner(transposed, std::vector{128, 32});
   for (auto [target, expected] : {std::pair{"sm_90a", 0U}, {"sm_86", 1U}, {"sm_90a", 0U}}) {
