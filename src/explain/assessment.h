@@ -49,6 +49,6 @@ struct Assessment {
 
 std::vector<Finding> find_costs(const Explanation& explanation, const Assessment& assessment);
 /// The part of those that is about instructions.
-std::vector<Finding> find_instruction_costs(const Explanation& explanation, const Roofline& roofline);
+std::vector<Finding> find_instruction_costs(const Explanation& explanation, const Assessment& assessment);
 
 }  // namespace tegula::detail

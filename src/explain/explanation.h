@@ -52,6 +52,10 @@ struct Workload {
   int tensor_element_bytes = 2;
   /// How many times, summed over threads, the most frequently run region runs.
   double busiest_runs = 0;
+  /// How many times, summed over warps, a region runs that must wait for loads from global memory; and the line of
+  /// the most frequent of those loads.
+  double load_waits = 0;
+  SourceLine most_awaited = SourceLine();
 };
 
 struct Explanation {

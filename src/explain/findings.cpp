@@ -39,7 +39,7 @@ class Finder {
       if (access.space == Space::global) check_contention(access);
       if (access.space == Space::shared && !access.is_compilers) check_banks(access);
     }
-    for (const Finding& finding : find_instruction_costs(explanation_, assessment_.roofline)) add(finding);
+    for (const Finding& finding : find_instruction_costs(explanation_, assessment_)) add(finding);
     check_conversions();
     check_dots();
     if (!explanation_.accesses.empty()) check_launch(explanation_.accesses[0].where);
@@ -71,8 +71,10 @@ class Finder {
     if (access.sector_efficiency() > 0.6 || wasted <= 0) return;
     // Bytes that another load of the block uses are served from L1, so only the rest cost memory bandwidth.
     wasted *= simulator::sector_bytes;
-    double seconds = access.loads() ? std::min(wasted, access.unused_bytes) / card_.bytes +
-                                          cycles_to_seconds(wasted / bytes_in_cycle)
+    double lines =
+        access.requests * static_cast<double>(access.counts.passes) / static_cast<double>(access.counts.requests);
+    double in_l1 = std::max(wasted / bytes_in_cycle, lines - std::max(access.requests, access.bytes / bytes_in_cycle));
+    double seconds = access.loads() ? std::min(wasted, access.unused_bytes) / card_.bytes + cycles_to_seconds(in_l1)
                                     : wasted / card_.bytes;
     add({access.where, "uncoalesced",
          cat("The ", access.name(), " is uncoalesced: it uses ", std::lround(100 * access.sector_efficiency()),

@@ -1,7 +1,8 @@
-// The findings about what a kernel spends its instructions on. Each asks the cost model how much sooner the kernel would
-// end without one kind of work.
+// The findings about what a kernel spends its instructions on. Each asks the cost model how much sooner the kernel
+// would end without one kind of work, or without one kind of wait.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "explain/assessment.h"
 #include "ir/access.h"
@@ -34,15 +35,15 @@ constexpr Rule rules[] = {
      "Load a tile once and use it many times, and let neighbouring threads take neighbouring addresses."},
 };
 
-/// How long the launch takes, if it is spread evenly over the card and leaves out the work for one purpose.
-double seconds_without(std::optional<Purpose> left_out, const Explanation& explanation, const Roofline& roofline) {
+/// A multiprocessor's share of the launch, without the work for one purpose.
+Cost cost_without(std::optional<Purpose> left_out, const Explanation& explanation, const Roofline& roofline) {
   const ir::Card& card = explanation.target.card;
   Cost total{.memory = roofline.memory_seconds * card.cycles};
   if (explanation.workload.tensor_operations > 0) total.tensor_cores = roofline.arithmetic_seconds * card.cycles;
   for (const Spending& each : explanation.spending) {
     if (each.purpose != left_out) total += each.cost * (1.0 / card.multiprocessors);
   }
-  return total.cycles() / card.cycles;
+  return total;
 }
 
 SourceLine costliest_line(Purpose purpose, const std::vector<Spending>& spending) {
@@ -50,22 +51,77 @@ SourceLine costliest_line(Purpose purpose, const std::vector<Spending>& spending
   return std::ranges::max(spending, {}, cycles).where;
 }
 
+/// While one warp waits for a load, others must have work to do.
+std::optional<Finding> check_warps(const Explanation& explanation, const Occupancy& occupancy, const Cost& whole) {
+  // In cycles. What is loaded more than once then comes from a cache.
+  constexpr double cache_latency = 150, memory_latency = 1300;
+  double loaded = 1;
+  for (const AccessSummary& access : explanation.accesses)
+    loaded += access.loads() && access.space == ir::Space::global ? access.bytes : 0;
+  double load_latency = std::lerp(cache_latency, memory_latency, std::min(explanation.workload.bytes / loaded, 1.0));
+  const ir::Function& threads = explanation.compiled.threads;
+  const ir::Card& card = explanation.target.card;
+  double in_grid = static_cast<double>(explanation.blocks * threads.schedule.blocks) * threads.launched_warps() /
+                   threads.schedule.packed_indices / card.multiprocessors;
+  double warps = std::min<double>(occupancy.blocks * threads.launched_warps(), in_grid);
+  double alone = whole.issue / passes::plain_instruction.issue +
+                 explanation.workload.load_waits * load_latency / card.multiprocessors;
+  auto cycles_with = [&](double resident) { return passes::overlapped(whole.cycles(), alone / resident); };
+  double least = cycles_with(explanation.target.resident_warps);
+  // With still fewer warps, multiprocessors are idle, which is another finding.
+  if (in_grid < threads.launched_warps() || cycles_with(warps) - least <= least_share * least) return std::nullopt;
+  return Finding{
+      explanation.workload.most_awaited, "few_warps",
+      cat("A multiprocessor has only ", fixed(warps, 0), " warps, limited by ",
+          warps < in_grid ? occupancy.limit : "the grid's size", ", so it idles while they wait for this load."),
+      "Use smaller tiles, so that there are more warps, or leave their number to the compiler. Or load more at "
+      "a time, so that each waits less often.",
+      (cycles_with(warps) - least) / card.cycles};
+}
+
+/// The tensor cores work beside the other units only if some warps multiply while others do the rest.
+std::optional<Finding> check_lockstep(const Explanation& explanation, const Occupancy& occupancy, Cost whole) {
+  const ir::Function& threads = explanation.compiled.threads;
+  if (occupancy.blocks > 1 || threads.schedule.ping_pong) return std::nullopt;
+  for (const ir::Op* loop : find_all(threads.body, ir::Code::loop)) {
+    const std::vector<ir::Op*>& ops = loop->body().ops;
+    auto barrier = std::ranges::find(ops, ir::Code::barrier, &ir::Op::code);
+    if (barrier == ops.end() || std::ranges::count(ops, ir::Code::wgmma, &ir::Op::code) == 0) continue;
+    double together = whole.cycles(), in_turn = std::exchange(whole.tensor_cores, 0);
+    in_turn += whole.cycles();
+    return Finding{
+        (*barrier)->where, "lockstep",
+        "All the warps of a multiprocessor meet at a barrier here in each iteration, so the tensor cores idle "
+        "between the dots.",
+        "Let the compiler choose the threads, or use tiles so small that two blocks fit on a multiprocessor.",
+        (in_turn - together) / explanation.target.card.cycles};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-std::vector<Finding> find_instruction_costs(const Explanation& explanation, const Roofline& roofline) {
+std::vector<Finding> find_instruction_costs(const Explanation& explanation, const Assessment& assessment) {
   std::vector<Finding> findings;
-  double whole = seconds_without({}, explanation, roofline);
+  double clock = explanation.target.card.cycles;
+  Cost total = cost_without({}, explanation, assessment.roofline);
+  double whole = total.cycles() / clock;
   if (whole < launch_seconds) return findings;
+  bool has_dots = !explanation.compiled.dots.empty();
   for (const Rule& rule : rules) {
     // Beside the tensor cores, the compiler gives single lanes work on purpose, such as starting a copy.
-    if (rule.purpose == Purpose::idle_lanes && !explanation.compiled.dots.empty()) continue;
-    double rest = seconds_without(rule.purpose, explanation, roofline);
+    if (rule.purpose == Purpose::idle_lanes && has_dots) continue;
+    double rest = cost_without(rule.purpose, explanation, assessment.roofline).cycles() / clock;
     if (whole - rest <= least_share * rest) continue;
     findings.push_back({costliest_line(rule.purpose, explanation.spending), rule.kind,
                         cat(rule.problem, " take ", std::lround(100 * (1 - rest / whole)),
                             "% of the kernel's time, and most of that here."),
                         rule.advice, whole - rest});
   }
+  if (!assessment.occupancy) return findings;
+  std::optional<Finding> stall = has_dots ? check_lockstep(explanation, *assessment.occupancy, total)
+                                          : check_warps(explanation, *assessment.occupancy, total);
+  if (stall) findings.push_back(*stall);
   return findings;
 }
 

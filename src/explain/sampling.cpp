@@ -114,9 +114,20 @@ class Sampler {
     workload_.tensor_operations += 2 * threads * count * 32 / size_of(dtype);
   }
 
+  void add_load_waits(const Region& region, double warps) {
+    auto load = std::ranges::find_if(region.ops, [&](const Op* op) {
+      return op->code == Code::read && threads_.type(Access(*op).memory).space == Space::global;
+    });
+    if (load == region.ops.end()) return;
+    if (warps > most_waits_) workload_.most_awaited = (*load)->where;
+    most_waits_ = std::max(most_waits_, warps);
+    workload_.load_waits += warps;
+  }
+
   void add_region(const Region& region) {
     simulator::Visits visits = sample_.visits[&region];
     workload_.busiest_runs = std::max(workload_.busiest_runs, visits.threads);
+    add_load_waits(region, visits.warps);
     for (const Op* op : region.ops) {
       for (const Region& inner : op->regions) add_region(inner);
       if (is_access(op->code)) add_access(*op, visits);
@@ -135,6 +146,7 @@ class Sampler {
   const Function& threads_;
   const Arguments& arguments_;
   simulator::Sample& sample_;
+  double most_waits_ = 0;
 };
 
 }  // namespace

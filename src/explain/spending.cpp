@@ -84,7 +84,7 @@ class Pricer {
 
   void price_region(const Region& region, Activity activity, const Op* owner = nullptr) {
     auto found = sample_.visits.find(&region);
-    if (found == sample_.visits.end()) return;
+    if (found == sample_.visits.end() || found->second.warps == 0) return;
     const simulator::Visits& visits = found->second;
     double share = visits.threads / (visits.warps * warp_size), loss = activity.share - share;
     if (owner != nullptr && loss > activity.greatest_loss) activity = {share, loss, owner->where};

@@ -68,6 +68,18 @@ std::set<Value> variants_of(const Op& loop) {
   return variants;
 }
 
+bool is_ragged(const Function& function, const Op& loop) {
+  std::set<Value> seen;
+  Values pending{loop.as<Loop>().begin, loop.as<Loop>().end};
+  while (!pending.empty()) {
+    const Op* op = seen.insert(pending.back()).second ? function[pending.back()].definition : nullptr;
+    pending.pop_back();
+    if (op != nullptr && op->code == Code::load) return true;
+    if (op != nullptr) pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+  }
+  return false;
+}
+
 Value stop_condition(const Op& loop) {
   for (const Op* op : loop.body().ops) {
     if (op->code == Code::last_iteration) return op->as<LastIteration>().condition;

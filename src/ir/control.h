@@ -28,6 +28,8 @@ struct Carried {
 std::vector<Carried> carried_by(const Op& loop);
 /// The values that may differ between the loop's iterations, or within one.
 std::set<Value> variants_of(const Op& loop);
+/// Whether its bounds follow from loaded data, as those of a sparse row do.
+bool is_ragged(const Function& function, const Op& loop);
 /// The condition of the loop's `last_iteration`, or null if the loop never ends early.
 Value stop_condition(const Op& loop);
 

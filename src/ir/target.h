@@ -29,6 +29,8 @@ struct Thresholds {
   double worthwhile_share = 0.9;
   /// How many iterations the cost model assumes for a loop whose length is not known.
   double usual_iterations = 32;
+  /// The same for a loop whose length is loaded. Those are mostly short, and there are many of them.
+  int ragged_iterations = 4;
   /// A reduced tile of more elements than this is usually spread over a cluster, which may be of one block.
   int64_t long_row_elements = 4096;
   /// A kernel that holds a tile of more registers than this across a reduction gets a register cap.
@@ -62,8 +64,8 @@ struct Thresholds {
   /// Blocks that combine their atomics are persistent, with this many warps on each multiprocessor.
   int combining_warps = 32;
   /// A loop that has no dot is unrolled until each thread has about this many bytes of loads in flight, but at most
-  /// `most_batched_iterations` times.
-  int64_t batched_bytes = 384, most_batched_iterations = 48;
+  /// `most_batched_iterations` times, and until the whole block has `batched_block_bytes`.
+  int64_t batched_bytes = 384, batched_block_bytes = 49152, most_batched_iterations = 48;
 };
 
 struct Target {

@@ -63,6 +63,44 @@ TEST_P(Irregular, ATileGetsEnoughThreadsForItsWidestType) {
   EXPECT_EQ(values_of(y), expected);
 }
 
+void weighted_sum(Tensor x, Tensor weights, Tensor out) {
+  Tile total = zeros({64}, f32), own = load(x.tile({64}, {0})).fill(0);
+  for (Tile k : range(x.size(0))) total += weights(k) * abs(own - x(k));
+  store(out.tile({64}, {0}), total);
+}
+
+TEST_P(Irregular, ALoopThatLoadsScalarsInBatches) {
+  Array out = filled(0, {1});
+  Kernel{weighted_sum}(counting({21}), filled(2, {21}), out);
+  EXPECT_EQ(values_of(out), Doubles{420});
+}
+
+TEST(IrregularCode, BatchesLoadsOfScalarsAndStillChecksTheirBounds) {
+  EXPECT_TRUE(
+      compiled(Kernel{weighted_sum}.explain(meta({999}), meta({999}), meta({64}))).threads.schedule.batches_loads);
+  auto on_sim = [](int64_t size) { return Array::zeros({size}, f32, Device::sim()); };
+  EXPECT_TRUE(refuses([&] { Kernel{weighted_sum}(on_sim(32), on_sim(3), on_sim(64)); }, {"irregular_test.cpp", "out"}));
+}
+
+TEST(IrregularCode, DoesNotBatchARaggedSum) {
+  Kernel kernel([](Tensor lengths, Tensor x, Tensor y) {
+    auto [i] = grid({y.size(0)});
+    Tile total = zeros({}, f32);
+    for (Tile k : range(lengths(i))) total += sum(load(x[i].tile({64}, {k})).fill(0));
+    y(i) = total;
+  });
+  Report report = kernel.explain(meta({9999}, i32), meta({9999, 999}), meta({9999}));
+  EXPECT_FALSE(compiled(report).threads.schedule.batches_loads);
+  EXPECT_EQ(barriers(report), 0);
+}
+
+TEST(IrregularCode, ReducesBoolsByAVote) {
+  Kernel kernel([](Tensor x, Tensor y) { y(0) = amax(load(whole(x)) > 0); });
+  std::string cuda = kernel.explain(meta({32}), meta({1}, boolean)).cuda();
+  EXPECT_EQ(count_of(cuda, "__ballot_sync"), 1);
+  EXPECT_EQ(count_of(cuda, "shfl"), 0);
+}
+
 enum class Taps : uint8_t { windows, slices, loop };
 
 /// The weight of the element `down` rows and `across` columns away is 3 * down + across + 5.

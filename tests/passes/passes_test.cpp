@@ -100,7 +100,7 @@ TEST(Conversions, ComeInThreeKinds) {
     store(whole(y), row.slice(0, 0, y.constant_size(0)) + row.slice(0, shift, shift + y.constant_size(0)));
   });
   EXPECT_EQ(methods(kernel.explain(meta({512}), meta({256}), 64, 256)), std::vector<Method>{});
-  EXPECT_EQ(methods(kernel.explain(meta({128}), meta({60}), 32, 68)).at(0), Method::shuffle);
+  EXPECT_EQ(methods(kernel.explain(meta({32}), meta({15}), 32, 17)).at(0), Method::shuffle);
   EXPECT_EQ(methods(kernel.explain(meta({1024}), meta({500}), 256, 524)).at(0), Method::shared);
 }
 

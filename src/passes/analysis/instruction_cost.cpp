@@ -64,6 +64,8 @@ double Cost::cycles() const {
 
 Cost arithmetic_cost(Code code, DType dtype) {
   if (code == Code::bitcast) return {};
+  // Logic on bools mostly folds into the comparisons that make them.
+  if (dtype == boolean) return plain_instruction * 0.3;
   bool divides = code == Code::divide || code == Code::remainder;
   Cost cost = is_float(dtype) ? float_cost(code) : divides ? routine(16, 3) : plain_instruction;
   return cost * (dtype == f64 ? 2 : 1);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/access.h"
+#include "ir/control.h"
 #include "ir/movement.h"
 #include "passes/analysis/coalesced.h"
 #include "passes/analysis/layout_rules.h"
@@ -30,7 +31,9 @@ constexpr double stalls_per_register = 0.001;
 /// What a thread holds beside tiles.
 constexpr double other_registers = 24;
 
-double iterations_of(const Function& function, const Loop& loop, const Thresholds& limits) {
+double iterations_of(const Function& function, const Op& op, const Thresholds& limits) {
+  if (is_ragged(function, op)) return limits.ragged_iterations;
+  auto loop = op.as<Loop>();
   std::optional<Number> begin = function.constant(loop.begin), end = function.constant(loop.end);
   if (!begin || !end || end->bits == endless) return limits.usual_iterations;
   return std::max((static_cast<double>(end->bits) - static_cast<double>(begin->bits)) / static_cast<double>(loop.step),
@@ -82,8 +85,7 @@ void LayoutPricer::survey(const Region& region, double runs, double outer_runs) 
   if (std::ranges::count(region.ops, Code::load, &Op::code) > 0) load_rounds_ += runs;
   for (const Op* op : region.ops) {
     for (const Region& inner : op->regions) {
-      if (op->code == Code::loop)
-        survey(inner, runs * iterations_of(function_, op->as<Loop>(), target_.thresholds), runs);
+      if (op->code == Code::loop) survey(inner, runs * iterations_of(function_, *op, target_.thresholds), runs);
       if (op->code != Code::loop) survey(inner, runs, outer_runs);
     }
     bool gives_tile = op->results.size() == 1 && Families::has_family(function_, op->result());
@@ -200,7 +202,8 @@ double LayoutPricer::widest_tile() const {
 double LayoutPricer::live_words() const {
   double most = widest_tile();
   for (const auto& [op, tiles] : held_) {
-    double held = 0;
+    // A slice that moves data needs registers of its own.
+    double held = op->code == Code::slice && movement(*op).waits > 0 ? words(op->result()) : 0;
     for (Value tile : tiles) held += function_.type(tile).space == Space::registers ? words(tile) : 0;
     most = std::max(most, held);
   }

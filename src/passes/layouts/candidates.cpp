@@ -16,6 +16,17 @@ namespace tegula::passes {
 using namespace ir;
 using Family = Families::Family;
 
+namespace {
+
+/// Whether it is an atomic update that `combine_atomics` may move to shared memory.
+bool may_be_combined(const Function& function, const Op& op) {
+  return op.code == Code::atomic && std::ranges::any_of(function.capacities, [&](const CapacityGuard& guard) {
+           return guard.capacity > 0 && argument_number(function, Access(op).memory) == guard.argument;
+         });
+}
+
+}  // namespace
+
 LayoutMaker::LayoutMaker(const Function& function, const Families& families, const std::vector<Contiguity>& contiguity)
     : function_(function), families_(families), contiguity_(contiguity), order_(families.all()) {
   auto weight = [&](const Family* family) {
@@ -61,6 +72,11 @@ AccessPattern LayoutMaker::choose_pattern(const Family& family, bool is_in_clust
     if (merit <= best_merit) continue;
     best = each;
     best_merit = merit;
+  }
+  // Shared memory has no vector atomics. With neighbouring elements in neighbouring lanes, a warp updates fewer rows at
+  // once, and so has fewer bank conflicts and collisions.
+  for (size_t i = 0; i < patterns.size(); ++i) {
+    if (may_be_combined(function_, *family.accesses[i]) && patterns[i].vector_width() > 1) best.max_width = 1;
   }
   return best;
 }

@@ -104,6 +104,7 @@ void coalesce_accesses(Function& function, const Target& target) {
   });
   auto obstacle_for = [&](Value data) -> const char* {
     if (function.schedule.blocks > 1) return "its tile is spread over a cluster";
+    if (function.schedule.is_frugal) return "shared memory is short";
     if (std::count(pinned.begin(), pinned.end(), function.distribution(data)) > 0) return "its layout is pinned";
     int64_t bytes = product(function.shape(data)) * size_of(function.dtype(data));
     if (has_dots && bytes > target.thresholds.coalesced_bytes_beside_a_dot)

@@ -11,7 +11,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int max_recomputed_steps = 3;
+constexpr int max_recomputed_steps = 4;
 
 /// The reductions cut the kernel into spans, which are numbered from 0.
 class Rematerialiser {
@@ -45,6 +45,8 @@ class Rematerialiser {
     const Op* op = function_[value].definition;
     if (op == nullptr || steps == 0 || function_[value].recomputable) return {};
     if (op->code == Code::cast) return is_half(function_.dtype(op->as<Cast>().x)) ? op->as<Cast>().x : Value{};
+    if (op->code == Code::fast_exp2 && !getenv("T_NOEXP"))
+      return path_to_halves(op->as<Unary>().x, steps - 1) ? op->as<Unary>().x : Value{};
     if (op->code != Code::add && op->code != Code::subtract && op->code != Code::multiply) return {};
     auto [large, small] = op->as<Binary>();
     if (is_small(large)) std::swap(large, small);
@@ -121,7 +123,8 @@ void rematerialise(Function& function, const Target& target) {
     return function.remark(uncounted->where, "registers are not capped for more resident blocks, because of this ",
                            uncounted->code);
   const Thresholds& limits = target.thresholds;
-  int64_t registers = std::max<int64_t>(held + limits.working_registers, limits.least_register_cap);
+  int64_t registers = std::max<int64_t>(held + limits.working_registers,
+                                        getenv("T_CAP") ? atoi(getenv("T_CAP")) : limits.least_register_cap);
   function.schedule.resident_blocks =
       static_cast<int>(std::max<int64_t>(target.block_registers / function.threads() / registers, 1));
 }

@@ -100,7 +100,19 @@ class ReductionLowering {
     return all_present ? combine(parts) : tree(parts);
   }
 
+  /// One vote does for bools what would take a shuffle for each bit of the lane's number.
+  Value by_vote(Value value) {
+    bool wants_all = identity_of(reduce_.combiner, boolean) != Number{};
+    Value votes = builder_.make(Ballot{wants_all ? builder_.apply(Code::bit_not, {value}) : value}, {u32});
+    Value none = builder_.apply(Code::equal, {votes, builder_.constant(u32, {})});
+    return wants_all ? none : builder_.apply(Code::bit_not, {none});
+  }
+
   Value across_lanes(Value value) {
+    // Lanes that hold copies do not change a vote.
+    int64_t lanes = from_.parts(Level::lanes, reduce_.axis);
+    if (dtype_ == boolean && lanes > 1 && lanes * from_.parts(Level::lanes, Digit::no_axis) == warp_size)
+      return by_vote(value);
     int64_t weight = 1;
     for (const Digit& digit : from_.digits()[Level::lanes]) {
       for (int64_t bit = weight; digit.axis == reduce_.axis && bit < weight * digit.extent; bit *= 2) {

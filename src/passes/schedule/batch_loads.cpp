@@ -17,47 +17,67 @@ namespace {
 
 using namespace ir;
 
-/// The loads of tiles from inputs that stand directly in `body`, and whose addresses need no earlier iteration.
+/// The loads from inputs that stand directly in `body`, and whose addresses need no earlier iteration.
 std::vector<const Op*> foreseen_loads(const Function& function, const Region& body, const std::set<Value>& inputs) {
   BackwardSlice slice(function, body);
   std::vector<const Op*> loads;
   for (const Op* op : body.ops) {
-    if (op->code == Code::load && !function.shape(op->result()).empty() && inputs.contains(accessed_memory(*op)) &&
+    if (op->code == Code::load && inputs.contains(accessed_memory(*op)) &&
         std::ranges::all_of(op->operands, [&](Value operand) { return slice.can_rebuild(operand); }))
       loads.push_back(op);
   }
   return loads;
 }
 
-/// How many iterations to take at once. 1 leaves the loop alone.
-int64_t batch_size(const Function& function, const Op& loop, const std::set<Value>& inputs,
-                   const std::vector<Contiguity>& contiguity, const Thresholds& limits) {
-  constexpr int64_t most_unrolled_operations = 4096, register_bytes = 4, most_elements_per_load = 32;
+bool can_be_batched(const Function& function, const Op& loop) {
   auto bounds = loop.as<Loop>();
   bool is_plain = !stop_condition(loop) && function.dtype(bounds.begin) == i64 && bounds.step < narrow_limit &&
                   function.range(bounds.begin).min >= -wide_limit && function.range(bounds.end).max <= wide_limit &&
                   function.range(bounds.begin).max <= wide_limit && function.range(bounds.end).min >= -wide_limit;
-  if (!is_plain || std::ranges::any_of(loop.body().ops, [](const Op* op) { return !op->regions.empty(); })) return 1;
-  int threads = grid_options(function).threads;
-  int64_t bytes = 0;
-  for (const Op* load : foreseen_loads(function, loop.body(), inputs)) {
-    AccessPattern pattern = AccessPattern::of(function, *load, contiguity);
-    int64_t share = ceil_div(product(pattern.shape), threads > 0 ? threads : warp_size * suitable_warps(pattern, {}));
-    bytes += round_up(share * pattern.element_bytes, register_bytes);
-  }
-  // A loop with many times more arithmetic than loads is not thin.
+  return is_plain && std::ranges::all_of(loop.body().ops, [](const Op* op) { return op->regions.empty(); });
+}
+
+/// A loop with many times more arithmetic than loads hides their latency by itself.
+bool is_thin(const Function& function, const Op& loop) {
+  constexpr int64_t most_elements_per_load = 32;
   int64_t loaded = 0, largest = 0;
   for (const Op* op : loop.body().ops) {
     if (op->results.size() != 1) continue;
     if (op->code == Code::load) loaded += product(function.shape(op->result()));
     largest = std::max(largest, product(function.shape(op->result())));
   }
-  if (largest > most_elements_per_load * loaded) return 1;
+  return largest <= most_elements_per_load * loaded;
+}
+
+/// How many iterations to take at once. 1 or less leaves the loop alone.
+int64_t batch_size(const Function& function, const Op& loop, const std::set<Value>& inputs,
+                   const std::vector<Contiguity>& contiguity, const Thresholds& limits) {
+  constexpr int64_t most_unrolled_operations = 4096, register_bytes = 4, scalars_in_batch = 28;
+  bool stores = has_effect(loop, Effect::writes);
+  // Batches would cost a short loop its occupancy. A ragged loop that stores is more likely a long recurrence.
+  if (!can_be_batched(function, loop) || (is_ragged(function, loop) && !stores)) return 1;
+  std::vector<const Op*> loads = foreseen_loads(function, loop.body(), inputs);
+  auto scalars = static_cast<int64_t>(
+      std::erase_if(loads, [&](const Op* load) { return function.shape(load->result()).empty(); }));
+  if (scalars == 0 && loads.empty()) return 1;
+  int64_t affordable = most_unrolled_operations / std::ssize(loop.body().ops);
+  // A loop that loads only scalars waits for them, however much arithmetic it has. They mostly come from a cache.
+  if (loads.empty()) return std::min(std::min<int64_t>(scalars_in_batch / scalars, 8), affordable);
+
+  int given_threads = grid_options(function).threads;
+  int64_t bytes = 0, room = limits.batched_bytes, most_elements = 1;
+  for (const Op* load : loads) {
+    AccessPattern pattern = AccessPattern::of(function, *load, contiguity);
+    int threads = given_threads > 0 ? given_threads : warp_size * suitable_warps(pattern, {});
+    int64_t elements = ceil_div(product(pattern.shape), threads);
+    bytes += round_up(elements * pattern.element_bytes, register_bytes);
+    most_elements = std::max(most_elements, elements);
+    // The larger the block, the fewer registers each thread has.
+    room = std::min(room, limits.batched_block_bytes / threads);
+  }
   // NVRTC overlaps the vectors of a few iterations by itself, but only if no store stands between them.
-  if (bytes == 0 || bytes > (has_effect(loop, Effect::writes) ? 2 * vector_bytes : vector_bytes / 2)) return 1;
-  int64_t most = std::min({limits.batched_bytes / bytes, limits.most_batched_iterations,
-                           most_unrolled_operations / std::ssize(loop.body().ops)});
-  return std::max<int64_t>(most, 1);
+  if (!is_thin(function, loop) || bytes > (stores ? 2 * vector_bytes : vector_bytes / 2)) return 1;
+  return std::min({room / bytes, limits.most_batched_iterations, affordable / most_elements});
 }
 
 /// How one loop is batched. Its masks are dropped where they can be: with a predicate for each load, ptxas runs out of
