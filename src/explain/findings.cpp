@@ -35,8 +35,11 @@ class Finder {
   std::vector<Finding> run() {
     for (const AccessSummary& access : explanation_.accesses) {
       if (!access.was_counted()) continue;
-      if (access.space == Space::global) check_sectors(access);
-      if (access.space == Space::global) check_contention(access);
+      if (access.space == Space::global) {
+        check_sectors(access);
+        check_width(access);
+        check_contention(access);
+      }
       if (access.space == Space::shared && !access.is_compilers) check_banks(access);
     }
     for (const Finding& finding : find_instruction_costs(explanation_, assessment_)) add(finding);
@@ -85,6 +88,16 @@ class Finder {
              : "Let neighbouring threads take neighbouring addresses. If a load and a store want different orders, "
                "pass the data through shared memory, as a tile's load and store do by themselves.",
          seconds});
+  }
+
+  /// A warp that moves two bytes in each lane reaches about half of memory's bandwidth.
+  void check_width(const AccessSummary& access) {
+    if (access.vector_bytes > 2 || access.sector_efficiency() <= 0.6 || least_ < launch_seconds) return;
+    add({access.where, "narrow_accesses",
+         cat("The ", access.name(), " moves only ", access.vector_bytes, " bytes in each lane at a time."),
+         "Give each thread 16 adjacent bytes. If rows do not start at multiples of 16 bytes, pad them, or start the "
+         "window misalignment() earlier.",
+         access.bytes / card_.bytes});
   }
 
   void check_contention(const AccessSummary& access) {

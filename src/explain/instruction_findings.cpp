@@ -54,7 +54,7 @@ SourceLine costliest_line(Purpose purpose, const std::vector<Spending>& spending
 /// While one warp waits for a load, others must have work to do.
 std::optional<Finding> check_warps(const Explanation& explanation, const Occupancy& occupancy, const Cost& whole) {
   // In cycles. What is loaded more than once then comes from a cache.
-  constexpr double cache_latency = 150, memory_latency = 1300;
+  constexpr double cache_latency = 150, memory_latency = 1300, shuffle_latency = 25;
   double loaded = 1;
   for (const AccessSummary& access : explanation.accesses)
     loaded += access.loads() && access.space == ir::Space::global ? access.bytes : 0;
@@ -66,6 +66,8 @@ std::optional<Finding> check_warps(const Explanation& explanation, const Occupan
   double warps = std::min<double>(occupancy.blocks * threads.launched_warps(), in_grid);
   double alone = whole.issue / passes::plain_instruction.issue +
                  explanation.workload.load_waits * load_latency / card.multiprocessors;
+  for (const Spending& each : explanation.spending)
+    alone += each.purpose == Purpose::exchange ? each.cost.load_store * shuffle_latency / card.multiprocessors : 0;
   auto cycles_with = [&](double resident) { return passes::overlapped(whole.cycles(), alone / resident); };
   double least = cycles_with(explanation.target.resident_warps);
   // With still fewer warps, multiprocessors are idle, which is another finding.
@@ -79,24 +81,34 @@ std::optional<Finding> check_warps(const Explanation& explanation, const Occupan
       (cycles_with(warps) - least) / card.cycles};
 }
 
-/// The tensor cores work beside the other units only if some warps multiply while others do the rest.
-std::optional<Finding> check_lockstep(const Explanation& explanation, const Occupancy& occupancy, Cost whole) {
-  const ir::Function& threads = explanation.compiled.threads;
-  if (occupancy.blocks > 1 || threads.schedule.ping_pong) return std::nullopt;
+/// The first operation at which all the block's warps wait for each other: anywhere, or only in a loop of wgmmas.
+const ir::Op* find_meeting(const ir::Function& threads, bool has_dots) {
+  if (!has_dots) {
+    std::vector<ir::Op*> waits =
+        find_all(threads.body, threads.schedule.blocks > 1 ? ir::Code::mbarrier_wait : ir::Code::barrier);
+    return waits.empty() ? nullptr : waits.front();
+  }
   for (const ir::Op* loop : find_all(threads.body, ir::Code::loop)) {
     const std::vector<ir::Op*>& ops = loop->body().ops;
     auto barrier = std::ranges::find(ops, ir::Code::barrier, &ir::Op::code);
-    if (barrier == ops.end() || std::ranges::count(ops, ir::Code::wgmma, &ir::Op::code) == 0) continue;
-    double together = whole.cycles(), in_turn = std::exchange(whole.tensor_cores, 0);
-    in_turn += whole.cycles();
-    return Finding{
-        (*barrier)->where, "lockstep",
-        "All the warps of a multiprocessor meet at a barrier here in each iteration, so the tensor cores idle "
-        "between the dots.",
-        "Let the compiler choose the threads, or use tiles so small that two blocks fit on a multiprocessor.",
-        (in_turn - together) / explanation.target.card.cycles};
+    if (barrier != ops.end() && std::ranges::count(ops, ir::Code::wgmma, &ir::Op::code) > 0) return *barrier;
   }
-  return std::nullopt;
+  return nullptr;
+}
+
+/// The tensor cores, or memory, work beside the other units only if the warps are at different points of the kernel.
+std::optional<Finding> check_lockstep(const Explanation& explanation, const Occupancy& occupancy, Cost whole) {
+  const ir::Function& threads = explanation.compiled.threads;
+  bool has_dots = !explanation.compiled.dots.empty();
+  const ir::Op* meeting = find_meeting(threads, has_dots);
+  if (meeting == nullptr || occupancy.blocks > 1 || threads.schedule.ping_pong) return std::nullopt;
+  double together = whole.cycles(), in_turn = std::exchange(has_dots ? whole.tensor_cores : whole.memory, 0);
+  in_turn += whole.cycles();
+  return Finding{meeting->where, "lockstep",
+                 cat("A multiprocessor holds one block, whose warps all wait for each other here. So ",
+                     has_dots ? "the tensor cores idle between the dots." : "memory idles while they compute."),
+                 "Let the compiler choose the threads, or use tiles so small that two blocks fit on a multiprocessor.",
+                 (in_turn - together) / explanation.target.card.cycles};
 }
 
 }  // namespace
@@ -119,8 +131,8 @@ std::vector<Finding> find_instruction_costs(const Explanation& explanation, cons
                         rule.advice, whole - rest});
   }
   if (!assessment.occupancy) return findings;
-  std::optional<Finding> stall = has_dots ? check_lockstep(explanation, *assessment.occupancy, total)
-                                          : check_warps(explanation, *assessment.occupancy, total);
+  std::optional<Finding> stall = check_lockstep(explanation, *assessment.occupancy, total);
+  if (!stall && !has_dots) stall = check_warps(explanation, *assessment.occupancy, total);
   if (stall) findings.push_back(*stall);
   return findings;
 }

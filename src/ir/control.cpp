@@ -74,7 +74,7 @@ bool is_ragged(const Function& function, const Op& loop) {
   while (!pending.empty()) {
     const Op* op = seen.insert(pending.back()).second ? function[pending.back()].definition : nullptr;
     pending.pop_back();
-    if (op != nullptr && op->code == Code::load) return true;
+    if (op != nullptr && (op->code == Code::load || op->code == Code::read)) return true;
     if (op != nullptr) pending.insert(pending.end(), op->operands.begin(), op->operands.end());
   }
   return false;

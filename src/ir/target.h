@@ -41,6 +41,9 @@ struct Thresholds {
   /// The register cap is the live tiles' registers plus `working_registers`, for addresses and the current vector, but
   /// at least `least_register_cap`.
   int working_registers = 15, least_register_cap = 80;
+  /// With fewer blocks than this on a multiprocessor, memory idles while they compute. It then pays to compute a fast
+  /// `exp` twice in place of holding its result, and to cap the registers more tightly.
+  int overlapping_blocks = 3, tight_register_cap = 64;
   /// The most bytes of loads that a thread issues ahead of their use.
   int hoisted_bytes = 256;
   /// A thread that loads more bytes than this at once gets more registers: see free_registers.h.

@@ -97,6 +97,30 @@ TEST(Findings, SayWhenPreciseMathsIsWhatCosts) {
   EXPECT_FALSE(has(kinds_found(kernel.explain(meta({1 << 24}), true)), "precise_maths"));
 }
 
+TEST(Findings, SayWhyARowIsSlow) {
+  Kernel kernel([](Tensor x, Tensor y, int threads) {
+    auto [i] = grid({x.size(0)}, {.threads = threads});
+    Tile row = exp(load(whole(x[i])).to(f32));
+    store(whole(y[i]), row / sum(row));
+  });
+  auto kinds_for = [&](int64_t length, DType dtype, int threads) {
+    return kinds_found(kernel.explain(meta({8192, length}, dtype), meta({8192, length}, dtype), threads));
+  };
+  EXPECT_EQ(kinds_for(4096, bf16, 0), Kinds{});
+  EXPECT_TRUE(has(kinds_for(4097, bf16, 0), "narrow_accesses"));
+  EXPECT_TRUE(has(kinds_for(40960, f32, 1024), "lockstep"));
+}
+
+TEST(Findings, NoticeTooFewWarpsToHideTheirWaits) {
+  Kernel kernel([](Tensor next, Tensor y) {
+    auto [i] = grid(y.tiles({32}));
+    Tile at = i * 32 + arange(32);
+    for ([[maybe_unused]] Tile k : range(1000)) at = load(next.at(at)).fill(0);
+    store(y.tile({32}, {i}), at);
+  });
+  EXPECT_TRUE(has(kinds_found(kernel.explain(meta({1 << 24}, i64), meta({132 * 128}, i64))), "few_warps"));
+}
+
 /// `count` indices, of which each is `of` its position.
 Array indices(int64_t count, const std::function<int64_t(int64_t)>& of) {
   std::vector<int32_t> values;
@@ -117,9 +141,11 @@ TEST(Findings, SeeTheDataOfAGatherAndOfAScatter) {
   Array x = Array::empty({count}, f32, Device::cpu()), y = Array::empty({count}, f32, Device::cpu());
   Array in_order = indices(count, [](int64_t i) { return i; });
   EXPECT_FALSE(has(kinds_found(gather.explain(in_order, x, y)), "uncoalesced"));
-  EXPECT_TRUE(has(kinds_found(gather.explain(indices(count, [](int64_t i) { return i * 997 % count; }), x, y)), "uncoalesced"));
+  EXPECT_TRUE(
+      has(kinds_found(gather.explain(indices(count, [](int64_t i) { return i * 997 % count; }), x, y)), "uncoalesced"));
   EXPECT_FALSE(has(kinds_found(scatter.explain(in_order, y)), "contended_atomics"));
-  EXPECT_EQ(kinds_found(scatter.explain(indices(count, [](int64_t i) { return i % 3; }), y)).at(0), "contended_atomics");
+  EXPECT_EQ(kinds_found(scatter.explain(indices(count, [](int64_t i) { return i % 3; }), y)).at(0),
+            "contended_atomics");
 }
 
 TEST(Findings, SeeLanesWaitInARaggedLoop) {

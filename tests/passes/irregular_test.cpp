@@ -231,7 +231,8 @@ TEST_P(Irregular, AWhileLoopEndsByItsCounterOrByItsData) {
 
 TEST(IrregularCode, CountsAWhileLoopIn32Bits) {
   std::string loop = last_loop(Kernel{pieces_needed}.explain(meta({999, 999}), meta({999}, i32)));
-  EXPECT_EQ(count_of(loop, "i64"), 0) << loop;
+  EXPECT_TRUE(loop.starts_with("for (int ")) << loop;
+  EXPECT_EQ(count_of(loop, "break"), 1);
 }
 
 TEST(IrregularCode, HasNoCounterInAWhileLoopThatNeedsNone) {

@@ -109,6 +109,11 @@ TEST(Rematerialise, HoldsWhatIsCostlyToWorkOutAgain) {
   EXPECT_TRUE(run.gives({"resident_blocks=2"}));
 }
 
+TEST(Rematerialise, RepeatsAFastExpIfTooFewBlocksWouldFitOtherwise) {
+  PassRun run("rematerialise", with_replaced(uses_a_row_twice, "multiply %wide, f32(3)", "fast_exp2 %wide"));
+  EXPECT_TRUE(run.gives({"resident_blocks=5", "fast_exp2", "reduce", "opaque", "%x = fast_exp2", "negate %x"}));
+}
+
 TEST(Rematerialise, LeavesAShortRow) {
   PassRun run("rematerialise", with_replaced(with_replaced(uses_a_row_twice, "20480", "2048"), "160:", "16:"));
   EXPECT_TRUE(run.changes_nothing());

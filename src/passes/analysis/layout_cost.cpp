@@ -18,6 +18,8 @@ using namespace ir;
 
 // Latencies, in cycles.
 constexpr double load_latency = 600, barrier_latency = 50, shuffle_latency = 25;
+/// A multiprocessor starts a block at most this often.
+constexpr double block_start = 150;
 /// How long a warp takes over each instruction when it has a scheduler to itself.
 constexpr double cycles_per_instruction = 2;
 /// An atomic update of a sector takes L2 about this many times as long as a load of it.
@@ -202,10 +204,15 @@ double LayoutPricer::widest_tile() const {
 double LayoutPricer::live_words() const {
   double most = widest_tile();
   for (const auto& [op, tiles] : held_) {
-    // A slice that moves data needs registers of its own.
-    double held = op->code == Code::slice && movement(*op).waits > 0 ? words(op->result()) : 0;
+    double held = 0;
     for (Value tile : tiles) held += function_.type(tile).space == Space::registers ? words(tile) : 0;
     most = std::max(most, held);
+  }
+  // A slice that moves data is held beside its source, and beside what it is then combined with.
+  for (const Weighted& weighted : moves_) {
+    const Op& op = *weighted.op;
+    if (op.code == Code::slice && 3 * words(op.result()) > most && movement(op).waits > 0)
+      most = 3 * words(op.result());
   }
   return most;
 }
@@ -227,6 +234,8 @@ LayoutPricer::Price LayoutPricer::price(const Layouts& layouts) {
   double budget = std::min<double>(target_.thread_registers, target_.block_registers / threads);
   double spilled = std::max(registers - budget, 0.0);
   work.cost += Cost{.issue = 0.5, .load_store = 4, .memory = 4} * (spilled * most_runs_);
+  // Far past the budget, each operation loads and stores its operands.
+  work.cost.load_store += work.cost.issue / plain_instruction.issue * 2 * spilled / registers;
 
   Cost total = work.cost * (layouts.warps * layouts.blocks) + dots_;
   double resident =
@@ -235,6 +244,9 @@ LayoutPricer::Price LayoutPricer::price(const Layouts& layouts) {
   double instructions = work.cost.issue / plain_instruction.issue;
   double alone = instructions * cycles_per_instruction + work.waits + load_rounds_ * load_latency;
   double cycles = overlapped(total.cycles(), alone * layouts.blocks / std::max(resident, 1.0));
+  // `pack_indices` puts several indices of one warp into a block.
+  cycles =
+      overlapped(cycles, block_start * layouts.blocks / (layouts.warps == 1 ? target_.thresholds.packed_indices : 1));
   return {cycles * (1 + registers * stalls_per_register), total.memory, widest_tile() <= budget};
 }
 

@@ -109,12 +109,8 @@ int64_t live_registers(const Function& function, const Op& first, const Op& last
 std::map<const Op*, Values> find_held_tiles(const Function& function) {
   LiveRanges ranges(function);
   std::map<const Op*, Values> held;
-  int slices = 0;
   walk(function.body, [&](const Op& op) {
-    // Unrolled code may have thousands of slices, which are much alike.
-    bool is_sampled = op.code == Code::slice && ++slices <= 32;
-    if (is_sampled || op.code == Code::loop || op.code == Code::reduce || op.code == Code::scan)
-      held[&op] = ranges.held_across(op);
+    if (op.code == Code::loop || op.code == Code::reduce || op.code == Code::scan) held[&op] = ranges.held_across(op);
   });
   return held;
 }

@@ -9,8 +9,8 @@ namespace tegula::passes {
 /// An estimate of the 32-bit registers in which a thread holds tiles while the operations from `first` to `last` are
 /// all running. It needs layouts, and leaves out `Thresholds::spare_registers`.
 int64_t live_registers(const ir::Function& function, const ir::Op& first, const ir::Op& last);
-/// For each loop, reduction and scan, and the first slices: the tiles that are needed after it has begun, and have
-/// registers of their own. This needs no layouts.
+/// For each loop, reduction and scan: the tiles that are needed after it has begun, and have registers of their own.
+/// This needs no layouts.
 std::map<const ir::Op*, ir::Values> find_held_tiles(const ir::Function& function);
 /// Whether a kernel with no dot holds so much while its warps reduce a row that registers limit how many rows are in
 /// flight. Its speed then depends on occupancy, so the passes spare registers for it.

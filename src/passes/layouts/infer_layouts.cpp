@@ -85,16 +85,14 @@ class Search {
     if (memory_cycles > worthwhile) return usual;
     least_cycles_ = usual_cycles;
     tried_.push_back(usual);
-    if (getenv("TEGULA_TRACE"))
-      fprintf(stderr, "%8.0f usual (memory %.0f) %s\n", usual_cycles, memory_cycles,
-              to_string(*usual.of_family[largest().number]).c_str());
     // One choice can make another one worth changing, so there is a second round.
     if (try_changes(axes)) try_changes(axes);
     return least_cycles_ < worthwhile ? maker_.make(best_) : usual;
   }
 
  private:
-  /// Layouts that would be refused lose to any that would not, but are still told apart, so that the search finds its way out.
+  /// Layouts that would be refused lose to any that would not, but are still told apart, so that the search finds its
+  /// way out.
   static double cycles_of(const LayoutPricer::Price& price) { return price.cycles * (price.fits ? 1 : 1e6); }
 
   const Family& largest() const { return *maker_.order().front(); }
@@ -170,9 +168,6 @@ class Search {
         registers > 2 * target_.thread_registers && registers >= tried_[0].of_family[largest().number]->registers();
     if (is_hopeless || std::ranges::count(tried_, layouts) > 0) return false;
     double cycles = cycles_of(pricer_->price(tried_.emplace_back(std::move(layouts))));
-    if (getenv("TEGULA_TRACE"))
-      fprintf(stderr, "%8.0f w%d b%d %s\n", cycles, candidate.warps, candidate.blocks,
-              to_string(*tried_.back().of_family[largest().number]).c_str());
     if (cycles >= least_cycles_) return false;
     best_ = candidate;
     least_cycles_ = cycles;

@@ -16,7 +16,7 @@ constexpr int max_recomputed_steps = 4;
 /// The reductions cut the kernel into spans, which are numbered from 0.
 class Rematerialiser {
  public:
-  explicit Rematerialiser(Function& function) : function_(function) {}
+  Rematerialiser(Function& function, bool repeats_exp) : function_(function), repeats_exp_(repeats_exp) {}
 
   /// Returns the most words that a thread holds across any reduction.
   int64_t run() {
@@ -45,7 +45,7 @@ class Rematerialiser {
     const Op* op = function_[value].definition;
     if (op == nullptr || steps == 0 || function_[value].recomputable) return {};
     if (op->code == Code::cast) return is_half(function_.dtype(op->as<Cast>().x)) ? op->as<Cast>().x : Value{};
-    if (op->code == Code::fast_exp2 && !getenv("T_NOEXP"))
+    if (op->code == Code::fast_exp2 && repeats_exp_)
       return path_to_halves(op->as<Unary>().x, steps - 1) ? op->as<Unary>().x : Value{};
     if (op->code != Code::add && op->code != Code::subtract && op->code != Code::multiply) return {};
     auto [large, small] = op->as<Binary>();
@@ -94,6 +94,7 @@ class Rematerialiser {
   }
 
   Function& function_;
+  bool repeats_exp_;
   int span_ = 0;
   std::map<Value, int> made_in_;
   /// What has been recomputed in this span.
@@ -117,16 +118,20 @@ const Op* find_uncounted(const Function& function) {
 void rematerialise(Function& function, const Target& target) {
   if (!is_limited_by_registers(function, target)) return;
   function.schedule.resident_blocks = 1;
-  int64_t held = Rematerialiser(function).run();
+  int64_t held = Rematerialiser(function, false).run();
   if (held == 0) return;
   if (const Op* uncounted = find_uncounted(function))
     return function.remark(uncounted->where, "registers are not capped for more resident blocks, because of this ",
                            uncounted->code);
   const Thresholds& limits = target.thresholds;
-  int64_t registers = std::max<int64_t>(held + limits.working_registers,
-                                        getenv("T_CAP") ? atoi(getenv("T_CAP")) : limits.least_register_cap);
-  function.schedule.resident_blocks =
-      static_cast<int>(std::max<int64_t>(target.block_registers / function.threads() / registers, 1));
+  auto blocks_holding = [&](int64_t words, int64_t least_cap) {
+    int64_t registers = std::max(words + limits.working_registers, least_cap);
+    return static_cast<int>(std::max<int64_t>(target.block_registers / function.threads() / registers, 1));
+  };
+  function.schedule.resident_blocks = blocks_holding(held, limits.least_register_cap);
+  if (function.schedule.resident_blocks >= limits.overlapping_blocks) return;
+  if (int64_t fewer = Rematerialiser(function, true).run(); fewer < held)
+    function.schedule.resident_blocks = blocks_holding(fewer, limits.tight_register_cap);
 }
 
 }  // namespace tegula::passes

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/access.h"
+#include "ir/control.h"
 #include "passes/analysis/instruction_cost.h"
 
 namespace tegula::passes {
@@ -10,8 +11,9 @@ namespace {
 
 using namespace ir;
 
-/// Whether a loop's arithmetic takes so much longer than its loads that more warps hide those better than more registers.
-bool has_busy_loop(const Function& function) {
+/// Whether more warps would hide the latency of a loop's loads better than more registers. That is so if the loop is
+/// ragged, and so mostly short, or if its arithmetic takes much longer than its loads.
+bool prefers_warps(const Function& function) {
   constexpr double busy_instructions_per_byte = 2;
   return std::ranges::any_of(find_all(function.body, Code::loop), [&](const Op* loop) {
     Cost cost;
@@ -19,7 +21,8 @@ bool has_busy_loop(const Function& function) {
       if (is_elementwise(op->code) && is_float(function.dtype(op->result()))) cost += arithmetic_cost(function, *op);
     }
     int bytes = most_bytes_loaded(function, loop->body());
-    return bytes == most_bytes_loaded(function, function.body) && cost.issue > plain_instruction.issue * busy_instructions_per_byte * bytes;
+    bool is_busy = cost.issue > plain_instruction.issue * busy_instructions_per_byte * bytes;
+    return bytes == most_bytes_loaded(function, function.body) && (is_busy || is_ragged(function, *loop));
   });
 }
 
@@ -28,7 +31,8 @@ bool has_busy_loop(const Function& function) {
 void free_registers(Function& function, const Target& target) {
   bool loads_much = most_bytes_loaded(function, function.body) > target.thresholds.bytes_in_32_registers;
   // `setmaxnreg` has no effect without launch bounds, so a warp-specialised kernel always gets them.
-  function.schedule.frees_registers = function.schedule.producer_warps > 0 || (loads_much && (function.schedule.batches_loads || !has_busy_loop(function)));
+  function.schedule.frees_registers = function.schedule.producer_warps > 0 ||
+                                      (loads_much && (function.schedule.batches_loads || !prefers_warps(function)));
 }
 
 }  // namespace tegula::passes
