@@ -91,13 +91,19 @@ class Range {
   std::optional<Tile> index_;
 };
 
-/// A loop on the device over i64 indices from `begin` up to `end`. Its body is traced once.
+/// A loop on the device over i64 indices from `begin` up to `end`, or down to it if `step` is negative. `end` itself is
+/// left out. Its body is traced once.
 Range range(const Operand& begin, const Operand& end, int64_t step = 1);
 Range range(const Operand& end);
 
 /// A while loop on the device. `condition` gives a bool scalar; it is traced twice, and `body` once.
 void loop_while(const std::function<Tile()>& condition, const std::function<void()>& body,
                 SourceLine where = SourceLine());
+
+/// If the bool scalar holds, these leave the innermost `range` or `loop_while`, or go on with its next iteration. They
+/// stand directly in the loop's body, and not under a `when`. Inside `threads`, each thread decides for itself.
+void break_if(const Operand& condition);
+void continue_if(const Operand& condition);
 
 /// What `when` returns.
 class When {

@@ -63,6 +63,13 @@ Tile ceil(const Operand& x);
 /// To the nearest, ties to even.
 Tile round(const Operand& x);
 Tile isnan(const Operand& x);
+Tile isfinite(const Operand& x);
+/// -1, 0 or 1, in the operand's type. NaN stays NaN.
+Tile sign(const Operand& x);
+/// How many bits of an integer are 1.
+Tile popcount(const Operand& x);
+/// The upper half of the product of two integers, whose lower half is a * b.
+Tile multiply_high(const Operand& a, const Operand& b);
 
 // These take integers as f32.
 Tile exp(const Operand& x);
@@ -76,6 +83,15 @@ Tile cos(const Operand& x);
 Tile tanh(const Operand& x);
 Tile erf(const Operand& x);
 Tile pow(const Operand& x, const Operand& exponent);
+Tile log1p(const Operand& x);
+Tile expm1(const Operand& x);
+Tile sigmoid(const Operand& x);
+Tile tan(const Operand& x);
+Tile asin(const Operand& x);
+Tile acos(const Operand& x);
+Tile atan2(const Operand& y, const Operand& x);
+/// a * b + c, with no rounding of the product.
+Tile fma(const Operand& a, const Operand& b, const Operand& c);
 
 /// Faster and less precise: one or two instructions each on a GPU. Subnormal operands and results count as zero, except
 /// in `tanh`. On f64 they are the precise functions. docs/language.md lists the errors.

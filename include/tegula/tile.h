@@ -60,6 +60,8 @@ class Tile {
   Tile unsqueeze(int axis, SourceLine where = SourceLine()) const;
   /// The elements from `begin` up to `end` along an axis.
   Tile slice(int axis, int64_t begin, int64_t end, SourceLine where = SourceLine()) const;
+  /// The part at a constant position along the first axis, which is dropped.
+  Tile operator[](int64_t index) const;
 
  private:
   friend class detail::Trace;
@@ -124,6 +126,14 @@ Tile amax(const Operand& tile, int axis);
 Tile amax(const Operand& tile);
 Tile amin(const Operand& tile, int axis);
 Tile amin(const Operand& tile);
+/// In the type that `sum` gives. Over no elements it is 1.
+Tile prod(const Operand& tile, int axis);
+Tile prod(const Operand& tile);
+/// Whether any element is not zero, or all are not.
+Tile any(const Operand& tile, int axis);
+Tile any(const Operand& tile);
+Tile all(const Operand& tile, int axis);
+Tile all(const Operand& tile);
 /// The i64 index of the first largest or smallest element, or of the first NaN. Over no elements it is the extent.
 Tile argmax(const Operand& tile, int axis);
 Tile argmin(const Operand& tile, int axis);
@@ -139,9 +149,23 @@ std::vector<Tile> reduce(const std::vector<Tile>& tiles, int axis, const std::ve
 
 // Scans give each element the reduction of itself and those before it. They skip absent elements, which stay absent.
 
-/// In the type that `sum` gives.
-Tile cumsum(const Operand& tile, int axis);
-Tile cummax(const Operand& tile, int axis);
-Tile cummin(const Operand& tile, int axis);
+struct ScanOptions {
+  /// Runs from the end of the axis, so that "before" means at a higher index.
+  bool reverse = false;
+};
+
+/// These two are in the type that `sum` gives.
+Tile cumsum(const Operand& tile, int axis, ScanOptions options = {});
+Tile cumprod(const Operand& tile, int axis, ScanOptions options = {});
+Tile cummax(const Operand& tile, int axis, ScanOptions options = {});
+Tile cummin(const Operand& tile, int axis, ScanOptions options = {});
+
+/// Scans with your own function, which must be associative. It takes the earlier element first. It is traced once, on
+/// scalars, and may do only elementwise arithmetic on those and on other scalars.
+Tile scan(const Operand& tile, int axis, const Operand& identity,
+          const std::function<Tile(const Tile&, const Tile&)>& combine, ScanOptions options = {});
+/// The same for several tiles of one shape together. An element that is absent from one is absent from all.
+std::vector<Tile> scan(const std::vector<Tile>& tiles, int axis, const std::vector<Operand>& identities,
+                       const Combiner& combine, ScanOptions options = {}, SourceLine where = SourceLine());
 
 }  // namespace tegula

@@ -41,8 +41,9 @@ Elements::Elements(const Function& function) : function_(function), is_held_(fun
     std::set<Value> used_once_here;
     for (const Op* op : region.ops) {
       for (const Region& inner : op->regions) visit(inner);
-      // A broadcast or a dot reads each element of an operand several times, so it does not count as a single use.
-      if (op->code != Code::broadcast && op->code != Code::dot)
+      // A broadcast, a dot or a pick may read each element of an operand several times, so it does not count as a
+      // single use.
+      if (op->code != Code::broadcast && op->code != Code::dot && op->code != Code::pick)
         used_once_here.insert(op->operands.begin(), op->operands.end());
     }
     used_once_here.insert(region.yields.begin(), region.yields.end());
@@ -79,9 +80,17 @@ std::string Elements::get(Value value, const Coordinates& at) {
 std::string Elements::compute(const Op& op, const Coordinates& at) {
   if (op.code == Code::iota) return cat("i64(", at[0], ')');
   if (is_movement(op.code)) return get(source_of(op), source_coordinates(op, at));
+  if (op.code == Code::pick) return picked(op.as<Pick>(), at);
   std::vector<std::string> operands;
   for (Value operand : op.operands) operands.push_back(get(operand, at));
-  return elementwise(op, operands);
+  return elementwise(op.code, function_.dtype(op.operands.back()), function_.dtype(op.result()), operands);
+}
+
+std::string Elements::picked(const Pick& pick, const Coordinates& at) {
+  Coordinates source = at;
+  for (size_t axis = 0; axis < at.size(); ++axis) source[axis] = function_.shape(pick.tile)[axis] == 1 ? "0" : at[axis];
+  source[pick.axis] = pick.indices ? get(pick.indices, at) : cat('(', at[pick.axis], " ^ ", pick.flips, ')');
+  return get(pick.tile, source);
 }
 
 Coordinates Elements::source_coordinates(const Op& movement, const Coordinates& at) const {
@@ -111,8 +120,7 @@ Coordinates Elements::source_coordinates(const Op& movement, const Coordinates& 
   return source;
 }
 
-std::string Elements::elementwise(const Op& op, const std::vector<std::string>& operands) const {
-  DType from = function_.dtype(op.operands.back()), to = function_.dtype(op.result());
+std::string elementwise(Code code, DType from, DType to, const std::vector<std::string>& operands) {
   const std::string &a = operands.front(), &b = operands.back();
   std::string arguments = cat('(', joined(operands, ", "), ')');
   auto infix = [&](const char* symbol) { return cat(a, ' ', symbol, ' ', b); };
@@ -121,7 +129,7 @@ std::string Elements::elementwise(const Op& op, const std::vector<std::string>& 
   auto of_flushed = [&](const char* name) { return cat("__builtin_", name, "f(flushed(", a, "))"); };
   // A function in prelude.cpp, for what C++ leaves undefined or defines otherwise than the IR.
   auto own = [&](const char* name) { return cat(name, '<', from, '>', arguments); };
-  switch (op.code) {
+  switch (code) {
     case Code::select: return cat("choose<", to, '>', arguments);
     case Code::cast: return converted(a, from, to);
     case Code::bitcast: return cat("bitcast<", to, '>', arguments);
@@ -154,6 +162,14 @@ std::string Elements::elementwise(const Op& op, const std::vector<std::string>& 
     case Code::cos: return maths("cos");
     case Code::tanh: return maths("tanh");
     case Code::erf: return maths("erf");
+    case Code::log1p: return maths("log1p");
+    case Code::expm1: return maths("expm1");
+    case Code::tan: return maths("tan");
+    case Code::asin: return maths("asin");
+    case Code::acos: return maths("acos");
+    case Code::atan2: return maths("atan2");
+    case Code::fma: return maths("fma");
+    case Code::popcount: return cat("__builtin_popcountll(u", 8 * size_of(from), '(', a, "))");
     case Code::floor: return maths("floor");
     case Code::ceil: return maths("ceil");
     case Code::rsqrt: return "1 / " + maths("sqrt");
@@ -166,7 +182,7 @@ std::string Elements::elementwise(const Op& op, const std::vector<std::string>& 
     case Code::fast_sin: return of_flushed("sin");
     case Code::fast_cos: return maths("cos");
     case Code::fast_tanh: return maths("tanh");
-    default: internal_error(cat("the device cpu has no spelling for ", op.code));
+    default: internal_error(cat("the device cpu has no spelling for ", code));
   }
 }
 

@@ -32,7 +32,7 @@ class Elements {
   const std::string& text() const { return text_; }
 
  private:
-  std::string elementwise(const ir::Op& op, const std::vector<std::string>& operands) const;
+  std::string picked(const ir::Pick& pick, const Coordinates& at);
 
   const ir::Function& function_;
   std::vector<bool> is_held_;
@@ -43,6 +43,8 @@ class Elements {
   int temporaries_ = 0;
 };
 
+/// `from` is the type of the last operand.
+std::string elementwise(ir::Code code, DType from, DType to, const std::vector<std::string>& operands);
 std::string literal(ir::Number value, DType dtype);
 std::string converted(const std::string& value, DType from, DType to);
 

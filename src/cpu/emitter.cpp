@@ -6,6 +6,7 @@
 #include "cpu/rows.h"
 #include "ir/access.h"
 #include "ir/control.h"
+#include "ir/formula.h"
 #include "ir/parameters.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -160,9 +161,8 @@ class Emitter {
 
   std::string combined(Code combiner, DType type, const std::string& a, const std::string& b) const {
     DType working = is_narrow_float(type) ? f32 : type;
-    return converted(
-        cat(combiner, '<', working, ">(", converted(a, type, working), ", ", converted(b, type, working), ')'), working,
-        type);
+    std::vector operands{converted(a, type, working), converted(b, type, working)};
+    return converted(cat(working, '(', elementwise(combiner, working, working, operands), ')'), working, type);
   }
 
   std::string atomic(const Op& op, const std::string& place, const Coordinates& at) {
@@ -234,16 +234,45 @@ class Emitter {
     });
   }
 
+  /// Replaces the variables `totals` with their combination with `later`.
+  void emit_combiner(const Scan& scan, const std::vector<std::string>& totals, const std::vector<std::string>& later) {
+    Formula formula = Formula::of(function_, scan);
+    if (std::optional<Code> only = formula.only_operation())
+      return out_.line(cat(totals[0], " = ", combined(*only, total_type(scan, 0), totals[0], later[0]), ';'));
+    int count = 0;
+    auto define = [&](DType type, const std::string& value) {
+      out_.line(cat(type, " step", ++count, " = ", value, ';'));
+      return cat("step", count);
+    };
+    std::vector<std::string> captured;
+    for (Value value : scan.captured) captured.push_back(name(value));
+    std::vector<std::string> inputs = combiner_inputs(totals, later, captured);
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = define(formula.inputs[i], inputs[i]);
+    std::vector<std::string> results = formula.run(inputs, [&](const Formula::Step& step, const auto& operands) {
+      return define(step.dtype, elementwise(step.code, formula.operand_type(step), step.dtype, operands));
+    });
+    for (size_t i = 0; i < totals.size(); ++i) out_.line(cat(totals[i], " = ", results[i], ';'));
+  }
+
+  /// Plain sums accumulate in f64: one long chain would lose digits that a GPU's tree keeps.
+  DType total_type(const Scan& scan, size_t tile) const {
+    return is_float(dtype(scan.tiles[tile])) && scan.combiner == "add" ? f64 : dtype(scan.tiles[tile]);
+  }
+
   void emit_scan(const Op& op) {
     auto scan = op.as<Scan>();
-    Code combiner = scan.combiner;
-    const Shape& shape = function_.shape(op.result());
-    // Accumulate in f64: one long chain of sums would lose digits that a GPU's tree keeps.
-    DType type = dtype(op.result()), working = is_float(type) ? f64 : type;
-    rows_.each_row(shape, scan.axis, [&](const Coordinates& row) {
-      out_.line(cat(working, " total = ", literal(identity_of(combiner, working), working), ';'));
-      rows_.along(row, scan.axis, "0", cat(shape[scan.axis]), false, [&](const Coordinates& at) {
-        assign(op.result(), at, cat("total = ", combined(combiner, working, "total", out_.get(scan.tile, at))));
+    int64_t extent = function_.shape(op.result())[scan.axis];
+    rows_.each_row(function_.shape(op.result()), scan.axis, [&](const Coordinates& row) {
+      std::vector<std::string> totals;
+      for (size_t i = 0; i < scan.tiles.size(); ++i)
+        out_.line(
+            cat(total_type(scan, i), ' ', totals.emplace_back(cat("total", i)), " = ", name(scan.identities[i]), ';'));
+      rows_.along(row, scan.axis, "0", cat(extent), false, [&](Coordinates at) {
+        if (scan.is_reverse) at[scan.axis] = cat('(', extent - 1, " - ", at[scan.axis], ')');
+        std::vector<std::string> later;
+        for (Value tile : scan.tiles) later.push_back(out_.get(tile, at));
+        emit_combiner(scan, totals, later);
+        assign(op.result(), at, totals[scan.gives]);
       });
     });
   }

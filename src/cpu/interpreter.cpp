@@ -105,10 +105,9 @@ class Interpreter {
         auto reduce = op.as<Reduce>();
         return reduced(tile(reduce.tile), reduce.axis, reduce.combiner, type.dtype);
       }
-      case Code::scan: {
-        auto scan = op.as<Scan>();
-        return scanned(tile(scan.tile), scan.axis, scan.combiner, type.dtype);
-      }
+      case Code::scan: return scanned(function_, op.as<Scan>(), values_);
+      case Code::pick: return picked(op.as<Pick>(), type.shape, values_);
+      case Code::keep: return restricted(tile(op.as<Keep>().tile), tile(op.as<Keep>().mask), Flag::past_edge);
       default: internal_error(cat("a trace holds no ", op.code));
     }
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/formula.h"
 #include "ir/movement.h"
 #include "ir/views.h"
 #include "support/numbers.h"
@@ -134,19 +135,52 @@ TileData restricted(TileData tile, const TileData& condition, Flag otherwise) {
   return tile;
 }
 
-TileData scanned(TileData tile, int axis, Code combiner, DType dtype) {
-  Flags present = tile.presence();
-  Shape lines = tile.shape, strides = dense_strides(lines);
-  lines[axis] = 1;
-  DType working = is_float(dtype) ? f64 : dtype;
+TileData scanned(const ir::Function& function, const ir::Scan& scan, const std::vector<TileData>& values) {
+  auto elements_at = [&](const ir::Values& tiles, int64_t index) {
+    std::vector<Number> numbers;
+    for (ir::Value tile : tiles) numbers.push_back(values[tile.id].elements[index]);
+    return numbers;
+  };
+  TileData result = values[scan.tiles[scan.gives].id];
+  for (ir::Value tile : scan.tiles) result.intersect(values[tile.id]);
+  Flags present = result.presence();
+  ir::Formula formula = ir::Formula::of(function, scan);
+  DType dtype = function.dtype(scan.tiles[scan.gives]);
+  // Plain sums accumulate in f64.
+  if (formula.only_operation() == Code::add && is_float(dtype))
+    formula.inputs[0] = formula.inputs[1] = formula.steps[0].dtype = f64;
+  auto apply = [&](const ir::Formula::Step& step, std::vector<Number> operands) {
+    operands.resize(3, operands.back());
+    return evaluate(step.code, formula.operand_type(step), step.dtype, operands[0], operands[1], operands[2]);
+  };
+  Shape lines = result.shape, strides = dense_strides(lines);
+  lines[scan.axis] = 1;
   for (int64_t start : offsets_of(lines, strides)) {
-    Number total = identity_of(combiner, working);
-    for (int64_t index : offsets_of({tile.shape[axis]}, {strides[axis]}, start)) {
-      if (is_set(present, index)) total = evaluate(combiner, working, working, total, tile.elements[index]);
-      tile.elements[index] = convert(total, working, dtype);
+    std::vector<Number> totals = elements_at(scan.identities, 0), captured = elements_at(scan.captured, 0);
+    std::vector<int64_t> line = offsets_of({result.shape[scan.axis]}, {strides[scan.axis]}, start);
+    if (scan.is_reverse) std::ranges::reverse(line);
+    for (int64_t index : line) {
+      if (is_set(present, index))
+        totals = formula.run(ir::combiner_inputs(totals, elements_at(scan.tiles, index), captured), apply);
+      result.elements[index] = convert(totals[scan.gives], formula.inputs[scan.gives], dtype);
     }
   }
-  return tile;
+  return result;
+}
+
+TileData picked(const ir::Pick& pick, const Shape& shape, const std::vector<TileData>& values) {
+  const TileData& tile = values[pick.tile.id];
+  Shape strides = dense_strides(tile.shape), along(shape.size());
+  int64_t stride = strides[pick.axis];
+  for (int axis = 0; axis < std::ssize(shape); ++axis)
+    strides[axis] *= tile.shape[axis] > 1 && axis != pick.axis ? 1 : 0;
+  along[pick.axis] = 1;
+  std::vector<int64_t> sources = offsets_of(shape, strides), positions = offsets_of(shape, along);
+  for (size_t i = 0; i < sources.size(); ++i)
+    sources[i] += stride * (pick.indices ? values[pick.indices.id].elements[i].bits : positions[i] ^ pick.flips);
+  TileData result(shape);
+  result.elements = gathered(tile.elements, sources);
+  return result;
 }
 
 TileData reduced(const TileData& tile, int axis, Code combiner, DType dtype) {

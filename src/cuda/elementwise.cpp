@@ -94,6 +94,13 @@ class Elementwise {
       case Code::cos: return maths("cos");
       case Code::tanh: return maths("tanh");
       case Code::erf: return maths("erf");
+      case Code::log1p: return maths("log1p");
+      case Code::expm1: return maths("expm1");
+      case Code::tan: return maths("tan");
+      case Code::asin: return maths("asin");
+      case Code::acos: return maths("acos");
+      case Code::atan2: return maths("atan2");
+      case Code::fma: return maths("fma");
       case Code::floor: return maths("floor");
       case Code::ceil: return maths("ceil");
       case Code::round: return maths("rint");
@@ -125,6 +132,9 @@ class Elementwise {
     std::string x = unsigned_operand(a_), y = unsigned_operand(b_);
     switch (op_.code) {
       case Code::bit_not: return cat(from_ == boolean ? '!' : '~', a_);
+      case Code::popcount:
+        if (size_of(from_) == 8) return as_result(cat("__popcll(", x, ')'));
+        return as_result(cat("__popc(u", 8 * size_of(from_), '(', a_, "))"));
       case Code::negate: return as_result(cat("0 - ", x));
       case Code::abs: return is_signed(from_) ? cat(a_, " < 0 ? ", as_result(cat("0 - ", x)), " : ", a_) : a_;
       case Code::add:

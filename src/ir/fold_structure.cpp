@@ -36,7 +36,7 @@ Value fold_movement(Builder& builder, const OpData& op, const Shape& shape) {
 /// Does the min or max of widened 16-bit floats before the widening, where one instruction handles two.
 Value fold_reduce(Builder& builder, Reduce reduce, const Type& type) {
   auto widening = builder.function.match<Cast>(reduce.tile, Code::cast);
-  if (!widening || reduce.combiner == Code::add) return {};
+  if (!widening || (reduce.combiner != Code::min && reduce.combiner != Code::max)) return {};
   DType narrow = builder.function.dtype(widening->x);
   if (!is_half(narrow)) return {};
   reduce.tile = widening->x;
@@ -80,6 +80,11 @@ Value fold_structure(Builder& builder, const OpData& op, const Type& type) {
   if (is_movement(op.code) && !is_pin(op)) return fold_movement(builder, op, type.shape);
   if (op.code == Code::iota && type.shape[0] == 1) return builder.broadcast(builder.integer(0), type.shape);
   if (op.code == Code::reduce) return fold_reduce(builder, op.as<Reduce>(), type);
+  if (op.code == Code::pick) {
+    std::optional<Broadcast> repeat = builder.function.match<Broadcast>(op.as<Pick>().tile);
+    return repeat && builder.function.shape(repeat->source).empty() ? builder.broadcast(repeat->source, type.shape)
+                                                                    : Value{};
+  }
   if (op.code == Code::extract) return fold_extract(builder, op.as<Extract>(), product(type.shape));
   return op.code == Code::pack ? fold_pack(builder, type, op.as<Pack>().parts) : Value{};
 }

@@ -65,6 +65,12 @@ double evaluate_real(Code code, double a, double b) {
     case Code::cos: return std::cos(a);
     case Code::tanh: return std::tanh(a);
     case Code::erf: return std::erf(a);
+    case Code::log1p: return std::log1p(a);
+    case Code::expm1: return std::expm1(a);
+    case Code::tan: return std::tan(a);
+    case Code::asin: return std::asin(a);
+    case Code::acos: return std::acos(a);
+    case Code::atan2: return std::atan2(a, b);
     case Code::floor: return std::floor(a);
     case Code::ceil: return std::ceil(a);
     case Code::round: return std::nearbyint(a);
@@ -97,6 +103,7 @@ uint64_t evaluate_integer(Code code, DType dtype, int64_t a, int64_t b) {
     case Code::negate: return -x;
     case Code::abs: return sign && a < 0 ? -x : x;
     case Code::bit_not: return ~x;
+    case Code::popcount: return std::popcount(x << (64 - 8 * size_of(dtype)));
     case Code::add: return x + y;
     case Code::subtract: return x - y;
     case Code::multiply: return x * y;
@@ -131,6 +138,11 @@ Number convert(Number value, DType from, DType to) {
 Number evaluate(Code code, DType from, DType to, Number a, Number b, Number c) {
   if (code == Code::select) return a.bits != 0 ? b : c;
   if (code == Code::cast) return convert(a, from, to);
+  if (code == Code::fma) {
+    auto single = [](Number number) { return static_cast<float>(number.real()); };
+    return Number::of_real(to == f32 ? std::fma(single(a), single(b), single(c))
+                                     : std::fma(a.real(), b.real(), c.real()));
+  }
   if (code == Code::bitcast) {
     uint64_t bytes = 0;
     write_number(&bytes, from, a);
@@ -146,6 +158,7 @@ Number evaluate(Code code, DType from, DType to, Number a, Number b, Number c) {
 
 Number identity_of(Code code, DType dtype) {
   if (code == Code::add) return {};
+  if (code == Code::multiply) return convert({1}, i64, dtype);
   if (is_float(dtype)) return Number::of_real(code == Code::min ? INFINITY : -INFINITY);
   return {code == Code::max ? lowest(dtype) : dtype == u64 ? -1 : highest(dtype)};
 }

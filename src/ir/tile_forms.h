@@ -65,6 +65,12 @@ struct Binary {
   TEGULA_FIELDS(a, b)
 };
 
+/// a * b + c, rounded once.
+struct Fma {
+  Value a, b, c;
+  TEGULA_FIELDS(a, b, c)
+};
+
 struct Select {
   Value condition, then, otherwise;
   TEGULA_FIELDS(condition, then, otherwise)
@@ -167,6 +173,12 @@ struct Fill {
   TEGULA_FIELDS(tile, filler)
 };
 
+/// Makes elements absent where the mask is false.
+struct Keep {
+  Value tile, mask;
+  TEGULA_FIELDS(tile, mask)
+};
+
 struct Join {
   Value first, second;
   int axis = unset;
@@ -229,14 +241,31 @@ struct Reduce {
   TEGULA_FIELDS(tile, mask, axis, combiner)
 };
 
-/// The axis of a `scan_in_warp` lies within one warp.
+/// What each element of a scan's result combines: its own element and those before it, only those before it, or the
+/// whole axis. That axis then has extent 1.
+TEGULA_NAMED_ENUM(Prefix, inclusive, exclusive, total)
+
+/// Scans several tiles together, and gives one of them. The axis of a `scan_in_warp` lies within one warp.
 struct Scan {
-  Value tile;
+  /// The identities are scalars, one for each tile. So are the other values that the combiner uses.
+  Values tiles, identities, captured = {};
   int axis = unset;
-  Code combiner = Code::add;
-  /// Whether each result leaves out its own element.
-  bool is_exclusive = false;
-  TEGULA_FIELDS(tile, axis, combiner, is_exclusive)
+  /// The text of a `Formula`, whose inputs are the earlier elements, the later ones, and `captured`.
+  std::string combiner = "add";
+  int gives = 0;
+  bool is_reverse = false;
+  Prefix prefix = Prefix::inclusive;
+  TEGULA_FIELDS(tiles, identities, captured, axis, combiner, gives, is_reverse, prefix)
+};
+
+/// Each element is the tile's at another position along the axis: at its own index, which must be inside, or else at
+/// its own position XOR `flips`. Along the other axes, the tile has the result's extents, or 1.
+struct Pick {
+  Value tile;
+  OptionalValue indices;
+  int axis = unset;
+  int64_t flips = 0;
+  TEGULA_FIELDS(tile, indices, axis, flips)
 };
 
 TEGULA_NAMED_ENUM(DotUnit, unplanned, fma, mma, wgmma)

@@ -1,9 +1,11 @@
 #include "ir/verifier_rules.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/access.h"
 #include "ir/control.h"
+#include "ir/formula.h"
 #include "support/numbers.h"
 
 namespace tegula::ir {
@@ -179,6 +181,12 @@ void Rules::rule(const Binary& form) const {
 }
 
 template <>
+void Rules::rule(const Fma& form) const {
+  elementwise(form.a);
+  for (Value operand : op_.operands) demand(dtype(operand) == result().dtype, "element types differ");
+}
+
+template <>
 void Rules::rule(const Select& form) const {
   elementwise(form.then);
   demand(dtype(form.condition) == boolean, "the condition must be bool");
@@ -287,6 +295,11 @@ void Rules::rule(const Fill& form) const {
 }
 
 template <>
+void Rules::rule(const Keep& form) const {
+  demand(type(form.tile) == result() && type(form.mask) == Type{boolean, result().shape}, "types differ");
+}
+
+template <>
 void Rules::rule(const Join& form) const {
   has_axis(form.first, form.axis);
   has_axis(form.second, form.axis);
@@ -345,9 +358,38 @@ void Rules::rule(const Reduce& form) const {
 
 template <>
 void Rules::rule(const Scan& form) const {
+  demand(form.gives >= 0 && form.gives < std::ssize(form.tiles), "it must give one of its tiles");
+  demand(form.identities.size() == form.tiles.size(), "it needs an identity for each tile");
+  has_axis(form.tiles[0], form.axis);
+  for (size_t i = 0; i < form.tiles.size(); ++i) {
+    demand(shape(form.tiles[i]) == shape(form.tiles[0]), "shapes differ");
+    demand(type(form.identities[i]) == Type{dtype(form.tiles[i])}, "an identity must be a scalar of its tile's type");
+  }
+  for (Value value : form.captured) demand(shape(value).empty(), "a combiner captures only scalars");
+  std::optional<Formula> combiner = Formula::parse(form.combiner, combiner_types(function_, form));
+  demand(combiner && combiner->results.size() == form.tiles.size(), "its combiner must give a value for each tile");
+  Type given = type(form.tiles[form.gives]);
+  if (form.prefix == Prefix::total) given.shape[form.axis] = 1;
+  demand(given == result(), "the result has the wrong type");
+  demand(form.prefix == Prefix::inclusive || op_.code == Code::scan_in_warp, "only a scan_in_warp has other prefixes");
+}
+
+template <>
+void Rules::rule(const Pick& form) const {
   has_axis(form.tile, form.axis);
-  demand(type(form.tile) == result() && is_commutative(form.combiner), "it needs a combiner, and keeps the type");
-  demand(!form.is_exclusive || op_.code == Code::scan_in_warp, "only a scan_in_warp can be exclusive");
+  movement(form.tile);
+  Shape extents = shape(form.tile);
+  if (!form.indices) {
+    demand(extents == result().shape && std::has_single_bit<uint64_t>(extents[form.axis]) && form.flips > 0 &&
+               form.flips < extents[form.axis],
+           "it must flip bits of an axis whose extent is a power of two");
+    return matches(form.tile, op_.result());
+  }
+  extents[form.axis] = 1;
+  demand(extents.size() == result().shape.size() && broadcast_shapes(extents, result().shape) == result().shape,
+         "the shapes do not broadcast");
+  demand(type(form.indices) == Type{i64, result().shape}, "it needs an i64 index for each element");
+  matches(form.indices, op_.result());
 }
 
 template <>

@@ -92,7 +92,8 @@ void require(const Operand& condition, const std::string& message) {
 
 Range range(const Operand& begin, const Operand& end, int64_t step) {
   SourceLine where = Trace::at(end).where();
-  if (step < 1 || step >= ir::narrow_limit) fail_at(where, "a range's step must be from 1 to 2^30 - 1, not ", step);
+  if (step == 0 || step <= -ir::narrow_limit || step >= ir::narrow_limit)
+    fail_at(where, "a range's step must be from 1 to 2^30 - 1, or the negative of that, not ", step);
   return {begin, end, step};
 }
 
@@ -102,15 +103,21 @@ Range::Iterator Range::begin() {
   Trace& trace = Trace::at(end_);
   Value first = index_value(trace, trace.term(begin_), "a range's begin"),
         last = index_value(trace, trace.term(end_), "a range's end");
+  // The IR's loops count up. -1 minus an index reverses the order, and cannot overflow.
+  auto upward = [&](Value index) {
+    return step_ > 0 ? index : trace.apply(Code::subtract, {trace.integer(-1), index});
+  };
+  first = upward(first);
   // Clamp the end, so that the last increment of the index cannot overflow.
-  last = trace.apply(Code::min, {last, trace.integer(INT64_MAX - step_)});
-  index_.emplace(trace.wrap(trace.open_loop(first, last, step_)));
+  last = trace.apply(Code::min, {upward(last), trace.integer(INT64_MAX - std::abs(step_))});
+  index_.emplace(trace.wrap(upward(trace.open_loop(first, last, std::abs(step_)))));
   return {this};
 }
 
 void Range::close() {
   Trace& trace = Trace::at(end_);
   index_.reset();
+  if (Value has_broken = trace.end_iteration()) trace.append(ir::LastIteration{has_broken});
   trace.close_loop();
 }
 
@@ -118,7 +125,7 @@ Range::~Range() {
   if (!index_ || Trace::current() == nullptr) return;
   Trace::current()->spoil_region(
       "break or return inside this range: its body is traced once, and cannot leave early; "
-      "put the rest of the body under when()");
+      "use break_if, or put the rest of the body under when()");
 }
 
 void loop_while(const std::function<Tile()>& condition, const std::function<void()>& body, SourceLine where) {
@@ -130,9 +137,24 @@ void loop_while(const std::function<Tile()>& condition, const std::function<void
   trace.trace_then(holds(), [&] {
     trace.open_loop(trace.integer(0), trace.integer(ir::endless), 1);
     body();
-    trace.append(ir::LastIteration{trace.apply(Code::bit_not, {holds()})});
+    Value has_broken = trace.end_iteration();
+    // After a break, the condition is not evaluated: its loads may no longer be valid.
+    if (has_broken) trace.begin_branch(trace.apply(Code::bit_not, {has_broken}));
+    Value is_last = trace.apply(Code::bit_not, {holds()});
+    if (has_broken) is_last = trace.end_branch({is_last}, {trace.truth(true)}).front();
+    trace.append(ir::LastIteration{is_last});
     trace.close_loop();
   });
+}
+
+void break_if(const Operand& condition) {
+  Trace& trace = Trace::at(condition);
+  trace.skip_rest_if(condition_value(trace, trace.term(condition), "break_if"), true);
+}
+
+void continue_if(const Operand& condition) {
+  Trace& trace = Trace::at(condition);
+  trace.skip_rest_if(condition_value(trace, trace.term(condition), "continue_if"), false);
 }
 
 When when(const Operand& condition, const std::function<void()>& body) {

@@ -1,5 +1,7 @@
 #include "tegula/elementwise.h"
 
+#include <cmath>
+
 #include "language/fast_math.h"
 #include "language/promotion.h"
 #include "language/trace.h"
@@ -113,6 +115,14 @@ Tile raised_quotient(const Tile& a, const Tile& b) {
   return a / b + is_inexact(a % b, b, false);
 }
 
+/// Of two u64, from the products of their halves.
+Tile high_product(const Tile& a, const Tile& b) {
+  constexpr uint32_t low_half = UINT32_MAX;
+  Tile a_low = a & low_half, a_high = a >> 32, b_low = b & low_half, b_high = b >> 32;
+  Tile first = a_high * b_low + (a_low * b_low >> 32), second = a_low * b_high + (first & low_half);
+  return a_high * b_high + (first >> 32) + (second >> 32);
+}
+
 Tile& update(Tile& a, Tile (*operation)(const Operand&, const Operand&), const Operand& b) {
   Trace::OnOneLine trace(b);
   return a = operation(a, b);
@@ -206,6 +216,32 @@ Tile ceil(const Operand& x) { return whole_number(Code::ceil, x); }
 Tile round(const Operand& x) { return whole_number(Code::round, x); }
 Tile isnan(const Operand& x) { return elementwise(Code::not_equal, Domain::any, {x, x}); }
 
+Tile isfinite(const Operand& x) {
+  Trace::OnOneLine trace(x);
+  return is_float(trace->term(x).dtype) ? abs(x).to(trace->term(x).dtype == f64 ? f64 : f32) < INFINITY : x == x;
+}
+
+Tile sign(const Operand& x) {
+  return rounded_once(Domain::numbers, {x}, [](const auto& v) {
+    return where(v[0] > 0, 1, is_unsigned(v[0].dtype()) ? v[0] : where(v[0] < 0, -1, v[0]));
+  });
+}
+
+Tile popcount(const Operand& x) { return elementwise(Code::popcount, Domain::integers, {x}); }
+
+Tile multiply_high(const Operand& a, const Operand& b) {
+  Trace& trace = Trace::at(a);
+  if (is_float(trace.term(a).dtype) || is_float(trace.term(b).dtype))
+    fail_at(trace.where(), "multiply_high takes integers; use to() or bitcast()");
+  return rounded_once(Domain::numbers, {a, b}, [](const auto& x) {
+    DType dtype = x[0].dtype(), wide = is_signed(dtype) ? i64 : u64;
+    if (size_of(dtype) < 8) return x[0].to(wide) * x[1].to(wide) >> 8 * size_of(dtype);
+    Tile high = high_product(x[0].to(u64), x[1].to(u64)).to(dtype);
+    // As a u64, a negative number is 2^64 too large.
+    return is_signed(dtype) ? high - where(x[0] < 0, x[1], 0) - where(x[1] < 0, x[0], 0) : high;
+  });
+}
+
 Tile exp(const Operand& x) { return elementwise(Code::exp, Domain::reals, {x}); }
 Tile exp2(const Operand& x) { return elementwise(Code::exp2, Domain::reals, {x}); }
 Tile log(const Operand& x) { return elementwise(Code::log, Domain::reals, {x}); }
@@ -217,6 +253,19 @@ Tile cos(const Operand& x) { return elementwise(Code::cos, Domain::reals, {x}); 
 Tile tanh(const Operand& x) { return elementwise(Code::tanh, Domain::reals, {x}); }
 Tile erf(const Operand& x) { return elementwise(Code::erf, Domain::reals, {x}); }
 Tile pow(const Operand& x, const Operand& exponent) { return elementwise(Code::pow, Domain::reals, {x, exponent}); }
+Tile log1p(const Operand& x) { return elementwise(Code::log1p, Domain::reals, {x}); }
+Tile expm1(const Operand& x) { return elementwise(Code::expm1, Domain::reals, {x}); }
+Tile tan(const Operand& x) { return elementwise(Code::tan, Domain::reals, {x}); }
+Tile asin(const Operand& x) { return elementwise(Code::asin, Domain::reals, {x}); }
+Tile acos(const Operand& x) { return elementwise(Code::acos, Domain::reals, {x}); }
+Tile atan2(const Operand& y, const Operand& x) { return elementwise(Code::atan2, Domain::reals, {y, x}); }
+Tile fma(const Operand& a, const Operand& b, const Operand& c) {
+  return elementwise(Code::fma, Domain::reals, {a, b, c});
+}
+
+Tile sigmoid(const Operand& x) {
+  return rounded_once(Domain::reals, {x}, [](const auto& v) { return 1 / (1 + exp(-v[0])); });
+}
 
 Tile fast::exp(const Operand& x) { return elementwise(Code::exp, Domain::reals, {x}, Precision::fast); }
 Tile fast::exp2(const Operand& x) { return elementwise(Code::exp2, Domain::reals, {x}, Precision::fast); }

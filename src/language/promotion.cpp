@@ -43,6 +43,11 @@ DType common_type(const Recorder& recorder, const std::vector<Term>& terms) {
   return dtype;
 }
 
+DType combined_type(ir::Code combiner, DType dtype) {
+  if (combiner != ir::Code::add && combiner != ir::Code::multiply) return dtype;
+  return is_narrow_float(dtype) ? f32 : is_float(dtype) ? dtype : is_unsigned(dtype) ? u64 : i64;
+}
+
 Shape common_shape(const Recorder& recorder, const std::vector<Term>& terms) {
   Shape shape;
   for (const Term& term : terms) {

@@ -12,6 +12,8 @@ inline constexpr int64_t max_tile_elements = int64_t{1} << 22;
 /// Floats win over integers, which win over bool. Among floats, a tile with axes decides before a scalar does.
 /// Integers widen until both fit. A C++ number decides only if it is of a higher kind than every tile.
 DType common_type(const Recorder& recorder, const std::vector<Term>& terms);
+/// The type of a reduction or a scan of such elements. Sums and products get room to grow.
+DType combined_type(ir::Code combiner, DType dtype);
 Shape common_shape(const Recorder& recorder, const std::vector<Term>& terms);
 
 ir::Value converted(Recorder& recorder, ir::Value value, DType dtype);

@@ -103,6 +103,10 @@ class Recorder {
   /// recorded in between.
   bool reopen_for_otherwise();
 
+  /// Records a function apart from the kernel. Returns its parameters, which have the types of `models`.
+  ir::Values begin_function(const ir::Values& models);
+  ir::Region end_function(const ir::Values& results);
+
   void begin_threads();
   /// The rest of `threads` runs only where `condition` holds.
   void go_on_if(ir::Value condition);

@@ -130,6 +130,17 @@ bool Recorder::reopen_for_otherwise() {
   return true;
 }
 
+Values Recorder::begin_function(const Values& models) {
+  open({ir::Code::scan, Values{}});
+  for (Value model : models) builder_.argument(function.type(model));
+  return regions_.back().region.arguments;
+}
+
+ir::Region Recorder::end_function(const Values& results) {
+  regions_.back().region.yields = results;
+  return close().region;
+}
+
 void Recorder::begin_threads() {
   if (in_threads()) fail_at(where(), "threads() cannot be inside threads()");
   fix_block("threads()");

@@ -1,4 +1,4 @@
-// Reductions and scans.
+// Reductions.
 #include <algorithm>
 
 #include "language/promotion.h"
@@ -14,15 +14,11 @@ using detail::Trace;
 using ir::Code;
 using ir::Value;
 
-DType sum_type(DType dtype) {
-  return is_narrow_float(dtype) ? f32 : is_float(dtype) ? dtype : is_unsigned(dtype) ? u64 : i64;
-}
-
 /// With no axis, reduces all of them and gives a scalar.
 Tile reduced(Code combiner, const Operand& tile, std::optional<int> axis) {
   Trace& trace = Trace::at(tile);
   Value value = tile_value(trace, trace.term(tile));
-  DType result = combiner == Code::add ? sum_type(trace.function.dtype(value)) : trace.function.dtype(value);
+  DType result = detail::combined_type(combiner, trace.function.dtype(value));
   value = converted(trace, value, is_fp8(result) ? f32 : result);
   ir::Type type = trace.function.type(value);
   if (axis) axis = checked_axis(trace, *axis, type.shape.size());
@@ -34,6 +30,11 @@ Tile reduced(Code combiner, const Operand& tile, std::optional<int> axis) {
   return trace.wrap(converted(trace, axis ? value : trace.emit(ir::Reshape{value}, {type.dtype}), result));
 }
 
+Tile of_truths(Code combiner, const Operand& tile, std::optional<int> axis) {
+  Trace::OnOneLine trace(tile);
+  return reduced(combiner, trace->wrap(converted(*trace, trace->term(tile), boolean)), axis);
+}
+
 Tile index_of_extreme(Code combiner, const Operand& tile, int axis) {
   Trace::OnOneLine trace(tile);
   Tile values = trace->wrap(tile_value(*trace, trace->term(tile)));
@@ -42,16 +43,6 @@ Tile index_of_extreme(Code combiner, const Operand& tile, int axis) {
   // If there is a NaN, the extreme is NaN, which compares equal to nothing. So NaNs are matched separately.
   Tile is_extreme = values == reduced(combiner, values, axis) || isnan(values);
   return minimum(amin(where(is_extreme, arange(extent).to(i32).reshape(line), extent), axis), extent).to(i64);
-}
-
-Tile scanned(Code combiner, const Operand& tile, int axis) {
-  Trace& trace = Trace::at(tile);
-  Value value = tile_value(trace, trace.term(tile));
-  ir::Type type = trace.function.type(value);
-  DType result = combiner == Code::add ? sum_type(type.dtype) : type.dtype;
-  type.dtype = is_narrow_float(result) ? f32 : result;
-  ir::Scan scan{converted(trace, value, type.dtype), checked_axis(trace, axis, type.shape.size()), combiner};
-  return trace.wrap(converted(trace, trace.emit({Code::scan, scan}, type), result));
 }
 
 /// An element that is absent in any of the tiles becomes the identity in all of them.
@@ -75,6 +66,12 @@ Tile amax(const Operand& tile, int axis) { return reduced(Code::max, tile, axis)
 Tile amax(const Operand& tile) { return reduced(Code::max, tile, std::nullopt); }
 Tile amin(const Operand& tile, int axis) { return reduced(Code::min, tile, axis); }
 Tile amin(const Operand& tile) { return reduced(Code::min, tile, std::nullopt); }
+Tile prod(const Operand& tile, int axis) { return reduced(Code::multiply, tile, axis); }
+Tile prod(const Operand& tile) { return reduced(Code::multiply, tile, std::nullopt); }
+Tile any(const Operand& tile, int axis) { return of_truths(Code::max, tile, axis); }
+Tile any(const Operand& tile) { return of_truths(Code::max, tile, std::nullopt); }
+Tile all(const Operand& tile, int axis) { return of_truths(Code::min, tile, axis); }
+Tile all(const Operand& tile) { return of_truths(Code::min, tile, std::nullopt); }
 Tile argmax(const Operand& tile, int axis) { return index_of_extreme(Code::max, tile, axis); }
 Tile argmin(const Operand& tile, int axis) { return index_of_extreme(Code::min, tile, axis); }
 
@@ -115,9 +112,5 @@ std::vector<Tile> reduce(const std::vector<Tile>& tiles, int axis, const std::ve
   for (const std::vector<Tile>& odd : odd_ones) level = combined(level, odd);
   return level;
 }
-
-Tile cumsum(const Operand& tile, int axis) { return scanned(Code::add, tile, axis); }
-Tile cummax(const Operand& tile, int axis) { return scanned(Code::max, tile, axis); }
-Tile cummin(const Operand& tile, int axis) { return scanned(Code::min, tile, axis); }
 
 }  // namespace tegula

@@ -132,6 +132,14 @@ Tile Tile::slice(int axis, int64_t begin, int64_t end, SourceLine where) const {
   return moved(*this, ir::Slice{{}, axis, begin}, shape, where);
 }
 
+Tile Tile::operator[](int64_t index) const {
+  // An operator has no default arguments, so it uses the last line that was seen.
+  SourceLine where = Trace::current() != nullptr ? Trace::current()->where() : SourceLine();
+  int64_t extent = size(0, where), position = index < 0 ? index + extent : index;
+  if (position < 0 || position >= extent) fail_at(where, "the index ", index, " is outside axis 0 of ", shape(where));
+  return slice(0, position, position + 1, where).squeeze(0, where);
+}
+
 Tile full(const Shape& shape, const Operand& scalar, DType dtype) {
   Trace& trace = Trace::at(scalar);
   return trace.wrap(scalar_value(trace, scalar, dtype, "full")).broadcast_to(shape, trace.where());

@@ -67,12 +67,18 @@ class Trace : public Recorder {
   // The recorder's regions, with the variables that they change.
   /// Returns the index.
   ir::Value open_loop(ir::Value begin, ir::Value end, int64_t step);
+  /// Puts the rest of the innermost loop's body under a branch.
+  void skip_rest_if(ir::Value condition, bool leaves_loop);
+  /// Ends those branches. Returns whether the iteration has left the loop, or null if it never does.
+  ir::Value end_iteration();
   void close_loop();
   void open_threads();
   void close_threads();
   /// Returns a number that names the branch to `trace_otherwise`.
   int trace_then(ir::Value condition, const std::function<void()>& body);
   void trace_otherwise(int branch, const std::function<void()>& body);
+  /// The number of the innermost region that the author has begun, and so not the rest of an iteration.
+  int authors_region_number() const { return scopes_.empty() ? 0 : authors_scope().region; }
   /// Records a mistake that a destructor has noticed but cannot throw. The next operation throws it, with the region's
   /// line.
   void spoil_region(const char* mistake) noexcept;
@@ -88,9 +94,14 @@ class Trace : public Recorder {
     bool is_loop;
     /// Variables from this one on were declared inside.
     int first_variable;
+    int region;
     Changes touched = {};
+    /// For the rest of a loop's body after `skip_rest_if`: the condition, and whether it leaves the loop.
+    ir::Value skips = {};
+    bool leaves_loop = false;
   };
 
+  const Scope& authors_scope() const;
   void touch(int variable);
   void open_scope(bool is_loop);
   /// Gives the variables the values that they had before.

@@ -28,7 +28,7 @@ bool is_lost(double number, double became, DType dtype) {
 
 bool is_sum(const Op& op) {
   if (op.code == Code::reduce) return op.as<ir::Reduce>().combiner == Code::add;
-  if (op.code == Code::scan) return op.as<ir::Scan>().combiner == Code::add;
+  if (op.code == Code::scan) return op.as<ir::Scan>().combiner == "add";
   if (op.code == Code::atomic_view) return op.as<ir::AtomicView>().kind == ir::Atomic::add;
   return op.code == Code::add || op.code == Code::subtract;
 }

@@ -1,4 +1,5 @@
 // How assignments to tiles inside `range` and `when` become a loop's variables and a branch's results.
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -56,7 +57,13 @@ void Trace::touch(int variable) {
   }
 }
 
-void Trace::open_scope(bool is_loop) { scopes_.push_back({is_loop, static_cast<int>(variables_.size())}); }
+void Trace::open_scope(bool is_loop) {
+  scopes_.push_back({is_loop, static_cast<int>(variables_.size()), region_number()});
+}
+
+const Trace::Scope& Trace::authors_scope() const {
+  return *std::find_if(scopes_.rbegin(), scopes_.rend(), [](const Scope& scope) { return !scope.skips; });
+}
 
 Trace::Changes Trace::close_scope() {
   check_unspoilt();
@@ -76,6 +83,36 @@ Value Trace::open_loop(Value begin, Value end, int64_t step) {
   Value index = begin_loop(begin, end, step);
   open_scope(true);
   return index;
+}
+
+void Trace::skip_rest_if(Value condition, bool leaves_loop) {
+  if (scopes_.empty() || !authors_scope().is_loop || scopes_.back().region != region_number()) {
+    fail_at(where(), leaves_loop ? "break_if" : "continue_if",
+            " stands directly in the body of a range or loop_while; join the condition of a when to its own with &&");
+  }
+  begin_branch(apply(ir::Code::bit_not, {condition}));
+  open_scope(false);
+  scopes_.back().skips = condition;
+  scopes_.back().leaves_loop = leaves_loop;
+}
+
+Value Trace::end_iteration() {
+  Value has_left;
+  while (scopes_.back().skips) {
+    bool leaves_loop = scopes_.back().leaves_loop;
+    // The body's own tiles have been destroyed by now, so nothing that was assigned to them is carried.
+    int first_own = authors_scope().first_variable;
+    std::erase_if(scopes_.back().touched, [&](const auto& entry) { return entry.first >= first_own; });
+    Changes changes = close_scope();
+    // A variable of the trace's own carries the answer out of the branch.
+    int flag = static_cast<int>(variables_.size());
+    variables_.emplace_back();
+    if (has_left || leaves_loop) changes[flag] = {truth(leaves_loop), {}, has_left ? has_left : truth(false)};
+    variables_[flag] = has_left || leaves_loop ? truth(leaves_loop) : Value{};
+    join_sides(changes, {});
+    has_left = variables_[flag];
+  }
+  return has_left;
 }
 
 void Trace::close_loop() {
@@ -159,7 +196,7 @@ void Trace::spoil_region(const char* mistake) noexcept {
 void Trace::destroy(const Tile& tile) noexcept {
   Trace* trace = current();
   if (trace == nullptr || tile.trace_ != trace->serial_ || trace->scopes_.empty()) return;
-  if (tile.variable_ >= trace->scopes_.back().first_variable) return;
+  if (tile.variable_ >= trace->authors_scope().first_variable) return;
   trace->spoil_region(
       "a tile from before this range or when is destroyed inside it, as when a vector of tiles is replaced or grows; "
       "only assignment to a tile is carried, so assign to the elements one by one");
@@ -182,7 +219,7 @@ Settled::~Settled() { note_replacement(); }
 void Settled::note_replacement() const noexcept {
   Trace* trace = Trace::current();
   if (trace == nullptr || trace->serial() != trace_) return;
-  if (trace->depth() == 0 || trace->region_number() <= regions_before_) return;
+  if (trace->authors_region_number() <= regions_before_) return;
   trace->spoil_region(
       "a tensor or window from before this range or when is replaced inside it, but only tiles are carried; "
       "keep an index in a tile, and make the view from that");

@@ -74,6 +74,12 @@ T real_result(Code code, T a, T b) {
     case Code::sin: return std::sin(a);
     case Code::erf: return std::erf(a);
     case Code::tanh: return std::tanh(a);
+    case Code::tan: return std::tan(a);
+    case Code::acos: return std::acos(a);
+    case Code::asin: return std::asin(a);
+    case Code::atan2: return std::atan2(a, b);
+    case Code::expm1: return std::expm1(a);
+    case Code::log1p: return std::log1p(a);
     case Code::round: return std::rint(a);
     case Code::ceil: return std::ceil(a);
     case Code::floor: return std::floor(a);
@@ -97,6 +103,7 @@ T integer_result(Code code, T a, T b) {
     case Code::min: return std::min(a, b);
     case Code::max: return std::max(a, b);
     case Code::bit_not: return ~a;
+    case Code::popcount: return static_cast<T>(std::popcount(to_bits(a)));
     case Code::bit_and: return a & b;
     case Code::bit_or: return a | b;
     case Code::bit_xor: return a ^ b;
@@ -171,6 +178,17 @@ Lanes compute(Code code, DType from, DType to, bool paired, const Lanes& a, cons
       continue;
     }
     result[lane] = paired ? paired_bits(code, from, a[lane], b[lane]) : compute_lane(code, from, to, a[lane], b[lane]);
+  }
+  return result;
+}
+
+Lanes multiply_add(DType dtype, const Lanes& a, const Lanes& b, const Lanes& c) {
+  Lanes result{};
+  for (int lane = 0; lane < warp_size; ++lane) {
+    auto fused = [&]<class T>(T /*type*/) {
+      return to_bits(std::fma(from_bits<T>(a[lane]), from_bits<T>(b[lane]), from_bits<T>(c[lane])));
+    };
+    result[lane] = dtype == f32 ? fused(float{}) : fused(double{});
   }
   return result;
 }

@@ -14,8 +14,9 @@ using LaneMask = uint32_t;
 inline constexpr LaneMask all_lanes = ~LaneMask{0};
 constexpr bool has_lane(LaneMask mask, int lane) { return (mask >> lane & 1) != 0; }
 
-/// An elementwise operation but `select`, on operands of type `from`, which are packed pairs if `paired`.
+/// An elementwise operation but `select` and `fma`, on operands of type `from`, which are packed pairs if `paired`.
 Lanes compute(ir::Code code, DType from, DType to, bool paired, const Lanes& a, const Lanes& b);
+Lanes multiply_add(DType dtype, const Lanes& a, const Lanes& b, const Lanes& c);
 Lanes round_pair(DType dtype, const Lanes& low, const Lanes& high);
 /// All ones in each half where `a` and `b`, which are pairs of 16-bit floats, compare so.
 uint64_t mask_of_pair(ir::Code comparison, DType dtype, uint64_t a, uint64_t b);

@@ -343,6 +343,11 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::read_shifted:
     case Code::write_dsmem:
     case Code::write: return access(op, lanes);
+    case Code::fma: {
+      auto [a, b, c] = op.as<Fma>();
+      *registers(result) = multiply_add(function_.dtype(result), *registers(a), *registers(b), *registers(c));
+      return;
+    }
     case Code::loop: return enter_loop(op, lanes);
     case Code::branch: {
       LaneMask taken = where_true(op.as<Branch>().condition, lanes);

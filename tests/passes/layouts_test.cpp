@@ -120,7 +120,8 @@ TEST(Rematerialise, LeavesAShortRow) {
 }
 
 TEST(Rematerialise, DoesNotTightenTheCapWhereItCannotCount) {
-  PassRun run("rematerialise", with_replaced(uses_a_row_twice, "negate %x", "scan %x axis=0 combiner=add"));
+  PassRun run("rematerialise",
+              with_replaced(uses_a_row_twice, "negate %x", "scan tiles=[%x] identities=[f32(0)] axis=0"));
   EXPECT_TRUE(run.gives({"resident_blocks=1"}));
   EXPECT_TRUE(run.remarks("scan", "registers are not capped for more resident blocks, because of this scan"));
 }
@@ -153,15 +154,18 @@ TEST(SplitReductions, TakesOneRoundWithinAWarp) {
 }
 
 TEST(SplitReductions, AddsTheEarlierWarpsTotalsToAScan) {
-  PassRun run("split_reductions", with_a_row_in_each_warp("%sums = scan %x axis=0 combiner=add : #rows"));
-  EXPECT_TRUE(run.gives({"%totals = reduce_in_warp %segments", "%all = convert %totals",
-                         "%before = scan_in_warp %all ...is_exclusive=true", "%own = convert %before",
-                         "%carries = broadcast %own", "%within = scan_in_warp %segments", "add %carries, %within"}));
+  PassRun run("split_reductions",
+              with_a_row_in_each_warp("%sums = scan tiles=[%x] identities=[f32(0)] axis=0 : #rows"));
+  EXPECT_TRUE(
+      run.gives({"%totals = scan_in_warp tiles=[%segments] ...prefix=total", "%all = convert %totals",
+                 "%before = scan_in_warp tiles=[%all] ...prefix=exclusive", "%own = convert %before",
+                 "%carries = broadcast %own", "%within = scan_in_warp tiles=[%segments]", "add %carries, %within"}));
 }
 
 TEST(SplitReductions, ScansWithinAWarpDirectly) {
-  PassRun run("split_reductions", with_a_row_in_each_warp("%sums = scan %x axis=1 combiner=add : #rows"));
-  EXPECT_TRUE(run.gives({"%x = convert", "scan_in_warp %x axis=1"}));
+  PassRun run("split_reductions",
+              with_a_row_in_each_warp("%sums = scan tiles=[%x] identities=[f32(0)] axis=1 : #rows"));
+  EXPECT_TRUE(run.gives({"%x = convert", "scan_in_warp tiles=[%x] ...axis=1"}));
   EXPECT_TRUE(run.has(0, "reduce_in_warp"));
 }
 

@@ -32,6 +32,13 @@ class Allotment {
     if (level == Level::lanes) limits_[axis].lanes /= extent;
   }
 
+  void add_runs() {
+    for (int axis : order_) {
+      int64_t extent = std::min(limits_[axis].run, limits_[axis].span) / covered_[axis];
+      if (extent > 1 && shape_[axis] % (extent * covered_[axis]) == 0) add(Level::registers, axis, extent);
+    }
+  }
+
   /// Spreads `count` lanes or warps over the axes, in three rounds: with at most `first_share` along the fastest axis,
   /// then without that limit, then at any cost in padding. Any that remain hold copies.
   void spread(Level level, int64_t count, int64_t first_share) {
@@ -78,6 +85,7 @@ Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& op
   int64_t width = pattern.vector_width();
   Allotment allotment(pattern, options.limits);
   allotment.add(Level::registers, allotment.fastest_axis(), width);
+  allotment.add_runs();
   allotment.spread(Level::lanes, warp_size,
                    options.one_line_wide ? cache_line_bytes / (width * pattern.element_bytes) : warp_size);
   allotment.spread(Level::warps, options.warps, options.warps);

@@ -14,6 +14,8 @@ struct AxisLimit {
   int64_t span = INT64_MAX;
   int64_t lanes = warp_size;
   bool stays_in_warp = false;
+  /// How many consecutive elements each thread takes before the axis is spread.
+  int64_t run = 1;
   bool operator==(const AxisLimit&) const = default;
 };
 /// One for each axis, or none for no limits.

@@ -75,6 +75,9 @@ void Families::unite_within(const Op& op) {
       unite({op.results[i], op.arm(true).yields[i], op.arm(false).yields[i]});
   } else if (op.code == Code::dot) {
     unite({op.as<Dot>().accumulator, op.result()});
+  } else if (op.code == Code::pick) {
+    auto pick = op.as<Pick>();
+    unite({pick.indices ? pick.indices : pick.tile, op.result()});
   } else if (op.code == Code::reduce) {
     unite(op.operands);
   } else if (is_elementwise(op.code) || is_access(op.code) || op.code == Code::scan || op.code == Code::shuffle ||

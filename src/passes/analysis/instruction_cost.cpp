@@ -22,6 +22,7 @@ Cost float_cost(Code code) {
     case Code::add:
     case Code::subtract:
     case Code::multiply: return plain_instruction * 0.7;
+    case Code::fma: return plain_instruction;
     case Code::exp: return routine(8, 1);
     case Code::exp2:
     case Code::rsqrt:
@@ -29,12 +30,18 @@ Cost float_cost(Code code) {
     case Code::fast_divide: return routine(5, 1);
     case Code::divide:
     case Code::sqrt: return routine(10, 1);
+    case Code::expm1:
     case Code::tanh: return routine(14, 2);
     case Code::log:
     case Code::log2:
+    case Code::log1p:
     case Code::erf: return routine(24, 0);
     case Code::sin:
-    case Code::cos: return routine(24, 2);
+    case Code::cos:
+    case Code::tan:
+    case Code::asin:
+    case Code::acos:
+    case Code::atan2: return routine(24, 2);
     case Code::pow:
     case Code::remainder: return routine(60, 2);
     case Code::floor:

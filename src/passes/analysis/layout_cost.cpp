@@ -5,6 +5,7 @@
 
 #include "ir/access.h"
 #include "ir/control.h"
+#include "ir/formula.h"
 #include "ir/movement.h"
 #include "passes/analysis/coalesced.h"
 #include "passes/analysis/layout_rules.h"
@@ -99,7 +100,8 @@ void LayoutPricer::survey(const Region& region, double runs, double outer_runs) 
       const Card& card = target_.card;
       dots_.tensor_cores += runs * operations / card.tensor_operations * card.multiprocessors * card.cycles;
     } else if (is_access(op->code) ? Families::has_family(function_, Access(*op).data)
-                                   : op->code == Code::reduce || op->code == Code::scan || is_movement(op->code)) {
+                                   : op->code == Code::reduce || op->code == Code::scan || op->code == Code::pick ||
+                                         is_movement(op->code)) {
       if (is_access(op->code) || Families::has_family(function_, op->operands.front()))
         moves_.push_back({op, runs, outer_runs});
     }
@@ -167,18 +169,30 @@ void LayoutPricer::reduction(const Weighted& weighted, Work& total) const {
 
 LayoutPricer::Work LayoutPricer::scan(const Op& op) const {
   auto scan = op.as<Scan>();
-  const Distribution& held = layout(scan.tile);
+  const Distribution& held = layout(op.result());
   // The elements that a thread holds side by side share their shuffles.
   double runs = held.registers(), rounds = shuffle_rounds(held, scan.axis);
   for (const Digit& digit : held.digits()[Level::registers]) {
     if (digit.axis == scan.axis && digit.stride == 1) runs /= static_cast<double>(digit.extent);
   }
-  Work work{
-      plain_instruction * (2 * held.registers()) + (shuffle_instruction + plain_instruction * 2) * (runs * rounds),
-      rounds * shuffle_latency};
+  // The scans that give the other tiles share this work.
+  Formula formula = Formula::of(function_, scan);
+  Cost combine;
+  for (const Formula::Step& step : formula.steps)
+    combine += arithmetic_cost(step.code, formula.operand_type(step)) * (1.0 / static_cast<double>(scan.tiles.size()));
+  Cost round = shuffle_instruction + combine * 2 + plain_instruction * (formula.only_operation() ? 1 : 3);
+  Work work{combine * (2 * held.registers()) + round * (runs * rounds), rounds * shuffle_latency};
   if (parts_above_lanes(held, scan.axis) > 1)
-    work.add({(shared_word + plain_instruction) * (runs * 8) + barrier_instruction * 4, 4 * barrier_latency}, 1);
+    work.add({(shared_word + combine) * (runs * 8) + barrier_instruction * 4, 4 * barrier_latency}, 1);
   return work;
+}
+
+LayoutPricer::Work LayoutPricer::pick(const Op& op) const {
+  auto pick = op.as<Pick>();
+  std::optional<Holder> flips = flips_within_warp(pick, layout(pick.tile));
+  if (flips && (*flips)[Level::lanes] == 0) return {};
+  if (flips) return {shuffle_instruction * words(op.result()), shuffle_latency};
+  return {shared_word * (words(pick.tile) + words(op.result())) + barrier_instruction * 2, 2 * barrier_latency};
 }
 
 LayoutPricer::Work LayoutPricer::movement(const Op& op) const {
@@ -226,6 +240,8 @@ LayoutPricer::Price LayoutPricer::price(const Layouts& layouts) {
     const Op& op = *weighted.op;
     if (op.code == Code::reduce) {
       reduction(weighted, work);
+    } else if (op.code == Code::pick) {
+      work.add(pick(op), weighted.runs);
     } else {
       work.add(is_access(op.code) ? access(op) : op.code == Code::scan ? scan(op) : movement(op), weighted.runs);
     }

@@ -54,6 +54,7 @@ class LayoutPricer {
   Work global_access(const ir::Op& op, const Distribution& held);
   void reduction(const Weighted& weighted, Work& total) const;
   Work scan(const ir::Op& op) const;
+  Work pick(const ir::Op& op) const;
   Work movement(const ir::Op& op) const;
   double widest_tile() const;
   double live_words() const;

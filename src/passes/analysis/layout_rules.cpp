@@ -1,5 +1,7 @@
 #include "passes/analysis/layout_rules.h"
 
+#include <bit>
+
 #include "ir/movement.h"
 #include "support/numbers.h"
 
@@ -48,6 +50,22 @@ std::optional<Distribution> free_operand(const Function& function, const Op& op,
     case Code::broadcast: return before_broadcast(result, shape);
     default: return std::nullopt;
   }
+}
+
+std::optional<Holder> flips_within_warp(const Pick& pick, const Distribution& layout) {
+  if (pick.indices) return std::nullopt;
+  Holder flips;
+  for (Level level : all_levels) {
+    int64_t weight = 1;
+    for (const Digit& digit : layout.digits()[level]) {
+      if (digit.axis == pick.axis) {
+        if (!std::has_single_bit<uint64_t>(digit.extent * weight)) return std::nullopt;
+        flips[level] += pick.flips / digit.stride % digit.extent * weight;
+      }
+      weight *= digit.extent;
+    }
+  }
+  return flips[Level::warps] + flips[Level::blocks] == 0 ? std::optional(flips) : std::nullopt;
 }
 
 }  // namespace tegula::passes

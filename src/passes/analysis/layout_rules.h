@@ -12,4 +12,8 @@ ir::Value linked_operand(const ir::Op& op);
 std::optional<Distribution> free_result(const ir::Function& function, const ir::Op& op, const Distribution& operand);
 std::optional<Distribution> free_operand(const ir::Function& function, const ir::Op& op, const Distribution& result);
 
+/// For a pick by `flips`: the bits that it flips in the numbers of registers and lanes. Empty if it picks by indices,
+/// or an element would leave its warp, or the layout does not follow the axis's bits.
+std::optional<Holder> flips_within_warp(const ir::Pick& pick, const Distribution& layout);
+
 }  // namespace tegula::passes

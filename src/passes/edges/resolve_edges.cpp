@@ -96,6 +96,7 @@ class EdgeResolver : public Rewriter {
       case Code::load_view: return resolve_load(op);
       case Code::store_view: return resolve_store(op);
       case Code::fill: return resolve_fill(op);
+      case Code::keep: return resolve_keep(op);
       case Code::join: return resolve_join(op);
       case Code::reduce: return resolve_reduce(op);
       case Code::dot: return resolve_dot(op);
@@ -247,14 +248,26 @@ class EdgeResolver : public Rewriter {
 
   void resolve_scan(const Op& op) {
     const Type& type = source.type(op.result());
-    const Presence& present = presence(op.as<Scan>().tile);
-    auto scan = mapped(op).as<Scan>();
-    if (!present.zero_filled || scan.combiner != Code::add) {
-      scan.tile = builder.select(present.mask(builder, type.shape), scan.tile,
-                                 builder.constant(type.dtype, identity_of(scan.combiner, type.dtype)));
+    auto old = op.as<Scan>(), scan = mapped(op).as<Scan>();
+    for (Value scalar : old.identities) check_present(op, scalar, "an identity");
+    for (Value scalar : old.captured) check_present(op, scalar, "a scalar that the combiner uses");
+    Presence present = intersection(old.tiles);
+    for (size_t i = 0; i < scan.tiles.size(); ++i) {
+      const Presence& own = presence(old.tiles[i]);
+      if (own.zero_filled && own.edges.size() == present.edges.size() &&
+          output.constant(scan.identities[i]) == Number{})
+        continue;
+      scan.tiles[i] = builder.select(present.mask(builder, type.shape), scan.tiles[i], scan.identities[i]);
     }
     map(op.result(), builder.make({Code::scan, scan}, type));
-    presence(op.result()) = {present.edges};
+    presence(op.result()) = present;
+  }
+
+  void resolve_keep(const Op& op) {
+    auto [tile, mask] = op.as<Keep>();
+    map(op.result(), mapped(tile));
+    presence(op.result()) = intersection({tile, mask});
+    restrict_to(builder, presence(op.result()), mapped(mask), false);
   }
 
   void resolve_fill(const Op& op) {

@@ -24,7 +24,9 @@ void replace_held_operands(Op& op, const std::function<Value(Value)>& replace) {
     case Code::store: return op.edit<Store>([&](Store& form) { form.data = replace(form.data); });
     case Code::atomic: return op.edit<AtomicUpdate>([&](AtomicUpdate& form) { form.data = replace(form.data); });
     case Code::reduce: return op.edit<Reduce>([&](Reduce& form) { form.tile = replace(form.tile); });
-    case Code::scan: return op.edit<Scan>([&](Scan& form) { form.tile = replace(form.tile); });
+    case Code::scan:
+      return op.edit<Scan>([&](Scan& form) { std::ranges::transform(form.tiles, form.tiles.begin(), replace); });
+    case Code::pick: return op.edit<Pick>([&](Pick& form) { form.tile = replace(form.tile); });
     case Code::shuffle: return op.edit<Shuffle>([&](Shuffle& form) { form.value = replace(form.value); });
     case Code::warn_if: return op.edit<WarnIf>([&](WarnIf& form) { form.condition = replace(form.condition); });
     case Code::print: return op.edit<Print>([&](Print& form) { form.numbers.back() = replace(form.numbers.back()); });
@@ -55,7 +57,10 @@ void separate_families(Function& function) {
 }
 
 /// The ways to keep an axis close together, so that work along it takes fewer shuffles and barriers, or fewer copies.
-constexpr std::array<AxisLimit, 6> tighter_limits{{{.lanes = 32, .stays_in_warp = true},
+constexpr std::array<AxisLimit, 9> tighter_limits{{{.lanes = 32, .stays_in_warp = true},
+                                                   {.stays_in_warp = true, .run = 8},
+                                                   {.run = 4},
+                                                   {.run = 8},
                                                    {.lanes = 8, .stays_in_warp = true},
                                                    {.lanes = 4, .stays_in_warp = true},
                                                    {.lanes = 1, .stays_in_warp = true},
@@ -77,6 +82,8 @@ class Search {
     best_ = usual_candidate();
     Layouts usual = maker_.make(best_);
     std::vector<int> axes = contested_axes();
+    for (const Op* scan : find_all(function_.body, Code::scan))
+      scanned_axes_.insert(class_of(scan->result(), scan->as<Scan>().axis));
     if (axes.empty() && (given_warps_ > 0 || is_small(usual))) return usual;
     pricer_.emplace(function_, families_, contiguity_, find_deferrable_reductions(function_), target_);
     LayoutPricer::Price price = pricer_->price(usual);
@@ -138,7 +145,8 @@ class Search {
     std::set<int> contested;
     walk(function_.body, [&](const Op& op) {
       if (op.code == Code::reduce) contested.insert(class_of(op.as<Reduce>().tile, op.as<Reduce>().axis));
-      if (op.code == Code::scan) contested.insert(class_of(op.as<Scan>().tile, op.as<Scan>().axis));
+      if (op.code == Code::scan) contested.insert(class_of(op.result(), op.as<Scan>().axis));
+      if (op.code == Code::pick && !op.as<Pick>().indices) contested.insert(class_of(op.result(), op.as<Pick>().axis));
       if (op.code != Code::broadcast || !Families::has_family(function_, source_of(op))) return;
       const Shape& from = function_.shape(source_of(op));
       for (int axis = 0; axis < std::ssize(from); ++axis) {
@@ -178,6 +186,7 @@ class Search {
     bool improved = false;
     const Candidate start = best_;
     for (const AxisLimit& limit : tighter_limits) {
+      if (limit.run > 1 && !scanned_axes_.contains(axis)) continue;
       Candidate candidate = start;
       candidate.limits[axis] = limit;
       improved |= consider(candidate);
@@ -227,6 +236,8 @@ class Search {
   int given_warps_;
   std::optional<LayoutPricer> pricer_;
   std::vector<Layouts> tried_;
+  /// The classes of the axes along which runs save shuffles.
+  std::set<int> scanned_axes_;
   Candidate best_;
   double least_cycles_ = 0;
 };

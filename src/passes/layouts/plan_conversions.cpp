@@ -1,8 +1,11 @@
 #include "passes/layouts/plan_conversions.h"
 
+#include <numeric>
+
 #include "ir/builder.h"
 #include "ir/control.h"
 #include "ir/movement.h"
+#include "passes/analysis/layout_rules.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -45,10 +48,11 @@ Sharing sharing_for(const Builder& builder) {
   return builder.runs_once() ? Sharing::st_async : Sharing::replicated;
 }
 
-/// Makes the movement `op` a store to a new buffer and a load from it.
-void route_through_shared(Builder& builder, Builder& start, Op& op, const Conversion& conversion) {
+/// Stores `tile` to a new buffer, and makes `op` a load from that. `select` takes the tile of the offsets that were
+/// written, and gives those to read.
+void route_through_shared(Builder& builder, Builder& start, Op& op, Value tile, const Conversion& conversion,
+                          const std::function<Value(Value written)>& select) {
   Function& function = builder.function;
-  Value tile = source_of(op);
   Type type = function.type(tile);
   SharedBuffer declared{sharing_for(builder)};
   // `st.async` moves at least 32 bits.
@@ -66,15 +70,41 @@ void route_through_shared(Builder& builder, Builder& start, Op& op, const Conver
   Value packed = builder.reshape(builder.iota(elements), permuted(type.shape, conversion.order));
   Value written = builder.move(Permute{packed, inverse_permutation(conversion.order)}, type.shape);
   builder.append(Store{buffer, swizzled(builder, written, conversion.swizzle), builder.truth(true), tile});
-  // Apply the movement to the tile of offsets: that gives the offset in the buffer of each element of the result.
-  Value read = op.code == Code::convert ? written : builder.move(op.with({written}), function.shape(op.result()));
-  Load load{buffer, swizzled(builder, read, conversion.swizzle), has_source(builder, op)};
+  Load load{buffer, swizzled(builder, select(written), conversion.swizzle), has_source(builder, op)};
   if (declared.mbarrier) {
     Value zero = builder.integer(0);
     builder.append(MbarrierWait{.buffer = declared.mbarrier, .index = zero, .parity = zero, .acquires_cluster = true});
   }
   if (!widens) return op.become(load);
   op.become({Code::cast, Cast{builder.define(load, type.dtype, function.distribution(op.result()))}});
+}
+
+/// The offsets that a pick reads from its tile, which is stored row-major.
+Value picked_offsets(Builder& builder, const Op& op) {
+  Function& function = builder.function;
+  auto pick = op.as<Pick>();
+  Shape from = function.shape(pick.tile), to = function.shape(op.result()), strides = dense_strides(from);
+  Value offsets = builder.broadcast(builder.integer(0), to);
+  for (int axis = 0; axis < std::ssize(to); ++axis) {
+    if (from[axis] == 1 || (axis == pick.axis && pick.indices)) continue;
+    Value positions = builder.apply(Code::bit_xor, builder.iota(to[axis]), axis == pick.axis ? pick.flips : 0);
+    offsets = builder.add(offsets, builder.along(builder.apply(Code::multiply, positions, strides[axis]), axis, to));
+  }
+  if (!pick.indices) return offsets;
+  Value stride = builder.integer(strides[pick.axis]);
+  if (function[pick.indices].recomputable) return builder.add(offsets, builder.multiply(pick.indices, stride));
+  Distribution layout = function.distribution(op.result());
+  Value steps = builder.define({Code::multiply, Binary{pick.indices, stride}}, i64, layout);
+  return builder.define({Code::add, Binary{steps, offsets}}, i64, layout);
+}
+
+/// A pick goes through shared memory, unless it only exchanges registers and lanes.
+void plan_pick(Builder& builder, Builder& start, Op& op) {
+  Value tile = op.as<Pick>().tile;
+  if (flips_within_warp(op.as<Pick>(), builder.function.distribution(tile))) return;
+  Conversion row_major{.method = Method::shared, .order = Shape(builder.function.shape(tile).size())};
+  std::iota(row_major.order.begin(), row_major.order.end(), 0);
+  route_through_shared(builder, start, op, tile, row_major, [&](Value) { return picked_offsets(builder, op); });
 }
 
 std::string purpose_of(const Op& movement) {
@@ -105,8 +135,14 @@ std::vector<ConversionNote> plan_conversions(Function& function) {
       if (conversion.method != Method::rename)
         notes.push_back(
             {op.where, purpose_of(op), function.dtype(op.result()), transfer.from, transfer.to, conversion});
-      if (conversion.method == Method::shared) route_through_shared(builder, start, op, conversion);
+      // Applied to the tile of offsets, the movement gives the offset in the buffer of each element of its result.
+      auto moved = [&](Value written) {
+        return op.code == Code::convert ? written : builder.move(op.with({written}), function.shape(op.result()));
+      };
+      if (conversion.method == Method::shared)
+        route_through_shared(builder, start, op, source_of(op), conversion, moved);
     }
+    if (op.code == Code::pick) plan_pick(builder, start, op);
     builder.keep(op);
   });
   function.body.ops.insert(function.body.ops.begin(), prologue.ops.begin(), prologue.ops.end());

@@ -4,6 +4,8 @@
 #include <bit>
 
 #include "ir/builder.h"
+#include "ir/dead_code.h"
+#include "ir/formula.h"
 #include "support/text.h"
 
 namespace tegula::passes {
@@ -72,46 +74,115 @@ Distribution with_axis_cut(const Distribution& distribution, int axis, int64_t l
 
 /// Cuts the axis into segments that each lie within one warp, and scans each. An exclusive scan of the segments' totals
 /// then gives the carry into each segment.
-void split_scan(Builder& builder, Op& op) {
-  Distribution source = builder.function.distribution(op.result());
-  auto scan = op.as<Scan>();
-  int axis = scan.axis;
-  int64_t padded = source.padded_extent(axis), length = padded;
-  for (Level level : levels_above_lanes) {
-    for (const Digit& digit : source.digits()[level]) {
-      if (digit.axis == axis) length = std::min(length, digit.stride);
-    }
-  }
-  if (length == padded) return op.become({Code::scan_in_warp, scan});
-  // Padding comes after every real element, so what it holds does not matter.
-  Distribution whole(with_extent(source.shape(), axis, padded), source.digits());
-  Distribution cut = with_axis_cut(whole, axis, length), each = cut.collapsed(axis + 1);
-  Distribution gathered = with_axis_cut(gathered_results(source, axis, padded / length), axis, 1);
+class ScanSplitter {
+ public:
+  ScanSplitter(Builder& builder, const Op& op)
+      : builder_(builder),
+        function_(builder.function),
+        scan_(op.as<Scan>()),
+        axis_(scan_.axis),
+        source_(function_.distribution(op.result())),
+        padded_(source_.padded_extent(axis_)) {}
 
-  auto add = [&](OpData data, const Distribution& layout) {
-    return builder.define(std::move(data), builder.function.dtype(scan.tile), layout);
-  };
-  Value segments = add(Reshape{add(Slice{scan.tile, axis, 0}, whole)}, cut);
-  Value totals = add({Code::reduce_in_warp, Reduce{segments, builder.truth(true), axis + 1, scan.combiner}}, each);
-  Scan of_totals{.tile = add(Convert{totals, {}, combining}, gathered),
-                 .axis = axis,
-                 .combiner = scan.combiner,
-                 .is_exclusive = true};
-  Value before = add({Code::scan_in_warp, of_totals}, gathered);
-  Value carries = add(Broadcast{add(Convert{before, {}, combining}, each)}, cut);
-  Value within = add({Code::scan_in_warp, Scan{segments, axis + 1, scan.combiner}}, cut);
-  Value result = add(Reshape{add({scan.combiner, Binary{carries, within}}, cut)}, whole);
-  op.become(Slice{result, axis, 0});
-}
+  /// Gives all the scan's tiles.
+  Values run() {
+    int64_t length = padded_;
+    for (Level level : levels_above_lanes) {
+      for (const Digit& digit : source_.digits()[level]) {
+        if (digit.axis == axis_) length = std::min(length, digit.stride);
+      }
+    }
+    if (length == padded_) return scanned(scan_.tiles, axis_, Prefix::inclusive, source_);
+    Distribution whole(with_extent(source_.shape(), axis_, padded_), source_.digits());
+    Values tiles = on_each(Slice{{}, axis_, 0}, scan_.tiles, whole);
+    // In a forward scan, padding comes after every real element, so what it holds does not matter.
+    if (scan_.is_reverse && padded_ > source_.shape()[axis_]) pad_with_identities(tiles, whole);
+    return on_each(Slice{{}, axis_, 0}, in_segments(tiles, whole, length), source_);
+  }
+
+ private:
+  Values on_each(const OpData& movement, Values tiles, const Distribution& layout) {
+    for (Value& tile : tiles) tile = builder_.define(movement.with({tile}), function_.dtype(tile), layout);
+    return tiles;
+  }
+
+  Values scanned(const Values& tiles, int axis, Prefix prefix, const Distribution& layout) {
+    Scan part = scan_;
+    part.tiles = tiles;
+    part.axis = axis;
+    part.prefix = prefix;
+    Values results;
+    for (part.gives = 0; part.gives < std::ssize(tiles); ++part.gives)
+      results.push_back(builder_.define({Code::scan_in_warp, part}, function_.dtype(tiles[part.gives]), layout));
+    return results;
+  }
+
+  void pad_with_identities(Values& tiles, const Distribution& whole) {
+    Value is_real = builder_.along(builder_.apply(Code::less, builder_.iota(padded_), source_.shape()[axis_]), axis_,
+                                   whole.shape());
+    for (size_t i = 0; i < tiles.size(); ++i)
+      tiles[i] = builder_.define(Select{is_real, tiles[i], scan_.identities[i]}, function_.dtype(tiles[i]), whole);
+  }
+
+  Values in_segments(const Values& tiles, const Distribution& whole, int64_t length) {
+    Distribution cut = with_axis_cut(whole, axis_, length), each = cut.collapsed(axis_ + 1);
+    Distribution gathered = with_axis_cut(gathered_results(source_, axis_, padded_ / length), axis_, 1);
+    Values segments = on_each(Reshape{}, tiles, cut);
+    Values totals = on_each(Convert{{}, {}, combining}, scanned(segments, axis_ + 1, Prefix::total, each), gathered);
+    Values before = on_each(Convert{{}, {}, combining}, scanned(totals, axis_, Prefix::exclusive, gathered), each);
+    Values carries = on_each(Broadcast{}, before, cut), within = scanned(segments, axis_ + 1, Prefix::inclusive, cut);
+    Values results =
+        Formula::of(function_, scan_)
+            .run(combiner_inputs(carries, within, scan_.captured),
+                 [&](const Formula::Step& step, const Values& operands) { return apply(step, operands, cut); });
+    // A combiner may give a scalar that it has captured.
+    for (Value& result : results) {
+      if (function_.shape(result).empty())
+        result = builder_.define(Convert{builder_.broadcast(result, cut.shape())}, function_.dtype(result), cut);
+    }
+    return on_each(Reshape{}, results, whole);
+  }
+
+  Value apply(const Formula::Step& step, const Values& operands, const Distribution& layout) {
+    if (std::ranges::all_of(operands, [&](Value operand) { return function_.shape(operand).empty(); }))
+      return builder_.make({step.code, operands}, {step.dtype});
+    return builder_.define({step.code, operands}, step.dtype, layout);
+  }
+
+  Builder& builder_;
+  Function& function_;
+  Scan scan_;
+  int axis_;
+  Distribution source_;
+  int64_t padded_;
+};
 
 }  // namespace
 
 void split_reductions(Function& function) {
+  // The scans that give different tiles of one result are split only once.
+  struct Split {
+    const Region* region;
+    OpData scan;
+    Values results;
+  };
+  std::vector<Split> splits;
+  auto split_scan = [&](Builder& builder, Op& op) {
+    OpData first = op;
+    first.edit<Scan>([](Scan& scan) { scan.gives = 0; });
+    auto found = std::ranges::find_if(
+        splits, [&](const Split& each) { return each.region == &builder.region() && each.scan == first; });
+    const Split& split = found != splits.end()
+                             ? *found
+                             : splits.emplace_back(Split{&builder.region(), first, ScanSplitter(builder, op).run()});
+    op.become(Convert{split.results[op.as<Scan>().gives]});
+  };
   edit_in_place(function, [&](Builder& builder, Op& op) {
     if (op.code == Code::reduce) split_reduction(builder, op);
     if (op.code == Code::scan) split_scan(builder, op);
     builder.keep(op);
   });
+  if (!splits.empty()) remove_dead_code(function);
 }
 
 }  // namespace tegula::passes

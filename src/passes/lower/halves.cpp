@@ -44,6 +44,10 @@ Value in_one_word(Builder& builder, Value low, Value high, int64_t needed) {
     if (a->code == Code::bit_and || a->code == Code::bit_or || a->code == Code::bit_xor)
       return builder.apply(a->code,
                            {in_one_word(builder, x, y, a->code == Code::bit_and ? needed & both : needed), word(both)});
+    // A product that fits in 16 bits cannot carry into the upper half.
+    bool is_small = std::max(function.range(x).max, function.range(y).max) * first->bits <= UINT16_MAX;
+    if (a->code == Code::multiply && first == second && is_small)
+      return builder.multiply(in_one_word(builder, x, y, UINT32_MAX), word(first->bits));
     // Two fields of one byte: a multiplication puts a second copy of it where the upper field is wanted. That copy's
     // low bits land in the lower half, so they must not be needed there.
     int64_t gap = second->bits - first->bits;

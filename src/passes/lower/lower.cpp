@@ -96,6 +96,7 @@ class Walk : Lowering {
     if (is_movement(op.code)) return lower_movement(*this, op);
     switch (op.code) {
       case Code::scan_in_warp: return lower_scan(*this, op);
+      case Code::pick: return lower_pick(*this, op);
       case Code::atomic:
       case Code::load: return lower_access(*this, op);
       case Code::store: return lower_matrix_store(*this, op) ? void() : lower_access(*this, op);

@@ -83,6 +83,7 @@ struct TileInShared {
 
 void lower_access(Lowering& lowering, const ir::Op& op);
 void lower_movement(Lowering& lowering, const ir::Op& op);
+void lower_pick(Lowering& lowering, const ir::Op& op);
 void lower_reduction(Lowering& lowering, const ir::Op& op);
 void lower_scan(Lowering& lowering, const ir::Op& op);
 void lower_dot(Lowering& lowering, const ir::Op& op);

@@ -2,6 +2,7 @@
 #include "ir/movement.h"
 
 #include "passes/analysis/conversion_cost.h"
+#include "passes/analysis/layout_rules.h"
 #include "passes/lower/lowering.h"
 #include "support/text.h"
 
@@ -38,6 +39,19 @@ Value shuffle_from(Lowering& lowering, const Distribution& from, const Values& h
 }
 
 }  // namespace
+
+void lower_pick(Lowering& lowering, const Op& op) {
+  Builder& builder = lowering.builder;
+  Distribution layout = lowering.source.distribution(op.result());
+  Holder flips = flips_within_warp(op.as<Pick>(), layout).value();
+  Values held = lowering.elements(op.as<Pick>().tile, layout), registers;
+  for (int64_t index = 0; index < std::ssize(held); ++index) {
+    Value value = held[index ^ flips[Level::registers]];
+    Shuffle exchange{.value = value, .lane = builder.integer(flips[Level::lanes]), .is_xor = true};
+    registers.push_back(flips[Level::lanes] == 0 ? value : builder.make(exchange, lowering.output.type(value)));
+  }
+  lowering.set(op.result(), registers);
+}
 
 void lower_movement(Lowering& lowering, const Op& op) {
   Distribution to = lowering.source.distribution(op.result());

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ir/control.h"
+#include "ir/formula.h"
 #include "ir/rewriter.h"
 #include "support/numbers.h"
 
@@ -13,7 +14,8 @@ using namespace ir;
 
 /// Whether a small relative error in an operand stays small in the result, and decides nothing.
 bool is_smooth(const Function& function, const Op& op) {
-  if (op.code == Code::reduce || op.code == Code::scan || op.code == Code::dot || is_movement(op.code)) return true;
+  if (op.code == Code::scan) return Formula::of(function, op.as<Scan>()).only_operation().has_value();
+  if (op.code == Code::reduce || op.code == Code::dot || is_movement(op.code)) return true;
   return is_elementwise(op.code) && function.dtype(op.result()) == f32 && !is_discontinuous(op.code);
 }
 
