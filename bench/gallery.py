@@ -1,6 +1,6 @@
 """Races the kernels of examples/gallery and examples/irregular against their peers.
 
-It checks each against f64 first. It needs a GPU, and CuPy for the peers in CUDA.
+It checks each against f64 first. It needs a GPU, CuPy for the peers in CUDA, and nvcc for CUB.
 """
 
 import argparse
@@ -13,11 +13,12 @@ from pathlib import Path
 
 import gallery_cases
 import irregular_cases
+import scan_cases
 import torch
 from stage import Case, Stage
 from timing import rested_times
 
-CASES = gallery_cases.CASES | irregular_cases.CASES
+CASES = gallery_cases.CASES | irregular_cases.CASES | scan_cases.CASES
 
 
 def checked(name: str) -> Case:

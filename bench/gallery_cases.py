@@ -270,15 +270,17 @@ def mlp_backward(stage: Stage) -> Case:
     )
 
 
+def exact_recurrence(a: Tensor, x: Tensor) -> Results:
+    """Of the last sequence's last channels."""
+    factors, h = a[-1, :, -64:].double().cpu(), x[-1, :, -64:].double().cpu()
+    for t in range(1, len(h)):
+        h[t] += factors[t] * h[t - 1]
+    return [h.to(x.device)]
+
+
 def recurrence(stage: Stage) -> Case:
     shape = stage.choose((1, 70, 72), (8, 4096, 2048))
     kernel, x, a = stage.kernel("recurrence"), stage.noise(*shape), (stage.noise(*shape) + 2).sigmoid()
-
-    def reference() -> Results:
-        factors, h = a[-1, :, -64:].double().cpu(), x[-1, :, -64:].double().cpu()
-        for t in range(1, len(h)):
-            h[t] += factors[t] * h[t - 1]
-        return [h.to(stage.device)]
 
     def ours(width: int) -> Results:
         kernel(a, x, h := stage.empty(*shape), width)
@@ -286,7 +288,7 @@ def recurrence(stage: Stage) -> Case:
 
     return Case(
         str(shape),
-        reference,
+        partial(exact_recurrence, a, x),
         each("width", ours, (64,), (32,)),
         each("Triton's scan", partial(peers.recurrence, a, x), (64, 64, 4), (128, 32, 4), (64, 32, 2)),
         lambda results: [results[0][-1, :, -64:]],

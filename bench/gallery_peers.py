@@ -196,6 +196,34 @@ def recurrence(a: Tensor, x: Tensor, n: int, width: int, warps: int) -> list[Ten
 
 
 @jit
+def _recurrence_of_rows(a: tl.tensor, x: tl.tensor, h: tl.tensor, length: tl.tensor, N: tl.constexpr) -> None:
+    carried, steps = 0.0, tl.arange(0, N)
+    for t in range(0, length, N):
+        at = tl.program_id(0) * length + t + steps
+        factors, sums = tl.associative_scan((tl.load(a + at).to(tl.float32), tl.load(x + at).to(tl.float32)), 0, _then)
+        sums += factors * carried
+        tl.store(h + at, sums)
+        carried = tl.sum(tl.where(steps == N - 1, sums, 0))
+
+
+def recurrence_of_rows(a: Tensor, x: Tensor, n: int, warps: int) -> list[Tensor]:
+    """The tensors are (B,T,D), with a stride of 1 along T."""
+    _recurrence_of_rows[(len(x) * x.shape[2],)](a, x, h := torch.empty_like(x), x.shape[1], n, num_warps=warps)
+    return [h]
+
+
+@jit
+def _sort(x: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None:
+    at = tl.program_id(0) * N + tl.arange(0, N)
+    tl.store(out + at, tl.sort(tl.load(x + at)))
+
+
+def sort(x: Tensor, warps: int) -> list[Tensor]:
+    _sort[(len(x),)](x, out := torch.empty_like(x), x.shape[1], num_warps=warps)
+    return [out]
+
+
+@jit
 def _linear_attention(
     q: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, length: tl.tensor, D: tl.constexpr, N: tl.constexpr
 ) -> None:

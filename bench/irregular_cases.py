@@ -218,14 +218,14 @@ def mandelbrot(stage: Stage) -> Case:
     )
 
 
-def top_k(stage: Stage) -> Case:
+def top_k(file: str, name: str, stage: Stage) -> Case:
     rows = stage.choose(9, 65536)
     x, values = stage.noise(rows, 256, dtype=f32), stage.empty(rows, 8, dtype=f32)
     indices = torch.empty_like(values, dtype=torch.int32)
     return Case(
         f"8 of {rows} x 256",
         lambda: [x.double().topk(8, 1).values] * 2,
-        each("rows", giving([values, indices], stage.kernel("top_k"), x, values, indices), (8,), (16,)),
+        each("rows", giving([values, indices], stage.kernel(file, name), x, values, indices), (1,), (8,), (16,)),
         each("Triton", partial(peers.top_k, x, 8), (4, 4), (16, 4), (1, 1)),
         lambda results: [results[0], x.gather(1, results[1].long())],
         tolerance=1e-12,
@@ -263,6 +263,6 @@ CASES: dict[str, Callable[[Stage], Case]] = {
     "sparse_rows": sparse_rows,
     "hash_grid": hash_grid,
     "mandelbrot": mandelbrot,
-    "top_k": top_k,
+    "top_k": partial(top_k, "top_k", "top_k"),
     "cross_entropy": cross_entropy,
 }

@@ -35,7 +35,7 @@ class Case:
     def error_of(self, results: Results, expected: Results) -> float:
         pairs = zip(self.sample(results), expected, strict=True)
         errors = [(got.double() - wanted).norm() / wanted.norm() for got, wanted in pairs]
-        return float(torch.stack(errors).max())
+        return float(torch.stack(errors).detach().max())
 
 
 @dataclass

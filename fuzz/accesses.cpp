@@ -26,6 +26,10 @@ Tensor Generator::narrowed(const Tensor& tensor) {
 Tile Generator::loaded(const Shape& shape) {
   Tensor from = choose_.rarely(3) ? y_ : x_;
   if (choose_.rarely(3)) from = from.permute(any_order());
+  if (choose_.rarely(10)) {
+    // Splitting an axis takes any strides.
+    from = from.reshape({from.size(0), from.size(1), 1, -1}).permute({2, 0, 1, 3})[0];
+  }
   Tensor part = narrowed(from);
   Tile first = origin(), second = origin(), third = origin();
   if (shape[0] == 1 && choose_.rarely(2))
@@ -65,6 +69,33 @@ Tile Generator::gathered(const Shape& shape, int depth) {
   return load(x_.at(at)).broadcast_to(shape);
 }
 
+/// At multiples of a quarter of a texel, the filter's weights are exact.
+Tile Generator::sampled(const Shape& shape) {
+  Tile down = (index(shape, 1) % 23).to(f32) * 0.25, across = (index(shape, 2) % 23).to(f32) * 0.25;
+  Tile texels = sample(texture_, {down.broadcast_to(shape), across});
+  return small(16 * sum(texels, 3).squeeze(3));
+}
+
+/// The sum of a few windows, which a producer fetches.
+Tile Generator::through_ring(const Shape& shape) {
+  if (loops_ > 0 || blocks_ > 0 || threads_ % 128 != 0) return loaded(shape);
+  Tensor from = narrowed(choose_.rarely(3) ? x_.permute(any_order()) : x_);
+  Tile count = minimum(any_scalar() + 2, 5), down = origin(), across = origin(),
+       total = zeros({shape[1], shape[2]}, i32);
+  Ring ring(1 + choose_.below(3));
+  roles(
+      [&] {
+        for (Tile k : range(count)) ring.put({from[k].window({shape[1], shape[2]}, {down, across})});
+      },
+      [&] {
+        for (Tile k : range(count)) {
+          total += ring.take()[0].to(i32) * (k + 1).to(i32);
+          ring.release();
+        }
+      });
+  return small(total).broadcast_to(shape);
+}
+
 Tile Generator::through_pointer(const Shape& shape) {
   Pointer pointer = x_.data();
   Tile inside = full({}, true, boolean);
@@ -79,7 +110,14 @@ Tile Generator::through_pointer(const Shape& shape) {
 }
 
 void Generator::update(const Tensor& out, const Window& window, const Tile& value) {
-  int kind = choose_.below(6);
+  int kind = choose_.below(7);
+  if (kind == 6) {
+    atomic_store(window, value);
+    release_fence();
+    Tile seen = atomic_load(window);
+    acquire_fence();
+    return store(window, seen + load(window));
+  }
   if (kind < 3) {
     // Many elements update a few addresses. The old values depend on the order, so they are not used.
     Window few = out.at(0, 0, floor_mod(index(value.shape(), 2), 5).broadcast_to(value.shape()));

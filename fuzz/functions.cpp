@@ -4,7 +4,7 @@
 namespace tegula::fuzz {
 namespace {
 
-constexpr int function_count = 20;
+constexpr int function_count = 26;
 
 Tile function_of(int kind, const Tile& n) {
   switch (kind) {
@@ -26,7 +26,14 @@ Tile function_of(int kind, const Tile& n) {
     case 16: return fast::exp(n) + fast::exp2(n);
     case 17: return 4 * fast::log(abs(n) + 1) + fast::log2(fast::exp2(n));
     case 18: return round(4 * fast::sin(n) + 0.2) + round(4 * fast::cos(n) + 0.2) + 4 * fast::tanh(n);
-    case 19: return round(4 * fast::sqrt(abs(n)) + 0.2) + round(fast::divide(12, abs(n) + 1)) + 4 * fast::rsqrt(abs(n) + 1);
+    case 19:
+      return round(4 * fast::sqrt(abs(n)) + 0.2) + round(fast::divide(12, abs(n) + 1)) + 4 * fast::rsqrt(abs(n) + 1);
+    case 20: return round(4 * log1p(abs(n)) + 0.2) + round(expm1(n) + 0.2) + round(5 * sigmoid(n) + 0.2);
+    case 21: return round(4 * asin(n / 8) + 0.2) + round(4 * acos(n / 8) + 0.2) + round(tan(n) + 0.2) + 4 * atan2(n, 2);
+    case 22: return fma(n, n, sign(n - 2)) + isfinite(1 / (n - 3));
+    case 23: return (popcount(n.to(i32) - 3) + multiply_high(n.to(i64) << 60, 99)).to(n.dtype());
+    case 24: return sum(unpack_int4((n.to(i32) * 37).to(i8).unsqueeze(-1), bf16), -1).squeeze(-1).to(n.dtype());
+    case 25: return 2 * sum(unpack_e2m1((n.to(i32) * 37).to(u8).unsqueeze(-1)), -1).squeeze(-1).to(n.dtype());
     default: return (n.to(f32).bitcast(i32) >> 21).to(n.dtype());
   }
 }

@@ -12,8 +12,13 @@ namespace tegula::fuzz {
 class Generator {
  public:
   /// `x` and `y` have three axes. With `avoids_threads`, a `threads` region gives way to tiles that mean the same.
-  Generator(Choices& choices, Tensor x, Tensor y, const Tile& number, bool avoids_threads)
-      : choose_(choices), x_(std::move(x)), y_(std::move(y)), scalars_{number}, avoids_threads_(avoids_threads) {}
+  Generator(Choices& choices, Tensor x, Tensor y, Texture texture, const Tile& number, bool avoids_threads)
+      : choose_(choices),
+        x_(std::move(x)),
+        y_(std::move(y)),
+        texture_(std::move(texture)),
+        scalars_{number},
+        avoids_threads_(avoids_threads) {}
 
   /// Each fills `out[i]` for each i.
   void write_tiles(const Tensor& out);
@@ -27,6 +32,8 @@ class Generator {
   Tile moved(const Shape& shape, int depth);
   Tile shifted_slices(const Shape& shape, int depth);
   Tile reduced(const Shape& shape, int depth);
+  Tile scanned(const Tile& source, int axis);
+  Tile sorted(const Shape& shape, int depth);
   Tile controlled(const Shape& shape, int depth);
 
   Tile small(const Tile& value) const { return (value.to(i32) % 7).to(x_.dtype()); }
@@ -43,6 +50,8 @@ class Generator {
   Tile loaded(const Shape& shape);
   Tile shifted_windows(const Shape& shape);
   Tile gathered(const Shape& shape, int depth);
+  Tile sampled(const Shape& shape);
+  Tile through_ring(const Shape& shape);
   Tile through_pointer(const Shape& shape);
   void write(const Tensor& out, const Tile& value);
   void write_in_parts(const Tensor& out, const Tile& value, const Tile& start);
@@ -66,10 +75,12 @@ class Generator {
 
   Choices& choose_;
   Tensor x_, y_;
+  Texture texture_;
   /// An argument, and the indices of the grid and of the loops that are open.
   std::deque<Tile> scalars_;
   bool avoids_threads_, is_regular_ = false;
-  int threads_ = 0, blocks_ = 0;
+  /// `loops_` counts the loops and branches that are open.
+  int threads_ = 0, blocks_ = 0, loops_ = 0;
   int64_t most_elements_ = 0;
 };
 

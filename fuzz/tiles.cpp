@@ -45,11 +45,16 @@ Tile Generator::tile(const Shape& shape, int depth) {
     Tile numbers = index(shape, 1 + choose_.below(3));
     return small((choose_.rarely(16) ? random_bits(any_scalar(), numbers) : numbers) % 1009).broadcast_to(shape);
   }
-  if (kind == 4) return through_pointer(shape);
+  if (kind == 4)
+    return choose_.rarely(5) ? sampled(shape) : choose_.rarely(4) ? through_ring(shape) : through_pointer(shape);
   if (kind == 5) return gathered(shape, depth);
   if (kind < 10) return combined(shape, depth);
   if (kind < 15) return choose_.rarely(8) ? shifted_slices(shape, depth) : moved(shape, depth);
-  return kind < 18 ? reduced(shape, depth) : controlled(shape, depth);
+  if (kind < 18) return choose_.rarely(6) ? sorted(shape, depth) : reduced(shape, depth);
+  ++loops_;
+  Tile result = controlled(shape, depth);
+  --loops_;
+  return result;
 }
 
 Tile Generator::combined(const Shape& shape, int depth) {
@@ -112,23 +117,57 @@ Tile Generator::shifted_slices(const Shape& shape, int depth) {
 
 Tile Generator::reduced(const Shape& shape, int depth) {
   int kind = choose_.below(9), axis = choose_.below(3);
-  if (kind == 8 && blocks_ == 0 && shape[0] == 1 && (is_float(x_.dtype()) || x_.dtype() == i8)) {
+  if (kind == 8 && blocks_ == 0 && shape[0] <= 3 && (is_float(x_.dtype()) || x_.dtype() == i8)) {
     int64_t inner = choose_.among({16, 3, 32, 20});
-    Tile a = tile({1, shape[1], inner}, depth - 1).fill(0), b = tile({1, inner, shape[2]}, depth - 1).fill(1);
-    return small(dot(a.squeeze(0), b.squeeze(0))).unsqueeze(0);
+    Tile a = tile({shape[0], shape[1], inner}, depth - 1).fill(0), b = tile({1, inner, shape[2]}, depth - 1).fill(1);
+    return small(dot(a, b));
   }
   Tile source = tile(kind == 6 || kind == 7 ? shape : with(shape, axis, extent_for(shape, axis)), depth - 1);
   auto add = [](const Tile& a, const Tile& b) { return a + b; };
   switch (kind) {
-    case 1: return small(amax(source, axis)).broadcast_to(shape);
-    case 2: return small(amin(source, axis)).broadcast_to(shape);
+    case 1:
+      return small(choose_.rarely(3) ? any(source > 4, axis) + all(source, axis) : amax(source, axis))
+          .broadcast_to(shape);
+    case 2: return small(choose_.rarely(3) ? prod(source.to(i32), axis) % 7 : amin(source, axis)).broadcast_to(shape);
     case 3: return small(choose_.rarely(2) ? argmin(source, axis) : argmax(source, axis)).broadcast_to(shape);
     case 4: return small(sum(source)).broadcast_to(shape);
     case 5: return small(reduce(source.to(i32), axis, 0, add)).broadcast_to(shape);
-    case 6: return small(cumsum(source, axis));
-    case 7: return choose_.rarely(2) ? cummin(source, axis) : cummax(source, axis);
+    case 6:
+    case 7: return scanned(source, axis);
     default: return small(sum(source, axis)).broadcast_to(shape);
   }
+}
+
+Tile Generator::scanned(const Tile& source, int axis) {
+  ScanOptions options{.reverse = choose_.rarely(3)};
+  int kind = choose_.below(7);
+  if (kind < 2) return small(cumsum(source, axis, options));
+  if (kind < 4) return kind == 2 ? cummin(source, axis, options) : cummax(source, axis, options);
+  if (kind == 4) return small(cumprod(source.to(i32) | 1, axis, options) % 7);
+  // Integers wrap, so these steps of a recurrence compose exactly, and they do not commute.
+  Tile modulus = any_scalar().to(i32) * 0 + 64;
+  auto then = [&](const auto& a, const auto& b) {
+    return std::vector{a[0] * b[0], (a[1] * b[0] + b[1]) & (modulus - 1)};
+  };
+  return small(scan({source.to(i32) | 1, abs(source.to(i32)) & 63}, axis, {1, 0}, then, options)[kind - 5]);
+}
+
+Tile Generator::sorted(const Shape& shape, int depth) {
+  int kind = choose_.below(5), axis = choose_.below(3);
+  if (kind < 2) {
+    Tile source = tile(shape, depth - 1).to(i32);
+    source = source.to(choose_.among({i32, f32, i64, bf16}));
+    SortOptions options{.descending = choose_.rarely(2)};
+    return small(kind == 0 ? sort(source, axis, options) : argsort(source.to(i32), axis, options));
+  }
+  int64_t extent = extent_for(shape, axis);
+  Tile source = tile(with(shape, axis, kind == 2 ? std::max(extent, shape[axis]) : extent), depth - 1).to(i32);
+  if (kind == 2) {
+    TopK best = top_k(source, axis, shape[axis]);
+    return small(best.values + best.indices);
+  }
+  Tile indices = kind == 3 ? tile(shape, depth - 1).to(i32) - 1 : (index(shape, 2) % 9).broadcast_to(shape);
+  return small(take_along(source, indices, axis));
 }
 
 Tile Generator::controlled(const Shape& shape, int depth) {
@@ -177,9 +216,14 @@ Tile Generator::controlled(const Shape& shape, int depth) {
     result = small(total);
   } else {
     Tile begin = choose_.rarely(3) ? any_scalar() - 1 : zeros({}, i64), end = any_scalar() + 1;
-    for (Tile k : range(begin, minimum(end, 3), 1 + choose_.below(2))) {
+    int step = 1 + choose_.below(2), exit = choose_.below(8);
+    // Skipping an iteration would carry its edges out of a branch.
+    if (exit > 5) other = result = result.fill(1);
+    for (Tile k : choose_.rarely(4) ? range(minimum(end, 3), begin, -step) : range(begin, minimum(end, 3), step)) {
       scalars_.push_back(k);
       std::swap(result, other);
+      if (exit == 6) continue_if(sum(result.to(i32)) % 2 == 0);
+      if (exit == 7) break_if(any_scalar() > 0);
       result = small(result + k + tile(shape, depth - 1).fill(0));
       scalars_.pop_back();
     }

@@ -18,8 +18,8 @@ struct Recipe {
   bool operator==(const Recipe&) const = default;
 };
 
-void random_kernel(Tensor x, Tensor y, Tensor out, Tile number, Recipe recipe) {
-  Generator generator(*recipe.choices, std::move(x), std::move(y), number, recipe.avoids_threads);
+void random_kernel(std::vector<Tensor> inputs, Texture texture, Tensor out, Tile number, Recipe recipe) {
+  Generator generator(*recipe.choices, inputs[0], inputs[1], std::move(texture), number, recipe.avoids_threads);
   if (recipe.multiplies) {
     generator.write_products(out, recipe.is_regular);
   } else {
@@ -89,7 +89,11 @@ Array run_program(Choices& choose, Device device) {
       any_array(choose, result, multiplies ? choose.among({f16, f32}) : dtype, device, false, is_regular);
   int number = choose.among({1, 0, 2, -1});
   bool avoids_threads = device == Device::reference() || device == Device::cpu();
-  Kernel(random_kernel, "random")(x, y, out, number, Recipe{&choose, multiplies, is_regular, avoids_threads});
+  TextureOptions options{choose.rarely(3) ? TextureOptions::Filter::nearest : TextureOptions::Filter::linear};
+  if (choose.rarely(2)) options.outside = TextureOptions::Outside::zeros;
+  Texels texels(any_array(choose, {3, 4, choose.among({1, 2})}, f32, device, true, false).first, options);
+  Kernel(random_kernel, "random")(std::vector{x, y}, texels, out, number,
+                                  Recipe{&choose, multiplies, is_regular, avoids_threads});
   return memory;
 }
 

@@ -13,6 +13,7 @@
 #include "tegula/report.h"
 #include "tegula/stream.h"
 #include "tegula/tensor.h"
+#include "tegula/texture.h"
 
 namespace tegula {
 
@@ -20,7 +21,7 @@ namespace detail {
 
 /// One parameter of a kernel's function, without its C++ type.
 struct Parameter {
-  enum class Kind : uint8_t { tensor, optional_tensor, scalar, integer, object };
+  enum class Kind : uint8_t { tensor, optional_tensor, scalar, integer, object, tensors, texture };
   Kind kind;
   DType integer_type = i64;
   const std::type_info* type = nullptr;
@@ -36,6 +37,8 @@ struct Parameter {
       return {std::is_same_v<T, Tensor> ? Kind::tensor : Kind::scalar};
     } else if constexpr (std::is_same_v<T, std::optional<Tensor>>) {
       return {Kind::optional_tensor};
+    } else if constexpr (std::is_same_v<T, std::vector<Tensor>> || std::is_same_v<T, Texture>) {
+      return {std::is_same_v<T, Texture> ? Kind::texture : Kind::tensors};
     } else if constexpr (std::is_integral_v<T>) {
       return {Kind::integer, dtype_of<T>()};
     } else {
@@ -101,6 +104,8 @@ struct KernelAccess;
 /// | parameter                   | argument | a new program for each                           |
 /// | Tensor                      | Array    | element type, rank, kind of stride and alignment |
 /// | std::optional<Tensor>       | or none  | the same, and whether it is given                |
+/// | std::vector<Tensor>         | of Array | the same for each, and their number              |
+/// | Texture                     | Texels   | element type, rank and channels                  |
 /// | Tile                        | number   | C++ type                                         |
 /// | integer, enum, or with `==` | the same | value                                            |
 class Kernel {

@@ -55,6 +55,9 @@ class Tensor {
   Tensor narrow(int axis, const Operand& start, const Operand& length) const;
   Tensor permute(const std::vector<int>& axes, SourceLine where = SourceLine()) const;
   Tensor unsqueeze(int axis, SourceLine where = SourceLine()) const;
+  /// The same elements in row-major order, with other sizes. One may be the number -1. The axes at either end that are
+  /// given their own `size` may have any strides. Those between must be packed, which is checked at each launch.
+  Tensor reshape(const std::vector<Operand>& sizes, SourceLine where = SourceLine()) const;
 
   /// The tile at `index`, when the tensor is cut into tiles of this shape.
   Window tile(const Shape& shape, const std::vector<Operand>& index, SourceLine where = SourceLine()) const;

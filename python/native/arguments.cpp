@@ -36,6 +36,12 @@ Arguments::Arguments(const Kernel& kernel, const nb::args& given, std::optional<
   for (nb::handle object : given) {
     Given& argument = given_.emplace_back(Given{object, value_of(object, given_.size())});
     std::visit([&](const auto& value) { all_.push_back(detail::Argument::of(value)); }, argument.value);
+    if (const auto* arrays = std::get_if<std::vector<Array>>(&argument.value)) {
+      for (size_t i = 0; i < arrays->size(); ++i)
+        spread_.push_back({PySequence_Fast_GET_ITEM(object.ptr(), i), (*arrays)[i]});
+    } else {
+      spread_.push_back(argument);
+    }
   }
 }
 
@@ -56,35 +62,40 @@ Arguments::Value Arguments::value_of(nb::handle object, size_t position) {
     if (uint64_t value = 0; nb::try_cast(object, value)) return value;
     fail("argument ", position + 1, " of ", cache_.source.name, " is an integer that does not fit in 64 bits");
   }
-  Shape shape;
-  if ((PyTuple_Check(object.ptr()) || PyList_Check(object.ptr())) && nb::try_cast(object, shape)) return shape;
+  bool is_list = PyTuple_Check(object.ptr()) || PyList_Check(object.ptr());
+  if (is_list && position < parameters.size() && parameters[position].kind == Parameter::Kind::tensors) {
+    std::vector<Array> arrays;
+    for (nb::handle item : object) arrays.push_back(exchange_.take(item));
+    return arrays;
+  }
+  if (Shape shape; is_list && nb::try_cast(object, shape)) return shape;
   return exchange_.take(object);
 }
 
 void Arguments::find_written(const runtime::Program& program, const runtime::Call& call) {
   const std::vector<size_t>& written = program.written();
   for (size_t i : written) {
-    if (exchange_.is_read_only(std::get<Array>(given_[i].value)))
+    if (exchange_.is_read_only(std::get<Array>(spread_[i].value)))
       fail("argument ", i + 1, " of ", call.describe(cache_.source), " is written, but is read-only");
   }
   // A call that is only observed, for a report, writes nothing.
   if (runtime::CallObserver::is_watching()) return;
   // The program names only the first of identical views, but each can be a tensor with a version of its own.
-  for (size_t i = 0; i < given_.size(); ++i) {
-    given_[i].is_written = std::holds_alternative<Array>(given_[i].value) &&
-                           std::count(written.begin(), written.end(), call.signature.arguments[i].same_as) > 0;
+  for (size_t i = 0; i < spread_.size(); ++i) {
+    spread_[i].is_written = std::holds_alternative<Array>(spread_[i].value) &&
+                            std::count(written.begin(), written.end(), call.signature.arguments[i].same_as) > 0;
   }
 }
 
 void Arguments::return_written() const {
-  for (const Given& argument : given_) {
+  for (const Given& argument : spread_) {
     if (argument.is_written) exchange_.return_written(argument.object);
   }
 }
 
 void Arguments::warn_of_writes() const {
-  for (size_t i = 0; i < given_.size(); ++i) {
-    const char* reason = given_[i].is_written ? reason_not_to_write(given_[i].object) : nullptr;
+  for (size_t i = 0; i < spread_.size(); ++i) {
+    const char* reason = spread_[i].is_written ? reason_not_to_write(spread_[i].object) : nullptr;
     if (reason == nullptr) continue;
     std::string message = cat("argument ", i + 1, " of ", cache_.source.name, " was written, but ", reason);
     if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();

@@ -15,7 +15,7 @@ class Arguments {
   void run();
 
  private:
-  using Value = std::variant<std::nullopt_t, bool, int64_t, uint64_t, double, Shape, Array>;
+  using Value = std::variant<std::nullopt_t, bool, int64_t, uint64_t, double, Shape, Array, std::vector<Array>>;
   struct Given {
     nb::handle object;
     Value value;
@@ -30,6 +30,8 @@ class Arguments {
   detail::KernelCache& cache_;
   Exchange exchange_;
   std::vector<Given> given_;
+  /// As a `Call` counts them: with each array of a list in place of that list.
+  std::vector<Given> spread_;
   std::vector<detail::Argument> all_;
 };
 

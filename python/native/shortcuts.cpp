@@ -65,7 +65,7 @@ nb::object Shortcuts::learn(const CallKey& key, Exchange& exchange, const std::f
     runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& call) {
       ++launches;
       launched = &program;
-      launch = {{}, call.arguments, {}, call.device};
+      launch = {.arguments = call.arguments, .device = call.device};
       program.run(call, stream);
     });
     return made.emplace(work(stream));

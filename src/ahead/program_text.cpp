@@ -177,6 +177,10 @@ std::string failure(const char* code, const std::string& reason) {
 
 std::string program_text(const std::string& name, const runtime::Program& program,
                          const std::vector<Architecture>& architectures) {
+  for (const detail::Parameter& parameter : program.source().parameters) {
+    if (parameter.kind == detail::Parameter::Kind::tensors || parameter.kind == detail::Parameter::Kind::texture)
+      fail_at(program.source().where, name, " takes a list of tensors or a texture, which a C function cannot pass");
+  }
   Variants variants(program);
   for (const Architecture& architecture : architectures)
     variants.add(cat(name, '_', architecture.target.name), architecture);

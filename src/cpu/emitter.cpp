@@ -93,8 +93,9 @@ class Emitter {
     return op.results.size() == 1 && !function_.shape(op.result()).empty();
   }
 
+  /// Without `noipa`, GCC 12 can drop the call: it takes an address that it has itself rewritten for a null pointer.
   void emit_in_own_function(const Op& op) {
-    out_.block("[=](Tiles& __restrict tiles) __attribute__((noinline))", [&] { emit_op(op); });
+    out_.block("[=](Tiles& __restrict tiles) __attribute__((noinline, noipa))", [&] { emit_op(op); });
     out_.line("(tiles);");
   }
 
@@ -108,6 +109,8 @@ class Emitter {
       case Code::loop: return emit_loop(op);
       case Code::branch: return emit_branch(op);
       case Code::last_iteration: return;
+      case Code::release_fence:
+      case Code::acquire_fence: return out_.line("__atomic_thread_fence(__ATOMIC_ACQ_REL);");
       case Code::expect:
         return out_.line(cat("if (!", name(op.as<Expect>().condition), ") return ", ++expectations_, ';'));
       case Code::reduce: return emit_reduce(op);
@@ -170,6 +173,7 @@ class Emitter {
     DType type = dtype(access.data);
     std::string next = out_.get(access.data, at);
     Atomic kind = op.as<AtomicUpdate>().kind;
+    if (kind == Atomic::load) next = "old";
     if (kind == Atomic::compare_exchange)
       next = cat("same_bits<", type, ">(old, ", out_.get(access.expected, at), ") ? ", next, " : old");
     if (std::optional<Code> combiner = combiner_of(kind)) next = combined(*combiner, type, "old", next);

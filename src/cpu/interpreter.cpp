@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "cpu/sampled.h"
 #include "cpu/tile_data.h"
 #include "cpu/view_data.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/movement.h"
 #include "ir/print_format.h"
+#include "ir/spin_watch.h"
 #include "ir/views.h"
 #include "support/interrupts.h"
 #include "support/numbers.h"
@@ -47,6 +49,7 @@ class Interpreter {
     do {
       for (size_t axis = 0; axis < index.size(); ++axis) set_scalar(grid.body().arguments[axis], {index[axis]});
       run(grid.body());
+      ++block_;
     } while (advance(index, extents));
   }
 
@@ -63,6 +66,8 @@ class Interpreter {
   }
 
   void run_op(const Op& op) {
+    if (effect_of(op.code) == Effect::writes)
+      spins_.note(op.code == Code::atomic_view && op.as<AtomicView>().kind == Atomic::load, block_, op.where);
     if (is_parameter(op.code)) return set_scalar(op.result(), parameter_value(Parameter(op), arguments_));
     switch (op.code) {
       case Code::constant: return set_scalar(op.result(), {op.as<Constant>().bits});
@@ -71,8 +76,14 @@ class Interpreter {
         return;
       case Code::print: return print(op);
       case Code::last_iteration:
+      case Code::release_fence:
+      case Code::acquire_fence:
+      case Code::declare_ring:
+      case Code::release:
       case Code::require: return;
       case Code::store_view: return store(op);
+      case Code::put: return put(op.as<Put>());
+      case Code::take: return take(op);
       case Code::grid: return run_grid(op);
       case Code::loop: return run_loop(op);
       case Code::branch: {
@@ -82,6 +93,30 @@ class Interpreter {
       }
       default: values_[op.result().id] = compute(op, function_.type(op.result()));
     }
+  }
+
+  void put(const Put& put) {
+    std::vector<TileData>& stage = rings_[put.ring].emplace_back();
+    for (Value each : put.tiles) stage.push_back(tile(each));
+  }
+
+  void take(const Op& op) {
+    std::deque<std::vector<TileData>>& ring = rings_[op.as<Take>().ring];
+    taken_[op.result()] = std::move(ring.at(0));
+    ring.pop_front();
+  }
+
+  TileData sample(const Sample& sample, const Shape& shape) const {
+    const ArgumentValue& texture = arguments_.values[function_.definition<Argument>(sample.memory).argument];
+    TileData result(shape);
+    for (Value coordinate : sample.coordinates) result.intersect(tile(coordinate));
+    for (size_t i = 0; i < result.elements.size(); ++i) {
+      std::vector<double> at;
+      for (Value coordinate : sample.coordinates) at.push_back(tile(coordinate).elements[i].real());
+      double exact = sampled(TexelReader{texture, function_.dtype(sample.memory), sample.channel}, at);
+      result.elements[i] = convert(Number::of_real(exact), f64, f32);
+    }
+    return result;
   }
 
   TileData compute(const Op& op, const Type& type) const {
@@ -106,6 +141,8 @@ class Interpreter {
         return reduced(tile(reduce.tile), reduce.axis, reduce.combiner, type.dtype);
       }
       case Code::scan: return scanned(function_, op.as<Scan>(), values_);
+      case Code::slot: return taken_.at(op.as<Slot>().stage)[op.as<Slot>().index];
+      case Code::sample: return sample(op.as<Sample>(), type.shape);
       case Code::pick: return picked(op.as<Pick>(), type.shape, values_);
       case Code::keep: return restricted(tile(op.as<Keep>().tile), tile(op.as<Keep>().mask), Flag::past_edge);
       default: internal_error(cat("a trace holds no ", op.code));
@@ -148,7 +185,7 @@ class Interpreter {
 
   static Number updated(Atomic kind, DType dtype, Number old, Number value, Number expected) {
     if (std::optional<Code> combiner = combiner_of(kind)) return evaluate(*combiner, dtype, dtype, old, value);
-    return kind == Atomic::exchange || old == expected ? value : old;
+    return kind == Atomic::load || (kind == Atomic::compare_exchange && old != expected) ? old : value;
   }
 
   TileData update(const Op& op, DType dtype) const {
@@ -212,6 +249,12 @@ class Interpreter {
   const Arguments& arguments_;
   std::vector<TileData> values_;
   InterruptPoller poller_;
+  SpinWatch spins_;
+  int64_t block_ = 0;
+  /// The producer runs to its end before the consumers start, so each ring holds all that is put into it.
+  std::map<Value, std::deque<std::vector<TileData>>> rings_;
+  /// By the `take` that gave them.
+  std::map<Value, std::vector<TileData>> taken_;
   std::set<const Op*> warned_;
 };
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cuda/atomics.h"
 #include "cuda/operations.h"
 #include "ir/access.h"
@@ -67,6 +69,22 @@ std::string global_access(const Spelling& spelling, const std::string& address, 
 }
 
 }  // namespace
+
+std::string texture_read(const Spelling& spelling) {
+  auto [memory, coordinates, channel] = spelling.op.as<Sample>();
+  size_t rank = coordinates.size();
+  const char* point = rank == 1 ? "%5" : rank == 2 ? "%5, %6" : "%5, %6, %7, %7";
+  std::string name = cat("texels", rank);
+  spelling.helpers.define(name, cat("uint4 ", name, R"((const void* texture, float x, float y = 0, float z = 0) {
+  uint4 v;
+  asm("tex.)",
+                                    rank, "d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {", point, R"(}];"
+      : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(texture), "f"(x), "f"(y), "f"(z));
+  return v;
+})"));
+  std::ranges::reverse(coordinates);
+  return cat(name, '(', spelling.name(memory), ", ", joined(spelling.name(coordinates), ", "), ')');
+}
 
 std::string access(const Spelling& spelling, bool read_only) {
   const auto& [function, op, name, helpers] = spelling;

@@ -16,13 +16,15 @@ const char* ptx_name(Atomic kind) {
     case Atomic::max: return "max";
     case Atomic::exchange: return "exch";
     case Atomic::compare_exchange: return "cas";
+    case Atomic::load: return "ld";
+    case Atomic::store: return "st";
   }
   internal_error("no such atomic operation");
 }
 
 std::string ptx_type(Atomic kind, DType dtype) {
   int bits = 8 * size_of(dtype);
-  if (kind == Atomic::exchange || kind == Atomic::compare_exchange) return cat('b', bits);
+  if (!ir::combiner_of(kind)) return cat('b', bits);
   if (is_float(dtype)) return cat(is_half(dtype) ? "noftz." : "", dtype);
   return cat(is_signed(dtype) && kind != Atomic::add ? 's' : 'u', bits);
 }
@@ -40,6 +42,14 @@ std::string native_body(const AtomicForm& form) {
   std::string opcode = cat(is_global ? ".global." : ".shared.", ptx_name(kind), '.', ptx_type(kind, dtype));
   const char* address = is_global ? "\"l\"(p)" : "\"r\"(u32(__cvta_generic_to_shared(p)))";
   std::string letter = cat(constraint({dtype})), value = cat('"', letter, "\"(v)");
+  std::string plain =
+      cat(ptx_name(kind), is_global ? ".relaxed.gpu.global." : ".relaxed.cta.shared.", ptx_type(kind, dtype));
+  if (kind == Atomic::store) return predicated(cat(plain, " [%1], %2"), cat(address, ", ", value));
+  if (kind == Atomic::load) {
+    if (!returns) return "";
+    return cat("asm volatile(\"", plain, " %0, [%1];\" : \"=", letter, "\"(v) : ", address,
+               " : \"memory\");\n  return v;");
+  }
   // `red` is the form with no result. PTX has none that exchanges.
   if (!returns && ir::combiner_of(kind)) return predicated(cat("red", opcode, " [%1], %2"), cat(address, ", ", value));
   bool compares = kind == Atomic::compare_exchange;

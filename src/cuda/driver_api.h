@@ -24,6 +24,18 @@
   X(pointer_is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                     \
   X(pointer_ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                    \
   X(memory_type_device, CU_MEMORYTYPE_DEVICE, 2)                                                \
+  X(memory_type_array, CU_MEMORYTYPE_ARRAY, 3)                                                  \
+  X(texels_u8, CU_AD_FORMAT_UNSIGNED_INT8, 1)                                                   \
+  X(texels_f16, CU_AD_FORMAT_HALF, 16)                                                          \
+  X(texels_f32, CU_AD_FORMAT_FLOAT, 32)                                                         \
+  X(texture_of_array, CU_RESOURCE_TYPE_ARRAY, 0)                                                \
+  X(texture_wraps, CU_TR_ADDRESS_MODE_WRAP, 0)                                                  \
+  X(texture_clamps, CU_TR_ADDRESS_MODE_CLAMP, 1)                                                \
+  X(texture_mirrors, CU_TR_ADDRESS_MODE_MIRROR, 2)                                              \
+  X(texture_has_border, CU_TR_ADDRESS_MODE_BORDER, 3)                                           \
+  X(texture_nearest, CU_TR_FILTER_MODE_POINT, 0)                                                \
+  X(texture_linear, CU_TR_FILTER_MODE_LINEAR, 1)                                                \
+  X(texture_normalised, CU_TRSF_NORMALIZED_COORDINATES, 2)                                      \
   X(pinned_for_every_context, CU_MEMHOSTALLOC_PORTABLE, 1)                                      \
   X(pool_pinned, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                              \
   X(pool_on_device, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                             \
@@ -69,6 +81,11 @@
   X(memory_info, cuMemGetInfo_v2, size_t*, size_t*)                                                                \
   X(pointer_attributes, cuPointerGetAttributes, unsigned, int*, void**, void*)                                     \
   X(copy_async, cuMemcpyAsync, void*, const void*, size_t, Handle)                                                 \
+  X(create_array, cuArray3DCreate_v2, Handle*, const ArrayDescription*)                                            \
+  X(destroy_array, cuArrayDestroy, Handle)                                                                         \
+  X(copy_box, cuMemcpy3D_v2, const BoxCopy*)                                                                       \
+  X(create_texture, cuTexObjectCreate, uint64_t*, const TextureSource*, const TextureDescription*, const void*)    \
+  X(destroy_texture, cuTexObjectDestroy, uint64_t)                                                                 \
   X(load_module, cuModuleLoadData, Handle*, const void*)                                                           \
   X(unload_module, cuModuleUnload, Handle)                                                                         \
   X(module_function, cuModuleGetFunction, Handle*, Handle, const char*)                                            \
@@ -125,6 +142,39 @@ struct alignas(64) TensorMap {
 struct PoolProperties {
   int allocation_type = pool_pinned, handle_types = 0, location_type = pool_on_device, ordinal = 0;
   uint64_t rest[9] = {};
+};
+
+/// CUDA_ARRAY3D_DESCRIPTOR. An axis that the array lacks has the size 0.
+struct ArrayDescription {
+  size_t width = 0, height = 0, depth = 0;
+  int format = 0;
+  unsigned channels = 0, flags = 0;
+};
+
+/// CUDA_MEMCPY3D.
+struct BoxCopy {
+  struct Side {
+    size_t origin[3] = {}, level = 0;
+    int memory_type = 0;
+    const void *host = nullptr, *device = nullptr;
+    Handle array = nullptr, reserved = nullptr;
+    size_t pitch = 0, height = 0;
+  };
+  Side from, to;
+  size_t row_bytes = 0, height = 0, depth = 0;
+};
+
+/// CUDA_RESOURCE_DESC.
+struct TextureSource {
+  int type = texture_of_array;
+  Handle array = nullptr;
+  uint64_t rest[16] = {};
+};
+
+/// CUDA_TEXTURE_DESC.
+struct TextureDescription {
+  int outside[3] = {}, filter = 0;
+  unsigned flags = 0, rest[21] = {};
 };
 
 /// These three handles name a default stream of whichever context is current. Any other has a context of its own.

@@ -112,6 +112,7 @@ class Emitter {
   std::string spell(const Op& op) {
     Spelling spelling{function_, op, name_, helpers_};
     switch (op.code) {
+      case Code::sample: return texture_read(spelling);
       case Code::mma:
       case Code::wgmma:
       case Code::ldmatrix:

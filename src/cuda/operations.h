@@ -33,6 +33,7 @@ std::string elementwise(const Spelling& spelling);
 std::string register_operation(const Spelling& spelling);
 /// `read_only` if the kernel never writes that memory.
 std::string access(const Spelling& spelling, bool read_only);
+std::string texture_read(const Spelling& spelling);
 /// For the tensor cores, and the loads and stores of their fragments.
 std::string matrix_instruction(const Spelling& spelling);
 /// cp.async and TMA, and the commits, waits and fences of all asynchronous work.

@@ -93,6 +93,8 @@ std::string statement(const Spelling& spelling) {
       return volatile_ptx(
           cat(op.code == Code::ping_pong_wait ? "bar.sync" : "bar.arrive", " %0, ", 2 * warpgroup_threads),
           {word_input(cat("int(", name(op.as<PingPongBarrier>().name), ')'))});
+    case Code::release_fence:
+    case Code::acquire_fence: return volatile_ptx("fence.acq_rel.gpu");
     case Code::warp_barrier: return "__syncwarp()";
     case Code::setmaxnreg: {
       auto [registers, increases] = op.as<SetMaxRegisters>();

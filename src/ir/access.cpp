@@ -74,6 +74,8 @@ std::optional<Code> combiner_of(Atomic kind) {
     case Atomic::add: return Code::add;
     case Atomic::min: return Code::min;
     case Atomic::max: return Code::max;
+    case Atomic::load:
+    case Atomic::store:
     case Atomic::exchange:
     case Atomic::compare_exchange: break;
   }

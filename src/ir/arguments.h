@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/parameters.h"
+#include "tegula/texture.h"
 
 namespace tegula::ir {
 
@@ -18,6 +19,8 @@ struct ArgumentValue {
   /// For the simulator: a flag for each byte, indexed like `data`, that says whether it has been written. Null if every
   /// byte counts as written.
   uint8_t* initialised = nullptr;
+  /// Of a texture.
+  TextureOptions texture = {};
 };
 
 struct Arguments {

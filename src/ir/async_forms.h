@@ -111,7 +111,7 @@ TEGULA_NAMED_ENUM(Filler,
                   consumers)
 
 /// A queue of stages. Each stage has a tile in each of the ring's buffers.
-struct Ring {
+struct RingOfStages {
   /// For each stage one that says that it is full, and then for each one that says that it is empty. A ring that is
   /// prefetched has none.
   OptionalValue mbarriers;
@@ -142,6 +142,27 @@ struct Take {
 struct Release {
   Value ring, condition;
   TEGULA_FIELDS(ring, condition)
+};
+
+// An author's rings.
+
+struct DeclareRing {
+  int64_t stages = 0;
+  TEGULA_FIELDS(stages)
+};
+
+/// Fills a stage. Each tile is a load, with zeros for its absent elements.
+struct Put {
+  Value ring;
+  Values tiles;
+  TEGULA_FIELDS(ring, tiles)
+};
+
+/// One tile of the stage that a `take` gave.
+struct Slot {
+  Value stage;
+  int index = 0;
+  TEGULA_FIELDS(stage, index)
 };
 
 }  // namespace tegula::ir

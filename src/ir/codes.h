@@ -47,6 +47,7 @@ struct Dialects {
 };
 inline constexpr Dialects everywhere{Dialect::traced, Dialect::threads};
 inline constexpr Dialects in_traces{Dialect::traced, Dialect::traced};
+inline constexpr Dialects before_layouts{Dialect::traced, Dialect::masked};
 inline constexpr Dialects on_tiles{Dialect::traced, Dialect::distributed};
 inline constexpr Dialects with_masks{Dialect::masked, Dialect::distributed};
 inline constexpr Dialects after_edges{Dialect::masked, Dialect::threads};

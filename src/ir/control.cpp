@@ -29,6 +29,8 @@ const Region& block_region(const Function& function) {
   return grid != nullptr ? grid->body() : function.body;
 }
 
+bool has_own_rings(const Function& function) { return !find_all(function.body, Code::declare_ring).empty(); }
+
 std::set<const Op*> thread_level_ops(const Function& function) {
   std::set<const Op*> ops;
   for (const Op* threads : find_all(function.body, Code::threads))

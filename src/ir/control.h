@@ -12,6 +12,9 @@ Grid grid_options(const Function& function);
 /// What each block runs: the grid's region, or the whole body if there is no grid.
 const Region& block_region(const Function& function);
 
+/// Whether the author has declared rings, and `build_own_rings` has not yet built them.
+bool has_own_rings(const Function& function);
+
 /// The operations inside `threads` regions.
 std::set<const Op*> thread_level_ops(const Function& function);
 

@@ -143,7 +143,11 @@ KnownRange derive(const Function& function, const Op& op, Value result) {
     case Code::warp_index: return {0, function.launched_warps() - 1};
     case Code::block_count: return {1, max_launch_blocks};
     case Code::count: return {0, op.as<Count>().period - 1};
-    case Code::take: return {0, function.definition<Ring>(op.as<Take>().ring).stages - 1};
+    case Code::take: {
+      Value ring = op.as<Take>().ring;
+      std::optional<DeclareRing> own = function.match<DeclareRing>(ring);
+      return {0, (own ? own->stages : function.definition<RingOfStages>(ring).stages) - 1};
+    }
     case Code::shared_address: return {0, INT32_MAX, -int64_t{vector_bytes}};
     case Code::block_rank: return {0, function.cluster_size() - 1};
     case Code::thread_index: return {0, function.threads() - 1};

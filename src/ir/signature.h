@@ -45,7 +45,7 @@ struct ArgumentTraits {
   /// Of the first element, in bytes.
   uint8_t alignment = 0;
   /// The first argument that is this very view. The kernel sees the two as one.
-  uint8_t same_as = 0;
+  uint16_t same_as = 0;
   /// Whether a stride is negative, and whether it is too large for TMA's 32-bit coordinates.
   bool descends = false, is_huge = false;
   std::array<AxisTraits, max_rank> axes{};

@@ -133,7 +133,8 @@ struct Convert {
 /// - An `element` is one element, which an `expect` has said to be inside, so its bounds are not looked at.
 struct View {
   Value memory;
-  /// Only a view that was made from a pointer has an offset. Its axes are then its own, not the argument's.
+  /// Only a view that was made from a pointer, or reshaped, has an offset. Its axes are then its own, not the
+  /// argument's.
   OptionalValue offset;
   Values coordinates, lows, highs, strides;
   /// The axes that the author sees, in the author's order.
@@ -157,7 +158,8 @@ struct StoreView {
   TEGULA_FIELDS(view, data)
 };
 
-TEGULA_NAMED_ENUM(Atomic, add, min, max, exchange, compare_exchange)
+/// A `load` ignores its data.
+TEGULA_NAMED_ENUM(Atomic, add, min, max, exchange, compare_exchange, load, store)
 
 /// Gives the old elements.
 struct AtomicView {
@@ -213,6 +215,15 @@ struct Load {
 struct Lookup {
   Value memory, offsets, mask;
   TEGULA_FIELDS(memory, offsets, mask)
+};
+
+/// One channel of a texture. The coordinates are f32 tiles of the result's shape, for its axes from slowest to fastest.
+/// In a thread's program they are scalars, and it gives a pack of four channels.
+struct Sample {
+  Value memory;
+  Values coordinates;
+  int channel = 0;
+  TEGULA_FIELDS(memory, coordinates, channel)
 };
 
 struct Store {

@@ -339,6 +339,17 @@ void Rules::rule(const Lookup& form) const {
 }
 
 template <>
+void Rules::rule(const Sample& form) const {
+  is_in(form.memory, Space::global);
+  demand(!form.coordinates.empty() && form.coordinates.size() <= 3, "a texture has one to three axes");
+  demand(result().dtype == f32 && form.channel >= 0 && form.channel < 4, "it gives one of four channels, as f32");
+  for (Value coordinate : form.coordinates) {
+    demand(dtype(coordinate) == f32, "coordinates are f32");
+    matches(coordinate, op_.result());
+  }
+}
+
+template <>
 void Rules::rule(const AtomicUpdate& form) const {
   access();
   if (!op_.results.empty()) is_like(form.data, op_.result());
@@ -490,7 +501,7 @@ void Rules::rule(const ConvertInWarp& form) const {
 }
 
 template <>
-void Rules::rule(const Ring& form) const {
+void Rules::rule(const RingOfStages& form) const {
   demand(result() == ring_type && form.stages > 0, "it gives a ring of one stage or more");
   bool needs_mbarriers = form.filler != Filler::prefetch;
   demand(form.mbarriers ? needs_mbarriers && type(form.mbarriers) == Type{u64, {2 * form.stages}, Space::shared}
@@ -517,6 +528,24 @@ void Rules::rule(const Release& form) const {
   is_in(form.ring, Space::ring);
   is_bool_scalar(form.condition);
   has_no_result();
+}
+
+template <>
+void Rules::rule(const DeclareRing& form) const {
+  demand(result() == ring_type && form.stages > 0, "it gives a ring of one stage or more");
+}
+
+template <>
+void Rules::rule(const Put& form) const {
+  is_in(form.ring, Space::ring);
+  for (Value tile : form.tiles) demand(shape(tile).size() == 2, "a stage holds matrices");
+  has_no_result();
+}
+
+template <>
+void Rules::rule(const Slot& form) const {
+  demand(function_.defined_by(form.stage, Code::take) != nullptr && form.index >= 0, "it needs the stage from a take");
+  demand(result().shape.size() == 2, "a stage holds matrices");
 }
 
 // Control.

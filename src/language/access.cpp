@@ -101,6 +101,12 @@ Tile atomic_compare_exchange(const Window& window, const Operand& expected, cons
   return update(Atomic::compare_exchange, window, value, &expected);
 }
 
+Tile atomic_load(const Window& window, SourceLine where) { return update(Atomic::load, window, {false, where}); }
+void atomic_store(const Window& window, const Operand& value) { update(Atomic::store, window, value); }
+
+void release_fence(SourceLine where) { Trace::at(where).append({Code::release_fence, ir::Fence{}}); }
+void acquire_fence(SourceLine where) { Trace::at(where).append({Code::acquire_fence, ir::Fence{}}); }
+
 Window Tensor::at(const std::vector<Operand>& indices, SourceLine where) const {
   Trace::OnOneLine trace(indices.empty() ? Operand(0, where) : indices[0]);
   check_index_count(*trace, *this, indices.size());

@@ -15,6 +15,18 @@ struct TensorState {
   TensorValue value;
 };
 
+enum class Role : uint8_t { none, producer, consumers };
+
+struct RingState {
+  ir::Value ring;
+  int stages;
+  /// How often each has happened so far, at run time.
+  Tile puts, takes, releases;
+  SourceLine last_put, last_take;
+  /// What a stage holds. Empty before the first `put`.
+  std::vector<ir::Type> tiles = {};
+};
+
 class Trace : public Recorder {
  public:
   Trace(const std::string& name, const ir::Signature& signature, std::vector<Shape> shapes);
@@ -82,6 +94,10 @@ class Trace : public Recorder {
   /// Records a mistake that a destructor has noticed but cannot throw. The next operation throws it, with the region's
   /// line.
   void spoil_region(const char* mistake) noexcept;
+
+  // For roles.cpp.
+  Role role = Role::none;
+  std::deque<RingState> rings;
 
  private:
   /// An outer variable in a region: what it held before, and at the start and the end of the region.

@@ -13,15 +13,16 @@
 #include "passes/lower/lower.h"
 #include "passes/lower/narrow_integers.h"
 #include "passes/lower/sink_to_stores.h"
-#include "passes/memory/combine_atomics.h"
 #include "passes/memory/insert_barriers.h"
 #include "passes/memory/place_shared.h"
 #include "passes/schedule/await_dots.h"
 #include "passes/schedule/batch_loads.h"
+#include "passes/schedule/combine_atomics.h"
 #include "passes/schedule/cut_dots.h"
 #include "passes/schedule/group_dots.h"
 #include "passes/schedule/hoist_loads.h"
 #include "passes/schedule/lower_rings.h"
+#include "passes/schedule/own_rings.h"
 #include "passes/schedule/pack_indices.h"
 #include "passes/schedule/ping_pong.h"
 #include "passes/schedule/plan_dots.h"
@@ -99,6 +100,8 @@ constexpr std::array pass_list{
     Pass{"unfold_slices", Dialect::masked, call<unfold_slices>},
     // It rebuilds the function, which is simplest before there are layouts.
     Pass{"batch_loads", Dialect::masked, call<batch_loads>},
+    // It needs the dots' instructions, and must take the producer's loads before the next pass sees them.
+    Pass{"build_own_rings", Dialect::masked, call<build_own_rings>},
     // A tile that only dots read then needs no layout, and a first operand in registers gets the one that it must have.
     Pass{"promote_loads", Dialect::masked, call<promote_loads>},
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "language/texture_access.h"
 #include "runtime/overlap.h"
 #include "runtime/storage.h"
 #include "runtime/views.h"
@@ -19,6 +20,11 @@ using ir::ArgumentValue;
 using ir::StrideKind;
 
 const Array& array_of(const Argument& argument) { return *static_cast<const Array*>(argument.object); }
+
+template <class T>
+bool is_a(const Argument& argument) {
+  return argument.type != nullptr && *argument.type == typeid(T);
+}
 
 std::string describe_argument(const Argument& argument) {
   if (argument.kind == Argument::Kind::array) return to_string(array_of(argument));
@@ -73,6 +79,8 @@ const char* mismatch(const Parameter& parameter, const Argument& argument) {
       return argument.kind == Argument::Kind::array || argument.kind == Argument::Kind::nothing
                  ? nullptr
                  : "an Array or std::nullopt";
+    case Parameter::Kind::tensors: return is_a<std::vector<Array>>(argument) ? nullptr : "a std::vector of Arrays";
+    case Parameter::Kind::texture: return is_a<Texels>(argument) ? nullptr : "Texels";
     case Parameter::Kind::scalar: return is_number ? nullptr : "a number";
     case Parameter::Kind::object:
       return argument.type != nullptr && *argument.type == *parameter.type ? nullptr
@@ -97,13 +105,39 @@ ArgumentTraits traits_of(const Array& array) {
   return traits;
 }
 
-void Call::bind(const Source& source, std::span<const Argument> passed) {
-  given = passed;
-  std::vector<ArgumentValue>& values = arguments.values;
+void Call::spread(const Source& source, std::span<const Argument> passed) {
+  constexpr size_t most_arguments = 1024;
+  // An error describes the call as it was made.
+  given.assign(passed.begin(), passed.end());
   if (given.size() != source.parameters.size()) {
     fail_at(source.where, describe(source), " has ", given.size(), " arguments, but the kernel takes ",
             source.parameters.size());
   }
+  for (size_t i = 0; i < passed.size(); ++i) {
+    if (const char* wanted = mismatch(source.parameters[i], passed[i]))
+      fail_at(source.where, "argument ", i + 1, " of ", describe(source), " must be ", wanted);
+  }
+  given.clear();
+  parameters.clear();
+  for (int i = 0; i < std::ssize(passed); ++i) {
+    if (source.parameters[i].kind == Parameter::Kind::tensors) {
+      for (const Array& array : *static_cast<const std::vector<Array>*>(passed[i].object))
+        given.push_back(Argument::of(array));
+    } else if (source.parameters[i].kind == Parameter::Kind::texture) {
+      given.push_back(Argument::of(detail::TextureAccess::array(*static_cast<const Texels*>(passed[i].object))));
+    } else {
+      given.push_back(passed[i]);
+    }
+    parameters.resize(given.size(), i);
+  }
+  if (given.size() > most_arguments)
+    fail_at(source.where, source.name, " is given ", given.size(), " arguments in all, and a call takes up to ",
+            most_arguments);
+}
+
+void Call::bind(const Source& source, std::span<const Argument> passed) {
+  spread(source, passed);
+  std::vector<ArgumentValue>& values = arguments.values;
   values.assign(given.size(), {});
   signature.arguments.assign(given.size(), {});
   signature.wide = false;
@@ -112,13 +146,10 @@ void Call::bind(const Source& source, std::span<const Argument> passed) {
   for (size_t i = 0; i < given.size(); ++i) {
     const Argument& argument = given[i];
     ArgumentTraits& traits = signature.arguments[i];
-    if (const char* wanted = mismatch(source.parameters[i], argument)) {
-      fail_at(source.where, "argument ", i + 1, " of ", describe(source), " must be ", wanted);
-    }
+    Parameter::Kind kind = source.parameters[parameters[i]].kind;
     if (argument.kind == Argument::Kind::number)
       values[i].number = ir::read_number(argument.object, argument.number_type);
-    if (source.parameters[i].kind == Parameter::Kind::scalar)
-      traits = {ArgumentTraits::Kind::scalar, argument.number_type};
+    if (kind == Parameter::Kind::scalar) traits = {ArgumentTraits::Kind::scalar, argument.number_type};
     if (argument.kind != Argument::Kind::array) continue;
 
     const Array& array = array_of(argument);
@@ -130,6 +161,11 @@ void Call::bind(const Source& source, std::span<const Argument> passed) {
     read_array(array, values[i]);
     traits = {ArgumentTraits::Kind::tensor, array.dtype()};
     signature.wide = classify(values[i], traits) || signature.wide;
+    if (kind == Parameter::Kind::texture) {
+      values[i].texture = detail::TextureAccess::options(*static_cast<const Texels*>(passed[parameters[i]].object));
+      // A handle's low bits mean nothing.
+      traits.alignment = ir::vector_bytes;
+    }
     auto is_same = [&](size_t other) {
       const ArgumentTraits& earlier = signature.arguments[other];
       return earlier.kind == traits.kind && earlier.dtype == traits.dtype && is_same_view(values[other], values[i]);

@@ -22,12 +22,17 @@ ir::ArgumentTraits traits_of(const Array& array);
 struct Call {
   /// Reuses this object's memory, so that a launch allocates nothing.
   void bind(const Source& source, std::span<const detail::Argument> passed);
+  /// The first step of `bind`: checks the arguments' kinds, and fills in `given` and `parameters`.
+  void spread(const Source& source, std::span<const detail::Argument> passed);
   /// "name(f32[3,4], 8)"
   std::string describe(const Source& source) const;
 
-  std::span<const detail::Argument> given;
-  ir::Arguments arguments;
-  ir::Signature signature;
+  /// Each array of a list counts as an argument, and a texture as its array.
+  std::vector<detail::Argument> given = {};
+  /// For each of those, the number of the parameter that it goes to.
+  std::vector<int> parameters = {};
+  ir::Arguments arguments = {};
+  ir::Signature signature = {};
   Device device = Device::cpu();
 };
 

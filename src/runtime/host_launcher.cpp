@@ -94,7 +94,9 @@ bool HostLauncher::can_compile(const Function& masked) {
           stderr);
     });
   }
-  return !cpu::host_compiler().empty() && find_all(masked.body, Code::print).empty();
+  auto is_used = [&](Code code) { return !find_all(masked.body, code).empty(); };
+  return !cpu::host_compiler().empty() && !is_used(Code::print) && !is_used(Code::sample) &&
+         !is_used(Code::declare_ring);
 }
 
 std::shared_ptr<void> HostLauncher::load_through_cache(const std::string& source) {

@@ -1,10 +1,12 @@
 #include "runtime/program.h"
 
+#include <algorithm>
 #include <deque>
 #include <numeric>
 
 #include "cpu/interpreter.h"
 #include "ir/parameters.h"
+#include "language/texture_access.h"
 #include "language/trace.h"
 #include "runtime/chips.h"
 #include "runtime/observers.h"
@@ -27,15 +29,25 @@ ir::Function trace(const Source& source, const Call& call) {
   std::deque<Tensor> tensors;
   std::deque<std::optional<Tensor>> optional_tensors;
   std::deque<Tile> scalars;
+  std::deque<std::vector<Tensor>> lists;
+  std::deque<Texture> textures;
   std::vector<const void*> values;
-  for (int i = 0; i < std::ssize(source.parameters); ++i) {
-    switch (source.parameters[i].kind) {
-      case Parameter::Kind::tensor:
-        values.push_back(&tensors.emplace_back(trace.wrap(trace.tensor_argument(i))));
-        break;
+  auto tensor = [&](int argument) { return trace.wrap(trace.tensor_argument(argument)); };
+  for (int parameter = 0; parameter < std::ssize(source.parameters); ++parameter) {
+    auto i = static_cast<int>(std::ranges::lower_bound(call.parameters, parameter) - call.parameters.begin());
+    switch (source.parameters[parameter].kind) {
+      case Parameter::Kind::tensor: values.push_back(&tensors.emplace_back(tensor(i))); break;
       case Parameter::Kind::optional_tensor:
         values.push_back(&optional_tensors.emplace_back());
-        if (call.given[i].object != nullptr) optional_tensors.back() = trace.wrap(trace.tensor_argument(i));
+        if (call.given[i].object != nullptr) optional_tensors.back() = tensor(i);
+        break;
+      case Parameter::Kind::tensors:
+        values.push_back(&lists.emplace_back());
+        for (; i < std::ssize(call.parameters) && call.parameters[i] == parameter; ++i)
+          lists.back().push_back(tensor(i));
+        break;
+      case Parameter::Kind::texture:
+        values.push_back(&textures.emplace_back(detail::TextureAccess::texture(tensor(i))));
         break;
       case Parameter::Kind::scalar:
         values.push_back(&scalars.emplace_back(trace.wrap(trace.scalar_argument(i))));
@@ -60,8 +72,9 @@ Program::Program(const Source& source, const Call& call)
   if ((device_ == Device::cpu() || device_ == Device::reference()) && cpu::can_interpret(prepared_.traced))
     runner_ =
         device_ == Device::cpu() && HostLauncher::can_compile(prepared_.masked) ? Runner::host : Runner::interpreter;
-  for (size_t i = 0; i < source.parameters.size(); ++i) {
-    const Parameter& parameter = source.parameters[i];
+  parameters_ = call.parameters;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const Parameter& parameter = source.parameters[parameters_[i]];
     integers_.push_back(call.arguments.values[i].number.bits);
     objects_.push_back(parameter.kind == Parameter::Kind::object ? parameter.copy(call.given[i].object) : nullptr);
     if (writes_argument(prepared_.masked, static_cast<int64_t>(i))) written_.push_back(i);
@@ -69,9 +82,10 @@ Program::Program(const Source& source, const Call& call)
 }
 
 bool Program::serves(const Call& call) const {
-  if (call.device != device_ || call.signature != prepared_.traced.signature) return false;
-  for (size_t i = 0; i < source_.parameters.size(); ++i) {
-    const Parameter& parameter = source_.parameters[i];
+  if (call.device != device_ || call.signature != prepared_.traced.signature || call.parameters != parameters_)
+    return false;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const Parameter& parameter = source_.parameters[parameters_[i]];
     if (parameter.kind == Parameter::Kind::integer && integers_[i] != call.arguments.values[i].number.bits)
       return false;
     if (parameter.kind == Parameter::Kind::object && !parameter.equal(objects_[i].get(), call.given[i].object))

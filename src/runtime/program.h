@@ -38,6 +38,8 @@ class Program {
 
   const Source& source_;
   Device device_;
+  /// As in `Call`.
+  std::vector<int> parameters_;
   /// For each argument: a constant integer's value, and a copy of a constant object.
   std::vector<int64_t> integers_;
   std::vector<std::shared_ptr<const void>> objects_;

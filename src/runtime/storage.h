@@ -51,6 +51,7 @@ class Storage {
 /// written.
 struct ArrayAccess {
   static char* data(const Array& array) { return array.data_; }
+  static void set_data(Array& array, char* data) { array.data_ = data; }
   static Storage& storage(const Array& array) { return *array.storage_; }
 };
 

@@ -4,13 +4,15 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "ir/ir.h"
 
 namespace tegula::simulator {
 
-class Clock {
+/// A time for each agent of one cluster.
+class Times {
  public:
   int operator[](int agent) const { return agent < std::ssize(times_) ? times_[agent] : 0; }
 
@@ -19,12 +21,30 @@ class Clock {
     times_[agent] = std::max(times_[agent], time);
   }
 
-  void join(const Clock& other) {
+  void join(const Times& other) {
     for (auto agent = static_cast<int>(other.times_.size()); agent-- > 0;) raise(agent, other.times_[agent]);
   }
 
  private:
   std::vector<int> times_;
+};
+
+/// What fences and atomics pass on: for each cluster, its accesses that come before.
+struct Released {
+  void join(const Released& other) {
+    for (const auto& [cluster, times] : other.clusters) clusters[cluster].join(times);
+  }
+
+  std::map<int64_t, Times> clusters;
+};
+
+struct Clock : Times {
+  void join(const Clock& other) {
+    Times::join(other);
+    acquired.join(other.acquired);
+  }
+
+  Released acquired;
 };
 
 /// One access to one place.
@@ -43,9 +63,11 @@ struct Moment {
   /// fences. 0 for an access that needs no fence.
   int fences = 0;
 
-  /// Whether `earlier` happens before this access. Accesses by different clusters are never ordered.
+  /// Whether `earlier` happens before this access. Only fences order those of different clusters.
   bool follows(const Event& earlier) const {
     if (earlier.op == nullptr) return true;
+    auto acquired = clock->acquired.clusters.find(earlier.cluster);
+    if (acquired != clock->acquired.clusters.end() && acquired->second[earlier.agent] >= earlier.time) return true;
     bool is_same_thread = earlier.agent == event.agent && earlier.thread == event.thread;
     return earlier.cluster == event.cluster && (is_same_thread || (*clock)[earlier.agent] >= earlier.time);
   }

@@ -27,8 +27,9 @@ Memory::Memory(const Function& function, const Arguments& arguments)
     : function_(function),
       arguments_(arguments),
       shared_(function.cluster_size(), std::vector<char>(function.schedule.shared_bytes)) {
+  bool has_fences = !find_all(function.body, Code::acquire_fence).empty();
   for (int argument = 0; argument < std::ssize(arguments.values); ++argument) {
-    if (writes_argument(function, argument)) global_histories_[argument];
+    if (writes_argument(function, argument)) global_histories_.try_emplace(argument, has_fences);
   }
   walk(function.body, [&](const Op& op) {
     if (!is_buffer(op.code)) return;
@@ -111,8 +112,9 @@ void Memory::check_history(const Moment& now, const Place& place, int64_t offset
     if (other == nullptr) return;
     fail(describe(now.event, place, offset), " in a race with ", other->op->where, ", where ", describe_thread(*other),
          ' ', verb(*other),
-         other->cluster == now.event.cluster ? " it with no barrier or wait in between"
-                                             : " it; blocks run in any order");
+         other->cluster == now.event.cluster
+             ? " it with no barrier or wait in between"
+             : " it; blocks run in any order, unless a release_fence, an atomic and an acquire_fence come between");
   };
   for (int byte = 0; place.space == Space::shared && byte < place.element_bytes; byte += shared_granule_) {
     int64_t cell = (place.address + position + byte) / shared_granule_;

@@ -49,6 +49,7 @@ Warp::Warp(Launch& launch, int rank, int number)
       registers_(launch.slot_count) {}
 
 void Warp::start() {
+  to_release_ = to_acquire_ = {};
   frames_.clear();
   enter({nullptr, &function_.body, all_lanes});
   clock_ = {};
@@ -307,6 +308,9 @@ void Warp::execute(const Op& op, LaneMask lanes) {
       require_finished(op, op.as<RegisterFence>().value);
       return assign(result, op.as<RegisterFence>().value, all_lanes);
     case Code::opaque: return assign(result, op.as<Opaque>().value, all_lanes);
+    case Code::release_fence: return release_fence();
+    case Code::acquire_fence: return acquire_fence();
+    case Code::sample: return sample(op);
     case Code::print: return print(op, lanes);
     case Code::assembly:
       if (!launch_.dry) fail_at(op.where, "only a GPU runs inline PTX, and this is '", op.as<Assembly>().ptx, '\'');

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/access.h"
+#include "ir/spin_watch.h"
 #include "simulator/arithmetic.h"
 #include "simulator/counters.h"
 #include "simulator/memory.h"
@@ -38,6 +39,10 @@ struct Launch {
   InterruptPoller poller;
   /// Each line warns once in a launch, however many registers it has.
   std::set<std::string> warned;
+
+  /// By its address: what an element's atomic updates have released.
+  std::map<const char*, Released> released;
+  ir::SpinWatch spins;
 
   // The state of the cluster that is running. Without clusters, that is one block.
   int64_t cluster = 0;
@@ -110,6 +115,10 @@ class Warp {
   /// Runs `op` if it is a barrier or a wait on an mbarrier. Returns false if the warp is blocked and must try again.
   bool passes(const ir::Op& op, LaneMask lanes);
   void join_lanes();
+  void release_fence();
+  void acquire_fence();
+  /// Passes what fences have released to and from an element that an atomic operation has touched.
+  void synchronise_through(const char* element, ir::Atomic kind);
   /// Element `index` of a buffer, in the block with this rank.
   Mbarrier& mbarrier(const ir::Op& user, ir::Value buffer, int64_t index, int rank);
   void initialise_mbarrier(const ir::Op& op, LaneMask lanes);
@@ -122,6 +131,7 @@ class Warp {
   bool is_let_through(const Gate& gate);
 
   // In warp_memory.cpp.
+  void sample(const ir::Op& op);
   void access(const ir::Op& op, LaneMask lanes);
   void access_in_lane(const ir::Op& op, const ir::Access& parts, int lane, const Place& place, int64_t offset);
   void dry_access_in_lane(const ir::Access& parts, int lane, const Place& place, int64_t offset);
@@ -168,6 +178,9 @@ class Warp {
   const ir::Function& function_;
   int rank_, first_thread_, agent_;
   Clock clock_;
+  /// What its atomic operations pass on, since its last `release_fence`, and what they have found for its next
+  /// `acquire_fence`.
+  Released to_release_, to_acquire_;
   /// The time of its next accesses.
   int now_ = 1;
   /// After it has arrived at a gate: the opening that it waits for.

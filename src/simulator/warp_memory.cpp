@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "simulator/counters.h"
+#include "simulator/texture_unit.h"
 #include "simulator/warp.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -38,6 +39,7 @@ void Warp::access_in_lane(const Op& op, const Access& parts, int lane, const Pla
     std::memcpy(&value, reinterpret_cast<char*>(words.data()) + i * place.element_bytes, place.element_bytes);
     value = updated(*parts.atomic, function_.dtype(parts.data), old, value, expected);
     std::memcpy(element, &value, place.element_bytes);
+    synchronise_through(element, *parts.atomic);
     if (!op.results.empty()) (*registers(op.result()))[lane] = old;
   }
 }
@@ -71,6 +73,8 @@ void Warp::access(const Op& op, LaneMask lanes) {
   lanes = where_true(parts.mask, lanes);
   for (int word = 0; !op.results.empty() && 8 * word < bytes(op.result()); ++word) registers(op.result())[word].fill(0);
   if (lanes == 0) return;
+  if (!launch_.dry && parts.writes && function_.type(parts.memory).space == Space::global)
+    launch_.spins.note(parts.atomic == Atomic::load, launch_.cluster, op.where);
   if (op.code == Code::write_dsmem && launch_.cluster_gate.openings == 0)
     fail_at(op.where, "block ", block(), " writes to the shared memory of a block that may not have started");
   int rank = op.code == Code::write_dsmem ? op.as<WriteDsmem>().rank : rank_;
@@ -86,6 +90,20 @@ void Warp::access(const Op& op, LaneMask lanes) {
   if (launch_.dry && parts.atomic && function_.type(parts.memory).space == Space::global)
     count_updates(op, addresses, lanes);
   count(op, function_.type(parts.memory).space, addresses, lanes, bytes(parts.data));
+}
+
+void Warp::sample(const Op& op) {
+  auto form = op.as<ir::Sample>();
+  const ArgumentValue& texture = launch_.arguments.values[argument_number(function_, form.memory).value()];
+  for (int lane = 0; lane < warp_size; ++lane) {
+    std::vector<float> at;
+    for (Value each : form.coordinates) at.push_back(std::bit_cast<float>(word(each, 0, lane)));
+    for (int channel = 0; channel < texture.sizes[texture.rank - 1]; ++channel) {
+      // In a dry run, the texels may lie where the host cannot read them.
+      float value = launch_.dry ? 0 : filtered({texture, function_.dtype(form.memory), channel}, at);
+      set_word(op.result(), channel, lane, std::bit_cast<uint32_t>(value));
+    }
+  }
 }
 
 void Warp::count(const Op& op, Space space, const LaneAddresses& addresses, LaneMask lanes, int bytes) {

@@ -11,6 +11,21 @@ void Warp::join_lanes() {
   clock_.raise(agent_ + 1, fenced_);
 }
 
+void Warp::release_fence() {
+  join_lanes();
+  to_release_ = clock_.acquired;
+  to_release_.clusters[launch_.cluster].join(clock_);
+}
+
+void Warp::acquire_fence() { clock_.acquired.join(to_acquire_); }
+
+void Warp::synchronise_through(const char* element, Atomic kind) {
+  // An update carries on what earlier updates have released, and a store does not.
+  if (kind == Atomic::store) launch_.released.erase(element);
+  if (auto found = launch_.released.find(element); found != launch_.released.end()) to_acquire_.join(found->second);
+  if (kind != Atomic::load && !to_release_.clusters.empty()) launch_.released[element].join(to_release_);
+}
+
 void Warp::arrive(Gate& gate, int warps, bool publishes) {
   join_lanes();
   awaited_ = gate.openings + 1;

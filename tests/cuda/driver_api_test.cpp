@@ -56,6 +56,12 @@ TEST(DriverApi, AgreesWithTheToolkit) {
   EXPECT_EQ(offsetof(PoolProperties, handle_types), offsetof(CUmemPoolProps, handleTypes));
   EXPECT_EQ(offsetof(PoolProperties, location_type), offsetof(CUmemPoolProps, location.type));
   EXPECT_EQ(offsetof(PoolProperties, ordinal), offsetof(CUmemPoolProps, location.id));
+  EXPECT_EQ(offsetof(cuda::ArrayDescription, channels), offsetof(CUDA_ARRAY3D_DESCRIPTOR, NumChannels));
+  EXPECT_EQ(offsetof(cuda::BoxCopy, from.device), offsetof(CUDA_MEMCPY3D, srcDevice));
+  EXPECT_EQ(offsetof(cuda::BoxCopy, to.array), offsetof(CUDA_MEMCPY3D, dstArray));
+  EXPECT_EQ(offsetof(cuda::BoxCopy, row_bytes), offsetof(CUDA_MEMCPY3D, WidthInBytes));
+  EXPECT_EQ(offsetof(cuda::TextureSource, array), offsetof(CUDA_RESOURCE_DESC, res.array.hArray));
+  EXPECT_EQ(offsetof(cuda::TextureDescription, flags), offsetof(CUDA_TEXTURE_DESC, flags));
 }
 
 #else

@@ -99,9 +99,9 @@ testing::AssertionResult simulator_agrees(const TypedOperation& operation) {
 
 TEST(ElementwiseRows, MeanTheSameToTheCompilerAndTheSimulator) {
   for (const TypedOperation& operation : all_elementwise_operations()) {
-    // The simulator's `select` moves registers, and is no part of its arithmetic. It imitates the errors of fast maths,
-    // which has tests of its own.
-    if (operation.code == Code::select || is_approximate(operation.code)) continue;
+    // The simulator does operations of three operands elsewhere. It imitates the errors of fast maths, which has tests
+    // of its own.
+    if (operation.code == Code::select || operation.code == Code::fma || is_approximate(operation.code)) continue;
     SCOPED_TRACE(name_of(operation));
     EXPECT_NO_THROW(EXPECT_TRUE(simulator_agrees(operation)));
   }
@@ -123,7 +123,10 @@ TEST(ElementwiseRows, AreCommutativeJustWhereTheTableSaysSo) {
 /// A kernel that does the operation on its scalar arguments, and stores the result.
 Function kernel_of(const TypedOperation& operation, Dialect dialect) {
   auto [code, from, to] = operation;
-  const char* operands = has_form<Select>(code) ? "%c, %a, %b" : has_form<Binary>(code) ? "%a, %b" : "%a";
+  const char* operands = has_form<Select>(code)   ? "%c, %a, %b"
+                         : has_form<Fma>(code)    ? "%a, %b, %a"
+                         : has_form<Binary>(code) ? "%a, %b"
+                                                  : "%a";
   Function function = parse(cat("kernel k\ntensor dtype=", to, " strides=\"unit\"\n",  //
                                 "scalar dtype=", from, "\nscalar dtype=", from, '\n',  //
                                 "scalar dtype=bool\nwarps=1 {\n",                      //

@@ -141,5 +141,64 @@ TEST_P(Control, AWhileLoopCarriesTiles) {
   EXPECT_EQ(values_of(x), (Doubles{0.375, 12.5, 2.125}));
 }
 
+TEST_P(Control, ARangeCountsDown) {
+  Kernel kernel([](Tensor out, Tile begin, Tile end) {
+    Tile digits = zeros({}, i64);
+    for (Tile k : range(begin, end, -3)) digits = digits * 10 + k;
+    out(0) = digits;
+  });
+  for (auto [begin, end, expected] : {std::tuple{9, 0, 963}, {9, -1, 9630}, {2, 2, 0}, {1, 5, 0}}) {
+    Array out = filled(-1, {1}, i64);
+    kernel(out, begin, end);
+    EXPECT_EQ(values_of(out)[0], expected);
+  }
+}
+
+/// Adds up a row's elements until one is 0, but skips the negative ones. Each is also copied until then.
+Tile sum_until_zero(const Tensor& row, const Tensor& copied, bool is_while) {
+  Tile total = zeros({}, f32), k = zeros({}, i64);
+  auto body = [&](const Tile& at) {
+    Tensor own = copied;
+    Tile value = row(at);
+    own(at) = value;
+    continue_if(value < 0);
+    value *= 2;
+    break_if(value == 0);
+    total += value / 2;
+    break_if(total > 100);
+  };
+  if (is_while) loop_while([&] { return k < row.size(0); }, [&] { body((k += 1) - 1); });
+  if (!is_while) {
+    for (Tile at : range(row.size(0))) body(at);
+  }
+  return total;
+}
+
+TEST_P(Control, ALoopIsLeftOrAnIterationSkipped) {
+  Kernel kernel([](Tensor x, Tensor copied, Tensor totals, bool is_while, bool per_thread) {
+    Tile i = grid({per_thread ? full({}, 1, i64) : x.size(0)}, {.threads = 32})[0];
+    if (!per_thread) return void(totals(i) = sum_until_zero(x[i], copied[i], is_while));
+    for (Thread t : threads()) {
+      exit_if(t.index() >= x.size(0));
+      totals(t.index()) = sum_until_zero(x[t.index()], copied[t.index()], is_while);
+    }
+  });
+  for (int way = 0; way < 4; ++way) {
+    Array copied = filled(9, {3, 4}), totals = filled(9, {3});
+    kernel(array({1, -2, 0, 5, 1, 2, -3, 4, 60, 70, 1, 1}, {3, 4}), copied, totals, way % 2 == 1, way >= 2);
+    EXPECT_EQ(values_of(totals), (Doubles{1, 7, 130})) << way;
+    EXPECT_EQ(values_of(copied), (Doubles{1, -2, 0, 9, 1, 2, -3, 4, 60, 70, 9, 9})) << way;
+  }
+}
+
+TEST(EarlyExits, StandDirectlyInALoop) {
+  Kernel kernel([](Tensor x, bool is_in_loop) {
+    if (!is_in_loop) continue_if(x(0) > 0);
+    for (Tile k : range(3)) when(k > 0, [&] { break_if(x(0) > 0); });
+  });
+  EXPECT_TRUE(refuses([&] { kernel(meta({1}), false); }, {"control_test.cpp", "continue_if stands directly in"}));
+  EXPECT_TRUE(refuses([&] { kernel(meta({1}), true); }, {"break_if stands directly in"}));
+}
+
 }  // namespace
 }  // namespace tegula

@@ -158,5 +158,31 @@ TEST(DotOnTheGenericPath, HasNoBankConflicts) {
   }
 }
 
+TEST_P(Dot, TakesBatchAxesThatBroadcast) {
+  Kernel kernel([](Tensor a, Tensor b, Tensor c) {
+    store(whole(c), dot(load(a.tile({2, 3, 20, 32}, {0, 0, 0, 0})), load(b.tile({3, 32, 24}, {0, 0, 0}))));
+  });
+  Array a = random({2, 3, 20, 30}, f16), b = random({3, 30, 24}, f16), out = filled(NAN, {2, 3, 20, 24});
+  kernel(a, b, out);
+  Doubles expected;
+  for (int64_t i = 0; i < 6; ++i) {
+    for (double value :
+         reference::matmul(a.as_strided({20, 30}, {30, 1}, 600 * i), b.as_strided({30, 24}, {24, 1}, 720 * (i % 3))))
+      expected.push_back(value);
+  }
+  EXPECT_TRUE(matches(out, expected));
+}
+
+TEST_P(Dot, MultipliesAThreadsOwnMatrices) {
+  Kernel kernel([](Tensor a, Tensor b, Tensor c) {
+    grid({1}, {.threads = 32});
+    for (Thread t : threads())
+      store(c.tile({3, 2}, {t.index(), 0}), dot(load(a.tile({3, 4}, {t.index(), 0})), load(b.tile({4, 2}, {0, 0}))));
+  });
+  Array a = random({90, 3}), b = random({3, 2}), out = filled(NAN, {90, 2});
+  kernel(a, b, out);
+  EXPECT_TRUE(matches(out, reference::matmul(a, b)));
+}
+
 }  // namespace
 }  // namespace tegula

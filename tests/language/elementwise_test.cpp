@@ -51,6 +51,17 @@ TEST_P(Elementwise, FloatsMatchF64) {
                                                                    BOTH(cos(a), std::cos(a)),
                                                                    BOTH(tanh(a), std::tanh(a)),
                                                                    BOTH(erf(a), std::erf(a)),
+                                                                   BOTH(log1p(a), std::log1p(a)),
+                                                                   BOTH(expm1(a), std::expm1(a)),
+                                                                   BOTH(sigmoid(a), 1 / (1 + std::exp(-a))),
+                                                                   BOTH(tan(a * 0.5), std::tan(a / 2)),
+                                                                   BOTH(asin(a), std::asin(a)),
+                                                                   BOTH(acos(a), std::acos(a)),
+                                                                   BOTH(atan2(a, b), std::atan2(a, b)),
+                                                                   BOTH(fma(a, b, a), a * b + a),
+                                                                   BOTH(sign(a), (a > 0) - (a < 0)),
+                                                                   BOTH(isfinite(1 / floor(a)), std::floor(a) != 0),
+                                                                   BOTH(isfinite(sqrt(a)), a >= 0),
                                                                    BOTH(pow(abs(a), b), std::pow(std::abs(a), b)),
                                                                    BOTH(floor(a), std::floor(a)),
                                                                    BOTH(ceil(a), std::ceil(a)),
@@ -212,6 +223,30 @@ TEST_P(Elementwise, SelectsAndClampsHalvesAsItWouldOneByOne) {
     kernel(array(h, {256}, dtype), array(x, {256}), out);
     EXPECT_TRUE(matches(out, expected)) << to_string(out);
     EXPECT_TRUE(contains(kernel.explain(meta({256}, dtype), meta({256}), meta({6, 256}, dtype)).cuda(), "set.neu.u32"));
+  }
+}
+
+TEST_P(Elementwise, FmaRoundsOnce) {
+  Array a = array({1 + 0x1p-15});
+  EXPECT_EQ(values_of(table(a, array({-1 - 0x1p-14}), f32, {FUNCTION(fma(a, a, b))})), Doubles{0x1p-30});
+}
+
+TEST_P(Elementwise, CountsBitsAndGivesTheHighHalfOfAProduct) {
+  Integers first{-1, INT64_MIN, 0x123456789abcdef1, -77, 0}, second{-1, 3, -0x7edcba9876543211, 100, 5};
+  for (DType dtype : {i8, u8, i16, i32, u32, i64, u64}) {
+    Array a = Array::from(first, {5}, dtype, device()), b = Array::from(second, {5}, dtype, device());
+    Integers results = table(a, b, dtype, {FUNCTION(popcount(a)), FUNCTION(multiply_high(a, b)), FUNCTION(sign(a))})
+                           .to_vector<int64_t>();
+    int bits = 8 * size_of(dtype);
+    for (size_t i = 0; i < first.size(); ++i) {
+      int64_t x = a.to_vector<int64_t>()[i], y = b.to_vector<int64_t>()[i];
+      __extension__ auto high =
+          dtype == u64 ? static_cast<int64_t>(__uint128_t{static_cast<uint64_t>(x)} * static_cast<uint64_t>(y) >> 64)
+                       : static_cast<int64_t>(__int128_t{x} * y >> bits);
+      EXPECT_EQ(results[i], std::popcount(static_cast<uint64_t>(x) << (64 - bits))) << to_string(dtype);
+      EXPECT_EQ(results[5 + i], high) << to_string(dtype);
+      EXPECT_EQ(results[10 + i], x == 0 ? 0 : is_signed(dtype) && x < 0 ? -1 : 1) << to_string(dtype);
+    }
   }
 }
 

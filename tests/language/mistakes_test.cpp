@@ -33,7 +33,7 @@ TEST(Mistakes, InShapes) {
 }
 
 TEST(Mistakes, InProducts) {
-  REFUSED(dot(some({3, 4}), some({5, 6})), "(M,K) and (K,N), not (3,4) and (5,6)");
+  REFUSED(dot(some({3, 4}), some({5, 6})), "(M,K) and (K,N)", "not (3,4) and (5,6)");
   REFUSED(dot(some({3, 4}, i32), some({4, 6}, i32)), "floats or i8, not i32");
   REFUSED(store(whole(x), dot(load(x.at(arange(16).reshape({4, 4}), 0)), load(whole(x)))), "whole rows or columns",
           "fill()");

@@ -155,7 +155,8 @@ TEST(SplitReductions, TakesOneRoundWithinAWarp) {
 
 TEST(SplitReductions, AddsTheEarlierWarpsTotalsToAScan) {
   PassRun run("split_reductions",
-              with_a_row_in_each_warp("%sums = scan tiles=[%x] identities=[f32(0)] axis=0 : #rows"));
+              with_a_row_in_each_warp(
+                  "%sums = scan tiles=[%x] identities=[f32(0)] axis=0 : #rows\nprint true numbers=[%sums]"));
   EXPECT_TRUE(
       run.gives({"%totals = scan_in_warp tiles=[%segments] ...prefix=total", "%all = convert %totals",
                  "%before = scan_in_warp tiles=[%all] ...prefix=exclusive", "%own = convert %before",
@@ -164,7 +165,8 @@ TEST(SplitReductions, AddsTheEarlierWarpsTotalsToAScan) {
 
 TEST(SplitReductions, ScansWithinAWarpDirectly) {
   PassRun run("split_reductions",
-              with_a_row_in_each_warp("%sums = scan tiles=[%x] identities=[f32(0)] axis=1 : #rows"));
+              with_a_row_in_each_warp(
+                  "%sums = scan tiles=[%x] identities=[f32(0)] axis=1 : #rows\nprint true numbers=[%sums]"));
   EXPECT_TRUE(run.gives({"%x = convert", "scan_in_warp tiles=[%x] ...axis=1"}));
   EXPECT_TRUE(run.has(0, "reduce_in_warp"));
 }

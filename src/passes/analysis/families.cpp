@@ -81,7 +81,7 @@ void Families::unite_within(const Op& op) {
   } else if (op.code == Code::reduce) {
     unite(op.operands);
   } else if (is_elementwise(op.code) || is_access(op.code) || op.code == Code::scan || op.code == Code::shuffle ||
-             op.code == Code::print || op.code == Code::assembly) {
+             op.code == Code::print || op.code == Code::assembly || op.code == Code::sample) {
     Values all = op.operands;
     all.insert(all.end(), op.results.begin(), op.results.end());
     unite(all);

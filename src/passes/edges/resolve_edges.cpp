@@ -105,7 +105,7 @@ class EdgeResolver : public Rewriter {
       case Code::branch: return resolve_branch(op);
       default: copy(op);
     }
-    if (is_elementwise(op.code) || op.code == Code::assembly) {
+    if (is_elementwise(op.code) || op.code == Code::assembly || op.code == Code::sample) {
       presence(op.result()) = elementwise_presence(op);
     } else if (is_movement(op.code)) {
       Value from = source_of(op);
@@ -177,9 +177,9 @@ class EdgeResolver : public Rewriter {
 
   Value memory_of(Value view) const { return mapped(memory_of_view(source, view)); }
 
-  /// Only a kernel with a dot uses TMA, so other kernels skip building the description.
+  /// Only a kernel with a dot or a ring uses TMA, so other kernels skip building the description.
   Value tma_window_of(Value view, const Presence& present, bool stores) {
-    const Op* window = dot_operands_.empty() ? nullptr : source.defined_by(view, Code::window);
+    const Op* window = dot_operands_.empty() && !has_rings_ ? nullptr : source.defined_by(view, Code::window);
     if (window == nullptr) return {};
     return tma_windows_.describe(FoldedView(builder, mapped(*window).as<View>()), present, source.shape(view), stores);
   }
@@ -417,6 +417,7 @@ class EdgeResolver : public Rewriter {
   std::set<Value> indices_, edge_sources_;
   std::multiset<Value> dot_operands_;
   std::map<const Op*, Part> parts_;
+  bool has_rings_ = has_own_rings(source);
   /// The depth of the innermost branch around what is being built, or 0.
   int branch_depth_ = 0;
   /// Whether what is being built will be thrown away.

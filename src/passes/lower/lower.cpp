@@ -57,6 +57,13 @@ class Walk : Lowering {
     }
   }
 
+  /// Any one thread may make the atomic access that goes with a fence. A barrier extends its order to the others.
+  void lower_fence(Code code) {
+    if (!per_thread && code == Code::release_fence) lower_barrier();
+    builder.fence(code);
+    if (!per_thread && code == Code::acquire_fence) lower_barrier();
+  }
+
   void lower_ops(const Region& region) {
     SourceLine outer = builder.where;
     std::pair outer_warps(warps, is_producer);
@@ -120,11 +127,14 @@ class Walk : Lowering {
       case Code::assembly: return lower_effect(*this, op);
       case Code::register_fence:
       case Code::opaque: return lower_by_words(op);
+      case Code::sample: return lower_sample(op);
       case Code::shuffle:
       case Code::ballot: return lower_elementwise(op);
       case Code::loop: return lower_loop(op);
       case Code::branch: return lower_branch(op);
       case Code::barrier: return lower_barrier();
+      case Code::release_fence:
+      case Code::acquire_fence: return lower_fence(op.code);
       default: break;
     }
     Values operands;
@@ -160,6 +170,21 @@ class Walk : Lowering {
       for (const Values& operand : operands) scalars.push_back(operand[index]);
       results.push_back(builder.make(op.with(scalars), {dtype}));
     }
+    set(op.result(), results);
+  }
+
+  /// A point's channels come from one instruction, which the builder shares.
+  void lower_sample(const Op& op) {
+    auto [memory, coordinates, channel] = op.as<Sample>();
+    Distribution layout = source.distribution(op.result());
+    std::vector<Values> points(layout.registers());
+    for (Value coordinate : coordinates) {
+      Values along = elements(coordinate, layout);
+      for (size_t index = 0; index < points.size(); ++index) points[index].push_back(along[index]);
+    }
+    Values results;
+    for (const Values& point : points)
+      results.push_back(builder.extract(builder.make(Sample{scalar(memory), point}, {f32, {4}}), channel));
     set(op.result(), results);
   }
 

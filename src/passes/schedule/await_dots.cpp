@@ -123,7 +123,7 @@ class Awaiter {
   /// Whether a `take` would wait for a stage that only a deferred release can empty.
   bool would_block(const Take& take) const {
     auto held = std::ranges::count_if(deferred_, [&](const Deferred& each) { return each.release.ring == take.ring; });
-    return held >= function_.definition<Ring>(take.ring).stages;
+    return held >= function_.definition<RingOfStages>(take.ring).stages;
   }
 
   void assume_running(const Tail& tail, Values& owners, Value Carried::*sum, Value has_run) {

@@ -217,7 +217,7 @@ class Batcher : public Rewriter {
 
 void batch_loads(Function& function, const Target& target) {
   // Those kernels run their loads ahead through shared memory instead.
-  if (!find_all(function.body, Code::dot).empty() || grid_options(function).stages > 0 ||
+  if (!find_all(function.body, Code::dot).empty() || grid_options(function).stages > 0 || has_own_rings(function) ||
       find_all(function.body, Code::loop).empty())
     return;
   std::set<Value> inputs = find_inputs(function);

@@ -17,14 +17,6 @@ namespace {
 
 using namespace ir;
 
-bool is_read_by(const Function& function, Value tile, bool wgmma) {
-  bool found = false;
-  walk(function.body, [&](Op& op) {
-    found = found || (op.regions.empty() && is_wgmma(op) == wgmma && reads_tile(function, op, tile));
-  });
-  return found;
-}
-
 /// Writes a tile from registers, and zeros into its padding.
 void store_to_shared(Builder& builder, Value tile, Value source) {
   Function& function = builder.function;
@@ -114,7 +106,7 @@ class RingBuilder {
     bool prefetches = plan.filler == Filler::prefetch;
     Builder builder(function_, declarations_[prefetches ? plan.loop : nullptr]);
     builder.where = plan.groups[0].tiles[0]->where;
-    Ring form{.mbarriers = {}, .stages = plan.stages, .filler = plan.filler, .threads = function_.threads()};
+    RingOfStages form{.mbarriers = {}, .stages = plan.stages, .filler = plan.filler, .threads = function_.threads()};
     Values buffers;
     for (const Op* tile : plan.groups[0].tiles)
       buffers.push_back(add_tile_buffer(builder, SharedFormat::of(function_, tile->result()),
@@ -259,6 +251,16 @@ class RingBuilder {
   std::map<const Op*, std::vector<std::pair<Value, Condition>>> releases_;
 };
 
+/// For an operand that may lie in a ring that the author has written.
+void note_own_ring(const Function& function, const SharedTile& tile, int side, DotNote& note) {
+  std::optional<Take> take = function.match<Take>(tile.stage);
+  if (!take) return;
+  note.stages[side] = function.definition<RingOfStages>(take->ring).stages;
+  note.by_tma[side] = std::ranges::all_of(find_all(function.body, Code::copy_in), [&](const Op* op) {
+    return op->as<CopyIn>().tma || underlying_memory(function, op->as<CopyIn>().tile) != tile.buffer;
+  });
+}
+
 std::vector<DotNote> take_notes(const Function& function, const std::vector<PlannedRing>& plans) {
   std::map<Value, const PlannedRing*> rings;
   for (const PlannedRing& plan : plans) {
@@ -279,6 +281,7 @@ std::vector<DotNote> take_notes(const Function& function, const std::vector<Plan
       std::optional<AsyncLoad> load = function.match<AsyncLoad>(tile);
       note.stages[side] = load ? rings.at(tile)->stages : copied_on_the_spot.contains(tile) ? 1 : 0;
       note.by_tma[side] = load && load->tma && rings.at(tile)->filler == Filler::producers;
+      if (auto own = function.match<SharedTile>(tile)) note_own_ring(function, *own, side, note);
     }
     notes.push_back(note);
   }

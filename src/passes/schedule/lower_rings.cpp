@@ -16,7 +16,7 @@ using namespace ir;
 class RingLowering {
  public:
   /// Initialises the mbarriers, and declares the counters.
-  RingLowering(Builder& builder, const Ring& ring, bool needs_proxy_fence)
+  RingLowering(Builder& builder, const RingOfStages& ring, bool needs_proxy_fence)
       : builder_(builder),
         function_(builder.function),
         ring_(ring),
@@ -111,7 +111,7 @@ class RingLowering {
 
   Builder& builder_;
   Function& function_;
-  Ring ring_;
+  RingOfStages ring_;
   bool needs_proxy_fence_;
   /// How many blocks' consumers must release a stage.
   int blocks_;
@@ -155,7 +155,7 @@ void lower_rings(Function& function) {
   edit_in_place(function, [&](Builder& builder, Op& op) {
     switch (op.code) {
       case Code::ring:
-        return void(rings.try_emplace(op.result(), builder, op.as<Ring>(), to_fence.contains(op.result())));
+        return void(rings.try_emplace(op.result(), builder, op.as<RingOfStages>(), to_fence.contains(op.result())));
       case Code::produce: return rings.at(op.as<Produce>().ring).produce(op);
       case Code::take: return rings.at(op.as<Take>().ring).take(op);
       case Code::send: return rings.at(op.as<Send>().ring).send(op.as<Send>());

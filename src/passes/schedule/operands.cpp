@@ -33,6 +33,12 @@ Loaded trace_to_load(const Function& function, Value operand, const std::vector<
     loaded.inner = inner;
     return loaded;
   }
+  if (auto slot = function.match<Slot>(operand)) {
+    for (const Op* put : find_all(function.body, Code::put)) {
+      if (put->as<Put>().ring == function.definition<Take>(slot->stage).ring)
+        return trace_to_load(function, put->as<Put>().tiles[slot->index], contiguity, inputs);
+    }
+  }
   auto load = function.match<Load>(operand);
   if (!load || !inputs.contains(load->memory) || function.shape(operand).empty()) return {};
   if (!function[load->offsets].recomputable || !function[load->mask].recomputable) return {};

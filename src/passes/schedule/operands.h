@@ -6,7 +6,8 @@
 
 namespace tegula::passes {
 
-/// An operand that is a load from an input at recomputable addresses, but for changes of shape.
+/// An operand that is a load from an input at recomputable addresses, but for changes of shape. A tile from an author's
+/// ring counts as the load that was first put there.
 struct Loaded {
   const ir::Op* load = nullptr;
   /// The operand's axis along which memory is most nearly contiguous.

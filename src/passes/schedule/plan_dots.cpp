@@ -60,7 +60,8 @@ class Planner {
     spread_over_cluster();
     if (target_.wgmma) choose_wgmma();
     bool has_wgmma = any_on(DotUnit::wgmma);
-    if (!has_wgmma) function_.body.warps = warps_for_mma();
+    // The consumers beside a producer are whole warpgroups.
+    if (!has_wgmma) function_.body.warps = std::max(warps_for_mma(), has_own_rings(function_) ? warpgroup_warps : 1);
     if (has_wgmma || wants_producers_for_mma()) function_.schedule.producer_warps = warpgroup_warps;
     std::map<const Op*, const DotPlan*> by_op;
     for (const DotPlan& plan : plans_) by_op[plan.op] = &plan;

@@ -22,7 +22,7 @@ class Prefetcher {
         produce_(produce),
         bounds_(loop.as<Loop>()),
         ring_(produce.as<Produce>().ring),
-        stages_(builder.function.definition<Ring>(ring_).stages),
+        stages_(builder.function.definition<RingOfStages>(ring_).stages),
         slice_(builder.function, loop.body()),
         has_wgmma_(
             std::ranges::any_of(find_all(loop.body(), Code::dot), [](const Op* dot) { return is_wgmma(*dot); })) {}
@@ -98,7 +98,8 @@ class Prefetcher {
 
 void prefetch_in_loops(Function& function) {
   auto is_prefetched = [&](const Op* op) {
-    return op->code == Code::produce && function.definition<Ring>(op->as<Produce>().ring).filler == Filler::prefetch;
+    return op->code == Code::produce &&
+           function.definition<RingOfStages>(op->as<Produce>().ring).filler == Filler::prefetch;
   };
   if (std::ranges::none_of(find_all(function.body, Code::produce), is_prefetched)) return;
   edit_in_place(function, [&](Builder& builder, Op& op) {
@@ -106,7 +107,7 @@ void prefetch_in_loops(Function& function) {
       auto produce = std::ranges::find_if(op.body().ops, is_prefetched);
       if (produce != op.body().ops.end()) Prefetcher(builder, op, **produce).run();
     }
-    if (op.code != Code::ring || op.as<Ring>().filler != Filler::prefetch) builder.keep(op);
+    if (op.code != Code::ring || op.as<RingOfStages>().filler != Filler::prefetch) builder.keep(op);
   });
   remove_dead_code(function);
 }

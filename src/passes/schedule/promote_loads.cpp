@@ -7,11 +7,9 @@
 #include "ir/dead_code.h"
 #include "ir/movement.h"
 #include "ir/parameters.h"
-#include "ir/tma.h"
 #include "ir/uses.h"
 #include "passes/analysis/lookahead.h"
-#include "passes/schedule/matrix_view.h"
-#include "passes/schedule/operands.h"
+#include "passes/schedule/promotion.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {
@@ -30,15 +28,6 @@ std::set<Value> find_steering(const Function& function) {
   });
   return with_ingredients(function, steering);
 }
-
-/// One tile in shared memory.
-struct Promotion {
-  MatrixView view;
-  SharedFormat format;
-  std::vector<OperandUse> uses = {};
-  /// Whether the load has users other than dots, and they read this tile.
-  bool is_read = false;
-};
 
 class Promoter {
  public:
@@ -138,77 +127,11 @@ class Promoter {
     return nullptr;
   }
 
-  /// Changes `window` so that TMA copies the promoted tile. Returns what stands in the way, if anything does.
-  const char* adapt(Builder& builder, TmaWindow& window, const Promotion& promotion) const {
-    const auto& [view, format, uses, is_read] = promotion;
-    std::optional<std::array<Shape, 2>> axes = view.merged_axes();
-    if (!axes || (*axes)[format.inner] != Shape{window.order[0]})
-      return "its rows in shared memory are not the window's own, along its stride of 1";
-    Shape order = (*axes)[1 - format.inner];
-    order.insert(order.begin(), window.order[0]);
-    std::ranges::copy_if(window.order, std::back_inserter(order),
-                         [&](int64_t axis) { return window.extents[axis] == 1; });
-    window.order = order;
-    bool is_one_box = format.rows() <= max_box_extent && format.rows() == view.shape()[1 - format.inner];
-    bool is_whole_panels = format.panel_width() <= max_box_extent &&
-                           format.panel_width() * size_of(format.dtype) % vector_bytes == 0 &&
-                           (format.row_bytes == 0 || format.rows() % swizzle_rows == 0);
-    if (!is_whole_panels || !(is_one_box || (is_matrix(window) && format.row_bytes > 0)))
-      return "its tile does not make whole boxes";
-
-    // TMA brings the tensor's own elements where a mask would give zeros. That is harmless only in the rows and columns
-    // that end up absent from every dot's result, or in its padding.
-    std::array<bool, 2> needs_zeros{is_read, is_read};
-    for (const OperandUse& use : uses) {
-      int depth = use.depth_axis();
-      if (Fragments(function_, *use.dot).depth != view.shape()[depth])
-        return "its tile's depth is not a multiple of 32 bytes";
-      needs_zeros[depth] = true;
-      if (!use.dot->as<Dot>().keeps_edges(use.side)) needs_zeros[1 - depth] = true;
-    }
-    for (int axis = 0; axis < 2; ++axis) {
-      if (!needs_zeros[axis] && (*axes)[axis].size() == 1) window.usable[(*axes)[axis][0]] = builder.truth(true);
-    }
-    return nullptr;
-  }
-
-  Value window_for(Builder& builder, const Op& op, const Promotion& promotion) {
-    if (function_.schedule.producer_warps == 0) return {};
-    const char* reason =
-        "it is not a window of at most 4 axes with one stride of 1, whose start and other strides are multiples of 16 "
-        "bytes";
-    if (Value tma = op.as<Load>().tma) {
-      auto window = function_.definition<TmaWindow>(tma);
-      reason = adapt(builder, window, promotion);
-      if (reason == nullptr && !is_always_usable(function_, window))
-        function_.remark(op.where, "threads copy each tile of this load that has an edge which TMA cannot clip");
-      if (reason == nullptr) return builder.intern(window, descriptor_type);
-    }
-    if (promotion.format.bytes() > target_.thresholds.small_tile_bytes)
-      function_.remark(op.where, "this load uses cp.async and not TMA, because ", reason);
-    return {};
-  }
-
-  Value add_async_load(Builder& builder, const Op& op, const Promotion& promotion) {
-    auto load = op.as<Load>();
-    const SharedFormat& format = promotion.format;
-    Value offsets = promotion.view.to_matrix(builder, load.offsets),
-          mask = promotion.view.to_matrix(builder, load.mask);
-    for (int axis = 0; axis < 2; ++axis) {
-      Value is_real = builder.apply(Code::less, builder.iota(format.shape[axis]), function_.shape(offsets)[axis]);
-      offsets = builder.slice(offsets, axis, 0, format.shape[axis]);
-      mask = builder.both(builder.slice(mask, axis, 0, format.shape[axis]),
-                          builder.along(is_real, axis, function_.shape(offsets)));
-    }
-    Value tma = window_for(builder, op, promotion);
-    return builder.define(AsyncLoad{load.memory, offsets, mask, tma, format.inner, format.row_bytes}, format.type());
-  }
-
   void rewrite_load(Builder& builder, Op& op) {
     auto load = op.as<Load>();
     load.tma = {};
     for (const Promotion& promotion : promotions_[&op]) {
-      Value tile = add_async_load(builder, op, promotion);
+      Value tile = builder.define(describe_copy(builder, target_, op, promotion), promotion.format.type());
       use_shared_tile(builder, tile, promotion.uses);
       if (!promotion.is_read) continue;
       Value offsets = promotion.format.offsets(builder, promotion.view.shape());

@@ -42,7 +42,9 @@ class RingPlanner {
 
   std::vector<PlannedRing> run() {
     plan_loads(function_.body);
-    if (std::ranges::count(rings_, Filler::producers, &PlannedRing::filler) == 0) function_.schedule.producer_warps = 0;
+    bool has_own = !find_all(function_.body, Code::produce).empty();
+    if (!has_own && std::ranges::count(rings_, Filler::producers, &PlannedRing::filler) == 0)
+      function_.schedule.producer_warps = 0;
     // A barrier would make the warpgroups wait for each other, where mbarriers let them ping-pong.
     if (function_.schedule.producer_warps > 0 && function_.body.warps > warpgroup_warps) plan_computed(function_.body);
     return rings_;
@@ -287,6 +289,14 @@ bool reads_tile(const Function& function, Op& user, Value tile) {
     }
   });
   return reads;
+}
+
+bool is_read_by(const Function& function, Value tile, bool wgmma) {
+  bool found = false;
+  walk(function.body, [&](Op& op) {
+    found = found || (op.regions.empty() && is_wgmma(op) == wgmma && reads_tile(function, op, tile));
+  });
+  return found;
 }
 
 }  // namespace tegula::passes

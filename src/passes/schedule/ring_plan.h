@@ -45,4 +45,7 @@ std::vector<int> find_phases(const ir::Function& function, const ir::Region& reg
 /// Whether `user`, or anything inside it, reads this tile or a transposed view of it.
 bool reads_tile(const ir::Function& function, ir::Op& user, ir::Value tile);
 
+/// Whether any wgmma reads this tile, or with `wgmma` false, anything else.
+bool is_read_by(const ir::Function& function, ir::Value tile, bool wgmma);
+
 }  // namespace tegula::passes

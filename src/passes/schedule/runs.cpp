@@ -11,7 +11,7 @@ using namespace ir;
 bool is_work(const Function& function, const Op& op) {
   switch (op.code) {
     case Code::dot: return !is_wgmma(op);
-    case Code::produce: return function.definition<Ring>(op.as<Produce>().ring).filler != Filler::producers;
+    case Code::produce: return function.definition<RingOfStages>(op.as<Produce>().ring).filler != Filler::producers;
     case Code::wait: return op.as<Wait>().queue != Queue::wgmma;
     case Code::async_load:
     case Code::shared_buffer:

@@ -47,11 +47,11 @@ void replace_by_send(Builder& builder, Builder& declarations, const CopyOut& cop
   declarations.where = builder.where;
   Value buffer = add_tile_buffer(declarations, format, Sharing::ring);
   Value tile = declarations.define(format.tile_in(buffer, declarations.integer(0)), format.type());
-  Ring form{.mbarriers = declarations.define(SharedBuffer{Sharing::ring}, {u64, {2}, Space::shared}),
-            .stages = 1,
-            .filler = Filler::consumers,
-            .threads = builder.function.threads(),
-            .is_sent = true};
+  RingOfStages form{.mbarriers = declarations.define(SharedBuffer{Sharing::ring}, {u64, {2}, Space::shared}),
+                    .stages = 1,
+                    .filler = Filler::consumers,
+                    .threads = builder.function.threads(),
+                    .is_sent = true};
   Value ring = declarations.define(form, ring_type);
 
   Region body;

@@ -65,7 +65,8 @@ class Roles {
 
  private:
   bool is_for_producers(const Op& op) const {
-    return op.code == Code::produce && function_.definition<Ring>(op.as<Produce>().ring).filler == Filler::producers;
+    return op.code == Code::produce &&
+           function_.definition<RingOfStages>(op.as<Produce>().ring).filler == Filler::producers;
   }
 
   bool is_all_tma(const CopyIn& copy) const {
@@ -102,7 +103,8 @@ class Roles {
     }
     for (Op* ring : find_all(function_.body, Code::ring)) {
       for (const Team& team : teams_) {
-        if (team.fills.contains(ring->result())) ring->edit<Ring>([&](Ring& form) { form.threads = team.threads; });
+        if (team.fills.contains(ring->result()))
+          ring->edit<RingOfStages>([&](RingOfStages& form) { form.threads = team.threads; });
       }
     }
     if (has_sender) teams_.push_back({.fills = {}, .sends = true});

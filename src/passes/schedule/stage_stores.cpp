@@ -8,6 +8,7 @@
 #include "ir/fragments.h"
 #include "passes/analysis/access_pattern.h"
 #include "passes/analysis/lookahead.h"
+#include "passes/analysis/shared_packing.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {
@@ -81,6 +82,7 @@ class Stager {
   int64_t choose_panel_width(const Target& target) const {
     int64_t held = 0, streamed = 0;
     walk(function_.body, [&](const Op& op) {
+      if (op.code == Code::shared_buffer) held += buffer_bytes(function_, op);
       if (op.code != Code::async_load && op.code != Code::to_shared) return;
       bool streams = op.code == Code::async_load && lookahead_.loop_around(op) != nullptr;
       (streams ? streamed : held) += SharedFormat::of(function_, op.result()).bytes();

@@ -180,6 +180,8 @@ void find_groups(const Function& function, const Region& region, std::deque<Grou
       for (const Region& inner : op->regions) find_groups(function, inner, groups);
     }
     walk(*op, [&](const Op& inner) {
+      // After a fence, memory may hold what another block has written.
+      if (inner.code == Code::acquire_fence) open.clear();
       if (effect_of(inner.code) != Effect::writes) return;
       std::erase_if(open,
                     [&](Group* group) { return group->memory() == memory_of_view(function, accessed_memory(inner)); });
@@ -193,6 +195,8 @@ void find_groups(const Function& function, const Region& region, std::deque<Grou
 }  // namespace
 
 void merge_windows(Function& function) {
+  // What is put into a ring must stay a load.
+  if (has_own_rings(function)) return;
   // Those kernels copy whole windows to shared memory.
   if (!find_all(function.body, Code::dot).empty() || grid_options(function).stages > 0) return;
   if (Unroller unroller(function); unroller.has_work()) function = unroller.run();

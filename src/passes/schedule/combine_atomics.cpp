@@ -1,4 +1,4 @@
-#include "passes/memory/combine_atomics.h"
+#include "passes/schedule/combine_atomics.h"
 
 #include <algorithm>
 
@@ -35,7 +35,7 @@ const char* why_not_persistent(const Function& function) {
   walk(function.body, [&](const Op& op) {
     bool fetches =
         op.code == Code::atomic && !op.results.empty() && function.type(Access(op).memory).space == Space::global;
-    sees_other_blocks = sees_other_blocks || fetches || op.code == Code::assembly;
+    sees_other_blocks = sees_other_blocks || fetches || op.code == Code::assembly || op.code == Code::release_fence;
   });
   return sees_other_blocks ? "its blocks may wait for each other" : nullptr;
 }
