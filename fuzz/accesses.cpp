@@ -121,6 +121,10 @@ void Generator::update(const Tensor& out, const Window& window, const Tile& valu
   if (kind < 3) {
     // Many elements update a few addresses. The old values depend on the order, so they are not used.
     Window few = out.at(0, 0, floor_mod(index(value.shape(), 2), 5).broadcast_to(value.shape()));
+    if (!is_float(out.dtype()) && choose_.rarely(2)) {
+      std::array{atomic_and, atomic_or, atomic_xor}[kind](few, value);
+      return;
+    }
     if (kind == 0) atomic_add(few, value);
     if (kind == 1) atomic_min(few, value);
     if (kind == 2) atomic_max(few, value + 10);

@@ -12,6 +12,11 @@ Tile atomic_add(const Window& window, const Operand& value);
 /// Both propagate NaN.
 Tile atomic_min(const Window& window, const Operand& value);
 Tile atomic_max(const Window& window, const Operand& value);
+/// These three take integers only.
+Tile atomic_and(const Window& window, const Operand& value);
+Tile atomic_or(const Window& window, const Operand& value);
+Tile atomic_xor(const Window& window, const Operand& value);
+
 Tile atomic_exchange(const Window& window, const Operand& value);
 /// Writes `value` where the element has the very bits of `expected`.
 Tile atomic_compare_exchange(const Window& window, const Operand& expected, const Operand& value);

@@ -14,6 +14,9 @@ const char* ptx_name(Atomic kind) {
     case Atomic::add: return "add";
     case Atomic::min: return "min";
     case Atomic::max: return "max";
+    case Atomic::bit_and: return "and";
+    case Atomic::bit_or: return "or";
+    case Atomic::bit_xor: return "xor";
     case Atomic::exchange: return "exch";
     case Atomic::compare_exchange: return "cas";
     case Atomic::load: return "ld";
@@ -24,7 +27,7 @@ const char* ptx_name(Atomic kind) {
 
 std::string ptx_type(Atomic kind, DType dtype) {
   int bits = 8 * size_of(dtype);
-  if (!ir::combiner_of(kind)) return cat('b', bits);
+  if (kind != Atomic::add && kind != Atomic::min && kind != Atomic::max) return cat('b', bits);
   if (is_float(dtype)) return cat(is_half(dtype) ? "noftz." : "", dtype);
   return cat(is_signed(dtype) && kind != Atomic::add ? 's' : 'u', bits);
 }

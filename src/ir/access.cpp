@@ -74,6 +74,9 @@ std::optional<Code> combiner_of(Atomic kind) {
     case Atomic::add: return Code::add;
     case Atomic::min: return Code::min;
     case Atomic::max: return Code::max;
+    case Atomic::bit_and: return Code::bit_and;
+    case Atomic::bit_or: return Code::bit_or;
+    case Atomic::bit_xor: return Code::bit_xor;
     case Atomic::load:
     case Atomic::store:
     case Atomic::exchange:

@@ -157,7 +157,8 @@ Number evaluate(Code code, DType from, DType to, Number a, Number b, Number c) {
 }
 
 Number identity_of(Code code, DType dtype) {
-  if (code == Code::add) return {};
+  if (code == Code::add || code == Code::bit_or || code == Code::bit_xor) return {};
+  if (code == Code::bit_and) return wrapped(~uint64_t{0}, dtype);
   if (code == Code::multiply) return convert({1}, i64, dtype);
   if (is_float(dtype)) return Number::of_real(code == Code::min ? INFINITY : -INFINITY);
   return {code == Code::max ? lowest(dtype) : dtype == u64 ? -1 : highest(dtype)};

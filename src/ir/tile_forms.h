@@ -159,7 +159,7 @@ struct StoreView {
 };
 
 /// A `load` ignores its data.
-TEGULA_NAMED_ENUM(Atomic, add, min, max, exchange, compare_exchange, load, store)
+TEGULA_NAMED_ENUM(Atomic, add, min, max, exchange, compare_exchange, load, store, bit_and, bit_or, bit_xor)
 
 /// Gives the old elements.
 struct AtomicView {

@@ -80,6 +80,12 @@ Tile update(Atomic kind, const Window& window, const Operand& value, const Opera
   return trace.wrap(trace.emit(atomic, {dtype, window.shape()}));
 }
 
+Tile update_bits(Atomic kind, const Window& window, const Operand& value) {
+  if (is_float(window.dtype()))
+    fail_at(Trace::at(value).where(), "this atomic operation takes integers, not ", window.dtype());
+  return update(kind, window, value);
+}
+
 }  // namespace
 
 Tile load(const Window& window, SourceLine where) {
@@ -95,6 +101,9 @@ void store(const Window& window, const Operand& value) {
 Tile atomic_add(const Window& window, const Operand& value) { return update(Atomic::add, window, value); }
 Tile atomic_min(const Window& window, const Operand& value) { return update(Atomic::min, window, value); }
 Tile atomic_max(const Window& window, const Operand& value) { return update(Atomic::max, window, value); }
+Tile atomic_and(const Window& window, const Operand& value) { return update_bits(Atomic::bit_and, window, value); }
+Tile atomic_or(const Window& window, const Operand& value) { return update_bits(Atomic::bit_or, window, value); }
+Tile atomic_xor(const Window& window, const Operand& value) { return update_bits(Atomic::bit_xor, window, value); }
 Tile atomic_exchange(const Window& window, const Operand& value) { return update(Atomic::exchange, window, value); }
 
 Tile atomic_compare_exchange(const Window& window, const Operand& expected, const Operand& value) {

@@ -215,6 +215,9 @@ uint64_t updated(ir::Atomic kind, DType dtype, uint64_t old, uint64_t value, uin
                             : compute_lane(Code::add, dtype, dtype, old, value);
     case ir::Atomic::min: return compute_lane(Code::min, dtype, dtype, old, value);
     case ir::Atomic::max: return compute_lane(Code::max, dtype, dtype, old, value);
+    case ir::Atomic::bit_and: return old & value;
+    case ir::Atomic::bit_or: return old | value;
+    case ir::Atomic::bit_xor: return old ^ value;
     case ir::Atomic::load: return old;
     case ir::Atomic::store:
     case ir::Atomic::exchange: return value;

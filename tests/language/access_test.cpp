@@ -132,6 +132,27 @@ TEST_P(Addresses, AtomicExtremes) {
   EXPECT_TRUE(matches(out, {NAN, NAN}));
 }
 
+TEST_P(Addresses, AtomicBits) {
+  Kernel combine([](Tensor x, Tensor all, Tensor any, Tensor odd) {
+    auto [i] = grid(x.tiles({64}));
+    Tile bits = load(x.tile({64}, {i})), parity = arange(64) % 2;
+    atomic_and(all.at(parity), bits);
+    atomic_or(any.at(parity), bits);
+    atomic_xor(odd.at(parity), bits);
+  });
+  // From 256 to 461: the even numbers go to element 0, and the odd ones to element 1.
+  Doubles odd_bits(2);
+  for (int n = 256; n < 462; ++n) odd_bits[n % 2] = static_cast<int>(odd_bits[n % 2]) ^ n;
+  for (DType dtype : {i32, u32, i64}) {
+    Array all = filled(1023, {2}, dtype), any = filled(0, {2}, dtype), odd = filled(0, {2}, dtype);
+    combine(counting({206}, dtype, 256), all, any, odd);
+    EXPECT_EQ(values_of(all), (Doubles{256, 257}));
+    EXPECT_EQ(values_of(any), (Doubles{510, 511}));
+    EXPECT_EQ(values_of(odd), odd_bits);
+  }
+  EXPECT_THROW(combine(filled(0, {2}), filled(0, {2}), filled(0, {2}), filled(0, {2})), Error);
+}
+
 TEST_P(Addresses, EveryThreadLearnsATicket) {
   Array counter = filled(0, {1}, i32), out = filled(0, {5, 512}, i32);
   Kernel([](Tensor next, Tensor y) {

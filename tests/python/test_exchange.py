@@ -25,6 +25,10 @@ void filled(Tensor y, Tile value, int times) { store(whole(y), (value * times).t
 TEGULA_EXPORT(filled);
 void noise(Tensor y, Tile seed) { store(whole(y), random_bits(seed, arange(4))); }
 TEGULA_EXPORT(noise);
+void numbered(std::vector<Tensor> ys) {
+  for (size_t i = 0; i < ys.size(); ++i) store(whole(ys[i]), i + 1);
+}
+TEGULA_EXPORT(numbered);
 """
 
 
@@ -320,3 +324,14 @@ def test_a_side_stream_waits_for_another_librarys_work(on_own_stream, cupy, kern
             fill_late((1,), (8,), (x, np.float32(value)))
             kernels.doubled(x, out)
         assert out.tolist() == [2 * value] * 8
+
+
+def test_a_list_of_tensors_is_one_argument(kernels):
+    first, second = torch.zeros(3), np.zeros((2, 2), np.int32)
+    kernels.numbered([first, second])
+    assert (first.tolist(), second.tolist(), first._version) == ([1, 1, 1], [[2, 2], [2, 2]], 1)
+    kernels.numbered((second,))
+    assert second.tolist() == [[1, 1], [1, 1]]
+    kernels.numbered([])
+    with pytest.raises(TypeError, match="not int"):
+        kernels.numbered([first, 3])
