@@ -244,7 +244,9 @@ def linear_attention(q: Tensor, k: Tensor, v: Tensor, chunk: int, warps: int, st
 
 
 @jit
-def _top_k(x: tl.tensor, values: tl.tensor, indices: tl.tensor, N: tl.constexpr, K: tl.constexpr, R: tl.constexpr) -> None:
+def _top_k(
+    x: tl.tensor, values: tl.tensor, indices: tl.tensor, N: tl.constexpr, K: tl.constexpr, R: tl.constexpr
+) -> None:
     rows, at, ranks = tl.program_id(0) * R + tl.arange(0, R)[:, None], tl.arange(0, N), tl.arange(0, K)
     left, best, places = tl.load(x + rows * N + at), tl.zeros((R, K), tl.float32), tl.zeros((R, K), tl.int32)
     for rank in tl.static_range(K):

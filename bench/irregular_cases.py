@@ -65,7 +65,9 @@ def composite(is_backward: bool, stage: Stage) -> Case:
     if not is_backward:
         out = stage.empty(count, 4, dtype=f32)
         ours = each("samples", giving([out], stage.kernel("composite"), *inputs, out), (32,), (64,))
-        return Case(size, lambda: [exact.detach()], ours, {"CUDA": giving([out], by_cuda, "composite", *warps, *inputs, out)})
+        return Case(
+            size, lambda: [exact.detach()], ours, {"CUDA": giving([out], by_cuda, "composite", *warps, *inputs, out)}
+        )
     dout, gradients = stage.noise(count, 4, dtype=f32), [stage.zeros(samples), stage.zeros(samples, 3)]
     arguments = (*inputs, exact.detach().float(), dout, *gradients)
     return Case(

@@ -13,7 +13,6 @@ import gallery_peers as peers
 import torch
 from irregular_cases import giving, last_rows, top_k
 from stage import Case, Results, Stage, each, f32
-from torch import Tensor
 
 
 def recurrence(is_time_last: bool, stage: Stage) -> Case:
@@ -22,7 +21,9 @@ def recurrence(is_time_last: bool, stage: Stage) -> Case:
     if is_time_last:
         x, a, h = (tensor.mT.contiguous().mT for tensor in (x, a, h))
         tiles = stage.choose([(64, 1), (32, 4)], [(1024, 1), (2048, 1), (4096, 1), (256, 1)])
-        triton = each("Triton's scan", partial(peers.recurrence_of_rows, a, x), (1024, 4), (4096, 8), (256, 1), (2048, 4))
+        triton = each(
+            "Triton's scan", partial(peers.recurrence_of_rows, a, x), (1024, 4), (4096, 8), (256, 1), (2048, 4)
+        )
     else:
         tiles = stage.choose([(32, 32), (8, 64)], [(32, 32), (64, 32), (64, 64), (128, 32), (128, 64), (256, 32)])
         triton = each("Triton's scan", partial(peers.recurrence, a, x), (64, 64, 4), (128, 32, 4), (64, 32, 2))
@@ -72,7 +73,9 @@ def prefix_sums(stage: Stage) -> Case:
 
     stage_kernel = stage.kernel("between_blocks", "prefix_sums")
     tiles = stage.choose([(128,)], [(4096,), (8192,), (16384,)])
-    return Case(f"{count} of i32", lambda: [x.cumsum(0).double()], each("tile", ours, *tiles), {"CUB": by_cub}, tolerance=1e-12)
+    return Case(
+        f"{count} of i32", lambda: [x.cumsum(0).double()], each("tile", ours, *tiles), {"CUB": by_cub}, tolerance=1e-12
+    )
 
 
 def split_product(stage: Stage) -> Case:
@@ -85,7 +88,11 @@ def split_product(stage: Stage) -> Case:
         return [y]
 
     return Case(
-        f"{m} x {n} x {k}", lambda: [x.double() @ w.double()], each("splits", ours, (8,), (16,)), {"cuBLAS": lambda: [x @ w]}, calls=10
+        f"{m} x {n} x {k}",
+        lambda: [x.double() @ w.double()],
+        each("splits", ours, (8,), (16,)),
+        {"cuBLAS": lambda: [x @ w]},
+        calls=10,
     )
 
 
@@ -104,7 +111,16 @@ def momentum_step(stage: Stage) -> Case:
 
     def by_torch() -> None:
         torch._fused_sgd_(
-            weights, gradients, velocities, weight_decay=0, momentum=0.9, lr=0.1, dampening=0, nesterov=False, maximize=False, is_first_step=False
+            weights,
+            gradients,
+            velocities,
+            weight_decay=0,
+            momentum=0.9,
+            lr=0.1,
+            dampening=0,
+            nesterov=False,
+            maximize=False,
+            is_first_step=False,
         )
 
     return Case(

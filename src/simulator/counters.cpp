@@ -46,8 +46,8 @@ AccessCounts count_request(ir::Space space, const LaneAddresses& addresses, Lane
   AccessCounts counts{.requests = 1, .bytes = count_distinct(starts) * bytes};
   if (space == ir::Space::global) counts.sectors = count_distinct(sectors);
   if (space == ir::Space::shared) counts.bank_conflicts = count_bank_conflicts(addresses, lanes, bytes);
-  counts.passes = space == ir::Space::global ? count_distinct(lines)
-                                             : ceil_div(counts.bytes, line_bytes) + counts.bank_conflicts;
+  counts.passes =
+      space == ir::Space::global ? count_distinct(lines) : ceil_div(counts.bytes, line_bytes) + counts.bank_conflicts;
   return counts;
 }
 

@@ -95,8 +95,7 @@ Sample sample(const ir::Function& threads, const ir::Arguments& arguments, int64
     // An odd step meets more of the ways in which a tile can be misaligned.
     std::vector<int64_t> instructions = run(launch, launch.launched / size | 1);
     std::ranges::sort(instructions);
-    bool wants_more = size == small_sample && launch.launched > 2 * size &&
-                      instructions.back() > 2 * instructions[1] &&
+    bool wants_more = size == small_sample && launch.launched > 2 * size && instructions.back() > 2 * instructions[1] &&
                       instructions.back() * large_sample < affordable_instructions;
     if (!wants_more) return scaled_up(launch, instructions.size());
   }

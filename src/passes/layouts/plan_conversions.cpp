@@ -21,11 +21,9 @@ Value swizzled(Builder& builder, Value offsets, Swizzle swizzle) {
   return builder.apply(Code::bit_xor, {offsets, flips});
 }
 
-/// False where a slice overhangs its operand.
-Value has_source(Builder& builder, const Op& op) {
-  if (op.code != Code::slice) return builder.truth(true);
-  auto [source, axis, start] = op.as<Slice>();
-  const Shape& shape = builder.function.shape(op.result());
+/// False where a slice of this shape overhangs its operand.
+Value has_source(Builder& builder, const Slice& slice, const Shape& shape) {
+  auto [source, axis, start] = slice;
   Value at = builder.apply(Code::add, builder.iota(shape[axis]), start);
   Value below_end = builder.apply(Code::less, at, builder.function.shape(source)[axis]);
   return builder.along(builder.both(builder.apply(Code::less_equal, {builder.integer(0), at}), below_end), axis, shape);
@@ -61,16 +59,28 @@ void route_through_shared(Builder& builder, Builder& start, Op& op, Value tile, 
     type.dtype = is_float(type.dtype) ? f32 : i32;
     tile = builder.define({Code::cast, Cast{tile}}, type.dtype, function.distribution(tile));
   }
-  int64_t elements = product(type.shape);
+  // For a small slice, such as the last row of a scan, only that part is stored.
+  const Shape result = function.shape(op.result());
+  bool stores_part =
+      op.code == Code::slice && declared.sharing == Sharing::scratch && 2 * product(result) <= product(type.shape);
+  const Shape& stored = stores_part ? result : type.shape;
+  int64_t elements = product(stored);
   // A swizzle permutes within aligned groups, so the buffer holds whole groups.
   int64_t room = round_up(elements, int64_t{1} << (conversion.swizzle.base() + conversion.swizzle.bits()));
   start.where = op.where;
   if (declared.sharing == Sharing::st_async) declared.mbarrier = expect_bytes(start, elements * size_of(type.dtype));
   Value buffer = builder.define(declared, {type.dtype, {room}, Space::shared});
-  Value packed = builder.reshape(builder.iota(elements), permuted(type.shape, conversion.order));
-  Value written = builder.move(Permute{packed, inverse_permutation(conversion.order)}, type.shape);
-  builder.append(Store{buffer, swizzled(builder, written, conversion.swizzle), builder.truth(true), tile});
-  Load load{buffer, swizzled(builder, select(written), conversion.swizzle), has_source(builder, op)};
+  Value packed = builder.reshape(builder.iota(elements), permuted(stored, conversion.order));
+  Value places = builder.move(Permute{packed, inverse_permutation(conversion.order)}, stored);
+  Value written = places, is_written = builder.truth(true);
+  if (stores_part) {
+    Slice back{places, op.as<Slice>().axis, -op.as<Slice>().start};
+    written = builder.move(back, type.shape);
+    is_written = has_source(builder, back, type.shape);
+  }
+  builder.append(Store{buffer, swizzled(builder, written, conversion.swizzle), is_written, tile});
+  Value is_read = op.code == Code::slice ? has_source(builder, op.as<Slice>(), result) : builder.truth(true);
+  Load load{buffer, swizzled(builder, stores_part ? places : select(places), conversion.swizzle), is_read};
   if (declared.mbarrier) {
     Value zero = builder.integer(0);
     builder.append(MbarrierWait{.buffer = declared.mbarrier, .index = zero, .parity = zero, .acquires_cluster = true});

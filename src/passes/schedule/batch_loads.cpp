@@ -37,11 +37,13 @@ bool can_be_batched(const Function& function, const Op& loop) {
   return is_plain && std::ranges::all_of(loop.body().ops, [](const Op* op) { return op->regions.empty(); });
 }
 
-/// A loop with many times more arithmetic than loads hides their latency by itself.
+/// A loop with many times more arithmetic than loads hides their latency by itself. A scan of several tiles is such
+/// arithmetic, and needs the registers that a batch would take.
 bool is_thin(const Function& function, const Op& loop) {
   constexpr int64_t most_elements_per_load = 32;
   int64_t loaded = 0, largest = 0;
   for (const Op* op : loop.body().ops) {
+    if (op->code == Code::scan && op->as<Scan>().tiles.size() > 1) return false;
     if (op->results.size() != 1) continue;
     if (op->code == Code::load) loaded += product(function.shape(op->result()));
     largest = std::max(largest, product(function.shape(op->result())));
