@@ -198,7 +198,7 @@ def hash_grid(stage: Stage) -> Case:
 
 def mandelbrot(stage: Stage) -> Case:
     size, most, every = stage.choose((40, 12, 1), (4096, 1000, 16))
-    out = stage.indices([[0]]).repeat(size, size)
+    out = stage.indices([0]).repeat(size, size)
 
     def reference() -> Results:
         axis = torch.arange(0, size, every, device=stage.device).double() * 3 / size

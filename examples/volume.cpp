@@ -20,7 +20,7 @@ void march(const Tensor& image, int steps, const std::function<Tile(const std::a
     Tile density = density_at({0.5 + 0.8 * depth - 0.6 * right, 0.5 + 0.866 * up + 0.5 * (0.6 * depth + 0.8 * right),
                                0.5 - 0.5 * up + 0.866 * (0.6 * depth + 0.8 * right)});
     Tile absorbed = light * (1 - exp(density * (-60.0 / steps)));
-    colour += absorbed.unsqueeze(2) * (0.75 - depth + (density.unsqueeze(2) - 0.45) * (1 - channel));
+    colour += absorbed.unsqueeze(2) * (0.3 - 1.1 * depth + 0.5 * (density.unsqueeze(2) - 0.3) * (1 - channel));
     light -= absorbed;
   }
   store(image.tile({16, 8, 3}, {i, j, 0}), colour);

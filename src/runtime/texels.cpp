@@ -21,11 +21,12 @@ void check_texels(const Array& array, const TextureOptions& options) {
     fail("a texture can wrap or mirror only if its coordinates are normalised");
 }
 
-cuda::TextureDescription description_of(const TextureOptions& options) {
+cuda::TextureDescription description_of(const TextureOptions& options, int axes) {
   constexpr std::array modes{cuda::texture_clamps, cuda::texture_has_border, cuda::texture_wraps,
                              cuda::texture_mirrors};
   int mode = modes.at(static_cast<size_t>(options.outside));
-  return {.outside = {mode, mode, mode},
+  // The hardware filters a texture of one axis as a single row, which it would blend with the zeros beside it.
+  return {.outside = {mode, axes > 1 ? mode : cuda::texture_clamps, mode},
           .filter = options.filter == TextureOptions::Filter::linear ? cuda::texture_linear : cuda::texture_nearest,
           .flags = options.normalised ? unsigned{cuda::texture_normalised} : 0};
 }
@@ -53,7 +54,7 @@ Array on_gpu(const Array& dense, const TextureOptions& options) {
   cuda::check(driver.synchronize_stream(nullptr), "filling a texture");
 
   uint64_t handle = 0;
-  cuda::TextureDescription description = description_of(options);
+  cuda::TextureDescription description = description_of(options, dense.rank() - 1);
   cuda::check(driver.create_texture(&handle, &source, &description, nullptr), "making a texture");
   Array texture = Array::wrap(dense.data(), dense.dtype(), dense.shape(), dense.device());
   detail::ArrayAccess::set_data(texture, std::bit_cast<char*>(handle));

@@ -1,4 +1,4 @@
-// What the GPU's texture unit gives. A test holds it to results that were recorded on an H200.
+// What the GPU's texture unit gives. A test holds it to results that were recorded on an H100.
 #pragma once
 
 #include "ir/texels.h"

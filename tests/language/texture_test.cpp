@@ -51,6 +51,38 @@ TEST_P(Textures, AreCopiesAndWorkInThreads) {
   for (int t = 0; t < 32; ++t) EXPECT_EQ(values_of(out)[t], 31 - t);
 }
 
+TEGULA_SUITE_ON(TextureUnit, Device::sim(), Device::cuda());
+
+Doubles times(double factor, Doubles values) {
+  for (double& value : values) value = std::round(value * factor * 64) / 64;
+  return values;
+}
+
+// The expected values in these two tests were recorded on an H100.
+TEST_P(TextureUnit, SharesOut256PartsAmongEightCorners) {
+  Doubles points{0.54097354, 1.043625,   1.2296555, 1.0414612, 0.52831966, 1.1471895, 0.7697867, 1.2294966, 0.53358555,
+                 1.363179,   0.92268723, 1.1706244, 1.1369617, 1.1066358,  1.3574042, 0.6756556, 0.7997119, 0.62428325};
+  std::vector<Doubles> weights{{65, 12, 10, 13, 101, 26}, {115, 19, 57, 3, 43, 4}, {24, 34, 0, 83, 73, 53},
+                               {42, 52, 2, 18, 32, 7},    {3, 15, 26, 16, 3, 48},  {4, 23, 154, 3, 1, 7},
+                               {1, 40, 1, 99, 2, 97},     {2, 61, 6, 21, 1, 14}};
+  for (int corner = 0; corner < 8; ++corner) {
+    Doubles texels(8);
+    texels[corner] = 256;
+    EXPECT_EQ(sampled(array(texels, {2, 2, 2, 1}), {}, points), weights[corner]) << corner;
+  }
+}
+
+TEST_P(TextureUnit, GivesNarrowTexelsAResultOf16Bits) {
+  Array bytes = array({62, 32, 88, 234, 206, 63}, {6, 1}, u8),
+        halves = array({-0.1467, -0.0633, -0.5366, -0.6675, -0.368, -0.298}, {6, 1}, f16);
+  EXPECT_EQ(times(65535, sampled(bytes, {Filter::linear, Outside::wrap, true},
+                                 {NAN, INFINITY, 1.0059228, 1.6206656, -0.7959271, 0.44044802})),
+            (Doubles{16063, 16063, 16053, 58536, 10362, 28039}));
+  EXPECT_EQ(times(16384, sampled(halves, {Filter::linear, Outside::mirror, true},
+                                 {NAN, INFINITY, 0.6938988, -0.38067618, -0.42362067, -0.50846213})),
+            (Doubles{-2404, -2404, -7676, -7124, -8888, -9976}));
+}
+
 TEST(TextureMistakes, AreRefused) {
   EXPECT_TRUE(refuses([] { Texels texels(meta({8, 3})); }, {"1, 2 or 4 channels", "f32[8,3]"}));
   EXPECT_TRUE(refuses([] { Texels texels(meta({8, 1}, i32)); }, {"f32, f16 or u8"}));
