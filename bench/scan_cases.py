@@ -25,7 +25,7 @@ def recurrence(is_time_last: bool, stage: Stage) -> Case:
             "Triton's scan", partial(peers.recurrence_of_rows, a, x), (1024, 4), (4096, 8), (256, 1), (2048, 4)
         )
     else:
-        tiles = stage.choose([(32, 32), (8, 64)], [(32, 32), (64, 32), (64, 64), (128, 32), (128, 64), (256, 32)])
+        tiles = stage.choose([(32, 32), (8, 64)], [(32, 32), (32, 64), (64, 64), (128, 64)])
         triton = each("Triton's scan", partial(peers.recurrence, a, x), (64, 64, 4), (128, 32, 4), (64, 32, 2))
     return Case(
         str(shape),
@@ -72,7 +72,7 @@ def prefix_sums(stage: Stage) -> Case:
         return [out]
 
     stage_kernel = stage.kernel("between_blocks", "prefix_sums")
-    tiles = stage.choose([(128,)], [(4096,), (8192,), (16384,)])
+    tiles = stage.choose([(128,)], [(8192,), (16384,), (32768,)])
     return Case(
         f"{count} of i32", lambda: [x.cumsum(0).double()], each("tile", ours, *tiles), {"CUB": by_cub}, tolerance=1e-12
     )

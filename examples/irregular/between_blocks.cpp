@@ -27,7 +27,8 @@ TEGULA_EXPORT(prefix_sums);
 /// up. `parts` is (splits, M, N), and `counts` is i32 zeros, one for each 64 columns. It is zeros again afterwards.
 void split_product(Tensor x, Tensor w, Tensor parts, Tensor counts, Tensor y) {
   int64_t m = x.constant_size(0);
-  auto [part, j] = grid({parts.size(0), ceil_div(w.size(1), 64)});
+  std::array<Tile, 2> index = grid({parts.size(0), ceil_div(w.size(1), 64)});
+  Tile part = index[0], j = index[1];
   Tile steps = ceil_div(x.size(1), 64 * parts.size(0)), acc = zeros({m, 64}, f32);
   for (Tile k : range(part * steps, (part + 1) * steps))
     acc += dot(load(x.tile({m, 64}, {0, k})), load(w.tile({64, 64}, {k, j})));

@@ -29,6 +29,17 @@ const Region& block_region(const Function& function) {
   return grid != nullptr ? grid->body() : function.body;
 }
 
+bool has_heavy_work(const Region& region) {
+  auto has_several_tiles = [](const Op* scan) { return scan->as<Scan>().tiles.size() > 1; };
+  return !find_all(region, Code::dot).empty() || std::ranges::any_of(find_all(region, Code::scan), has_several_tiles);
+}
+
+bool pipelines_loads(const Function& function) {
+  return !find_all(function.body, Code::dot).empty() || grid_options(function).stages > 0 ||
+         std::ranges::any_of(find_all(function.body, Code::loop),
+                             [](const Op* loop) { return has_heavy_work(loop->body()); });
+}
+
 bool has_own_rings(const Function& function) { return !find_all(function.body, Code::declare_ring).empty(); }
 
 std::set<const Op*> thread_level_ops(const Function& function) {

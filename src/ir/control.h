@@ -12,6 +12,12 @@ Grid grid_options(const Function& function);
 /// What each block runs: the grid's region, or the whole body if there is no grid.
 const Region& block_region(const Function& function);
 
+/// Whether it has a dot, or a scan of several tiles. In a loop, such work needs the registers, so loads run ahead of it
+/// through shared memory.
+bool has_heavy_work(const Region& region);
+/// Whether the kernel's loads may go through shared memory: for a dot, in a loop with heavy work, or on request.
+bool pipelines_loads(const Function& function);
+
 /// Whether the author has declared rings, and `build_own_rings` has not yet built them.
 bool has_own_rings(const Function& function);
 

@@ -218,7 +218,7 @@ Tile isnan(const Operand& x) { return elementwise(Code::not_equal, Domain::any, 
 
 Tile isfinite(const Operand& x) {
   Trace::OnOneLine trace(x);
-  return is_float(trace->term(x).dtype) ? abs(x).to(trace->term(x).dtype == f64 ? f64 : f32) < INFINITY : x == x;
+  return is_float(trace->term(x).dtype) ? abs(x).to(trace->term(x).dtype == f64 ? f64 : f32) < INFINITY : !isnan(x);
 }
 
 Tile sign(const Operand& x) {

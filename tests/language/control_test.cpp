@@ -158,9 +158,8 @@ TEST_P(Control, ARangeCountsDown) {
 Tile sum_until_zero(const Tensor& row, const Tensor& copied, bool is_while) {
   Tile total = zeros({}, f32), k = zeros({}, i64);
   auto body = [&](const Tile& at) {
-    Tensor own = copied;
     Tile value = row(at);
-    own(at) = value;
+    copied(at) = value;
     continue_if(value < 0);
     value *= 2;
     break_if(value == 0);

@@ -7,7 +7,7 @@ namespace {
 TEGULA_DEVICE_SUITE(Scans);
 
 /// h[t] = decay * a[t] * h[t - 1] + x[t], along either axis and in either direction.
-void recurrence(Tensor a, Tensor x, Tensor h, Tile decay, Shape tile, int axis, bool reverse, int threads) {
+void recurrence(Tensor a, Tensor x, Tensor h, Tile decay, const Shape& tile, int axis, bool reverse, int threads) {
   grid({1}, {.threads = threads});
   auto then = [&](const auto& first, const auto& second) {
     return std::vector{first[0] * second[0], first[1] * second[0] + second[1]};
@@ -40,6 +40,27 @@ TEST_P(Scans, ARecurrenceAlongEitherAxisInEitherDirection) {
       EXPECT_TRUE(matches(h, exact_recurrence(a, x, 0.5, way % 2, way >= 2))) << to_string(h) << way;
     }
   }
+}
+
+TEST_P(Scans, ALoopOfThemLoadsAheadAndCarriesItsLastRow) {
+  Kernel kernel([](Tensor a, Tensor x, Tensor h) {
+    grid({1}, {.threads = 128});
+    auto A = a.tiles({64, 32}), X = x.tiles({64, 32}), H = h.tiles({64, 32});
+    auto then = [](const auto& first, const auto& second) {
+      return std::vector{first[0] * second[0], first[1] * second[0] + second[1]};
+    };
+    Tile state = zeros({1, 32}, f32);
+    for (Tile t : range(X.count(0))) {
+      auto runs = scan({0.5 * load(A(t, 0)).fill(2), load(X(t, 0)).fill(0)}, 0, {1, 0}, then);
+      Tile states = runs[0] * state + runs[1];
+      store(H(t, 0), states);
+      state = states.slice(0, 63, 64);
+    }
+  });
+  Array a = random({300, 28}), x = random({300, 28}), h = filled(0, {300, 28});
+  kernel(a, x, h);
+  EXPECT_TRUE(matches(h, exact_recurrence(a, x, 0.5, 0, false)));
+  EXPECT_TRUE(contains(kernel.explain(a, x, h).cuda(), "cp.async"));
 }
 
 TEST_P(Scans, ACombinerMayUseScalarsAndMixTypes) {

@@ -10,7 +10,7 @@ namespace {
 TEGULA_DEVICE_SUITE(Sorting);
 
 /// With a `k` of 0 it sorts, and otherwise it takes the top k. The rows lie along `axis`.
-void order(Tensor x, Tensor values, Tensor indices, Shape tile, int axis, bool descending, int k, int threads) {
+void order(Tensor x, Tensor values, Tensor indices, const Shape& tile, int axis, bool descending, int k, int threads) {
   grid({1}, {.threads = threads});
   Tile rows = load(x.tile(tile, {0, 0}));
   TopK best = k > 0 ? top_k(rows, axis, k) : TopK{sort(rows, axis, {descending}), argsort(rows, axis, {descending})};

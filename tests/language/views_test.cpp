@@ -41,7 +41,7 @@ TEST_P(Views, AReshapedTensorFeedsADot) {
   EXPECT_TRUE(matches(y, reference::matmul(x, w)));
 }
 
-void scale_all(std::vector<Tensor> first, Tile factor, std::vector<Tensor> second) {
+void scale_all(const std::vector<Tensor>& first, Tile factor, const std::vector<Tensor>& second) {
   for (const Tensor& x : first) store(x.tile({8}, {0}), load(x.tile({8}, {0})) * factor);
   for (const Tensor& x : second) store(x.tile({8}, {0}), load(x.tile({8}, {0})) + factor);
 }

@@ -106,7 +106,7 @@ enum class Taps : uint8_t { windows, slices, loop };
 /// The weight of the element `down` rows and `across` columns away is 3 * down + across + 5.
 void blur(Tensor x, Tensor y, Taps taps) {
   auto [i, j] = grid(y.tiles({16, 64}));
-  auto window = [&](const Operand& down, const Operand& across) {
+  auto window = [&, i = i, j = j](const Operand& down, const Operand& across) {
     return load(x.window({16, 64}, {i * 16 + down, j * 64 + across})).fill(0);
   };
   Tile total = zeros({16, 64}, f32), halo = load(x.window({18, 66}, {i * 16 - 1, j * 64 - 1})).fill(0);
@@ -211,8 +211,7 @@ TEST(IrregularCode, LeavesCostlyWorkInItsBranch) {
 
 /// How many of a row's pieces of 32 it takes to pass a total of 100, or to reach its end.
 void pieces_needed(Tensor x, Tensor counts) {
-  auto [i] = grid({x.size(0)});
-  Tile k = zeros({}, i64), total = zeros({}, f32);
+  Tile i = grid({x.size(0)})[0], k = zeros({}, i64), total = zeros({}, f32);
   loop_while([&] { return k * 32 < x.size(1) && total <= 100; },
              [&] {
                total += sum(load(x[i].tile({32}, {k})).fill(0));

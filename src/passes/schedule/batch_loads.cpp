@@ -37,13 +37,11 @@ bool can_be_batched(const Function& function, const Op& loop) {
   return is_plain && std::ranges::all_of(loop.body().ops, [](const Op* op) { return op->regions.empty(); });
 }
 
-/// A loop with many times more arithmetic than loads hides their latency by itself. A scan of several tiles is such
-/// arithmetic, and needs the registers that a batch would take.
+/// A loop with many times more arithmetic than loads hides their latency by itself.
 bool is_thin(const Function& function, const Op& loop) {
   constexpr int64_t most_elements_per_load = 32;
   int64_t loaded = 0, largest = 0;
   for (const Op* op : loop.body().ops) {
-    if (op->code == Code::scan && op->as<Scan>().tiles.size() > 1) return false;
     if (op->results.size() != 1) continue;
     if (op->code == Code::load) loaded += product(function.shape(op->result()));
     largest = std::max(largest, product(function.shape(op->result())));
@@ -219,9 +217,7 @@ class Batcher : public Rewriter {
 
 void batch_loads(Function& function, const Target& target) {
   // Those kernels run their loads ahead through shared memory instead.
-  if (!find_all(function.body, Code::dot).empty() || grid_options(function).stages > 0 || has_own_rings(function) ||
-      find_all(function.body, Code::loop).empty())
-    return;
+  if (pipelines_loads(function) || has_own_rings(function) || find_all(function.body, Code::loop).empty()) return;
   std::set<Value> inputs = find_inputs(function);
   std::set<const Op*> per_thread = thread_level_ops(function);
   std::vector<Contiguity> contiguity = analyse_contiguity(function);

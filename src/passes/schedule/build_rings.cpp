@@ -299,7 +299,7 @@ void warn_of_idle_stages(Function& function, const std::vector<PlannedRing>& pla
 }  // namespace
 
 std::vector<DotNote> build_rings(Function& function, const Target& target) {
-  if (find_all(function.body, Code::dot).empty() && grid_options(function).stages == 0) return {};
+  if (!pipelines_loads(function) && find_all(function.body, Code::async_load).empty()) return {};
   std::vector<PlannedRing> plans = plan_rings(function, target);
   warn_of_idle_stages(function, plans);
   fill_other_tiles(function, plans);

@@ -89,9 +89,9 @@ class Promoter {
     return format.bytes() * (lookahead_.loop_around(load) == nullptr ? 1 : stages_ > 0 ? stages_ : 2);
   }
 
-  bool is_in_a_loop_with_a_dot(const Op& op) const {
+  bool is_in_a_heavy_loop(const Op& op) const {
     const Op* loop = lookahead_.loop_around(op);
-    return loop != nullptr && (!find_all(loop->body(), Code::dot).empty() || is_in_a_loop_with_a_dot(*loop));
+    return loop != nullptr && (has_heavy_work(loop->body()) || is_in_a_heavy_loop(*loop));
   }
 
   void promote_others() {
@@ -100,7 +100,7 @@ class Promoter {
     for (const Op* load : find_all(function_.body, Code::load)) {
       // A scalar that steers must stay where the producers can read it too.
       bool steers = function_.shape(load->result()).empty() && steering.contains(load->result());
-      bool is_wanted = stages_ > 0 ? lookahead_.loop_around(*load) != nullptr : is_in_a_loop_with_a_dot(*load);
+      bool is_wanted = stages_ > 0 ? lookahead_.loop_around(*load) != nullptr : is_in_a_heavy_loop(*load);
       if (!is_wanted || steers || promotions_.contains(load) || per_thread.contains(load) ||
           function_.type(accessed_memory(*load)).space != Space::global)
         continue;
@@ -164,7 +164,7 @@ class Promoter {
 }  // namespace
 
 void promote_loads(Function& function, const Target& target) {
-  if (!find_all(function.body, Code::dot).empty() || grid_options(function).stages > 0) {
+  if (pipelines_loads(function)) {
     Promoter(function, target).run();
   } else {
     // Every dot may have turned out to be unused since the TMA windows were added.

@@ -17,7 +17,7 @@ struct Promotion {
 };
 
 /// Builds the copy's addresses, and its window for TMA. If it cannot have one, a remark says why.
-ir::AsyncLoad describe_copy(ir::Builder& builder, const ir::Target& target, const ir::Op& load,
+ir::AsyncLoad describe_copy(ir::Builder& builder, const ir::Target& target, const ir::Op& op,
                             const Promotion& promotion);
 
 }  // namespace tegula::passes

@@ -46,7 +46,7 @@ class LookupMaker : public Rewriter {
 }  // namespace
 
 void look_up_indices(Function& function, const Target& target) {
-  if (find_all(function.body, Code::dot).empty() && grid_options(function).stages == 0) return;
+  if (!pipelines_loads(function)) return;
   std::set<Value> inputs = find_inputs(function);
   std::set<const Op*> per_thread = thread_level_ops(function), chosen;
   walk(function.body, [&](const Op& op) {

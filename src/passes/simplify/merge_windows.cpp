@@ -198,7 +198,7 @@ void merge_windows(Function& function) {
   // What is put into a ring must stay a load.
   if (has_own_rings(function)) return;
   // Those kernels copy whole windows to shared memory.
-  if (!find_all(function.body, Code::dot).empty() || grid_options(function).stages > 0) return;
+  if (pipelines_loads(function)) return;
   if (Unroller unroller(function); unroller.has_work()) function = unroller.run();
   std::deque<Group> groups;
   find_groups(function, function.body, groups);
