@@ -20,7 +20,7 @@ CpuBatch::CpuBatch(uint32_t first_seed, uint32_t count) {
     return nullptr;
   };
   observer_.emplace([&](const runtime::Program& program, const runtime::Call& /*call*/) {
-    runtime::HostLauncher(program.masked(), note);
+    if (runtime::HostLauncher::can_compile(program.masked())) runtime::HostLauncher(program.masked(), note);
   });
   for (uint32_t seed = first_seed; seed < first_seed + count; ++seed) {
     try {
@@ -37,7 +37,7 @@ CpuBatch::CpuBatch(uint32_t first_seed, uint32_t count) {
       if (!numbers_.contains(source)) return runtime::HostLauncher::load_through_cache(source);
       return std::shared_ptr<void>(entries_, static_cast<void**>(entries_.get())[numbers_[source]]);
     };
-    if (call.device == Device::cpu()) {
+    if (call.device == Device::cpu() && runtime::HostLauncher::can_compile(program.masked())) {
       runtime::HostLauncher(program.masked(), load).run(call.arguments);
     } else {
       program.run(call, {});
