@@ -85,6 +85,7 @@ std::span<int> s;' | "$compiler" -std=c++20 -fsyntax-only -xc++ - 2>/dev/null; t
     want_module nanobind nanobind
     want_module skimage scikit-image
     want_module tqdm tqdm
+    want_module IPython ipython
     want_module playwright playwright
     has_command chromium || has_command chromium-browser || want chromium chromium
     want_module torch 'torch>=2.11'

@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "bench.h"
-#include "layout_picture.h"
+#include "explain/layout_picture.h"
 #include "operations.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -64,9 +64,10 @@ void layout_command(const LayoutOptions& options) {
                                                 : base >= 1 && base <= 4     ? 16 >> base
                                                                              : 4;
   int element_bytes = options.element_bytes > 0 ? options.element_bytes : guessed;
-  LayoutPicture picture = !options.tile.empty() ? LayoutPicture::of_threads(layout, options.tile[0], options.tile[1])
-                          : element_bytes > 0   ? LayoutPicture::of_banks(layout, element_bytes)
-                                                : LayoutPicture::of_offsets(layout);
+  detail::LayoutPicture picture = !options.tile.empty()
+                                      ? detail::LayoutPicture::of_threads(layout, options.tile[0], options.tile[1])
+                                  : element_bytes > 0 ? detail::LayoutPicture::of_banks(layout, element_bytes)
+                                                      : detail::LayoutPicture::of_offsets(layout);
   if (options.table) std::cout << picture.table();
   if (!options.svg.empty()) replace_file(options.svg, {picture.svg()});
 }

@@ -156,6 +156,7 @@ class Kernel {
   friend struct detail::KernelAccess;
   Kernel(detail::AnyFunction function, detail::Invoker invoke, std::vector<detail::Parameter> parameters,
          const std::string& name, SourceLine where);
+  explicit Kernel(std::shared_ptr<detail::KernelCache> cache) : cache_(std::move(cache)) {}
   void call(const Stream& stream, std::span<const detail::Argument> arguments) const;
   bool call_if_it_fits(const Stream& stream, std::span<const detail::Argument> arguments) const;
 

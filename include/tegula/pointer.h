@@ -28,6 +28,7 @@ class Pointer {
 
  private:
   friend class Tensor;
+  friend class detail::Trace;
   Pointer(Tensor tensor, const Tile& offsets) : tensor_(std::move(tensor)), offsets_(offsets) {}
   Tensor tensor_;
   Tile offsets_;

@@ -119,6 +119,7 @@ class Element {
  private:
   friend class Operand;
   friend class Tensor;
+  friend class detail::Trace;
   Element(const Tensor& tensor, const std::vector<Operand>& indices);
   SourceLine where_;
   Window window_;

@@ -22,6 +22,7 @@ class Thread {
 
  private:
   friend class Threads;
+  friend class detail::Trace;
   explicit Thread(const Tile& index) : index_(index) {}
   std::vector<Tile> coordinates(const Shape& shape, SourceLine where) const;
   Tile index_;

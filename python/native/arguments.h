@@ -1,35 +1,44 @@
-// A call of a loaded kernel: its Python arguments as the kernel takes them, and what it owes to those that it writes.
+// A call of a kernel: its Python arguments as the kernel takes them, and what it owes to those that it writes.
 #pragma once
 
 #include <variant>
 
+#include "callable.h"
 #include "exchange.h"
-#include "runtime/kernel_cache.h"
 
 namespace tegula::python {
 
 class Arguments {
  public:
-  /// `host` is as for `Exchange`.
-  Arguments(const Kernel& kernel, const nb::args& given, std::optional<Device> host = {});
+  /// `host` and `thread` are as for `Exchange`.
+  Arguments(const Callable& kernel, std::span<const nb::handle> given, std::optional<Device> host,
+            Exchange::Thread thread = Exchange::Thread::unchecked);
   void run();
+  /// These two run nothing on the arguments. The first gives those that are written, and those that are read, as a
+  /// `Call` counts them. It checks no requirement. The second gives the candidate that `run` would take.
+  std::pair<Shape, Shape> effects();
+  size_t winner();
 
  private:
-  using Value = std::variant<std::nullopt_t, bool, int64_t, uint64_t, double, Shape, Array, std::vector<Array>>;
+  using Value = std::variant<std::nullopt_t, bool, int64_t, uint64_t, double, Shape, Array, std::vector<Array>, Texels>;
   struct Given {
     nb::handle object;
-    Value value;
+    /// Null for what is no array.
+    const Array* array;
     bool is_written = false;
   };
 
   Value value_of(nb::handle object, size_t position);
+  runtime::Entrant choose(const Stream& stream);
+  void launch(const runtime::Program& program, const runtime::Call& call, const Stream& stream);
   void find_written(const runtime::Program& program, const runtime::Call& call);
   void return_written() const;
   void warn_of_writes() const;
 
-  detail::KernelCache& cache_;
+  const Callable& kernel_;
+  std::optional<Device> host_;
   Exchange exchange_;
-  std::vector<Given> given_;
+  std::vector<Value> values_;
   /// As a `Call` counts them: with each array of a list in place of that list.
   std::vector<Given> spread_;
   std::vector<detail::Argument> all_;

@@ -8,6 +8,10 @@ namespace tegula::python {
 
 void bind_operations(nb::module_& module);
 void bind_kernels(nb::module_& module);
+void bind_language(nb::module_& module);
+void bind_layouts(nb::module_& module);
+void bind_repeats(nb::module_& module);
+void bind_tracing(nb::module_& module);
 
 /// Bytes that are not UTF-8 are shown as escapes.
 inline nb::object readable_text(std::string_view text) {

@@ -118,6 +118,7 @@ Array Exchange::take_from_other(nb::handle object) {
 
 Array Exchange::take(nb::handle object) {
   if (!first_.is_valid()) first_ = object;
+  if (host_ == Device::meta() && nb::isinstance<Array>(object)) return nb::cast<Array>(object);
   if (!pytorch::is_tensor(object)) return take_from_other(object);
   std::optional<Array> shape_only = host_ == Device::meta() ? pytorch::meta_array(object) : std::nullopt;
   if (shape_only) return *shape_only;

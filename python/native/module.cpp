@@ -60,4 +60,8 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro
   module.def("host_compiler", cpu::host_compiler);
   python::bind_operations(module);
   python::bind_kernels(module);
+  python::bind_language(module);
+  python::bind_layouts(module);
+  python::bind_repeats(module);
+  python::bind_tracing(module);
 }

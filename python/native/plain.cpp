@@ -50,10 +50,12 @@ bool is_thread_plain() {
   return (PyLong_AsUnsignedLongLong(bits.ptr()) & ~checks.ordinary_keys) == 0;
 }
 
+bool is_plain_type(nb::handle object) { return object.type().is(checks.tensor) || object.type().is(checks.parameter); }
+
 // Reading the tensor's own dispatch keys would say much the same, but takes three times as long as `is_neg`, and would
 // not notice freed memory.
 std::optional<dltensor> plain_view(nb::handle object) {
-  if (!object.type().is(checks.tensor) && !object.type().is(checks.parameter)) return std::nullopt;
+  if (!is_plain_type(object)) return std::nullopt;
   if (is_true(call(checks.is_neg, object))) return std::nullopt;
   // DLPack has no description for what is sparse, nested, quantized, batched or on the device meta.
   std::optional<dltensor> view = try_to_describe(object);

@@ -14,6 +14,9 @@ void start_checks(nb::handle module, uint64_t ordinary_keys);
 /// Whether no mode, tracer or transform is active on this thread. PyTorch must have been started.
 bool is_thread_plain();
 
+/// Whether it is a tensor or a parameter, and of no other subclass.
+bool is_plain_type(nb::handle object);
+
 /// The description of a dense tensor of no subclass, whose own memory holds its values. Nothing for any other object.
 std::optional<dltensor> plain_view(nb::handle object);
 

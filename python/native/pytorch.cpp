@@ -22,7 +22,7 @@ nb::object checked(PyObject* result) {
 
 nb::object tuple_of(const Shape& numbers) {
   nb::object tuple = checked(PyTuple_New(std::ssize(numbers)));
-  for (int i = 0; i < std::ssize(numbers); ++i) PyTuple_SET_ITEM(tuple.ptr(), i, PyLong_FromLongLong(numbers[i]));
+  for (int i = 0; i < std::ssize(numbers); ++i) PyTuple_SetItem(tuple.ptr(), i, PyLong_FromLongLong(numbers[i]));
   return tuple;
 }
 
@@ -42,7 +42,7 @@ void start(nb::handle module, const nb::list& dtypes) {
            nb::object(module.attr("empty_like")).release(),
            nb::object(tensor_type.attr("new_empty_strided")).release(),
            nb::make_tuple("dtype").release(),
-           nb::object(module.attr("autograd").attr("graph").attr("increment_version")).release(),
+           nb::object(module.attr("_C").attr("_increment_version")).release(),
            api};
 }
 
@@ -65,7 +65,7 @@ std::optional<dltensor> try_to_describe(nb::handle tensor) {
   return std::nullopt;
 }
 
-void mark_written(nb::handle tensor) { call(known.increment_version, tensor); }
+void mark_written(nb::handle tensor) { call(known.increment_version, nb::make_tuple(tensor)); }
 
 Stream current_stream(Device device) {
   void* stream = nullptr;
@@ -96,7 +96,10 @@ std::optional<Array> meta_array(nb::handle tensor) {
   if (!nb::cast<bool>(tensor.attr("is_meta"))) return std::nullopt;
   auto dtype = static_cast<DType>(nb::cast<int>(known.dtypes.attr("index")(tensor.attr("dtype"))));
   auto shape = nb::cast<Shape>(tensor.attr("shape")), strides = nb::cast<Shape>(tensor.attr("stride")());
-  auto offset = nb::cast<int64_t>(tensor.attr("storage_offset")());
+  return meta_array(dtype, shape, strides, nb::cast<int64_t>(tensor.attr("storage_offset")()));
+}
+
+Array meta_array(DType dtype, const Shape& shape, const Shape& strides, int64_t offset) {
   return Array::empty({offset + detail::offset_range(shape, strides).second}, dtype, Device::meta())
       .as_strided(shape, strides, offset);
 }

@@ -47,6 +47,7 @@ class Maker {
 
 /// An array like it with no memory, if it is on PyTorch's device meta.
 std::optional<Array> meta_array(nb::handle tensor);
+Array meta_array(DType dtype, const Shape& shape, const Shape& strides, int64_t offset);
 
 }  // namespace pytorch
 

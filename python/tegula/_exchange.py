@@ -8,6 +8,9 @@ from typing import Any
 
 from . import _native
 
+# As PyTorch and NumPy name them, in the order of the native module's.
+DTYPE_NAMES: tuple[str, ...] = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+DTYPE_NAMES += ("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64")
 PADDINGS = ("zeros", "border", "reflection")
 
 

@@ -3,17 +3,18 @@
 The functions serve `tegula` and loaded kernels, which PyTorch's dispatcher never sees, when a tensor is not plain.
 """
 
+from collections.abc import Iterable
+
 import torch
 from torch import DispatchKey, DispatchKeySet, Tensor
 from torch.autograd import forward_ad
 
 from . import _native
+from ._exchange import DTYPE_NAMES
 
-_DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"
-_DTYPES += " float8_e4m3fn float8_e5m2 float16 bfloat16 float32 float64"
 # The dispatch keys that a thread has when nothing watches it. Every mode, tracer and transform adds another.
 _ORDINARY_KEYS = DispatchKeySet(DispatchKey.BackendSelect).add(DispatchKey.ADInplaceOrView)
-_ADVICE = "use tegula.torch, or call the kernel inside a torch.library.custom_op"
+_ADVICE = "use tegula.torch, or load the kernel with differentiable=True"
 
 
 def refuse_tangents(*arguments: object) -> None:
@@ -35,6 +36,19 @@ def refuse_unseen_work(x: Tensor) -> None:
     if torch.jit.is_tracing() or get_proxy_mode() is not None:  # type: ignore[attr-defined]
         raise _native.Error(f"PyTorch is tracing a graph, which would lack this kernel; {_ADVICE}")
     refuse_tangents(x)
+
+
+def concerns_pytorch(arguments: Iterable[object]) -> bool:
+    """Whether autograd, a tracer, a mode or a subclass needs to see a kernel's call."""
+    items = [item for value in arguments for item in (value if isinstance(value, list | tuple) else [value])]
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
+        return True
+    return bool(tensors) and not are_plain(tensors)
+
+
+def are_plain(tensors: Iterable[Tensor]) -> bool:
+    return _native.is_thread_plain() and all(type(x) in (Tensor, torch.nn.Parameter) and not x.is_meta for x in tensors)
 
 
 def holds_its_values(x: Tensor) -> bool:
@@ -68,4 +82,4 @@ def copy_back(original: Tensor, copy: Tensor) -> None:
     original.detach().copy_(copy)
 
 
-_native.use_torch(torch, [getattr(torch, name) for name in _DTYPES.split()], _ORDINARY_KEYS.raw_repr())
+_native.use_torch(torch, [getattr(torch, name) for name in DTYPE_NAMES], _ORDINARY_KEYS.raw_repr())

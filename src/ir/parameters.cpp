@@ -42,6 +42,16 @@ bool writes_argument(const Function& function, int64_t argument) {
   return writes;
 }
 
+bool reads_argument(const Function& function, int64_t argument) {
+  bool reads = false;
+  walk(function.body, [&](const Op& op) {
+    if ((op.code == Code::load || op.code == Code::atomic) &&
+        argument_number(function, accessed_memory(op)) == argument)
+      reads = true;
+  });
+  return reads;
+}
+
 int max_vector_width(const Function& function, Value memory) {
   std::optional<int> argument = argument_number(function, memory);
   int bytes = argument ? function.signature.arguments[*argument].alignment : vector_bytes;

@@ -30,6 +30,9 @@ std::set<Value> find_inputs(const Function& function);
 /// Whether the function, whose edges are resolved, stores into this argument.
 bool writes_argument(const Function& function, int64_t argument);
 
+/// Whether it loads from this argument, or updates it atomically.
+bool reads_argument(const Function& function, int64_t argument);
+
 /// The most elements that one access to this memory can take, given how its start is aligned.
 int max_vector_width(const Function& function, Value memory);
 

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 
 #include "ir/builder.h"
@@ -97,6 +98,8 @@ class Recorder {
   void begin_branch(ir::Value condition);
   /// May be left out.
   void begin_otherwise();
+  /// While the second side is open: records something more at the end of the first.
+  ir::Value add_to_first_side(const std::function<ir::Value()>& record);
   /// Takes what each side gives, and returns the results.
   ir::Values end_branch(const ir::Values& then, const ir::Values& otherwise);
   /// Reopens the one-sided branch that has just ended, and begins its second side. Returns false if anything was
@@ -144,7 +147,7 @@ class Recorder {
   void check_visible(ir::Value value, int region = 0) const;
   void open(ir::OpData owner);
   OpenRegion close();
-  void open_otherwise(OpenRegion then);
+  void open_second_side(OpenRegion then);
 
   ir::Builder builder_;
   std::vector<Shape> shapes_;

@@ -92,14 +92,25 @@ Values Recorder::end_loop(const std::vector<NextValue>& variables) {
 
 void Recorder::begin_branch(Value condition) { open(ir::Branch{condition}); }
 
-void Recorder::open_otherwise(OpenRegion then) {
+void Recorder::open_second_side(OpenRegion then) {
   move_to(then.where);
   open(then.owner);
   regions_.back().then = std::move(then.region);
   regions_.back().then_number = then.number;
 }
 
-void Recorder::begin_otherwise() { open_otherwise(close()); }
+void Recorder::begin_otherwise() { open_second_side(close()); }
+
+Value Recorder::add_to_first_side(const std::function<Value()>& record) {
+  std::optional<ir::Region>& first = regions_.back().then;
+  if (!first) internal_error("this branch has no second side");
+  builder_.leave();
+  builder_.enter(*first);
+  Value value = record();
+  builder_.leave();
+  builder_.enter(regions_.back().region);
+  return value;
+}
 
 Values Recorder::end_branch(const Values& then, const Values& otherwise) {
   ensure(then.size() == otherwise.size(), "a branch's sides give different numbers of values");
@@ -126,7 +137,7 @@ bool Recorder::reopen_for_otherwise() {
   std::vector<ir::Op*>& ops = builder_.region().ops;
   auto branch = std::find_if(ops.rbegin(), ops.rend(), [](const ir::Op* op) { return op->code == ir::Code::branch; });
   ops.erase(std::next(branch).base());
-  open_otherwise(std::move(*last_then_));
+  open_second_side(std::move(*last_then_));
   return true;
 }
 

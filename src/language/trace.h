@@ -6,7 +6,8 @@
 
 #include "language/recorder.h"
 #include "language/term.h"
-#include "tegula/tensor.h"
+#include "tegula/pointer.h"
+#include "tegula/threads.h"
 
 namespace tegula::detail {
 
@@ -68,6 +69,15 @@ class Trace : public Recorder {
   Tensor tensor_of(const Window& window) const;
   Window window(ir::Value view) const;
   ir::Value view(const Window& window) const;
+  // For Python, which keeps a pointer's two parts itself, and has lists where C++ has fixed numbers of arguments.
+  static Pointer pointer(const Tensor& tensor, const Tile& offsets) { return {tensor, offsets}; }
+  static Tile offsets(const Pointer& pointer) { return pointer.offsets_; }
+  static Window element(const Tensor& tensor, const std::vector<Operand>& indices) {
+    return Element(tensor, indices).window_;
+  }
+  static std::vector<Tile> coordinates(const Thread& thread, const Shape& shape, SourceLine where) {
+    return thread.coordinates(shape, where);
+  }
 
   // Variables, in variables.cpp.
   ir::Value read(const Tile& tile);
@@ -89,6 +99,10 @@ class Trace : public Recorder {
   /// Returns a number that names the branch to `trace_otherwise`.
   int trace_then(ir::Value condition, const std::function<void()>& body);
   void trace_otherwise(int branch, const std::function<void()>& body);
+  /// The same in steps, for a language that names what the sides give. A number takes the other side's type.
+  void open_branch(ir::Value condition);
+  void open_otherwise();
+  ir::Values close_branch(const std::vector<Term>& then, const std::vector<Term>& otherwise);
   /// The number of the innermost region that the author has begun, and so not the rest of an iteration.
   int authors_region_number() const { return scopes_.empty() ? 0 : authors_scope().region; }
   /// Records a mistake that a destructor has noticed but cannot throw. The next operation throws it, with the region's
@@ -115,6 +129,8 @@ class Trace : public Recorder {
     /// For the rest of a loop's body after `skip_rest_if`: the condition, and whether it leaves the loop.
     ir::Value skips = {};
     bool leaves_loop = false;
+    /// After `open_otherwise`: what the first side changed.
+    Changes first_side = {};
   };
 
   const Scope& authors_scope() const;
@@ -123,7 +139,9 @@ class Trace : public Recorder {
   /// Gives the variables the values that they had before.
   Changes close_scope();
   Changes trace_side(const std::function<void()>& body);
-  void join_sides(const Changes& then, const Changes& otherwise);
+  /// Returns the results for `from_then` and `from_otherwise`, which belong to no variable.
+  ir::Values join_sides(const Changes& then, const Changes& otherwise, ir::Values from_then = {},
+                        ir::Values from_otherwise = {});
 
   uint32_t serial_;
   Trace* outer_;

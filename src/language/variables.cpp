@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "language/promotion.h"
 #include "language/trace.h"
 
 namespace tegula::detail {
@@ -147,7 +148,9 @@ Trace::Changes Trace::trace_side(const std::function<void()>& body) {
   return close_scope();
 }
 
-void Trace::join_sides(const Changes& then, const Changes& otherwise) {
+ir::Values Trace::join_sides(const Changes& then, const Changes& otherwise, ir::Values from_then,
+                             ir::Values from_otherwise) {
+  auto given = std::ssize(from_then);
   std::map<int, std::array<Value, 2>> changed;
   for (const Changes* side : {&then, &otherwise}) {
     for (const auto& [variable, touched] : *side) {
@@ -156,14 +159,14 @@ void Trace::join_sides(const Changes& then, const Changes& otherwise) {
       entry->second[side == &then ? 0 : 1] = touched.last;
     }
   }
-  ir::Values from_then, from_otherwise;
   for (const auto& [variable, values] : changed) {
     from_then.push_back(values.front());
     from_otherwise.push_back(values.back());
   }
   ir::Values results = end_branch(from_then, from_otherwise);
-  auto result = results.begin();
+  auto result = results.begin() + given;
   for (const auto& [variable, values] : changed) variables_[variable] = *result++;
+  return {results.begin(), results.begin() + given};
 }
 
 int Trace::trace_then(Value condition, const std::function<void()>& body) {
@@ -179,6 +182,32 @@ void Trace::trace_otherwise(int branch, const std::function<void()>& body) {
   Changes then = last_then_changes_;
   for (const auto& [variable, touched] : then) variables_[variable] = touched.before;
   join_sides(then, trace_side(body));
+}
+
+void Trace::open_branch(Value condition) {
+  begin_branch(condition);
+  open_scope(false);
+}
+
+void Trace::open_otherwise() {
+  Changes then = close_scope();
+  begin_otherwise();
+  open_scope(false);
+  scopes_.back().first_side = then;
+}
+
+ir::Values Trace::close_branch(const std::vector<Term>& then, const std::vector<Term>& otherwise) {
+  ir::Values from_then, from_otherwise;
+  for (size_t i = 0; i < then.size(); ++i) {
+    std::vector both{then[i], otherwise[i]};
+    auto value_of = [&](const Term& term) {
+      return broadcast(*this, converted(*this, term, common_type(*this, both)), common_shape(*this, both));
+    };
+    from_then.push_back(then[i].value ? then[i].value : add_to_first_side([&] { return value_of(then[i]); }));
+    from_otherwise.push_back(otherwise[i].value ? otherwise[i].value : value_of(otherwise[i]));
+  }
+  Changes first_side = scopes_.back().first_side;
+  return join_sides(first_side, close_scope(), from_then, from_otherwise);
 }
 
 // Things that C++ can do to a variable, but that a loop or a branch cannot carry.

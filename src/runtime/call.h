@@ -9,11 +9,14 @@ namespace tegula::runtime {
 
 /// A kernel's function and where it was declared.
 struct Source {
-  detail::AnyFunction function;
-  detail::Invoker invoke;
+  /// Takes a pointer to each parameter's value.
+  std::function<void(const void* const*)> function;
   std::vector<detail::Parameter> parameters;
   std::string name;
   SourceLine where;
+  /// Whether the function waits for an interpreter's lock. A thread that forks holds that lock while it waits for ours,
+  /// so such a function is traced with none of ours held.
+  bool is_interpreted = false;
 };
 
 /// What a program that is called on this array may assume about it.

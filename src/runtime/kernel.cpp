@@ -11,12 +11,15 @@
 namespace tegula {
 
 const runtime::Program& detail::KernelCache::program_for(const runtime::Call& call) {
-  std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   auto found =
       std::find_if(programs_.begin(), programs_.end(), [&](const auto& program) { return program->serves(call); });
   if (found == programs_.end()) {
     StandardFloats standard;
-    found = programs_.insert(found, std::make_unique<runtime::Program>(source, call));
+    if (source.is_interpreted) lock.unlock();
+    auto program = std::make_unique<runtime::Program>(source, call);
+    if (source.is_interpreted) lock.lock();
+    found = programs_.insert(programs_.end(), std::move(program));
   }
   std::rotate(programs_.begin(), found, found + 1);
   return *programs_[0];
@@ -37,8 +40,8 @@ const runtime::Program& detail::KernelCache::prepare(runtime::Call& call, std::s
 
 Kernel::Kernel(detail::AnyFunction function, detail::Invoker invoke, std::vector<detail::Parameter> parameters,
                const std::string& name, SourceLine where)
-    : cache_(std::make_shared<detail::KernelCache>(
-          runtime::Source{function, invoke, std::move(parameters), name, where})) {}
+    : Kernel(detail::KernelAccess::make(
+          {[=](const void* const* values) { invoke(function, values); }, std::move(parameters), name, where})) {}
 
 void Kernel::call(const Stream& stream, std::span<const detail::Argument> arguments) const {
   thread_local runtime::Call thread_call;

@@ -12,18 +12,19 @@ class KernelCache {
 
   /// Binds and checks `arguments` in `call`, and finds or traces the program for it.
   const runtime::Program& prepare(runtime::Call& call, std::span<const Argument> arguments);
+  /// The same for a call that is bound already, with no checks.
+  const runtime::Program& program_for(const runtime::Call& call);
 
   const runtime::Source source;
 
  private:
-  const runtime::Program& program_for(const runtime::Call& call);
-
   ForkSafeMutex mutex_;
   std::vector<std::unique_ptr<runtime::Program>> programs_;
 };
 
 struct KernelAccess {
   static KernelCache& cache(const Kernel& kernel) { return *kernel.cache_; }
+  static Kernel make(runtime::Source source) { return Kernel(std::make_shared<KernelCache>(std::move(source))); }
 };
 
 }  // namespace tegula::detail

@@ -56,7 +56,7 @@ ir::Function trace(const Source& source, const Call& call) {
       case Parameter::Kind::object: values.push_back(call.given[i].object); break;
     }
   }
-  source.invoke(source.function, values.data());
+  source.function(values.data());
   trace.check_unspoilt();
   return trace.finish();
 }
@@ -78,6 +78,7 @@ Program::Program(const Source& source, const Call& call)
     integers_.push_back(call.arguments.values[i].number.bits);
     objects_.push_back(parameter.kind == Parameter::Kind::object ? parameter.copy(call.given[i].object) : nullptr);
     if (writes_argument(prepared_.masked, static_cast<int64_t>(i))) written_.push_back(i);
+    if (reads_argument(prepared_.masked, static_cast<int64_t>(i))) read_.push_back(i);
   }
 }
 

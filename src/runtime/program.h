@@ -29,6 +29,8 @@ class Program {
   const Source& source() const { return source_; }
   /// The arguments that it stores into. Of identical ones, only the first.
   const std::vector<size_t>& written() const { return written_; }
+  /// The same for those that it loads from, or updates atomically.
+  const std::vector<size_t>& read() const { return read_; }
   const ir::Function& traced() const { return prepared_.traced; }
   const ir::Function& masked() const { return prepared_.masked; }
   const ir::Function& simplified() const { return prepared_.simplified; }
@@ -48,7 +50,7 @@ class Program {
   /// The host's devices hand what they cannot run to the simulator.
   enum class Runner : uint8_t { gpu, simulator, host, interpreter };
   Runner runner_ = Runner::simulator;
-  std::vector<size_t> written_;
+  std::vector<size_t> written_, read_;
 
   mutable ForkSafeMutex compiling_;
   mutable std::atomic<bool> is_compiled_ = false, has_warned_ = false;

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .. import _exchange, _native
-from . import _autocast, _batching, _operators, _promotion  # noqa: F401 (`_batching` registers its rules)
+from . import _autocast, _batching, _kernels, _operators, _promotion  # noqa: F401 (two of them only register)
 
 __all__ = [
     "add",

@@ -6,7 +6,7 @@
 
 #include "tegula/layout.h"
 
-namespace tegula::tool {
+namespace tegula::detail {
 
 class LayoutPicture {
  public:
@@ -34,4 +34,4 @@ class LayoutPicture {
   std::vector<Cell> cells_;
 };
 
-}  // namespace tegula::tool
+}  // namespace tegula::detail

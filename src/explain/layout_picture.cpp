@@ -1,4 +1,4 @@
-#include "layout_picture.h"
+#include "explain/layout_picture.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -6,7 +6,7 @@
 #include "support/table.h"
 #include "support/text.h"
 
-namespace tegula::tool {
+namespace tegula::detail {
 namespace {
 
 constexpr int64_t most_cells = 65536, bank_count = 32, bank_bytes = 4;
@@ -123,4 +123,4 @@ std::string LayoutPicture::svg() const {
   return text + "\n</svg>\n";
 }
 
-}  // namespace tegula::tool
+}  // namespace tegula::detail

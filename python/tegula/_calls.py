@@ -1,0 +1,172 @@
+"""What Python kernels, tuned ones and differentiable C++ ones share: how a call finds its program, and who sees it."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import inspect
+import itertools
+import sys
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from . import _native
+from ._errors import refuse, shortened
+from ._exchange import python_number
+
+_Backward = TypeVar("_Backward", bound=Callable[..., None])
+# A function that reads a captured value, and the value that it gave.
+Guard = tuple[Callable[[], object], object]
+
+# A graph names its kernels by these keys. The later ones of one name are numbered.
+by_key: weakref.WeakValueDictionary[str, Launchable] = weakref.WeakValueDictionary()
+_numbers: collections.defaultdict[str, itertools.count[int]] = collections.defaultdict(itertools.count)
+
+
+def unique_key(name: str) -> str:
+    number = next(_numbers[name])
+    return f"{name}#{number + 1}" if number else name
+
+
+@dataclasses.dataclass
+class Variant:
+    """A kernel with its constants settled."""
+
+    kernel: _native.Kernel
+    # The parameters whose arguments `kernel` takes.
+    names: tuple[str, ...]
+    guards: list[Guard] = dataclasses.field(default_factory=list)
+    # Integers that take the place of some of those arguments, by position.
+    constants: dict[int, int] = dataclasses.field(default_factory=dict)
+
+    def values(self, arguments: Mapping[str, Any]) -> list[Any]:
+        return [arguments[name] for name in self.names]
+
+
+def is_dynamo_tracing() -> bool:
+    """PyTorch is no dependency, so this does not import it."""
+    return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+class Launchable:
+    def __init__(self, name: str, key: str, signature: inspect.Signature) -> None:
+        self.name = name
+        self.__signature__ = signature
+        self._key = unique_key(key)
+        self._repeats = _native.Repeats()
+        self._backward: Callable[..., None] | None = None
+        by_key[self._key] = self
+
+    def __call__(self, /, *positional: Any, **named: Any) -> None:
+        """Runs the kernel where its tensors are. On a GPU it returns as soon as the work is queued."""
+        if is_dynamo_tracing():
+            from .torch._dynamo import add_to_graph
+
+            return add_to_graph(self, positional, named)
+        try:
+            if not self._repeats.run(positional, named):
+                self._call_in_full(positional, named)
+        except Exception as error:
+            shortened(error, self.name)
+            raise
+
+    def simulate(self, /, *positional: Any, **named: Any) -> None:
+        """Runs the GPU's program in the simulator, on tensors that are on the CPU. It checks every access."""
+        self._use(positional, named, lambda kernel, values: kernel.simulate(*values))
+
+    def explain(
+        self, /, *positional: Any, format: str = "text", target: str = "", after: str = "", **named: Any
+    ) -> str:
+        """Compiles the call, runs nothing, and returns the report.
+
+        `format` is "text", "html", "json", "ir", "cuda" or "ptx". `target` is a chip such as "sm_80". `after` names the
+        pass whose IR to show.
+        """
+        options = {"format": format, "target": target, "after": after}
+        report: str = self._use(positional, named, lambda kernel, values: kernel.explain(*values, **options))
+        return report
+
+    def backward(self, function: _Backward) -> _Backward:
+        """A decorator that gives the kernel its backward pass.
+
+        The function takes `grad`, and then any of the kernel's parameters, by name. For a tensor `out` that the kernel
+        writes, `grad.out` is the incoming gradient. For any other tensor `x`, fill `grad.x`, which starts as zeros, or
+        assign to it.
+        """
+        wanted = list(inspect.signature(function).parameters)
+        if not wanted or (wanted[0] in self.__signature__.parameters and wanted[0] != "grad"):
+            raise TypeError("a backward function takes `grad` first")
+        if unknown := [name for name in wanted[1:] if name not in self.__signature__.parameters]:
+            raise TypeError(f"{self.name} has no parameter {unknown[0]}, which its backward function takes")
+        self._backward, self._saved_names = function, wanted[1:]
+        return function
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}{self.__signature__}>"
+
+    def _variant(self, arguments: dict[str, Any]) -> Variant:
+        raise NotImplementedError
+
+    def _candidate(self, arguments: dict[str, Any], choice: Mapping[str, Any]) -> Variant:
+        """For the tuner: the variant with these values, of parameters or of launch options."""
+        raise TypeError(f"{self.name} is tuned already")
+
+    def _is_run_time_integer(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def _as_helper(self) -> Callable[..., Any]:
+        refuse(f"a kernel cannot launch {self.name}")
+
+    def _bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        try:
+            bound = self.__signature__.bind(*positional, **named)
+        except TypeError as error:
+            raise TypeError(f"{self.name}({', '.join(self.__signature__.parameters)}): {error}") from None
+        bound.apply_defaults()
+        return {name: python_number(value) for name, value in bound.arguments.items()}
+
+    def _use(self, positional: tuple[Any, ...], named: dict[str, Any], action: Callable[[Any, list[Any]], Any]) -> Any:
+        try:
+            arguments = self._bind(positional, named)
+            variant = self._variant(arguments)
+            return action(variant.kernel, variant.values(arguments))
+        except Exception as error:
+            shortened(error, self.name)
+            raise
+
+    def _call_in_full(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
+        arguments = self._bind(positional, named)
+        if "torch" in sys.modules:
+            from ._tensors import concerns_pytorch
+
+            if concerns_pytorch(arguments.values()):
+                from .torch._kernels import Call
+
+                return Call(self, arguments).run()
+        self._run_directly(positional, named)
+
+    def _run_directly(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
+        arguments = self._bind(positional, named)
+        variant = self._variant(arguments)
+        variant.kernel(*variant.values(arguments))
+        self._learn(positional, named, arguments, variant)
+
+    def _learn(
+        self, positional: tuple[Any, ...], named: dict[str, Any], arguments: dict[str, Any], variant: Variant
+    ) -> None:
+        """Lets later calls like this one go straight to the variant."""
+        given = dict(zip(self.__signature__.parameters, positional, strict=False)) | named
+        # Only Python looks into a list for tensors that need gradients.
+        if any(
+            isinstance(value, list | tuple) and not all(isinstance(x, int) for x in value)
+            for value in variant.values(arguments)
+        ):
+            return
+        if any(isinstance(value, list) for value in given.values()):
+            return
+        patterns = [(False, type(value)) if name in variant.names else (True, value) for name, value in given.items()]
+        sources = [
+            (list(given).index(name), None) if name in given else (-1, arguments[name]) for name in variant.names
+        ]
+        self._repeats.learn(tuple(named), patterns, sources, variant.guards, variant.kernel)

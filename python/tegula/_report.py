@@ -1,0 +1,25 @@
+"""What `explain` returns."""
+
+import html
+from collections.abc import Callable
+from typing import Any
+
+
+class Report(str):
+    """A string. As the value of a notebook's cell, it shows as the report's page, or else as plain lines."""
+
+    _page: Callable[[], str] | None
+
+    def __new__(cls, text: str, page: Callable[[], str] | None = None) -> "Report":
+        report = super().__new__(cls, text)
+        report._page = page
+        return report
+
+    def _repr_html_(self) -> str:
+        if self._page is None:
+            return f"<pre>{html.escape(self)}</pre>"
+        # A frame keeps the page's styles and script apart from the notebook's.
+        return f'<div><iframe srcdoc="{html.escape(self._page())}" width="100%" height="640"></iframe></div>'
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)

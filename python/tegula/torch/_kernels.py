@@ -1,0 +1,174 @@
+"""Calls of an author's kernel that PyTorch needs to see.
+
+All kernels share one operator, `tegula::launch`, which is told which tensors are written. Its first argument is JSON
+that names the kernel, holds the constants, and says which of the other arguments each parameter takes.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _native, _tensors
+from .._calls import Launchable
+from .._exchange import DTYPE_NAMES
+from . import _constants
+from ._backward import record_call
+from ._registration import _LIBRARY
+
+# A tensor among the arguments: its parameter, and its place if that takes a list.
+Slot = tuple[str, int | None]
+
+
+class Call:
+    def __init__(self, kernel: Launchable, arguments: dict[str, Any]) -> None:
+        self.kernel = kernel
+        self.arguments = {name: self._settled(name, value) for name, value in arguments.items()}
+        self.tensors = {slot: value for slot, value in _slots(self.arguments) if isinstance(value, Tensor)}
+        self._variant = kernel._variant({name: _example(value) for name, value in self.arguments.items()})
+        self._is_plain = _tensors.are_plain(self.tensors.values())
+
+    def _settled(self, name: str, value: Any) -> Any:
+        """Reading a symbolic constant makes the graph specialise on it."""
+        if isinstance(value, torch.SymInt) and self.kernel._is_run_time_integer(name):
+            return value
+        return _constants.specialised(value)
+
+    @functools.cached_property
+    def effects(self) -> tuple[list[Slot], list[Slot]]:
+        """The tensors that the kernel writes, and those that it reads."""
+        taken = {name: self.arguments[name] for name in self._variant.names}
+        values = taken.values() if self._is_plain else map(_example, taken.values())
+        slots = [slot for slot, _ in _slots(taken)]
+        written, read = self._variant.kernel._effects(*values)
+        return [slots[i] for i in written if slots[i] in self.tensors], [slots[i] for i in read]
+
+    def run(self) -> None:
+        _tensors.refuse_tangents(*self.tensors.values())
+        if torch.is_grad_enabled() and any(x.requires_grad for x in self.tensors.values()):
+            record_call(self)
+        else:
+            self.launch(self.tensors)
+
+    def with_tensors(self, tensors: dict[Slot, Any]) -> dict[str, Any]:
+        """The arguments, with these in place of their tensors."""
+        arguments = {name: list(value) if _is_list(value) else value for name, value in self.arguments.items()}
+        for (name, place), tensor in tensors.items():
+            if place is None:
+                arguments[name] = tensor
+            else:
+                arguments[name][place] = tensor
+        return arguments
+
+    def launch(self, tensors: dict[Slot, Tensor]) -> None:
+        """With no regard for gradients."""
+        if self._is_plain:
+            return self._variant.kernel(*self._variant.values(self.with_tensors(tensors)))
+        lists: dict[str, list[Any]] = {"written": [], "read": [], "integers": [], "floats": []}
+
+        def described(slot: Slot, value: Any) -> Any:
+            if slot in tensors:
+                kind, value = "written" if slot in self.effects[0] else "read", tensors[slot]
+            elif _is_list(value):
+                return ["list", [described((slot[0], place), item) for place, item in enumerate(value)]]
+            elif slot[0] in self._variant.names and (kind := _kind_of_number(value)):
+                pass
+            else:
+                return ["constant", _constants.encoded(value)]
+            lists[kind].append(value)
+            return [kind, len(lists[kind]) - 1]
+
+        arguments = {
+            name: described((name, None), self.arguments[name]) for name in self.kernel.__signature__.parameters
+        }
+        torch.ops.tegula.launch(json.dumps([_constants.key_of(self.kernel), arguments]), *lists.values())
+
+
+def _is_list(value: object) -> bool:
+    """Whether it is a list of tensors, and not a constant."""
+    return isinstance(value, list | tuple) and (value == [] or any(hasattr(item, "__dlpack__") for item in value))
+
+
+def _kind_of_number(value: object) -> str:
+    if isinstance(value, torch.SymInt) or (type(value) is int and value < 2**63):
+        return "integers"
+    return "floats" if isinstance(value, float) else ""
+
+
+def _slots(arguments: dict[str, Any]) -> list[tuple[Slot, Any]]:
+    return [
+        ((name, place), item)
+        for name, value in arguments.items()
+        for place, item in (enumerate(value) if _is_list(value) else [(None, value)])
+    ]
+
+
+def _example(value: Any) -> Any:
+    """An argument with plain numbers for symbolic ones. They serve only to trace, so the graph gets no guard on them."""
+    if isinstance(value, torch.SymInt):
+        # A size that depends on data has no example.
+        return value.node.hint if value.node.has_hint() else 64
+    if _is_list(value):
+        return [_example(item) for item in value]
+    if not isinstance(value, Tensor) or _tensors.are_plain([value]):
+        return value
+    dtype = str(value.dtype).removeprefix("torch.")
+    if dtype not in DTYPE_NAMES or value.layout is not torch.strided or value.is_nested:
+        raise _native.Error(f"a kernel takes dense tensors of real numbers, not a {value.layout} one of {dtype}")
+    return _native.MetaArray(DTYPE_NAMES.index(dtype), [*map(_example, value.shape)], [*map(_example, value.stride())])
+
+
+@functools.cache
+def _parsed(call: str) -> tuple[Launchable, dict[str, Any]]:
+    key, arguments = json.loads(call)
+    constants = {
+        name: ["constant", _constants.decoded(x)] for name, (kind, x) in arguments.items() if kind == "constant"
+    }
+    return _constants.object_for(key), arguments | constants
+
+
+# The calls and shapes at which a kernel has been seen to write only what its graph expects.
+_checked: set[tuple[Any, ...]] = set()
+
+
+def _launch(call: str, written: list[Tensor], read: list[Tensor], integers: list[int], floats: list[float]) -> None:
+    kernel, described = _parsed(call)
+    lists: dict[str, list[Any]] = {"written": written, "read": read, "integers": integers, "floats": floats}
+
+    def value_of(kind: str, what: Any) -> Any:
+        if kind == "list":
+            return [value_of(*item) for item in what]
+        return what if kind == "constant" else lists[kind][what]
+
+    arguments = {name: value_of(*description) for name, description in described.items()}
+    parameters = kernel.__signature__.parameters.values()
+    positional = tuple(arguments.pop(each.name) for each in parameters if each.kind is not each.KEYWORD_ONLY)
+    if (shapes := (call, *(x.shape for x in read), *(x.shape for x in written))) not in _checked:
+        _check_writes(Call(kernel, kernel._bind(positional, arguments)), written)
+        _checked.add(shapes)
+    # This is below autograd and every mode, so there is nobody left to tell.
+    with torch.no_grad():
+        if not kernel._repeats.run(positional, arguments):
+            kernel._run_directly(positional, arguments)
+
+
+def _check_writes(call: Call, expected: list[Tensor]) -> None:
+    addresses = {x.data_ptr() for x in expected}
+    if unexpected := [slot[0] for slot in call.effects[0] if call.tensors[slot].data_ptr() not in addresses]:
+        raise _native.Error(
+            f"{call.kernel.name} writes {unexpected[0]} at these sizes, but did not at those that the graph was "
+            "traced with; compile with dynamic=False"
+        )
+
+
+_LIBRARY.define(
+    "launch(str call, Tensor(a!)[] written, Tensor[] read, SymInt[] integers, float[] floats) -> ()",
+    tags=(torch.Tag.pt2_compliant_tag,),
+)
+for _device in ("CPU", "CUDA"):
+    _LIBRARY.impl("launch", _launch, _device)
+torch.library.register_fake("tegula::launch", lambda *arguments: None, lib=_LIBRARY)
