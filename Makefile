@@ -51,6 +51,8 @@ lint: with-python
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+	@# The examples' kernels are written as users write them, with tensors that have no annotations.
+	$(PYTHON) -m mypy --allow-untyped-defs --allow-incomplete-defs examples
 	@sed -n 's/^ *"file": "\(.*\)",\?$$/\1/p' build/compile_commands.json | grep -v /nanobind/ | xargs -d '\n' -n 1 -P $(JOBS) clang-tidy -p build --quiet
 	clang-tidy --quiet examples/*/*.cpp bench/kernels/*.cpp  -- -std=c++20 -Iinclude
 

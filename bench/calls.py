@@ -7,10 +7,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
-import triton
 import triton.language as tl
+from gallery_peers import jit
 
 import tegula.language as tg
 
@@ -22,8 +23,8 @@ def add(x: tg.Tensor, y: tg.Tensor, out: tg.Tensor, block: int = 1024) -> None:
     tg.store(Out[i], tg.load(X[i]) + tg.load(Y[i]))
 
 
-@triton.jit
-def triton_add(x, y, out, size, BLOCK: tl.constexpr):
+@jit
+def triton_add(x: Any, y: Any, out: Any, size: Any, BLOCK: tl.constexpr) -> None:
     n = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out + n, tl.load(x + n, mask=n < size) + tl.load(y + n, mask=n < size), mask=n < size)
 
@@ -57,7 +58,11 @@ def seconds_of(call: Callable[[], object], count: int) -> float:
 def first_call(name: str) -> float:
     """In a new process, with empty caches. PyTorch has started CUDA by then."""
     with tempfile.TemporaryDirectory() as folder:
-        caches = {"TEGULA_CACHE_DIR": f"{folder}/a", "TRITON_CACHE_DIR": f"{folder}/b", "CUDA_CACHE_PATH": f"{folder}/c"}
+        caches = {
+            "TEGULA_CACHE_DIR": f"{folder}/a",
+            "TRITON_CACHE_DIR": f"{folder}/b",
+            "CUDA_CACHE_PATH": f"{folder}/c",
+        }
         return float(subprocess.check_output([sys.executable, __file__, name], env=os.environ | caches))
 
 

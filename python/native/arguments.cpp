@@ -42,6 +42,7 @@ std::pair<Shape, Shape> effects_of(const runtime::Program& program, const runtim
 Texels placed(const Texels& texels, std::optional<Device> host) {
   const Array& array = detail::TextureAccess::array(texels);
   if (host != Device::sim() || array.device() != Device::cpu()) return texels;
+  OwnMemory simulators;
   return Texels(array.to(Device::sim()), detail::TextureAccess::options(texels));
 }
 

@@ -138,13 +138,15 @@ void Exchange::return_written(nb::handle object) const {
   }
 }
 
+Array OwnMemory::allocate(const Shape& shape, DType dtype, Device device) {
+  auto storage = std::make_shared<detail::Storage>(product(shape) * size_of(dtype), device);
+  Array array = Array::wrap(storage->begin(), dtype, shape, device);
+  ArrayAccess::storage(array).release_with([storage] {});
+  return array;
+}
+
 Array Exchange::allocate(const Shape& shape, DType dtype, Device device) {
-  if (!first_from_torch_.is_valid()) {
-    auto storage = std::make_shared<detail::Storage>(product(shape) * size_of(dtype), device);
-    Array array = Array::wrap(storage->begin(), dtype, shape, device);
-    ArrayAccess::storage(array).release_with([storage] {});
-    return array;
-  }
+  if (!first_from_torch_.is_valid()) return OwnMemory().allocate(shape, dtype, device);
   nb::gil_scoped_acquire locked;
   nb::object tensor = pytorch::Maker(first_from_torch_, shape, dtype)(first_from_torch_);
   Array array = adopt_new(tensor);

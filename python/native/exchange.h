@@ -9,6 +9,12 @@
 
 namespace tegula::python {
 
+/// While one lives, new arrays own their memory, so they can outlive the call that makes them.
+class OwnMemory : detail::Allocator {
+ public:
+  Array allocate(const Shape& shape, DType dtype, Device device) override;
+};
+
 class Exchange : detail::Allocator {
  public:
   /// Whether the caller has made sure that nothing in PyTorch still needs to see the call.

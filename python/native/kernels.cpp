@@ -77,6 +77,7 @@ void make_texels(Texels* texels, nb::handle array, int filter, int outside, bool
   exchange.run([&](const Stream& /*stream*/) {
     // The copy is made on another stream than the one that may still be writing the array.
     taken.device().synchronize();
+    OwnMemory lasting;
     new (texels) Texels(taken, {static_cast<TextureOptions::Filter>(filter),
                                 static_cast<TextureOptions::Outside>(outside), normalised});
   });

@@ -12,7 +12,8 @@ from ._native import Error
 _SPELLINGS = {
     "grid(X, {.threads = 256})": "tg.grid(X, threads=256)",
     "low < x && x < high": "low < x < high",
-    "a C++ loop is unrolled, so make the longest one a range()": "a loop with constant bounds is unrolled, so make the longest one a tg.range()",
+    "a C++ loop is unrolled": "a loop with constant bounds is unrolled",
+    "the longest one a range()": "the longest one a tg.range()",
     "range or when": "loop or branch",
     "C++ numbers": "Python numbers",
     "; a reduction keeps its axis, which squeeze() drops": "; squeeze() drops an axis of extent 1",

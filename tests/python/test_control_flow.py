@@ -277,7 +277,7 @@ def counts(x, y):
     count = 0
     for _ in range(x):
         y += 1
-        count += 1  # here: count changes from 0 to 1 .*tg.full
+        count += 2  # here: count changes from 0 to 2 .*tg.full
     return y
 
 

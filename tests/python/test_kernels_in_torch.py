@@ -183,7 +183,7 @@ def test_a_gradient_is_never_silently_wrong():
     kernel, copy = with_backward(gradients), a * 1
     with pytest.raises(tegula.Error, match="a leaf that needs a gradient"):
         kernel([b, b], a, torch.zeros(3))
-    with pytest.raises(tegula.Error, match="overwrites inputs"):
+    with pytest.raises(tegula.Error, match="overwrites product, which is also its inputs"):
         kernel([copy, b], copy, torch.zeros(3))
     kernel([a, b], product := torch.zeros(3), torch.zeros(3))
     affine(b, b, 1.0, 1)

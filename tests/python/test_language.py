@@ -41,30 +41,74 @@ EXPRESSIONS = {name: (getattr(tg, name), getattr(np, name), (A * 3,)) for name i
 EXPRESSIONS |= {f"fast.{n}": (getattr(tg.fast, n), getattr(np, n), (A,)) for n in tg.fast.__all__ if hasattr(np, n)} | {
     "fast.divide": (tg.fast.divide, np.divide, (A, B)),
     "roots": (lambda a: tg.rsqrt(a) + 2 * tg.fast.rsqrt(a), lambda a: 3 * a**-0.5, (A,)),
-    "angles": (lambda a, b: tg.asin(a) - tg.acos(b) * tg.atan2(a, b), lambda a, b: np.arcsin(a) - np.arccos(b) * np.arctan2(a, b), (A, B)),
+    "angles": (
+        lambda a, b: tg.asin(a) - tg.acos(b) * tg.atan2(a, b),
+        lambda a, b: np.arcsin(a) - np.arccos(b) * np.arctan2(a, b),
+        (A, B),
+    ),
     "erf": (lambda a: tg.erf(a) * tg.sigmoid(a), lambda a: np.vectorize(math.erf)(a) / (1 + np.exp(-a)), (A,)),
-    "three": (lambda a, b: tg.fma(tg.lerp(a, b, 0.25), tg.clamp(a, 0.3, 0.6), b), lambda a, b: (a * 0.75 + b / 4) * a.clip(0.3, 0.6) + b, (A, B)),
+    "three": (
+        lambda a, b: tg.fma(tg.lerp(a, b, 0.25), tg.clamp(a, 0.3, 0.6), b),
+        lambda a, b: (a * 0.75 + b / 4) * a.clip(0.3, 0.6) + b,
+        (A, B),
+    ),
     "arithmetic": same(lambda a, b: 1 - a / b + 2**a * b**3 - b**-0.5 + a // 0.25 + (-a) % 0.3),
     "integers": same(lambda a: a // 3 + a % -4 + (a << 1 ^ ~a | a >> 2 & 5) + a**2, INTEGERS),
-    "truncation": (lambda a: tg.trunc_div(a, 3) * 10 + tg.trunc_mod(a, 3), lambda a: np.trunc(a / 3) * 10 + np.fmod(a, 3), (INTEGERS,)),
+    "truncation": (
+        lambda a: tg.trunc_div(a, 3) * 10 + tg.trunc_mod(a, 3),
+        lambda a: np.trunc(a / 3) * 10 + np.fmod(a, 3),
+        (INTEGERS,),
+    ),
     "true division": same(lambda a: a / 4, INTEGERS),
-    "bits": (lambda a: tg.popcount(a.to(tg.u8)) + tg.multiply_high(a, 1), lambda a: np.bitwise_count(a.astype(np.uint8)) - 1.0 * (a < 0), (INTEGERS,)),
+    "bits": (
+        lambda a: tg.popcount(a.to(tg.u8)) + tg.multiply_high(a, 1),
+        lambda a: np.bitwise_count(a.astype(np.uint8)) - 1.0 * (a < 0),
+        (INTEGERS,),
+    ),
     "bitcast": (lambda a: a.to(np.float32).bitcast(torch.int32), lambda a: a.astype(np.float32).view(np.int32), (A,)),
     "indices": same(lambda a, b: a[1:-1, None, 2] * b[..., -1][:4] + a[0][None, -4:]),
     "product": same(lambda a, b: a @ b.T),
     "reductions": same(lambda a, b: a.sum(axis=0) + b.max(axis=-1, keepdims=True) + a.min() + b.prod(axis=(0, 1))),
     "any and all": same(lambda a, b: (a > 0.8).any(axis=1) ^ (b > 0.2).all(axis=1)),
     "arg": (lambda a: tg.argmax(a, 1) * 10 + tg.argmin(a, -1), lambda a: a.argmax(1) * 10 + a.argmin(-1), (A,)),
-    "scans": (lambda a: tg.cumsum(a, 0, reverse=True) + tg.cumprod(a), lambda a: a[::-1].cumsum(0)[::-1] + a.cumprod(1), (A,)),
-    "extremes": (lambda a: tg.cummax(a) * tg.cummin(a), lambda a: np.maximum.accumulate(a, 1) * np.minimum.accumulate(a, 1), (A,)),
+    "scans": (
+        lambda a: tg.cumsum(a, 0, reverse=True) + tg.cumprod(a),
+        lambda a: a[::-1].cumsum(0)[::-1] + a.cumprod(1),
+        (A,),
+    ),
+    "extremes": (
+        lambda a: tg.cummax(a) * tg.cummin(a),
+        lambda a: np.maximum.accumulate(a, 1) * np.minimum.accumulate(a, 1),
+        (A,),
+    ),
     "reduce": (lambda a: tg.reduce(a, 1, 0, lambda p, q: max(p, q)), lambda a: a.max(1), (A,)),
-    "reduce several": (lambda a, b: sum(tg.reduce((a, b), 0, (0, 1), lambda p, q: (p[0] + q[0], p[1] * q[1]))), lambda a, b: a.sum(0) + b.prod(0), (A, B)),
-    "sorting": (lambda a: tg.take_along(a, tg.argsort(a)) + tg.sort(a, 0, descending=True), lambda a: np.sort(a) - np.sort(-a, 0), (A,)),
-    "join": (lambda a, b: tg.join([*tg.split(a, 2, 1)[::-1], b], 1), lambda a, b: np.hstack([np.roll(a, 4, 1), b]), (A, B)),
-    "movements": (lambda a: tg.transpose(a.reshape(2, 3, -1).permute(1, 0, 2))[0].broadcast_to(2, 8, 2), lambda a: np.stack([a[::3].T] * 2), (A,)),
+    "reduce several": (
+        lambda a, b: sum(tg.reduce((a, b), 0, (0, 1), lambda p, q: (p[0] + q[0], p[1] * q[1]))),
+        lambda a, b: a.sum(0) + b.prod(0),
+        (A, B),
+    ),
+    "sorting": (
+        lambda a: tg.take_along(a, tg.argsort(a)) + tg.sort(a, 0, descending=True),
+        lambda a: np.sort(a) - np.sort(-a, 0),
+        (A,),
+    ),
+    "join": (
+        lambda a, b: tg.join([*tg.split(a, 2, 1)[::-1], b], 1),
+        lambda a, b: np.hstack([np.roll(a, 4, 1), b]),
+        (A, B),
+    ),
+    "movements": (
+        lambda a: tg.transpose(a.reshape(2, 3, -1).permute(1, 0, 2))[0].broadcast_to(2, 8, 2),
+        lambda a: np.stack([a[::3].T] * 2),
+        (A,),
+    ),
     "arange": (lambda a: a + tg.arange(3, 11), lambda a: a + np.arange(3, 11), (A,)),
-    "nibbles": (lambda a: tg.unpack_int4(a.to(tg.u8), tg.f32, 8), lambda a: np.stack([a & 15, a >> 4 & 15], 2).reshape(6, 16) - 8, (INTEGERS,)),
-}  # fmt: skip
+    "nibbles": (
+        lambda a: tg.unpack_int4(a.to(tg.u8), tg.f32, 8),
+        lambda a: np.stack([a & 15, a >> 4 & 15], 2).reshape(6, 16) - 8,
+        (INTEGERS,),
+    ),
+}
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)

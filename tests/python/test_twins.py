@@ -102,6 +102,7 @@ OTHERS = {
         | {f"matrix_add_{level}": halves(3, 70, 100) for level in ("tiles", "offsets", "threads")}
         | {"transpose_offsets": MATRICES, "transpose_threads": MATRICES, "copy_threads": halves(2, 70, 100)},
     ),
+    "transpose": (["transpose.cpp"], {"transposed": MATRICES}),
     "histogram": (["histogram.cpp"], {"histogram": [noise(5000), indices(16), -1.0, 1.0]}),
     "stencil": (["stencil.cpp"], {"laplacian": halves(2, 70, 100)}),
     "row_means": (["row_means.cpp"], {"row_means": [noise(70, 100), noise(70), 0.5, 4]}),

@@ -12,7 +12,8 @@ def leaky_relu(x):
 @tg.tune(m=[64, 128], n=[128, 256], stages=[3, 4])
 @tg.kernel
 def matmul(a, b, c, activation=None, m=128, n=256, k=64):
-    assert a.size(1) == b.size(0) and c.shape == (a.size(0), b.size(1))
+    assert a.size(1) == b.size(0)
+    assert c.shape == (a.size(0), b.size(1))
     A, B, C = a.tiles(m, k), b.tiles(k, n), c.tiles(m, n)
     i, j = tg.grid(C)
     acc = tg.zeros((m, n), tg.f32)

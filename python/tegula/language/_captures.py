@@ -22,6 +22,14 @@ def is_authors(definition: Any) -> bool:
     return str(module).partition(".")[0] not in _LIBRARIES
 
 
+def slots_of(value: object) -> list[str]:
+    """The attributes that it holds outside its `__dict__`."""
+    if isinstance(value, type | types.ModuleType):
+        return []
+    members = (each for kind in type(value).__mro__ for each in vars(kind).values())
+    return [x.__name__ for x in members if isinstance(x, types.MemberDescriptorType) and hasattr(value, x.__name__)]
+
+
 class _Identity:
     """Is equal only for one object, which it keeps alive."""
 
@@ -35,8 +43,8 @@ class _Identity:
         return id(self.value)
 
 
-def _is_frozen(value: object) -> bool:
-    return dataclasses.is_dataclass(type(value)) and value.__dataclass_params__.frozen  # type: ignore[attr-defined]
+def is_frozen(value: Any) -> bool:
+    return dataclasses.is_dataclass(type(value)) and value.__dataclass_params__.frozen
 
 
 def key_for(value: Any) -> Hashable:
@@ -47,7 +55,7 @@ def key_for(value: Any) -> Hashable:
         return type(value), value
     if isinstance(value, tuple):
         return type(value), *map(key_for, value)
-    if _is_frozen(value):
+    if is_frozen(value):
         return type(value), *(key_for(getattr(value, field.name)) for field in dataclasses.fields(value))
     if isinstance(value, types.FunctionType):
         # A lambda is a new object each time. What it captures is looked at separately.
@@ -65,11 +73,14 @@ def _names_in(code: types.CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
     read = [each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
     inner = [_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType)]
     read += [name for names, _ in inner for name in names]
-    return tuple(dict.fromkeys(read)), frozenset(code.co_names).union(*(names for _, names in inner))
+    # Other names are put there by tools that rewrite code, as pytest does its assertions.
+    return tuple(dict.fromkeys(filter(str.isidentifier, read))), frozenset(code.co_names).union(
+        *(names for _, names in inner)
+    )
 
 
 class Captures:
-    """The globals, the closures' variables and the attributes that some functions can reach, by the names in their code."""
+    """The globals, closures' variables and attributes that some functions can reach, by the names in their code."""
 
     def __init__(self, roots: Mapping[str, object]) -> None:
         self._attributes: set[str] = set()
@@ -146,14 +157,11 @@ class Captures:
 
     def _look_into_object(self, value: object, path: str) -> None:
         own = getattr(value, "__dict__", {})
-        slots = [
-            name for name in getattr(value, "__slots__", ()) if not isinstance(value, type) and hasattr(value, name)
-        ]
-        for name in own:
-            is_operator = name.startswith("__") and isinstance(own[name], types.FunctionType)
+        for name in list(own):
+            is_operator = str(name).startswith("__") and isinstance(own[name], types.FunctionType)
             if name in self._attributes or is_operator:
                 self._capture(functools.partial(operator.getitem, own, name), f"{path}.{name}")
-        for name in self._attributes.intersection(slots):
+        for name in self._attributes.intersection(slots_of(value)):
             self._capture(functools.partial(getattr, value, name), f"{path}.{name}")
         for kind in value.__mro__[1:] if isinstance(value, type) else [type(value)]:
             self._look_into(kind, kind.__name__)

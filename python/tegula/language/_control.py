@@ -68,7 +68,7 @@ class Range:
     def _count(self) -> Tile:
         return compute("ceil_div", compute("-", self.stop, self.start), self.step)
 
-    def __reversed__(self) -> "Range":
+    def __reversed__(self) -> Range:
         return Range(self.start + (self._count() - 1) * self.step, self.start - self.step, -self.step)
 
     def __iter__(self) -> Iterator[Tile]:

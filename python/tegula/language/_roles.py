@@ -28,5 +28,5 @@ class Ring(Traced):
 
 
 def roles(producer: Callable[[], None], consumers: Callable[[], None]) -> None:
-    """Runs the two functions at the same time, in different warps. The producer may only index, loop, branch and put."""
+    """Runs the two functions at once, in different warps. The producer may only index, loop, branch and put."""
     record("roles", convert(producer), convert(consumers))

@@ -30,7 +30,7 @@ class Sizes(tuple[Tile, ...]):
 
     def __getitem__(self, index: Any) -> Any:
         part = super().__getitem__(index)
-        return Sizes(part) if isinstance(index, slice) else part  # type: ignore[arg-type]
+        return Sizes(part) if isinstance(index, slice) else part
 
     __hash__ = tuple.__hash__
 

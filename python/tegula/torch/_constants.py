@@ -73,7 +73,6 @@ def decoded(data: Any) -> Any:
 
 
 def specialised(value: Any) -> Any:
-    for symbolic, plain in ((torch.SymInt, int), (torch.SymFloat, float), (torch.SymBool, bool)):
-        if isinstance(value, symbolic):
-            return plain(value)
+    if plain := {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}.get(type(value)):
+        return plain(value)
     return tuple(map(specialised, value)) if type(value) in (tuple, torch.Size) else value

@@ -1,5 +1,6 @@
 """Puts a kernel's call into Dynamo's graph. Only `torch.compile` and strict `torch.export` import this."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,8 +9,11 @@ from torch import Tensor
 from .._calls import Launchable
 from . import _constants
 
+_assume_constant_result: Callable[[Callable[..., Any]], Any] = torch.compiler.assume_constant_result
+_allow_in_graph: Callable[[Callable[..., Any]], Any] = torch.compiler.allow_in_graph
 
-@torch.compiler.assume_constant_result
+
+@_assume_constant_result
 def _key_of(value: object, identity: int) -> str:
     return _constants.key_of(value)
 
@@ -34,7 +38,7 @@ def _unpacked(data: Any) -> Any:
     return list(data[1]) if data[0] == "tensors" else _constants.decoded(data)
 
 
-@torch.compiler.allow_in_graph
+@_allow_in_graph
 def _call_kernel(key: str, positional: list[Any], named: dict[str, Any]) -> None:
     """Dynamo does not look inside. AOTAutograd runs it on fake tensors, and records the operator that it reaches."""
     _constants.object_for(key)(*map(_unpacked, positional), **{name: _unpacked(data) for name, data in named.items()})

@@ -108,7 +108,7 @@ def _slots(arguments: dict[str, Any]) -> list[tuple[Slot, Any]]:
 
 
 def _example(value: Any) -> Any:
-    """An argument with plain numbers for symbolic ones. They serve only to trace, so the graph gets no guard on them."""
+    """An argument with plain numbers for symbolic ones. They serve only to trace, so the graph gets no guard."""
     if isinstance(value, torch.SymInt):
         # A size that depends on data has no example.
         return value.node.hint if value.node.has_hint() else 64

@@ -113,9 +113,10 @@ class Sides:
     def _lost(self, path: str, then: object, otherwise: object) -> Lost:
         if path == RESULT and (isinstance(then, Lost) or isinstance(otherwise, Lost)):
             return then if isinstance(then, Lost) else otherwise  # type: ignore[return-value]
+        name = "the result" if path == RESULT else path
         return Lost(
-            f"{'the result' if path == RESULT else path} is {described(then)} on one side of the `if` at {self._where}, "
-            f"and {described(otherwise)} on the other; it runs on the device, where both must give the same type of tile"
+            f"{name} is {described(then)} on one side of the `if` at {self._where}, and {described(otherwise)} on the "
+            "other; it runs on the device, where both must give the same type of tile"
         )
 
 
@@ -137,6 +138,13 @@ class Branch:
     def join(self) -> list[object]:
         variables = self._sides.join(_variables(sys._getframe(1), self._lines), self._lines)
         return [variables[name] for name in self._assigned]
+
+
+def _close_while() -> None:
+    """A `while` on the device is a loop that tests at its end, under an `if` for the first test."""
+    record("close loop")
+    record("else")
+    record("close branch", [], [])
 
 
 class Loop:
@@ -162,8 +170,7 @@ class Loop:
         """A `while` moves to the device at the first test that gives a tile. It is then tested once more."""
         if self.on_device:
             is_last = ~truth(condition) if isinstance(condition, Tile) else not condition
-            ends = [("close loop",), ("else",), ("close branch", [], [])]
-            self._leave(sys._getframe(1), is_last, lambda: [record(*end) for end in ends])
+            self._leave(sys._getframe(1), is_last, _close_while)
             return False
         if isinstance(condition, Tile):
             self._enter(sys._getframe(1), lambda: (record("if", truth(condition)), record("while")))

@@ -80,7 +80,7 @@ def _rewrite(function: types.FunctionType) -> types.CodeType:
     if len(found) != 1:
         raise LookupError("it cannot be told from the other functions in its file; give it a `def` of its own")
     node, owner = copy.deepcopy(found[0])
-    body = node.body if isinstance(node, ast.FunctionDef) else [placed(ast.Return(node.body), node)]
+    body: list[Any] = node.body if isinstance(node, ast.FunctionDef) else [placed(ast.Return(node.body), node)]
     # The outer function makes the captured names free variables again. The class mangles private names as before.
     inner = "def __function__(): pass"
     wrapper = f"def outer({', '.join({*code.co_freevars, RUNTIME})}):\n"

@@ -10,7 +10,7 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._captures import is_authors
+from .._captures import is_authors, is_frozen, slots_of
 from .._record import Lost, Traced, record
 from .._tile import Tile
 from .rewriting import RUNTIME
@@ -41,8 +41,7 @@ class Part:
 
 
 def _is_mutable(value: object) -> bool:
-    is_frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[attr-defined]
-    return not is_frozen and not isinstance(value, tuple | types.FunctionType | types.MethodType)
+    return not is_frozen(value) and not isinstance(value, tuple | types.FunctionType | types.MethodType)
 
 
 def _parts_of(value: Any) -> dict[Any, Any] | None:
@@ -62,9 +61,7 @@ def _parts_of(value: Any) -> dict[Any, Any] | None:
     if isinstance(value, types.MethodType | types.BuiltinMethodType):
         return {"__self__": value.__self__}
     if is_authors(type(value)) or dataclasses.is_dataclass(value) or isinstance(value, types.SimpleNamespace):
-        members = (each for kind in type(value).__mro__ for each in vars(kind).values())
-        slots = [each.__name__ for each in members if isinstance(each, types.MemberDescriptorType)]
-        return {name: getattr(value, name) for name in slots if hasattr(value, name)} | getattr(value, "__dict__", {})
+        return {name: getattr(value, name) for name in slots_of(value)} | getattr(value, "__dict__", {})
     return None
 
 
