@@ -158,22 +158,26 @@ void Arguments::launch(const runtime::Program& program, const runtime::Call& cal
   if (!runtime::CallObserver::notify(program, call)) program.run(call, stream);
 }
 
-void Arguments::run() {
+void Arguments::run(std::span<const nb::handle> ordinary) {
+  runtime::Call call;
+  const runtime::Program* program = nullptr;
+  bool is_settled = true;
   try {
     exchange_.run([&](const Stream& stream) {
       if (kernel_.tuning) {
         runtime::Entrant winner = choose(stream);
-        return launch(*winner.program, winner.call, stream);
+        std::tie(program, call, is_settled) = std::tie(winner.program, winner.call, winner.is_settled);
+      } else {
+        program = &kernel_.candidate(0, all_).prepare(call, all_);
       }
-      thread_local runtime::Call thread_call;
-      runtime::Call& call = thread_call;
-      launch(kernel_.candidate(0, all_).prepare(call, all_), call, stream);
+      launch(*program, call, stream);
     });
   } catch (...) {
     // A kernel that stopped half way has still written something.
     return_written();
     throw;
   }
+  if (!ordinary.empty() && is_settled) kernel_.replays->learn(ordinary, *program, call);
   return_written();
   warn_of_writes();
 }

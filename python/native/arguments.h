@@ -13,7 +13,8 @@ class Arguments {
   /// `host` and `thread` are as for `Exchange`.
   Arguments(const Callable& kernel, std::span<const nb::handle> given, std::optional<Device> host,
             Exchange::Thread thread = Exchange::Thread::unchecked);
-  void run();
+  /// Given the arguments of an ordinary call again, it lets the kernel's `Replays` learn the launch.
+  void run(std::span<const nb::handle> ordinary = {});
   /// These two run nothing on the arguments. The first gives those that are written, and those that are read, as a
   /// `Call` counts them. It checks no requirement. The second gives the candidate that `run` would take.
   std::pair<Shape, Shape> effects();

@@ -1,6 +1,7 @@
 // What Python calls: one kernel, or several candidates for the same arguments and a tuner that chooses among them.
 #pragma once
 
+#include "replays.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/tuning.h"
 
@@ -13,7 +14,7 @@ struct Callable {
     std::map<size_t, int64_t> constants = {};
   };
 
-  explicit Callable(const Kernel& kernel) : candidates{{kernel}} {}
+  explicit Callable(const Kernel& kernel) : candidates{{kernel}}, replays(std::make_shared<Replays>(source())) {}
   const runtime::Source& source() const { return detail::KernelAccess::cache(candidates[0].kernel).source; }
   /// Puts the candidate's constants into `arguments`.
   detail::KernelCache& candidate(size_t index, std::span<detail::Argument> arguments) const {
@@ -24,6 +25,7 @@ struct Callable {
   std::vector<Candidate> candidates;
   /// Null if there is nothing to choose.
   std::shared_ptr<runtime::Tuning> tuning;
+  std::shared_ptr<Replays> replays;
   /// Of a loaded kernel's parameters. Empty if they are not known.
   std::vector<std::string> names;
 };

@@ -60,7 +60,7 @@ nb::object explain_call(const Callable& kernel, const nb::args& given, const std
 
 /// `progress` is called with the steps that are done, and their number. The caller keeps it alive.
 Callable tuned(const std::vector<std::pair<Callable, std::map<size_t, int64_t>>>& candidates, nb::handle progress) {
-  Callable all = candidates.at(0).first;
+  Callable all(candidates.at(0).first.candidates[0].kernel);
   all.candidates.clear();
   for (const auto& [callable, constants] : candidates)
     all.candidates.push_back({callable.candidates[0].kernel, constants});
@@ -91,6 +91,12 @@ std::vector<Callable> open_library(const nb::bytes& encoded_path) {
   return std::exchange(exported, {});
 }
 
+void call_kernel(const Callable& kernel, const nb::args& given, const nb::kwargs& named) {
+  std::vector<nb::handle> values = in_order(kernel, given, named);
+  if (!is_ordinary(values)) return Arguments(kernel, values, {}).run();
+  if (!kernel.replays->repeat(values)) Arguments(kernel, values, {}).run(values);
+}
+
 template <class Action>
 auto with_arguments(std::optional<Device> host, Action action) {
   return [=](const Callable& kernel, const nb::args& given, const nb::kwargs& named) {
@@ -105,7 +111,7 @@ void bind_kernels(nb::module_& module) {
   auto run = [](Arguments& arguments) { arguments.run(); };
   nb::class_<Callable>(module, "Kernel")
       .def_prop_ro("name", [](const Callable& kernel) { return kernel.source().name; })
-      .def("__call__", with_arguments({}, run))
+      .def("__call__", call_kernel)
       .def("simulate", with_arguments(Device::sim(), run))
       .def("explain", explain_call, nb::arg("arguments"), nb::arg("format") = "text", nb::arg("target") = "",
            nb::arg("after") = "", nb::arg("named"))

@@ -49,13 +49,14 @@ class Repeats {
     values.reserve(known->sources.size());
     for (const auto& [position, preset] : known->sources)
       values.push_back(position >= 0 ? given[position] : nb::handle(preset));
+    if (known->callable->replays->repeat(values)) return true;
     std::optional<Arguments> arguments;
     try {
       arguments.emplace(*known->callable, values, std::nullopt, Exchange::Thread::cleared);
     } catch (const std::exception&) {
       return false;  // Python either says why, or takes the tensor another way, as it does one on the device meta.
     }
-    arguments->run();
+    arguments->run(values);
     return true;
   }
 
@@ -92,16 +93,6 @@ class Repeats {
       if (std::shared_ptr<const Known> known = known_[i]; matches(*known, given, named)) return known;
     }
     return nullptr;
-  }
-
-  static bool is_ordinary(std::span<const nb::handle> given) {
-    bool has_tensors = false;
-    for (nb::handle value : given) {
-      if (!pytorch::is_plain_type(value)) continue;
-      if (pytorch::needs_gradient(value)) return false;
-      has_tensors = true;
-    }
-    return !has_tensors || pytorch::is_thread_plain();
   }
 
   /// The newest is first.

@@ -2,43 +2,16 @@
 
 #include <algorithm>
 
-#include "plain.h"
-
 namespace tegula::python {
-
-void CallKey::add(nb::handle tensor) {
-  append(tensor.is_none() ? 0 : 1);
-  if (tensor.is_none() || !is_plain_) return;
-  std::optional<dltensor> view = pytorch::plain_view(tensor);
-  is_plain_ = view.has_value();
-  if (!view) return;
-  if (!first_.is_valid()) first_ = tensor;
-  std::span<const int64_t> shape(view->shape, view->ndim);
-  if (view->ndim > ir::max_rank || view->strides == nullptr || std::count(shape.begin(), shape.end(), 0) > 0) {
-    is_repeatable_ = false;
-    return;
-  }
-  char* address = pytorch::address_of(*view);
-  int64_t same_as = std::find(addresses().begin(), addresses().end(), address) - addresses().begin();
-  addresses_.at(address_count_++) = address;
-  for (int64_t word : std::initializer_list<int64_t>{view->device.device_type, view->device.device_id, view->dtype.code,
-                                                     view->dtype.bits, view->ndim,
-                                                     reinterpret_cast<int64_t>(address) % ir::vector_bytes, same_as})
-    append(word);
-  for (int axis = 0; axis < view->ndim; ++axis) {
-    append(shape[axis]);
-    append(view->strides[axis]);
-  }
-}
 
 nb::object Shortcuts::repeat(const CallKey& key) const {
   auto found = std::find_if(known_.rbegin(), known_.rend(), [&](const auto& each) {
     return std::equal(each->words.begin(), each->words.end(), key.words().begin(), key.words().end());
   });
-  if (!key.is_repeatable_ || found == known_.rend()) return {};
+  if (!key.is_repeatable() || found == known_.rend()) return {};
   // Allocating can let another thread change the list.
   std::shared_ptr<const Shortcut> shortcut = *found;  // NOLINT(performance-unnecessary-copy-initialization)
-  nb::object result = shortcut->make_result(key.first_);
+  nb::object result = shortcut->make_result(key.first_tensor());
   char* made = pytorch::address_of(pytorch::describe(result));
   if (reinterpret_cast<int64_t>(made) % ir::vector_bytes != 0) return {};
   thread_local runtime::Call thread_call;
@@ -47,7 +20,7 @@ nb::object Shortcuts::repeat(const CallKey& key) const {
   for (size_t i = 0; i < shortcut->sources.size(); ++i) {
     int source = shortcut->sources[i];
     if (source >= 0)
-      call.arguments.values[i].data = source < std::ssize(key.addresses()) ? key.addresses_[source] : made;
+      call.arguments.values[i].data = source < std::ssize(key.addresses()) ? key.addresses()[source] : made;
   }
   Stream stream = pytorch::current_stream(shortcut->call.device);
   nb::gil_scoped_release unlocked;
@@ -70,7 +43,7 @@ nb::object Shortcuts::learn(const CallKey& key, Exchange& exchange, const std::f
     });
     return made.emplace(work(stream));
   });
-  if (!key.is_repeatable_ || launches != 1 || !made || made->data() == nullptr) return result;
+  if (!key.is_repeatable() || launches != 1 || !made || made->data() == nullptr) return result;
   std::vector<char*> addresses(key.addresses().begin(), key.addresses().end());
   addresses.push_back(static_cast<char*>(made->data()));
   std::vector<int> sources;
@@ -86,7 +59,7 @@ nb::object Shortcuts::learn(const CallKey& key, Exchange& exchange, const std::f
                                                        launched,
                                                        std::move(launch),
                                                        std::move(sources),
-                                                       {key.first_, made->shape(), made->dtype()}}));
+                                                       {key.first_tensor(), made->shape(), made->dtype()}}));
   return result;
 }
 

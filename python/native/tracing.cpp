@@ -31,6 +31,7 @@ nb::object handle_for(Recording& recording, const Parameter& parameter, const vo
 void trace_function(nb::handle function, const std::vector<Parameter>& parameters, const void* const* values) {
   nb::gil_scoped_acquire locked;
   Recording recording;
+  recording.trace.floats_adapt = true;
   nb::list handles;
   for (size_t i = 0; i < parameters.size(); ++i) handles.append(handle_for(recording, parameters[i], values[i]));
   try {

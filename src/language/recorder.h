@@ -125,6 +125,8 @@ class Recorder {
   ir::Function function;
   /// The results for which `narrows_a_scalar` held.
   ir::Values narrowed_products;
+  /// Whether a float argument is f64 only where the author's own values are, as in Python.
+  bool floats_adapt = false;
 
  private:
   struct OpenRegion {

@@ -67,6 +67,7 @@ void warn_of_narrowed_products(Recorder& recorder) {
 }
 
 void warn_of_f64_scalars(Recorder& recorder) {
+  if (recorder.floats_adapt) return;
   const ir::Function& function = recorder.function;
   for (const ir::ArgumentTraits& argument : function.signature.arguments) {
     if (argument.kind == ir::ArgumentTraits::Kind::tensor && argument.dtype == f64) return;

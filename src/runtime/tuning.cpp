@@ -145,7 +145,11 @@ Entrant Tuning::choose(const Prepare& prepare, const Stream& stream) {
   for (const Entrant& entrant : entrants) {
     if (remembered == std::vector{cat(entrant.index)}) return remember(key, entrant);
   }
-  if (CallObserver::is_watching() || is_capturing(stream, device)) return first_that_compiles(entrants);
+  if (CallObserver::is_watching() || is_capturing(stream, device)) {
+    Entrant stand_in = first_that_compiles(entrants);
+    stand_in.is_settled = false;
+    return stand_in;
+  }
   const Entrant& winner = fastest(entrants, stream, progress_);
   write_cached(on_disk, {cat(winner.index)});
   return remember(key, winner);

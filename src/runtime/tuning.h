@@ -12,6 +12,8 @@ struct Entrant {
   size_t index;
   const Program* program;
   Call call;
+  /// False for a stand-in, which runs while nothing can be timed.
+  bool is_settled = true;
 };
 
 class Tuning {

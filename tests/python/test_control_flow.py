@@ -13,6 +13,9 @@ import tegula
 import tegula.language as tg
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:apply.* has been compiled anew")
+
+
 @tg.kernel
 def apply(function, x, y, out):
     i = tg.grid(x.size(0))

@@ -213,7 +213,7 @@ TRACERS = [
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
 @pytest.mark.parametrize("trace", TRACERS)
 def test_a_tracer_gets_a_bare_kernel_only_inside_an_operator(trace, bare):
-    with pytest.raises(tegula.Error, match=r"would lack this kernel.*custom_op"):
+    with pytest.raises(tegula.Error, match=r"would lack this kernel.*differentiable=True"):
         trace(bare, torch.ones(8))
     wrapped = torch.library.custom_op("exchange_test::double", bare, mutates_args=(), schema="(Tensor x) -> Tensor")
     wrapped.register_fake(torch.empty_like)

@@ -121,6 +121,27 @@ def test_cuda_graphs_replay_a_kernel(mode):
         torch.testing.assert_close(out, modelled(x))
 
 
+def test_a_repeated_launch_follows_its_scalars_and_keeps_every_check(device):
+    @tg.kernel
+    def head(x, out, count: tg.Tile, scale):
+        assert count <= x.size(0), "too many"
+        i = tg.grid(count)
+        out[i] = x[i] * scale
+
+    x = torch.arange(16.0, device=device)
+    for count, scale in ((4, 1.0), (4, 2.0), (4, 3.0), (2, 4.0), (8, 5.0), (0, 6.0)):
+        out = torch.zeros(8, device=device)
+        head(x[:8], out, count, scale)
+        assert out.tolist() == [i * scale * (i < count) for i in range(8)]
+        assert out._version == 1
+    with pytest.raises(tegula.Error, match="too many"):
+        head(x[:8], out, 9, 1.0)
+    with pytest.raises(tegula.Error, match="overlaps argument 1"):
+        head(x[:8], x[4:12], 4, 1.0)
+    head(x[:8], x[:8], 4, 2.0)
+    assert x.tolist() == [0, 2, 4, 6, *range(4, 16)]
+
+
 def test_with_no_backward_function_gradients_are_refused(device):
     x, out = torch.ones(5, device=device), torch.zeros(5, device=device)
     affine(x, out, 1.0, 0)
@@ -183,7 +204,7 @@ def test_a_gradient_is_never_silently_wrong():
     kernel, copy = with_backward(gradients), a * 1
     with pytest.raises(tegula.Error, match="a leaf that needs a gradient"):
         kernel([b, b], a, torch.zeros(3))
-    with pytest.raises(tegula.Error, match="overwrites product, which is also its inputs"):
+    with pytest.raises(tegula.Error, match="both its inputs and its product"):
         kernel([copy, b], copy, torch.zeros(3))
     kernel([a, b], product := torch.zeros(3), torch.zeros(3))
     affine(b, b, 1.0, 1)

@@ -111,6 +111,7 @@ EXPRESSIONS |= {f"fast.{n}": (getattr(tg.fast, n), getattr(np, n), (A,)) for n i
 }
 
 
+@pytest.mark.filterwarnings("ignore:evaluate has been compiled anew")
 @pytest.mark.parametrize("name", EXPRESSIONS)
 def test_expressions_agree_with_numpy(name, device):
     ours, theirs, inputs = EXPRESSIONS[name]
@@ -341,7 +342,7 @@ def asserts_on_the_device(x):
     [
         (adds_windows, "tg.load gives its elements"),
         (captures_an_array, "cannot capture a ndarray; pass it as an argument"),
-        (sizes_a_tile_at_run_time, "zeros takes a Python integer here, not a tile of i64; x.constant_size"),
+        (sizes_a_tile_at_run_time, "zeros takes a Python integer here, not a tile of i64.*; x.constant_size"),
         (loads_twice, "load takes a window"),
         (misses_a_requirement, r"x.size\(0\) == x.size\(1\).*f64\[6,8\]"),
         (asserts_on_the_device, "too small"),

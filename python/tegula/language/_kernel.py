@@ -151,7 +151,9 @@ class Kernel(Launchable):
 
     def _count_values(self, constants: dict[str, Hashable], captures: Captures) -> None:
         for name, key in constants.items():
-            self._count(f"its argument {name}", key, "to pass an integer at run time, annotate it as tg.Tile")
+            is_integer = isinstance(key, tuple) and key[0] is int
+            advice = "to pass it at run time, annotate it as tg.Tile" if is_integer else "it is a constant"
+            self._count(f"its argument {name}", key, advice)
         by_path = collections.defaultdict(list)
         for (path, _), key in captures.keys.items():
             by_path[path].append(key)

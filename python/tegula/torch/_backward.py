@@ -99,7 +99,7 @@ def _refuse_unless_recordable(call: Call) -> None:
         if (base := x if x._base is None else x._base).is_leaf and base.requires_grad:
             raise Error(f"{name} writes {slot[0]}, a leaf that needs a gradient; call it under torch.no_grad()")
         if twins := [other[0] for other, y in call.tensors.items() if y is x and other != slot]:
-            raise Error(f"{name} overwrites {slot[0]}, which is also its {twins[0]}, so its gradient would be wrong")
+            raise Error(f"{name} writes a tensor that is both its {slot[0]} and its {twins[0]}; pass a copy for one")
 
 
 def record_call(call: Call) -> None:
