@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from typing import Any
 
 import torch
 import triton.language as tl
@@ -24,7 +23,7 @@ def add(x: tg.Tensor, y: tg.Tensor, out: tg.Tensor, block: int = 1024) -> None:
 
 
 @jit
-def triton_add(x: Any, y: Any, out: Any, size: Any, BLOCK: tl.constexpr) -> None:
+def triton_add(x: tl.tensor, y: tl.tensor, out: tl.tensor, size: tl.tensor, BLOCK: tl.constexpr) -> None:
     n = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out + n, tl.load(x + n, mask=n < size) + tl.load(y + n, mask=n < size), mask=n < size)
 

@@ -83,7 +83,9 @@ detail::Term Reader::read(nb::handle value, As<detail::Term> /*type*/) const {
 }
 
 Window Reader::read(nb::handle value, As<Window> /*type*/) const {
-  return kept<Window>(value, "a window, such as X[i, j] of X = x.tiles(m, n), or x.at(rows, columns)");
+  return kept<Window>(
+      value,
+      "a window: X[i, j] of X = x.tiles(m, n), tg.whole(x) for all of a view such as x[i], or x.at(i, j) for elements");
 }
 
 Pointer Reader::read(nb::handle value, As<Pointer> /*type*/) const {

@@ -12,7 +12,7 @@ namespace {
 bool is_same_constant(nb::handle a, nb::handle b) {
   if (a.is(b)) return true;
   if (!a.type().is(b.type())) return false;
-  if (PyLong_CheckExact(a.ptr()) || PyUnicode_CheckExact(a.ptr())) return a.equal(b);
+  if (PyLong_CheckExact(a.ptr()) || PyUnicode_CheckExact(a.ptr()) || PyBytes_CheckExact(a.ptr())) return a.equal(b);
   if (!PyTuple_CheckExact(a.ptr()) || nb::len(a) != nb::len(b)) return false;
   for (size_t i = 0; i < nb::len(a); ++i) {
     if (!is_same_constant(a[i], b[i])) return false;

@@ -9,11 +9,12 @@ import itertools
 import sys
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeGuard, TypeVar
 
 from . import _native
 from ._errors import refuse, shortened
 from ._exchange import python_number
+from ._report import Report
 
 _Backward = TypeVar("_Backward", bound=Callable[..., None])
 # A function that reads a captured value, and the value that it gave.
@@ -44,6 +45,11 @@ class Variant:
         return [arguments[name] for name in self.names]
 
 
+def is_list_of_tensors(value: object) -> TypeGuard[list[Any]]:
+    """Any other list or tuple is a constant."""
+    return isinstance(value, list | tuple) and (value == [] or any(hasattr(item, "__dlpack__") for item in value))
+
+
 def is_dynamo_tracing() -> bool:
     """PyTorch is no dependency, so this does not import it."""
     return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
@@ -68,8 +74,11 @@ class Launchable:
             if not self._repeats.run(positional, named):
                 self._call_in_full(positional, named)
         except Exception as error:
-            shortened(error, self.name)
+            shortened(error, self.name, self._argument_names(positional, named))
             raise
+
+    def __getitem__(self, grid: object) -> NoReturn:
+        raise TypeError(f"call it as {self.name}(...); a kernel states its own grid, with tg.grid")
 
     def simulate(self, /, *positional: Any, **named: Any) -> None:
         """Runs the GPU's program in the simulator, on tensors that are on the CPU. It checks every access."""
@@ -84,15 +93,15 @@ class Launchable:
         pass whose IR to show.
         """
         options = {"format": format, "target": target, "after": after}
-        report: str = self._use(positional, named, lambda kernel, values: kernel.explain(*values, **options))
-        return report
+        report: Report = self._use(positional, named, lambda kernel, values: kernel.explain(*values, **options))
+        return report._with_names(self._argument_names(positional, named))
 
     def backward(self, function: _Backward) -> _Backward:
         """A decorator that gives the kernel its backward pass.
 
         The function takes `grad`, and then any of the kernel's parameters, by name. For a tensor `out` that the kernel
         writes, `grad.out` is the incoming gradient. For any other tensor `x`, fill `grad.x`, which starts as zeros, or
-        assign to it.
+        assign to it. A tensor that the kernel reads comes with the values that it had before the call.
         """
         wanted = list(inspect.signature(function).parameters)
         if not wanted or (wanted[0] in self.__signature__.parameters and wanted[0] != "grad"):
@@ -112,7 +121,8 @@ class Launchable:
         """For the tuner: the variant with these values, of parameters or of launch options."""
         raise TypeError(f"{self.name} is tuned already")
 
-    def _is_run_time_integer(self, name: str) -> bool:
+    def _stays_symbolic(self, name: str) -> bool:
+        """Whether a graph passes this number at run time, and is not specialised on it."""
         raise NotImplementedError
 
     def _as_helper(self) -> Callable[..., Any]:
@@ -126,13 +136,27 @@ class Launchable:
         bound.apply_defaults()
         return {name: python_number(value) for name, value in bound.arguments.items()}
 
+    def _argument_names(self, positional: tuple[Any, ...], named: dict[str, Any]) -> list[str]:
+        """In the order of the compiler's numbers. There are none for a call that fails before it gets that far."""
+        try:
+            arguments = self._bind(positional, named)
+            values = {name: arguments[name] for name in self._variant(arguments).names}
+        except TypeError:
+            return []
+        lists = {name: len(value) for name, value in values.items() if is_list_of_tensors(value)}
+        return [
+            each
+            for name in values
+            for each in ([f"{name}[{i}]" for i in range(lists[name])] if name in lists else [name])
+        ]
+
     def _use(self, positional: tuple[Any, ...], named: dict[str, Any], action: Callable[[Any, list[Any]], Any]) -> Any:
         try:
             arguments = self._bind(positional, named)
             variant = self._variant(arguments)
             return action(variant.kernel, variant.values(arguments))
         except Exception as error:
-            shortened(error, self.name)
+            shortened(error, self.name, self._argument_names(positional, named))
             raise
 
     def _call_in_full(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:

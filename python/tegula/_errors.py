@@ -3,9 +3,11 @@
 import re
 import sys
 import types
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NoReturn
 
+from ._habits import with_advice
 from ._native import Error
 
 # The recorder's messages spell their advice in C++.
@@ -63,7 +65,16 @@ def _traceback_at(file: str, line: int, function: str) -> types.TracebackType:
     return types.TracebackType(None, frame, -1, line)
 
 
-def shortened(error: Exception, kernel: str) -> Exception:
+def with_names(text: str, names: Sequence[str]) -> str:
+    """The compiler numbers the arguments that it is given, which are not all of a Python kernel's."""
+
+    def named(number: re.Match[str]) -> str:
+        return names[int(number[1]) - 1] if 0 < int(number[1]) <= len(names) else number[0]
+
+    return re.sub(r"\bargument (\d+)\b", named, text)
+
+
+def shortened(error: Exception, kernel: str, names: Sequence[str] = ()) -> Exception:
     """The error, with a traceback that has only the author's frames, and ends at the line that its message names."""
     steps, step = [], error.__traceback__
     while step is not None:
@@ -77,7 +88,7 @@ def shortened(error: Exception, kernel: str) -> Exception:
         return error  # It may be a fault of Tegula's own, which needs every frame.
     steps = [step for step in steps if not _is_ours(step.tb_frame)]
     if isinstance(error, Error):
-        message = str(error)
+        message = with_names(str(error), names)
         for theirs, ours in _SPELLINGS.items():
             message = message.replace(theirs, ours)
         error.args = (message,)
@@ -86,6 +97,8 @@ def shortened(error: Exception, kernel: str) -> Exception:
             last = steps[-1].tb_frame.f_code if steps else None
             if last is None or (last.co_filename, steps[-1].tb_lineno) != (file, line):
                 steps.append(_traceback_at(file, line, last.co_name if last else kernel))
+    elif isinstance(error, AttributeError | TypeError) and len(error.args) == 1:
+        error.args = (with_advice(str(error)),)
     traceback = None
     for step in reversed(steps):
         traceback = types.TracebackType(traceback, step.tb_frame, step.tb_lasti, step.tb_lineno)

@@ -48,7 +48,7 @@ class LoadedKernel(Launchable):
             only.kernel, only.names, constants={only.names.index(name): int(choice[name]) for name in choice}
         )
 
-    def _is_run_time_integer(self, name: str) -> bool:
+    def _stays_symbolic(self, name: str) -> bool:
         return True
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,8 +1,10 @@
 """What `explain` returns."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from ._errors import with_names
 
 
 class Report(str):
@@ -14,6 +16,12 @@ class Report(str):
         report = super().__new__(cls, text)
         report._page = page
         return report
+
+    def _with_names(self, names: Sequence[str]) -> "Report":
+        """Only the forms that people read change."""
+        if (page := self._page) is None:
+            return self
+        return Report(with_names(self, names), lambda: with_names(page(), names))
 
     def _repr_html_(self) -> str:
         if self._page is None:

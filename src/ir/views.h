@@ -15,7 +15,7 @@ std::optional<int> only_long_axis(const Shape& shape);
 
 /// Shared by `resolve_edges` and the interpreter, which both detect such stores.
 inline constexpr const char* skipped_store_warning =
-    "this store skips elements inside its window, because an index of a gather was outside its tensor, and where() "
-    "does not make such an element present; say what it counts as, for example load(x.at(i)).fill(0)";
+    "this store skips elements inside its window, because they come from outside a tensor, and where() does not make "
+    "such an element present; say what it counts as, for example load(...).fill(0)";
 
 }  // namespace tegula::ir

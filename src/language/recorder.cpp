@@ -62,6 +62,12 @@ Value Recorder::scalar_argument(int index) {
   return builder_.intern({Code::scalar, ir::Argument{index}}, {function.signature.arguments[index].dtype});
 }
 
+bool Recorder::has_f64_tensors() const {
+  return std::any_of(function.signature.arguments.begin(), function.signature.arguments.end(), [](const auto& each) {
+    return each.kind == ir::ArgumentTraits::Kind::tensor && each.dtype == f64;
+  });
+}
+
 int64_t Recorder::constant_size(Value size) {
   if (auto number = function.constant(size)) return number->bits;
   auto own = function.match<ArgumentAxis>(size, Code::size);

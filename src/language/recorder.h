@@ -52,6 +52,7 @@ class Recorder {
   // Arguments.
   TensorValue tensor_argument(int index);
   ir::Value scalar_argument(int index);
+  bool has_f64_tensors() const;
   int64_t constant_size(ir::Value size);
   /// If both are sizes of arguments, records whether they are equal now. The program then serves only calls with the
   /// same answer.

@@ -67,11 +67,8 @@ void warn_of_narrowed_products(Recorder& recorder) {
 }
 
 void warn_of_f64_scalars(Recorder& recorder) {
-  if (recorder.floats_adapt) return;
   const ir::Function& function = recorder.function;
-  for (const ir::ArgumentTraits& argument : function.signature.arguments) {
-    if (argument.kind == ir::ArgumentTraits::Kind::tensor && argument.dtype == f64) return;
-  }
+  if (recorder.floats_adapt || recorder.has_f64_tensors()) return;
   // For each f64 value that is made from a scalar argument alone: that argument.
   std::map<Value, int64_t> arguments;
   walk(function.body, [&](const Op& op) {

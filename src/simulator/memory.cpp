@@ -91,7 +91,8 @@ std::string Memory::describe(const Event& event, const Place& place, int64_t off
 
 void Memory::check_bounds(const Event& event, const Place& place, int64_t offset, int64_t count) const {
   if (offset >= place.begin && offset <= place.end - count) return;
-  fail(describe(event, place, offset), ", out of bounds: its elements lie from ", place.begin, " up to ", place.end);
+  fail(describe(event, place, offset), count > 1 ? cat(" and the next ", count - 1) : "",
+       ", out of bounds: its elements lie from ", place.begin, " up to ", place.end);
 }
 
 void Memory::check_alignment(const Event& event, const Place& place, int64_t offset, int bytes) const {

@@ -12,7 +12,6 @@ import pytest
 import tegula
 import tegula.language as tg
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:apply.* has been compiled anew")
 
 
@@ -61,6 +60,18 @@ def early_returns(x, y):
             return 7
         x = x + 100
     return x // 3 + y % -2
+
+
+def gives_an_operand(x, y):
+    return (x or 7) * 100 + (y and x) * 10 + ((x > 2 and y) or abs(y - 9)) + (x in {1, 2}) - (3 not in (x, y))
+
+
+def raises_only_when_taken(x, y):
+    if x > 100:
+        raise ValueError("too large")
+    elif y > 100:
+        assert 0  # noqa: PT015
+    return x + y
 
 
 def returns_a_pair(x, y):
@@ -305,6 +316,24 @@ def appends_under_a_branch(x, y):
     return y
 
 
+def takes_the_next(x, y):
+    steps = iter([1, 2])
+    for _ in range(x):
+        y += next(steps)  # here: next.. would run just once
+    return y
+
+
+def changes_an_array(x, y):
+    table = np.ones(1, int)
+    if x > 0:  # here: table changes under
+        table[0] = 2
+    return table[0]
+
+
+def looks_up_a_tile(x, y):
+    return {1: 5}.get(x, y)  # here: cannot be a key
+
+
 def uses_a_loops_own(x, y):
     for i in range(x):
         last = i
@@ -340,6 +369,7 @@ def breaks_a_rule_of_the_language(x, y):
 
 MISTAKES = [appends, counts, counts_in_an_object, changes_type, appends_under_a_branch, uses_a_loops_own]
 MISTAKES += [assigns_on_one_side, asks_whether_none, lists_a_range, branches_on_a_whole_tile]
+MISTAKES += [takes_the_next, changes_an_array, looks_up_a_tile]
 
 
 @pytest.mark.parametrize("function", [*MISTAKES, breaks_a_rule_of_the_language])
@@ -362,6 +392,38 @@ def test_a_value_cannot_be_returned_from_a_loop():
 
     with pytest.raises(tegula.Error, match="cannot return a value"):
         check(search)
+
+
+@pytest.mark.parametrize("function", [gives_an_operand, raises_only_when_taken])
+def test_expressions_and_raise_mean_what_they_do_in_python(function):
+    check(function)
+
+
+def test_a_raise_that_is_reached_stops_the_kernel():
+    with pytest.raises(tegula.Error, match="too large"):
+        apply.simulate(raises_only_when_taken, X + 100, Y, np.zeros_like(X))
+
+
+def test_a_float_keeps_its_precision_through_branches_and_loops():
+    def weight(a, n):
+        w = a
+        if n > 5:
+            w = a * 3
+        elif n > 3:
+            w = 0.7
+        elif n > 1:
+            w = 0.3
+        for _ in range(n):
+            w = w * a + 0.1
+        return w
+
+    @tg.kernel
+    def weights(out, a):
+        i = tg.grid(out.size(0))
+        out[i] = weight(a, i)
+
+    weights.simulate(out := np.zeros(8), 0.1)
+    np.testing.assert_allclose(out, [weight(0.1, n) for n in range(8)], rtol=1e-15)
 
 
 def test_an_exception_cannot_leave_a_branch():

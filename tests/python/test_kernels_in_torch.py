@@ -80,6 +80,18 @@ def test_compiled_graphs_follow_their_constants_and_write_their_inputs(device):
         torch.testing.assert_close(out, x**power)
 
 
+def test_a_graph_follows_a_dtype_a_kernel_and_a_function_that_are_passed():
+    @torch.compile(fullgraph=True, backend="aot_eager")
+    def call(x, out, activation, dtype):
+        affine(x, out, 1.0, 0, options=Options(32, dtype), activation=activation)
+
+    x, out = torch.randn(50) * 9, torch.empty(50)
+    for activation, same in ((tg.abs, torch.abs), (tg.floor, torch.floor), (tg.kernel(square), square)):
+        for dtype in (torch.float32, torch.float16):
+            call(x, out, activation, dtype)
+            torch.testing.assert_close(out, same(x.to(dtype)).float(), atol=0, rtol=2e-3)
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_an_exported_program_runs_in_another_process(strict, tmp_path):
     sizes = {"x": {0: torch.export.Dim.DYNAMIC}}
@@ -136,7 +148,7 @@ def test_a_repeated_launch_follows_its_scalars_and_keeps_every_check(device):
         assert out._version == 1
     with pytest.raises(tegula.Error, match="too many"):
         head(x[:8], out, 9, 1.0)
-    with pytest.raises(tegula.Error, match="overlaps argument 1"):
+    with pytest.raises(tegula.Error, match="out of head.* overlaps x"):
         head(x[:8], x[4:12], 4, 1.0)
     head(x[:8], x[:8], 4, 2.0)
     assert x.tolist() == [0, 2, 4, 6, *range(4, 16)]
@@ -212,6 +224,65 @@ def test_a_gradient_is_never_silently_wrong():
         product.sum().backward()
     with pytest.raises(TypeError, match="has no parameter other"):
         with_backward(lambda grad, other: None)
+
+
+@pytest.mark.parametrize("backend", [None, "inductor"])
+def test_a_backward_function_gets_what_the_kernel_overwrote(backend):
+    @tg.kernel
+    def cube(y):
+        y[0] **= 3
+
+    def function(x):
+        y = x * 2
+        cube(y)
+        return y
+
+    cube.backward(lambda grad, y: setattr(grad, "y", grad.y * 3 * y**2))
+    x = torch.full((1,), 1.5, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.grad((torch.compile(function, backend=backend) if backend else function)(x), x)[0] == 54
+    assert torch.autograd.gradgradcheck(function, x)
+
+
+def test_one_graph_serves_every_value_of_an_annotated_float(device):
+    @torch.compile(fullgraph=True, dynamic=True)
+    def step(x, rate):
+        affine(x, x, 1.0, rate, activation=tg.abs)
+
+    x = torch.zeros(5, dtype=torch.float64, device=device)
+    for number in range(1, 12):
+        step(x, 0.125 * number)
+    assert x.tolist() == [0.125 * 66] * 5
+
+
+def test_an_update_in_place_may_update_its_gradient_in_place():
+    @tg.kernel
+    def triple(y):
+        y[0] *= 3
+
+    triple.backward(lambda grad: setattr(grad, "y", grad.y.mul_(3)))
+    a, b = torch.ones(1, requires_grad=True), torch.ones(1, requires_grad=True)
+    z, y = b * 1, a * 1
+    triple(y)
+    (y + z).backward(torch.ones(1))
+    assert (a.grad.item(), b.grad.item()) == (3, 1)
+
+
+@pytest.mark.parametrize("has_backward", [False, True])
+def test_a_graph_refuses_to_run_once_a_captured_value_has_made_it_wrong(has_backward):
+    factor = 0
+
+    @tg.kernel
+    def scale(x, y, z):
+        (z if factor else y)[0] = x[0] * factor
+
+    if has_backward:
+        scale.backward(lambda grad: setattr(grad, "x", grad.y * factor))
+    compiled = torch.compile(lambda x: scale(x, *(out := [x * 0, x * 1])) or out, fullgraph=True, backend="aot_eager")
+    x = torch.ones(1, requires_grad=has_backward)
+    compiled(x)
+    factor = 2
+    with pytest.raises(tegula.Error, match="pass what changes as an argument"):
+        compiled(x)
 
 
 def test_loaded_kernels_take_keywords_and_keep_their_behaviour(root):

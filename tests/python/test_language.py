@@ -1,8 +1,10 @@
 """tegula.language against NumPy in f64, and the rules for arguments, captured values and errors."""
 
+import argparse
 import contextlib
 import copy
 import dataclasses
+import functools
 import inspect
 import math
 import pickle
@@ -284,6 +286,38 @@ def test_captured_values_are_part_of_the_key(monkeypatch):
     assert len(traces) == 6
 
 
+def test_other_libraries_objects_and_arrays_are_captured_too():
+    options, table, tensor = argparse.Namespace(step=1), np.array([10]), torch.tensor(100)
+    model = torch.nn.ModuleDict({"drop": torch.nn.Dropout(0.5)})
+    kernel, _ = counting_traces(lambda value: options.step + table[0] + tensor.item() + int(model.drop.p * 2000))
+    changes = [list, lambda: setattr(options, "step", 2), lambda: table.fill(20), lambda: tensor.fill_(200)]
+    for change, expected in zip(
+        [*changes, lambda: setattr(model.drop, "p", 1)], [1111, 1112, 1122, 1222, 2222], strict=True
+    ):
+        change()
+        for _ in range(2):
+            kernel(out := np.zeros(1, np.int64), 0)
+            assert out[0] == expected
+
+
+def test_methods_partial_functions_and_tegulas_own_are_told_apart():
+    functions = [
+        tg.Tile.sum,
+        tg.Tile.max,
+        functools.partial(tg.min, axis=(0, 1)),
+        functools.partial(tg.sum, axis=(0, 1)),
+    ]
+    kernel, out = tg.kernel(evaluate.__wrapped__), np.zeros(())
+    for function, expected in zip(functions, [A.sum(), A.max(), A.min(), A.sum()], strict=True):
+        kernel(function, [A], out)
+        assert out == pytest.approx(expected)
+    kernel, _ = counting_traces(lambda method: method())
+    for factor in (1, 2):
+        (helper := Helper()).factor = factor
+        kernel(out := np.zeros(1), helper.value)
+        assert out[0] == factor + 1
+
+
 def test_equal_lambdas_share_a_program_unless_they_capture_different_values():
     kernel, traces = counting_traces(lambda function: function())
     out = np.zeros(1, np.int64)
@@ -368,6 +402,49 @@ def test_mistakes_in_calls():
     tg.kernel(lambda x: keep(x[0, 0]))(A)
     with pytest.raises(tegula.Error, match="belongs to another trace"):
         tg.kernel(lambda x: tg.store(tg.whole(x), kept[0]))(A.copy())
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda: scaled[(1,)], "states its own grid"),
+        (lambda: tg.constexpr, "a constant already"),
+        (lambda: scaled(A, A, 1.0, num_warps=4), "32 to a warp"),
+        (lambda: tg.tune(num_stages=[2])(scaled)(A, A, 1.0), "`stages`"),
+        (lambda: evaluate(lambda a: a.sum(dim=0), [A], A), "Tile.sum.*write axis"),
+        (lambda: evaluate(lambda a: a.dtype.element_ty, [A], A), "x.dtype is the element type"),
+    ],
+)
+def test_tritons_habits_get_advice(mistake, advice):
+    with pytest.raises((TypeError, AttributeError), match=advice):
+        mistake()
+
+
+@pytest.mark.parametrize("dtype", [each for each in tg.DType if each is not tg.boolean])
+def test_a_dtype_equals_pytorchs_and_knows_its_limits(dtype):
+    [theirs] = {each for each in vars(torch).values() if isinstance(each, torch.dtype) and each == dtype}
+    limits = (torch.finfo if dtype.is_float else torch.iinfo)(theirs)
+    assert (dtype.bits, dtype.max) == (limits.bits, limits.max)
+
+
+def test_errors_and_reports_name_the_arguments():
+    @tg.kernel
+    def scatter(count, inputs, bias, out):
+        tg.store(out.data() + tg.arange(count) * 64, inputs[1][()])
+
+    arguments = 64, [np.ones(()), np.ones(())], None, np.zeros(5)
+    assert "The store to out is uncoalesced" in scatter.explain(*arguments)
+    with pytest.raises(tegula.Error, match="of out, out of bounds"):
+        scatter.simulate(*arguments)
+
+
+def test_where_does_not_pad_and_the_simulator_says_so():
+    @tg.kernel
+    def pad(x, out):
+        tg.store(tg.whole(out), tg.where(tg.arange(8) < x.size(0), tg.load(x.tile(8, 0)), 0))
+
+    with pytest.warns(UserWarning, match="skips elements inside its window"):
+        pad.simulate(np.ones(5), np.zeros(8))
 
 
 def test_a_kernel_is_also_a_helper_and_is_pickled_by_name():

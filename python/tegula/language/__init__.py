@@ -3,6 +3,9 @@
 It is a thin layer over the C++ recorder, so the rules of docs/language.md hold. docs/python-kernels.md has the rest.
 """
 
+import typing as _typing
+
+from .._habits import with_advice as _with_advice
 from .._native import Layout
 from . import fast
 from ._along_axes import (
@@ -108,6 +111,12 @@ from ._tuner import TunedKernel, tune
 from ._types import DType
 
 boolean, i8, i16, i32, i64, u8, u16, u32, u64, e4m3, e5m2, f16, bf16, f32, f64 = DType
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise AttributeError(_with_advice(f"module '{__name__}' has no attribute '{name}'"))
+
 
 __all__ = [
     "DType",

@@ -41,13 +41,14 @@ def split(tile: Tile, parts: int, axis: int = 0) -> tuple[Tile, ...]:
     return tuple(record("split", tile, parts, axis))
 
 
-def dot(a: Tile, b: Tile, tf32: bool = False) -> Tile:
-    """`a @ b`: the product of (M,K) and (K,N), which skips each k at which either is absent.
+def dot(a: Tile, b: Tile, acc: Tile | None = None, *, tf32: bool = False) -> Tile:
+    """`a @ b`, plus `acc` if given. The product of (M,K) and (K,N) skips each k at which either is absent.
 
     Floats of 8, 16 and 32 bits give f32, f64 gives f64, and i8 gives i32. Any axes before those two are a batch.
     `tf32` lets f32 operands use the tensor cores, which keep only their top 10 bits of fraction.
     """
-    return _tile("dot", a, b, tf32)
+    product = _tile("dot", a, b, tf32)
+    return product if acc is None else acc + product
 
 
 def unpack_int4(packed: Tile, dtype: DType, zero: int = 0) -> Tile:

@@ -59,7 +59,11 @@ def key_for(value: Any) -> Hashable:
         return type(value), *(key_for(getattr(value, field.name)) for field in dataclasses.fields(value))
     if isinstance(value, types.FunctionType):
         # A lambda is a new object each time. What it captures is looked at separately.
-        return _Identity(value.__code__)
+        return _Identity(value.__code__ if is_authors(value) else value)
+    if isinstance(value, types.MethodType):
+        return key_for(value.__func__), type(value.__self__)
+    if isinstance(value, functools.partial):
+        return type(value), key_for((value.func, value.args, *value.keywords.items()))
     if isinstance(value, Launchable | types.BuiltinFunctionType) or type(value).__name__.lower().endswith("dtype"):
         return _Identity(value)
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == () and not hasattr(value, "__dlpack__"):
@@ -74,9 +78,10 @@ def _names_in(code: types.CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
     inner = [_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType)]
     read += [name for names, _ in inner for name in names]
     # Other names are put there by tools that rewrite code, as pytest does its assertions.
-    return tuple(dict.fromkeys(filter(str.isidentifier, read))), frozenset(code.co_names).union(
-        *(names for _, names in inner)
-    )
+    read = [name for name in read if name.isidentifier()]
+    # A string may be for `getattr`.
+    attributes = frozenset({*code.co_names, *(each for each in code.co_consts if isinstance(each, str))})
+    return tuple(dict.fromkeys(read)), attributes.union(*(names for _, names in inner))
 
 
 class Captures:
@@ -107,15 +112,17 @@ class Captures:
         try:
             key = key_for(value)
         except TypeError:
-            key = type(value) if isinstance(value, tuple | list | dict | set) else _Identity(value)
+            key = (type(value), len(value)) if isinstance(value, tuple | list | dict | set) else _Identity(value)
         self.keys[path, len(self.keys)] = key
         self._look_into(value, path)
 
     def _look_into(self, value: Any, path: str) -> None:
-        if isinstance(value, int | float | str | enum.Enum | None) or id(value) in self._met:
+        if isinstance(value, int | float | str | bytes | None) or id(value) in self._met:
             return
         self._met.add(id(value))
-        if isinstance(value, Launchable):
+        if hasattr(type(value), "__dlpack__"):
+            self._look_into_array(value, path)
+        elif isinstance(value, Launchable):
             self._look_into(getattr(value, "__wrapped__", None), path)
         elif isinstance(value, staticmethod | classmethod | property):
             self._look_into(value.fget if isinstance(value, property) else value.__func__, path)
@@ -131,10 +138,15 @@ class Captures:
             self._look_into_function(value)
         elif isinstance(value, tuple | list | set | dict):
             self._look_into_container(value, path)
-        elif is_authors(value if isinstance(value, type | types.ModuleType) else type(value)) or isinstance(
-            value, types.SimpleNamespace
-        ):
+        elif not isinstance(value, type | types.ModuleType) or is_authors(value):
             self._look_into_object(value, path)
+
+    def _look_into_array(self, array: Any, path: str) -> None:
+        """A kernel cannot load from it, but may read its elements while it is traced."""
+        if type(array).__module__ == "numpy":
+            self._capture(array.tobytes, path)
+        elif hasattr(array, "is_inference") and not array.is_inference():
+            self._capture(functools.partial(getattr, array, "_version"), path)
 
     def _look_into_function(self, function: types.FunctionType) -> None:
         if not is_authors(function):
@@ -161,10 +173,20 @@ class Captures:
             is_operator = str(name).startswith("__") and isinstance(own[name], types.FunctionType)
             if name in self._attributes or is_operator:
                 self._capture(functools.partial(operator.getitem, own, name), f"{path}.{name}")
-        for name in self._attributes.intersection(slots_of(value)):
+        # A PyTorch module keeps most of its attributes apart.
+        held = [name for group in ("_modules", "_parameters", "_buffers") for name in own.get(group, ())]
+        for name in sorted(self._attributes.intersection([*slots_of(value), *held])):
             self._capture(functools.partial(getattr, value, name), f"{path}.{name}")
         for kind in value.__mro__[1:] if isinstance(value, type) else [type(value)]:
             self._look_into(kind, kind.__name__)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) is tuple:
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    return type(a) in (int, str, bytes) and a == b
 
 
 def still_hold(guards: list[Guard]) -> bool:
@@ -172,4 +194,4 @@ def still_hold(guards: list[Guard]) -> bool:
         values = [(read(), expected) for read, expected in guards]
     except (KeyError, ValueError, AttributeError):
         return False
-    return all(a is b or (type(a) is type(b) is tuple and list(map(id, a)) == list(map(id, b))) for a, b in values)
+    return all(_is_same(a, b) for a, b in values)

@@ -20,7 +20,7 @@ from ._control import grid, tuned_options
 from ._flow.expressions import convert
 from ._flow.source import rewritten
 from ._record import from_recorder
-from ._tile import Tile, adaptable
+from ._tile import Tile, narrowed
 from ._types import DType
 
 # How many values of one argument a kernel is traced for before it warns.
@@ -38,9 +38,7 @@ def _is_tile(annotation: object) -> bool:
 
 def _in_kernel(value: Any) -> Any:
     """A float argument arrives as f64, which it stays only where it meets an f64."""
-    if isinstance(value, Tile) and value.dtype is DType.f64:
-        return adaptable(value.to(DType.f32), lambda: value)
-    return value
+    return narrowed(value) if isinstance(value, Tile) and value.dtype is DType.f64 else value
 
 
 class Kernel(Launchable):
@@ -61,6 +59,7 @@ class Kernel(Launchable):
         self._function = function
         self._tiles = {name for name, each in signature.parameters.items() if _is_tile(each.annotation)}
         self._variants: dict[Hashable, Variant] = {}
+        self._constants: dict[Hashable, dict[str, Any]] = {}
         # For each key of constants: the variant that its captured values last led to, and the constants themselves.
         self._latest: dict[Hashable, tuple[Variant, list[object]]] = {}
         # The native kernels do not own their functions, so that Python can collect the cycle.
@@ -75,7 +74,7 @@ class Kernel(Launchable):
     def _as_helper(self) -> Callable[..., Any]:
         return self._function
 
-    def _is_run_time_integer(self, name: str) -> bool:
+    def _stays_symbolic(self, name: str) -> bool:
         return name in self._tiles
 
     def _kind_of(self, name: str, value: object) -> str | None:
@@ -122,8 +121,10 @@ class Kernel(Launchable):
             return latest
         captures = Captures({self.name: self._function, **constants})
         whole_key = (key, *captures.keys.items())
+        # A later trace takes these constants, since an equal function of an earlier call may have changed since.
+        self._constants.setdefault(whole_key, {}).update(constants)
         if whole_key not in self._variants:
-            self._variants[whole_key] = self._make_variant(kinds, constants, options)
+            self._variants[whole_key] = self._make_variant(kinds, self._constants[whole_key], options)
             self._count_values({name: key for name, key in keys.items() if name not in choice}, captures)
         variant = dataclasses.replace(self._variants[whole_key], guards=captures.guards)
         self._latest[key] = variant, functions

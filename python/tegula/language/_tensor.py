@@ -129,7 +129,9 @@ class Tensor(Traced):
             if any(item is None or isinstance(item, slice) for item in items):
                 refuse("tiles of indices do not mix with slices or None; give one for each axis, by tg.arange")
             return self.at([self._from_start(axis, item) for axis, item in enumerate(items)])
-        if items and len(items) == self.ndim and not any(item is None or isinstance(item, slice) for item in items):
+        if not items and not self.ndim:
+            return whole(self)
+        if len(items) == self.ndim and not any(item is None or isinstance(item, slice) for item in items):
             return _window("an element", self, [self._from_start(axis, item) for axis, item in enumerate(items)])
         view, axis = self, 0
         for item in items:

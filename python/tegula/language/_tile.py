@@ -29,6 +29,7 @@ def _reduction(name: str) -> Any:
     def method(self: Tile, axis: Axes = None, keepdims: bool = False) -> Tile:
         return reduced(name, self, axis, keepdims)
 
+    method.__name__, method.__qualname__ = name, f"Tile.{name}"
     method.__doc__ = f"As `tg.{name}`."
     return method
 
@@ -143,7 +144,6 @@ class Tile(Traced):
     __lt__, __le__, __gt__, __ge__ = _operator("<"), _operator("<="), _operator(">"), _operator(">=")
     __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
     __rpow__ = _operator("pow", True)
-    __hash__ = object.__hash__
 
     def __pow__(self, exponent: Operand) -> Tile:
         """A small constant power is a product, which is faster, and keeps an integer's type."""
@@ -179,6 +179,9 @@ class Tile(Traced):
             f"size as one, and to() converts a tile; if this is a loop's bound, {why_not_rewritten()}"
         )
 
+    def __hash__(self) -> NoReturn:
+        refuse("a tile cannot be a key of a dictionary or a set, since its value is known only on the device")
+
     def __float__(self) -> NoReturn:
         refuse("a tile is no Python float, since its value is known only on the device; use to(), or tg.sqrt and such")
 
@@ -200,6 +203,11 @@ def adaptable(narrow: Tile, widen: Callable[[], Tile]) -> Tile:
     """An f32 scalar that is worked out in f64 instead, wherever it meets an f64."""
     narrow._widen = widen
     return narrow
+
+
+def narrowed(wide: Tile) -> Tile:
+    """An f64 scalar as a float argument is: f32, but for where it meets an f64."""
+    return adaptable(wide.to(DType.f32), lambda: wide)
 
 
 def compute(name: str, *operands: object) -> Tile:

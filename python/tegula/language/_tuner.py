@@ -57,8 +57,8 @@ class TunedKernel(Launchable):
     def __reduce__(self) -> str:
         return self._key.partition(":")[2].partition("#")[0]
 
-    def _is_run_time_integer(self, name: str) -> bool:
-        return self.kernel._is_run_time_integer(name)
+    def _stays_symbolic(self, name: str) -> bool:
+        return self.kernel._stays_symbolic(name)
 
     def _bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         if given := self._tuned.keys() & named.keys():
@@ -73,7 +73,9 @@ class TunedKernel(Launchable):
         if known is not None and still_hold(known.guards):
             return known
         variants = [self.kernel._candidate(arguments, choice) for choice in choices]
-        guards = [*lead.guards, *(g for each in variants if len(each.guards) != len(lead.guards) for g in each.guards)]
+        # Candidates capture the same values, unless they differ in more than numbers.
+        are_numbers = all(isinstance(value, int | float) for choice in choices for value in choice.values())
+        guards = lead.guards if are_numbers else [guard for each in variants for guard in each.guards]
         tuner = _native.tuned([(each.kernel, each.constants) for each in variants], self._progress)
         self._variants[lead.kernel] = Variant(tuner, lead.names, guards)
         return self._variants[lead.kernel]

@@ -59,8 +59,9 @@ class _KernelCall(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
-        *given, call, slots = inputs
-        tensors = dict(zip(slots, given, strict=True))
+        *given, call, slots, overwritten = inputs
+        tensors = dict(zip(slots, given, strict=False))
+        saved = tensors | dict(zip(overwritten, given[len(slots) :], strict=True))
         call.launch(tensors)
         written, ctx.read = call.effects
         ctx.kernel, ctx.written = call.kernel, written
@@ -68,7 +69,7 @@ class _KernelCall(torch.autograd.Function):
         ctx.arguments = call.with_tensors(dict.fromkeys(slots))
         ctx.saved_slots = [slot for slot in slots if slot[0] in call.kernel._saved_names]
         ctx.mark_dirty(*(tensors[slot] for slot in written))
-        ctx.save_for_backward(*(tensors[slot] for slot in ctx.saved_slots))
+        ctx.save_for_backward(*(saved[slot] for slot in ctx.saved_slots))
         return tuple(tensors[slot] for slot in written)
 
     @staticmethod
@@ -80,10 +81,13 @@ class _KernelCall(torch.autograd.Function):
                 arguments[name] = tensor
             else:
                 arguments[name][place] = tensor
-        grad = Gradients(kernel.name, ctx.models, dict(zip(ctx.written, incoming, strict=True)))
+        # Autograd may share an incoming gradient. That of a tensor which is updated in place invites the same update.
+        own = {slot: x.clone() if slot in ctx.read else x for slot, x in zip(ctx.written, incoming, strict=True)}
+        grad = Gradients(kernel.name, ctx.models, own)
         kernel._backward(grad, **{name: arguments[name] for name in kernel._saved_names})
         needed = zip(ctx.models, ctx.needs_input_grad, strict=False)
-        return *(grad._result(slot, slot in ctx.read) if is_needed else None for slot, is_needed in needed), None, None
+        results = [grad._result(slot, slot in ctx.read) if is_needed else None for slot, is_needed in needed]
+        return *results, *[None] * (len(ctx.needs_input_grad) - len(results))
 
 
 def _refuse_unless_recordable(call: Call) -> None:
@@ -102,6 +106,11 @@ def _refuse_unless_recordable(call: Call) -> None:
             raise Error(f"{name} writes a tensor that is both its {slot[0]} and its {twins[0]}; pass a copy for one")
 
 
+def _copy_of(view: Tensor) -> Tensor:
+    """PyTorch 2.11's Inductor drops a `clone` that an operator then writes, and loses the view's offset with it."""
+    return torch.where(view.new_ones((), dtype=torch.bool), view, view)
+
+
 def record_call(call: Call) -> None:
     written, tensors = call.effects[0], dict(call.tensors)
     if not any(tensors[slot].is_floating_point() for slot in written):
@@ -110,8 +119,10 @@ def record_call(call: Call) -> None:
     _refuse_unless_recordable(call)
     # Autograd lets a function change a view in place only if that is its one result.
     copied = [slot for slot in written if len(written) > 1 and tensors[slot]._base is not None]
-    tensors |= {slot: tensors[slot].clone() for slot in copied}
+    tensors |= {slot: _copy_of(tensors[slot]) for slot in copied}
     slots = [*written, *(slot for slot in tensors if slot not in written)]
-    _KernelCall.apply(*(tensors[slot] for slot in slots), call, slots)
+    overwritten = [slot for slot in written if slot in call.effects[1] and slot[0] in call.kernel._saved_names]
+    old_values = [_copy_of(tensors[slot]) for slot in overwritten]
+    _KernelCall.apply(*(tensors[slot] for slot in slots), *old_values, call, slots, overwritten)
     for slot in copied:
         call.tensors[slot].copy_(tensors[slot])

@@ -15,16 +15,24 @@ _objects: dict[str, Any] = {}
 _keys: dict[int, str] = {}
 
 
+def _is_found_by_name(key: str, value: object) -> bool:
+    try:
+        return key not in _objects and pkgutil.resolve_name(key) is value
+    except (ImportError, AttributeError, ValueError):
+        return False
+
+
 def key_of(value: Any) -> str:
     """For a kernel, a function, a class or an enum's member, it is a name that another process can look up."""
     if id(value) not in _keys:
         if isinstance(value, Launchable):
             key = value._key
         elif isinstance(value, torch.dtype):
-            key = unique_key(str(value).replace(".", ":"))
+            key = str(value).replace(".", ":")
         else:
             name = getattr(value, "__qualname__", None) or f"{type(value).__qualname__}.{getattr(value, 'name', '')}"
-            key = unique_key(f"{getattr(value, '__module__', '')}:{name}")
+            key = f"{getattr(value, '__module__', '')}:{name}"
+            key = key if _is_found_by_name(key, value) else unique_key(f"{key} (a local one)")
         _objects[key], _keys[id(value)] = value, key
     return _keys[id(value)]
 

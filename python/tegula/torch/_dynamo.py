@@ -1,5 +1,8 @@
 """Puts a kernel's call into Dynamo's graph. Only `torch.compile` and strict `torch.export` import this."""
 
+import enum
+import operator
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -14,13 +17,31 @@ _allow_in_graph: Callable[[Callable[..., Any]], Any] = torch.compiler.allow_in_g
 
 
 @_assume_constant_result
-def _key_of(value: object, identity: int) -> str:
+def _key_of(value: object, read: object) -> str:
     return _constants.key_of(value)
 
 
+def _pinned(value: Any) -> object:
+    """What tells a captured value from others. Formatting a number makes Dynamo specialise on it."""
+    if isinstance(value, tuple):
+        return [_pinned(item) for item in value]
+    if isinstance(value, int):
+        return operator.index(value)
+    if value is None or isinstance(value, (float, str)):
+        return f"{value}"
+    return _guarded_key(value)
+
+
 def _guarded_key(value: object) -> str:
-    # Dynamo guards on an object's identity once its `id` is read.
-    key: str = _key_of(value, id(value))
+    if isinstance(value, Launchable):
+        return value._key
+    # Dynamo guards on what it reads: an object's `id`, or a closure's values. On a dtype or an enum it does so anyway.
+    if isinstance(value, types.FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        read = [value.__code__.co_name, *(_pinned(each) for each in cells)]
+    else:
+        read = [] if isinstance(value, (torch.dtype, enum.Enum)) else [id(value)]
+    key: str = _key_of(value, read)
     return key
 
 

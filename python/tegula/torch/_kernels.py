@@ -14,14 +14,17 @@ import torch
 from torch import Tensor
 
 from .. import _native, _tensors
-from .._calls import Launchable
+from .._calls import Guard, Launchable, is_list_of_tensors
 from .._exchange import DTYPE_NAMES
+from ..language._captures import still_hold
 from . import _constants
 from ._backward import record_call
 from ._registration import _LIBRARY
 
 # A tensor among the arguments: its parameter, and its place if that takes a list.
 Slot = tuple[str, int | None]
+
+_STALE = "traced; pass what changes as an argument, or call torch.compiler.reset()"
 
 
 class Call:
@@ -34,7 +37,7 @@ class Call:
 
     def _settled(self, name: str, value: Any) -> Any:
         """Reading a symbolic constant makes the graph specialise on it."""
-        if isinstance(value, torch.SymInt) and self.kernel._is_run_time_integer(name):
+        if isinstance(value, torch.SymInt | torch.SymFloat) and self.kernel._stays_symbolic(name):
             return value
         return _constants.specialised(value)
 
@@ -56,7 +59,9 @@ class Call:
 
     def with_tensors(self, tensors: dict[Slot, Any]) -> dict[str, Any]:
         """The arguments, with these in place of their tensors."""
-        arguments = {name: list(value) if _is_list(value) else value for name, value in self.arguments.items()}
+        arguments = {
+            name: list(value) if is_list_of_tensors(value) else value for name, value in self.arguments.items()
+        }
         for (name, place), tensor in tensors.items():
             if place is None:
                 arguments[name] = tensor
@@ -73,8 +78,12 @@ class Call:
         def described(slot: Slot, value: Any) -> Any:
             if slot in tensors:
                 kind, value = "written" if slot in self.effects[0] else "read", tensors[slot]
-            elif _is_list(value):
+            elif is_list_of_tensors(value):
                 return ["list", [described((slot[0], place), item) for place, item in enumerate(value)]]
+            elif isinstance(value, torch.SymFloat):
+                # An operator's schema has no symbolic floats, but a graph does keep one that multiplies a tensor.
+                lists["read"].append(torch.ones((), dtype=torch.float64, device="cpu") * value)
+                return ["held", len(lists["read"]) - 1]
             elif slot[0] in self._variant.names and (kind := _kind_of_number(value)):
                 pass
             else:
@@ -85,12 +94,10 @@ class Call:
         arguments = {
             name: described((name, None), self.arguments[name]) for name in self.kernel.__signature__.parameters
         }
-        torch.ops.tegula.launch(json.dumps([_constants.key_of(self.kernel), arguments]), *lists.values())
-
-
-def _is_list(value: object) -> bool:
-    """Whether it is a list of tensors, and not a constant."""
-    return isinstance(value, list | tuple) and (value == [] or any(hasattr(item, "__dlpack__") for item in value))
+        call = json.dumps([_constants.key_of(self.kernel), arguments])
+        if self.kernel._backward is not None:
+            _traced_with[call] = self._variant.guards
+        torch.ops.tegula.launch(call, *lists.values())
 
 
 def _kind_of_number(value: object) -> str:
@@ -103,16 +110,18 @@ def _slots(arguments: dict[str, Any]) -> list[tuple[Slot, Any]]:
     return [
         ((name, place), item)
         for name, value in arguments.items()
-        for place, item in (enumerate(value) if _is_list(value) else [(None, value)])
+        for place, item in (enumerate(value) if is_list_of_tensors(value) else [(None, value)])
     ]
 
 
 def _example(value: Any) -> Any:
     """An argument with plain numbers for symbolic ones. They serve only to trace, so the graph gets no guard."""
+    if isinstance(value, torch.SymFloat):
+        return 1.0
     if isinstance(value, torch.SymInt):
         # A size that depends on data has no example.
         return value.node.hint if value.node.has_hint() else 64
-    if _is_list(value):
+    if is_list_of_tensors(value):
         return [_example(item) for item in value]
     if not isinstance(value, Tensor) or _tensors.are_plain([value]):
         return value
@@ -131,8 +140,10 @@ def _parsed(call: str) -> tuple[Launchable, dict[str, Any]]:
     return _constants.object_for(key), arguments | constants
 
 
-# The calls and shapes at which a kernel has been seen to write only what its graph expects.
-_checked: set[tuple[Any, ...]] = set()
+# The calls and shapes at which a kernel has been seen to write only what its graph expects, with what it captured then.
+_checked: dict[tuple[Any, ...], list[Guard]] = {}
+# For each call with a backward function: the captured values when it was last traced, which that function froze.
+_traced_with: dict[str, list[Guard]] = {}
 
 
 def _launch(call: str, written: list[Tensor], read: list[Tensor], integers: list[int], floats: list[float]) -> None:
@@ -142,14 +153,20 @@ def _launch(call: str, written: list[Tensor], read: list[Tensor], integers: list
     def value_of(kind: str, what: Any) -> Any:
         if kind == "list":
             return [value_of(*item) for item in what]
+        if kind == "held":
+            return read[what].item()
         return what if kind == "constant" else lists[kind][what]
 
     arguments = {name: value_of(*description) for name, description in described.items()}
     parameters = kernel.__signature__.parameters.values()
     positional = tuple(arguments.pop(each.name) for each in parameters if each.kind is not each.KEYWORD_ONLY)
-    if (shapes := (call, *(x.shape for x in read), *(x.shape for x in written))) not in _checked:
-        _check_writes(Call(kernel, kernel._bind(positional, arguments)), written)
-        _checked.add(shapes)
+    shapes = (call, *(x.shape for x in read), *(x.shape for x in written))
+    if shapes not in _checked or not still_hold(_checked[shapes]):
+        if not still_hold(_traced_with.get(call, [])):
+            raise _native.Error(f"a value that {kernel.name} captures has changed since its gradient was {_STALE}")
+        bound = Call(kernel, kernel._bind(positional, arguments))
+        _check_writes(bound, written)
+        _checked[shapes] = bound._variant.guards
     # This is below autograd and every mode, so there is nobody left to tell.
     with torch.no_grad():
         if not kernel._repeats.run(positional, arguments):
@@ -160,8 +177,8 @@ def _check_writes(call: Call, expected: list[Tensor]) -> None:
     addresses = {x.data_ptr() for x in expected}
     if unexpected := [slot[0] for slot in call.effects[0] if call.tensors[slot].data_ptr() not in addresses]:
         raise _native.Error(
-            f"{call.kernel.name} writes {unexpected[0]} at these sizes, but did not at those that the graph was "
-            "traced with; compile with dynamic=False"
+            f"{call.kernel.name} writes {unexpected[0]} with these sizes and captured values, but did not when it was "
+            f"{_STALE}; if sizes decide it, compile with dynamic=False"
         )
 
 

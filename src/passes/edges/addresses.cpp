@@ -81,11 +81,11 @@ Addresses of_element(Builder& builder, const FoldedView& view, Presence given) {
   return {offset, std::move(given)};
 }
 
-void restrict_to(Builder& builder, Presence& presence, Value condition, bool is_gathered) {
+void restrict_to(Builder& builder, Presence& presence, Value condition, bool is_surprising) {
   Shape shape = builder.function.shape(condition);
   std::optional<int> axis = only_long_axis(shape);
   presence.add(builder, axis.value_or(Edge::no_axis), axis ? builder.reshape(condition, {shape[*axis]}) : condition,
-               is_gathered);
+               is_surprising);
 }
 
 }  // namespace tegula::passes

@@ -35,6 +35,6 @@ Addresses of_gather(ir::Builder& builder, const FoldedView& view, const Shape& s
 Addresses of_element(ir::Builder& builder, const FoldedView& view, Presence given);
 
 /// Makes the elements absent at which `condition`, a scalar or a tile, is false.
-void restrict_to(ir::Builder& builder, Presence& presence, ir::Value condition, bool is_gathered);
+void restrict_to(ir::Builder& builder, Presence& presence, ir::Value condition, bool is_surprising);
 
 }  // namespace tegula::passes

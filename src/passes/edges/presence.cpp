@@ -16,7 +16,7 @@ Value condition_of(Builder& builder, const Edge& edge) {
 
 /// An edge keeps an axis only if the reshape leaves that axis whole. Otherwise it becomes a mask over the whole tile.
 Edge reshaped(Builder& builder, const Edge& edge, const Shape& from, const Shape& to) {
-  auto with = [&](int axis, Value inside) { return Edge{axis, inside, edge.applies, edge.is_gathered, edge.where}; };
+  auto with = [&](int axis, Value inside) { return Edge{axis, inside, edge.applies, edge.is_surprising, edge.where}; };
   if (from[edge.axis] == 1) return with(Edge::no_axis, builder.reshape(edge.inside, {}));
   for (const AxisGroup& group : reshape_groups(from, to)) {
     if (group.intact() && group.from[0] == edge.axis) return with(group.to[0], edge.inside);
@@ -64,14 +64,14 @@ void Presence::add(Builder& builder, Edge edge) {
   for (Edge& known : edges) {
     if (!known.is_like(edge)) continue;
     known.applies = builder.apply(Code::bit_or, {known.applies, edge.applies});
-    known.is_gathered = known.is_gathered && edge.is_gathered;
+    known.is_surprising = known.is_surprising && edge.is_surprising;
     return;
   }
   edges.push_back(edge);
 }
 
-bool Presence::has_gathered_edge() const {
-  return std::any_of(edges.begin(), edges.end(), [](const Edge& edge) { return edge.is_gathered; });
+bool Presence::has_surprising_edge() const {
+  return std::any_of(edges.begin(), edges.end(), [](const Edge& edge) { return edge.is_surprising; });
 }
 
 void Presence::intersect(Builder& builder, const Presence& other) {
@@ -126,12 +126,12 @@ Presence joined(Builder& builder, const Presence& first, const Shape& first_shap
     return builder.broadcast(side.only(Edge::no_axis).mask(builder, shape), shape);
   };
   Value seam_head = along_seam(first, first_shape), rest_head = without_axis(first, first_shape);
-  auto is_gathered = [&](int along) {
-    return first.only(along).has_gathered_edge() || second.only(along).has_gathered_edge();
+  auto is_surprising = [&](int along) {
+    return first.only(along).has_surprising_edge() || second.only(along).has_surprising_edge();
   };
-  result.add(builder, axis, joined(builder, seam_head, along_seam(second, second_shape), 0), is_gathered(axis));
+  result.add(builder, axis, joined(builder, seam_head, along_seam(second, second_shape), 0), is_surprising(axis));
   result.add(builder, Edge::no_axis, joined(builder, rest_head, without_axis(second, second_shape), axis),
-             is_gathered(Edge::no_axis));
+             is_surprising(Edge::no_axis));
   return result;
 }
 

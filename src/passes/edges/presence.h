@@ -14,8 +14,9 @@ struct Edge {
   /// A scalar, usually the constant true. It is a run-time flag after a loop or branch that gives the tile this edge on
   /// some paths only.
   ir::Value applies;
-  /// Whether it is the bounds check of a gather's index, rather than an edge of a window.
-  bool is_gathered = false;
+  /// Whether the author may well not expect it to make a store skip elements: it is the bounds check of a gather's
+  /// index, or has passed through a `where` that looks meant to hide it.
+  bool is_surprising = false;
   /// The access that it comes from.
   SourceLine where{"kernel", 0};
 
@@ -29,10 +30,10 @@ struct Presence {
 
   const Edge* find(const Edge& like) const;
   void add(ir::Builder& builder, Edge edge);
-  void add(ir::Builder& builder, int axis, ir::Value inside, bool is_gathered = false) {
-    add(builder, {axis, inside, builder.truth(true), is_gathered, builder.where});
+  void add(ir::Builder& builder, int axis, ir::Value inside, bool is_surprising = false) {
+    add(builder, {axis, inside, builder.truth(true), is_surprising, builder.where});
   }
-  bool has_gathered_edge() const;
+  bool has_surprising_edge() const;
   void intersect(ir::Builder& builder, const Presence& other);
   /// Just the edges along one axis, or just those with none.
   Presence only(int axis) const;

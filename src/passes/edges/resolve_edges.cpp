@@ -136,6 +136,13 @@ class EdgeResolver : public Rewriter {
 
   Presence elementwise_presence(const Op& op) {
     Presence all = intersection(op.operands);
+    if (op.code == Code::select) {
+      auto [condition, then, otherwise] = op.as<Select>();
+      if (presence(then).edges.empty() || presence(otherwise).edges.empty()) {
+        for (Edge& edge : all.edges)
+          edge.is_surprising = edge.is_surprising || presence(condition).find(edge) == nullptr;
+      }
+    }
     bool keeps_zero =
         op.code == Code::cast || op.code == Code::abs || op.code == Code::add || op.code == Code::multiply;
     // An absent element is still 0 only if it was absent, and so 0, in every operand.
@@ -200,15 +207,14 @@ class EdgeResolver : public Rewriter {
     warn_of_skipped_elements(view, data);
   }
 
-  /// Makes the simulator warn of elements of `window` that go unstored only because a gather's index was out of bounds,
-  /// which made `data` absent there.
+  /// Makes the simulator warn of elements of `window` that go unstored only because of a surprising edge of `data`.
   void warn_of_skipped_elements(Value window, Value data) {
-    Presence wanted = presence(window), gathered;
+    Presence wanted = presence(window), surprising;
     for (const Edge& edge : presence(data).edges)
-      (edge.is_gathered && wanted.find(edge) == nullptr ? gathered : wanted).add(builder, edge);
-    if (gathered.edges.empty()) return;
+      (edge.is_surprising && wanted.find(edge) == nullptr ? surprising : wanted).add(builder, edge);
+    if (surprising.edges.empty()) return;
     const Shape& shape = source.shape(window);
-    Value is_lost = builder.apply(Code::bit_not, {gathered.mask(builder, shape)});
+    Value is_lost = builder.apply(Code::bit_not, {surprising.mask(builder, shape)});
     builder.append(WarnIf{builder.both(wanted.mask(builder, shape), is_lost), skipped_store_warning});
   }
 
@@ -301,7 +307,7 @@ class EdgeResolver : public Rewriter {
     if (!scattered.edges.empty()) {
       Reduce any{scattered.mask(builder, shape), all, reduce.axis, Code::max};
       kept.add(builder, Edge::no_axis, builder.make({Code::reduce, any}, {boolean, type.shape}),
-               scattered.has_gathered_edge());
+               scattered.has_surprising_edge());
     }
     bool adds_zeros = presence(reduce.tile).zero_filled && reduce.combiner == Code::add;
     reduce.mask = adds_zeros ? all : skipped.mask(builder, shape);

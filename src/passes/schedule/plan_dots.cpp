@@ -58,7 +58,7 @@ class Planner {
 
   void run() {
     spread_over_cluster();
-    if (target_.wgmma) choose_wgmma();
+    if (target_.wgmma || target_.capability == 90) choose_wgmma();
     bool has_wgmma = any_on(DotUnit::wgmma);
     // The consumers beside a producer are whole warpgroups.
     if (!has_wgmma) function_.body.warps = std::max(warps_for_mma(), has_own_rings(function_) ? warpgroup_warps : 1);
@@ -108,6 +108,7 @@ class Planner {
 
   const char* why_not_wgmma(const DotPlan& plan, bool transposes) const {
     if (plan.unit == DotUnit::fma) return "its type does not suit the tensor cores";
+    if (!target_.wgmma) return "only the target sm_90a has it, and not sm_90";
     if (2 * plan.shape[transposes ? 1 : 0] <= warpgroup_rows)
       return "it has 32 rows or fewer, and cannot work transposed";
     for (const Loaded& source : plan.sources) {

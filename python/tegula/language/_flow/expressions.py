@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import operator
 import sys
 import types
 from collections.abc import Callable
@@ -10,9 +11,11 @@ from typing import Any
 from ..._calls import Launchable
 from ..._errors import refuse
 from .. import _control
+from .._building import full
 from .._captures import is_authors
 from .._record import Lost, record
 from .._tile import Tile, compute
+from .._types import DType
 from .jumps import RESULT
 from .regions import Branch, Loop, Sides, select, truth
 from .rewriting import RUNTIME
@@ -20,7 +23,7 @@ from .source import rewritten
 from .state import UNBOUND
 
 # Rewritten code sees this module.
-__all__ = ["Branch", "Loop", "check", "choose", "convert", "known", "logical", "negate"]
+__all__ = ["Branch", "Loop", "check", "choose", "convert", "fail", "is_in", "known", "logical", "negate"]
 
 
 def _range(*bounds: Any) -> Any:
@@ -32,14 +35,21 @@ def _extreme(python: Callable[..., Any], name: str) -> Callable[..., Any]:
         if len(values) == 1 and isinstance(values[0], Tile):
             refuse(f"Python's {python.__name__} compares its arguments; tg.{python.__name__} reduces a tile")
         items = list(values[0] if len(values) == 1 else values)
-        if options or not any(isinstance(item, Tile) for item in items):
+        if "key" in options or not any(isinstance(item, Tile) for item in items):
             return python(items, **options)
         return functools.reduce(functools.partial(compute, name), items)
 
     return function
 
 
-_BUILTINS = {id(range): _range, id(min): _extreme(builtins.min, "minimum"), id(max): _extreme(builtins.max, "maximum")}
+def _next(*arguments: Any) -> Any:
+    if record("depth") > 0:
+        refuse("next() would run just once, while this loop or branch on the device is traced")
+    return next(*arguments)
+
+
+_BUILTINS = {id(range): _range, id(next): _next}
+_BUILTINS |= {id(min): _extreme(builtins.min, "minimum"), id(max): _extreme(builtins.max, "maximum")}
 
 
 def _construct(kind: Any, /, *arguments: object, **keywords: object) -> object:
@@ -98,18 +108,38 @@ def choose(condition: object, then: Callable[[], Any], otherwise: Callable[[], A
     return known(sides.join({**functions, RESULT: otherwise()}, {})[RESULT])
 
 
-def logical(is_and: bool, first: object, second: Callable[[], Any], has_effects: bool) -> Any:
-    """`and` or `or`. On tiles it gives bools."""
+def logical(is_and: bool, first: object, second: Callable[[], Any], has_effects: bool, is_condition: bool) -> Any:
+    """`and` or `or`. As in Python, it gives one of its operands."""
     if not isinstance(first, Tile):
         return second() if bool(first) == is_and else first
 
     def rest() -> Any:
         value = second()
+        if not is_condition:
+            return value
         return truth(value) if isinstance(value, Tile) else bool(value)
 
-    if first.shape or not has_effects:
-        return compute("&" if is_and else "|", truth(first), rest())
-    return choose(first, rest, lambda: False, True) if is_and else choose(first, lambda: True, rest, True)
+    left = truth(first) if is_condition else first
+    if has_effects and not left.shape:
+        settled = not is_and if left.dtype is DType.boolean else left
+        return choose(left, rest, lambda: settled, True) if is_and else choose(left, lambda: settled, rest, True)
+    right = rest()
+    if left.dtype is DType.boolean and (isinstance(right, bool) or getattr(right, "dtype", None) is DType.boolean):
+        return compute("&" if is_and else "|", left, right)
+    return compute("where", truth(left), *((right, left) if is_and else (left, right)))
+
+
+def is_in(item: object, items: Any) -> object:
+    if isinstance(item, DType) and isinstance(items, set | frozenset):
+        items = list(items)  # PyTorch's dtypes have other hashes.
+    if not isinstance(item, Tile) and not (isinstance(items, tuple | list) and any(isinstance(x, Tile) for x in items)):
+        return item in items
+    return functools.reduce(operator.or_, (item == each for each in items), False)
+
+
+def fail(reason: object) -> None:
+    """`raise`, under an `if` on the device."""
+    record("assert_that", full((), False, DType.boolean), str(reason) or type(reason).__name__)
 
 
 def check(condition: object, message: Callable[[], object]) -> None:

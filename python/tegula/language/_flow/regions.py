@@ -9,7 +9,7 @@ from ..._errors import authors_line, place, refuse
 from .._building import full
 from .._control import Range
 from .._record import Lost, Traced, record
-from .._tile import Tile, adaptable, compute
+from .._tile import Tile, adaptable, compute, narrowed
 from .._types import DType
 from .jumps import RESULT, is_flag
 from .state import UNBOUND, Builder, Mismatch, Part, described, is_same, paired, snapshot
@@ -54,6 +54,11 @@ def select(condition: Tile, then: Any, otherwise: Any) -> Tile:
     return compute("where", condition, then, otherwise)
 
 
+def _keeps_f64(value: object) -> bool:
+    """Whether it comes from float arguments alone, and may yet meet an f64. It then crosses a region's edge as f64."""
+    return isinstance(value, Tile) and value._widen is not None and bool(record("has f64 tensors"))
+
+
 def _as_result(side: Part, other: Part) -> Part:
     """A side that has not returned yet will do so later. Until then, anything of the other side's form will do."""
     if side.value is not UNBOUND:
@@ -78,6 +83,8 @@ class Sides:
 
     def switch(self, variables: Mapping[str, object]) -> dict[str, Any]:
         self._then = self._snapshot(variables)
+        leaves = (leaf.value for root in self._then.values() for leaf in root.leaves(True))
+        self._wide = {id(value): value._in_f64() for value in leaves if _keeps_f64(value)}
         record("else")
         return {name: Builder({}).build(part) for name, part in self._before.items()}
 
@@ -86,8 +93,8 @@ class Sides:
         if RESULT in otherwise:
             self._then[RESULT] = _as_result(self._then[RESULT], otherwise[RESULT])
             otherwise[RESULT] = _as_result(otherwise[RESULT], self._then[RESULT])
-        new: dict[Part, object] = {}
-        tiles, numbers = [], []
+        new: dict[Part, Any] = {}
+        tiles, numbers, widened = [], [], set()
         for name, root in otherwise.items():
             try:
                 pairs = [pair for pair in paired(self._then[name], root) if not is_same(*pair)]
@@ -98,7 +105,11 @@ class Sides:
                 new[root], pairs = Lost(reason), []
             for first, second in pairs:
                 a, b = first.value, second.value
-                if (isinstance(a, Tile) and _can_replace(b, a)) or (isinstance(b, Tile) and _can_replace(a, b)):
+                if (id(a) in self._wide or _keeps_f64(b)) and self._are_floats(a, b):
+                    second.value = b._in_f64() if isinstance(b, Tile) else b
+                    tiles.append((self._wide.get(id(a), a), second))
+                    widened.add(second)
+                elif (isinstance(a, Tile) and _can_replace(b, a)) or (isinstance(b, Tile) and _can_replace(a, b)):
                     tiles.append((a, second))
                 elif isinstance(a, int | float) and isinstance(b, int | float):
                     numbers.append((a, second))
@@ -106,9 +117,15 @@ class Sides:
                     new[second] = self._lost(second.path, a, b)
         results = record("close branch", [a for a, _ in tiles], [part.value for _, part in tiles], keeps_types=True)
         new |= {part: result for (_, part), result in zip(tiles, results, strict=True)}
+        new |= {part: narrowed(new[part]) for part in widened}
         new |= {part: select(self._condition, a, part.value) for a, part in numbers}
         builder = Builder(new)
         return {name: builder.build(part, self._then[name]) for name, part in otherwise.items()}
+
+    def _are_floats(self, then: object, otherwise: object) -> bool:
+        """Whether both would take the type of what they meet."""
+        is_first = id(then) in self._wide or isinstance(then, int | float)
+        return is_first and (_keeps_f64(otherwise) or isinstance(otherwise, int | float))
 
     def _lost(self, path: str, then: object, otherwise: object) -> Lost:
         if path == RESULT and (isinstance(then, Lost) or isinstance(otherwise, Lost)):
@@ -116,7 +133,7 @@ class Sides:
         name = "the result" if path == RESULT else path
         return Lost(
             f"{name} is {described(then)} on one side of the `if` at {self._where}, and {described(otherwise)} on the "
-            "other; it runs on the device, where both must give the same type of tile"
+            "other; it runs on the device, which can choose only between tiles of one type and shape"
         )
 
 
@@ -191,12 +208,18 @@ class Loop:
         # They are carried in the order in which they were made, as C++'s are.
         made = sorted((leaf for leaf in leaves if isinstance(leaf.value, Tile)), key=lambda x: x.value._handle.number)
         tiles = {leaf: leaf.value for leaf in made}
+        self._widened = {leaf for leaf, tile in tiles.items() if _keeps_f64(tile)}
+        tiles |= {leaf: tiles[leaf]._in_f64() for leaf in tiles if leaf in self._widened}
         self._carried = {leaf: record("declare", tile) for leaf, tile in tiles.items()}
         self._carried |= {self._before[name]: record("declare", full((), False, DType.boolean)) for name in flags}
         index = begin()
-        self._first = {leaf: record("read", self._carried[leaf]) for leaf in tiles}
+        self._first = {leaf: self._read(leaf) for leaf in tiles}
         self._give(self._before, Builder(self._first))
         return index
+
+    def _read(self, leaf: Part) -> Tile:
+        tile: Tile = record("read", self._carried[leaf])
+        return narrowed(tile) if leaf in self._widened else tile
 
     def _leave(self, frame: types.FrameType, is_last: Tile | bool, end: Callable[[], object]) -> None:
         after = snapshot(_variables(frame, self._order))
@@ -209,13 +232,16 @@ class Loop:
                 new[root] = self._lost(name, str(mismatch))
         for before, now in changed:
             like = before.value if isinstance(before.value, Tile) else full((), False, DType.boolean)
-            tile = now.value if isinstance(now.value, Tile) else full(like.shape, now.value, like.dtype)
+            if before in self._widened:
+                tile = full((), now.value, DType.f64)
+            else:
+                tile = now.value if isinstance(now.value, Tile) else full(like.shape, now.value, like.dtype)
             record("assign", self._carried[before], tile, keeps_types=True)
         if is_last is not False:
             record("break", full((), is_last, DType.boolean))
         end()
         self._restore_replaced_objects()
-        new |= {now: record("read", self._carried[before]) for before, now in changed}
+        new |= {now: self._read(before) for before, now in changed}
         self._give(after, Builder(new), self._before)
 
     def _changes(self, old: Part, root: Part, new: dict[Part, object]) -> list[tuple[Part, Part]]:
@@ -235,7 +261,8 @@ class Loop:
             else:
                 advice = "give it one type and shape" if isinstance(a, Tile) else "only tiles are carried"
                 if isinstance(a, int | float):
-                    advice += f", so start with tg.full((), {a}, tg.{'f32' if isinstance(a, float) else 'i64'})"
+                    dtype = "boolean" if isinstance(a, bool) else "f32" if isinstance(a, float) else "i64"
+                    advice += f", so start with tg.full((), {a}, tg.{dtype})"
                 raise Mismatch(f"{now.path} changes from {described(a)} to {described(b)} ({advice})")
         return changed
 

@@ -54,6 +54,9 @@ class Rewriter(ast.NodeTransformer):
         self._numbers = itertools.count()
         self._break_flags: dict[ast.AST, str] = {}
         self._declarations: list[ast.stmt] = []
+        # The expressions of which only the truth matters.
+        self._conditions: set[ast.AST] = set()
+        self._open_tries = 0
 
     def visit(self, node: ast.AST) -> Any:
         new = super().visit(node)
@@ -65,6 +68,28 @@ class Rewriter(ast.NodeTransformer):
         holder = ast.Module(statements, [])
         self.generic_visit(holder)
         return holder.body
+
+    def _condition(self, node: ast.expr) -> Any:
+        self._conditions.add(node)
+        return self.visit(node)
+
+    def _side(self, branch: str, statements: list[ast.stmt]) -> list[ast.stmt]:
+        """On the device, a side that ends by raising must fail only when it is taken."""
+        match statements[-1:] if self._open_tries == 0 else None:
+            case [ast.Raise(exc=ast.expr() as reason) as last]:
+                pass
+            case [ast.Assert(test=ast.Constant(value=False | 0)) as last]:
+                reason = last.msg or ast.Constant("assert False fails")
+            case _:
+                return self._block(statements)
+        failure = ast.Expr(_call(RUNTIME, "fail", reason))
+        return [*self._block(statements[:-1]), placed(ast.If(_attribute(branch, "on_device"), [failure], [last]), last)]
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        self._open_tries += 1
+        self.generic_visit(node)
+        self._open_tries -= 1
+        return node
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         return node  # Its methods are rewritten when they are called.
@@ -93,10 +118,10 @@ class Rewriter(ast.NodeTransformer):
         assigned, lines = tuple(names.assigned(sides)), tuple((names.mentioned(sides) | names.assigned(sides)).items())
         branch = f"__branch_{next(self._numbers)}__"
         return [
-            assignment(branch, _call(RUNTIME, "Branch", self.visit(node.test), assigned, lines)),
-            ast.If(_attribute(branch, "takes_then"), self._block(node.body), []),
+            assignment(branch, _call(RUNTIME, "Branch", self._condition(node.test), assigned, lines)),
+            ast.If(_attribute(branch, "takes_then"), self._side(branch, node.body), []),
             _rebind(branch, assigned, _call(branch, "switch")),
-            ast.If(_attribute(branch, "takes_else"), self._block(node.orelse) or [ast.Pass()], []),
+            ast.If(_attribute(branch, "takes_else"), self._side(branch, node.orelse) or [ast.Pass()], []),
             _rebind(branch, assigned, _call(branch, "join")),
         ]
 
@@ -120,12 +145,12 @@ class Rewriter(ast.NodeTransformer):
     def visit_While(self, node: ast.While) -> list[ast.stmt]:
         loop, start, assigned = self._loop(node, [*node.body, placed(ast.Expr(node.test), node)])
         body = [_rebind(loop, assigned, _attribute(loop, "values")), *self._block(node.body)]
-        statement = ast.While(_call(loop, "goes_on", self.visit(node.test)), body, [])
+        statement = ast.While(_call(loop, "goes_on", self._condition(node.test)), body, [])
         return [start, statement, _rebind(loop, assigned, _attribute(loop, "values")), *self._block(node.orelse)]
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         message = self.visit(node.msg) if node.msg else ast.Constant(f"assert {ast.unparse(node.test)} fails")
-        return ast.Expr(_call(RUNTIME, "check", self.visit(node.test), _function(message)))
+        return ast.Expr(_call(RUNTIME, "check", self._condition(node.test), _function(message)))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
@@ -133,22 +158,27 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        self.generic_visit(node)
-        return _call(RUNTIME, "negate", node.operand) if isinstance(node.op, ast.Not) else node
+        if isinstance(node.op, ast.Not):
+            return _call(RUNTIME, "negate", self._condition(node.operand))
+        return self.generic_visit(node)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         if _needs_its_scope(node):
             return self.generic_visit(node)
+        if node in self._conditions:
+            self._conditions.update(node.values)
         result: ast.AST = self.visit(node.values[0])
         for value in node.values[1:]:
             has_effects, is_and = _may_have_effects(value), isinstance(node.op, ast.And)
-            result = _call(RUNTIME, "logical", is_and, result, _function(self.visit(value)), has_effects)
+            second = _function(self.visit(value))
+            result = _call(RUNTIME, "logical", is_and, result, second, has_effects, node in self._conditions)
         return result
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         if _needs_its_scope(node):
             return self.generic_visit(node)
         has_effects = _may_have_effects(node.body) or _may_have_effects(node.orelse)
+        self._conditions.add(node.test)
         self.generic_visit(node)
         return _call(RUNTIME, "choose", node.test, _function(node.body), _function(node.orelse), has_effects)
 
@@ -161,6 +191,9 @@ class Rewriter(ast.NodeTransformer):
             chain = _function(self.visit(placed(both, node)), left, middle)
             return ast.Call(chain, [self.visit(node.left), self.visit(node.comparators[0])], [])
         self.generic_visit(node)
+        if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn):
+            found = _call(RUNTIME, "is_in", node.left, node.comparators[0])
+            return found if isinstance(node.ops[0], ast.In) else _call(RUNTIME, "negate", found)
         if isinstance(node.ops[0], ast.Is | ast.IsNot):
             node.left = placed(_call(RUNTIME, "known", node.left), node)
         return node

@@ -119,5 +119,5 @@ def why_not_rewritten() -> str:
         return f"loops and branches on the device need the source of {code.co_name}, but {reason}"
     return (
         "`for`, `while` and `if` take tiles in a kernel and in the functions and methods that it calls by name, but "
-        "not in a comprehension, a generator, a property or an operator"
+        "not in a comprehension, a generator, a property, an operator or __post_init__"
     )

@@ -10,6 +10,7 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..._errors import refuse
 from .._captures import is_authors, is_frozen, slots_of
 from .._record import Lost, Traced, record
 from .._tile import Tile
@@ -44,6 +45,10 @@ def _is_mutable(value: object) -> bool:
     return not is_frozen(value) and not isinstance(value, tuple | types.FunctionType | types.MethodType)
 
 
+def _is_numpy_array(value: object) -> bool:
+    return type(value).__name__ == "ndarray"
+
+
 def _parts_of(value: Any) -> dict[Any, Any] | None:
     if isinstance(value, Traced | Lost | type):
         return None
@@ -60,7 +65,9 @@ def _parts_of(value: Any) -> dict[Any, Any] | None:
         return {name: cell for name, cell in cells if name != RUNTIME}
     if isinstance(value, types.MethodType | types.BuiltinMethodType):
         return {"__self__": value.__self__}
-    if is_authors(type(value)) or dataclasses.is_dataclass(value) or isinstance(value, types.SimpleNamespace):
+    if _is_numpy_array(value):
+        return {"data": value.tobytes()}
+    if is_authors(type(value)) or dataclasses.is_dataclass(value) or type(value).__name__.endswith("Namespace"):
         return {name: getattr(value, name) for name in slots_of(value)} | getattr(value, "__dict__", {})
     return None
 
@@ -122,7 +129,7 @@ def is_same(first: Part, second: Part) -> bool:
     a, b = first.value, second.value
     if first.parts is not None or second.parts is not None:
         return False
-    return a is b or (type(a) is type(b) and isinstance(a, int | float | str | range) and repr(a) == repr(b))
+    return a is b or (type(a) is type(b) and isinstance(a, int | float | str | bytes | range) and repr(a) == repr(b))
 
 
 def _filled(target: Any, items: dict[Any, Any]) -> Any:
@@ -162,5 +169,9 @@ class Builder:
         items = {key: self.build(each, twins.get(key)) for key, each in part.parts.items()}
         now = _parts_of(target) or {}
         if list(now) == list(items) and all(now[key] is items[key] for key in now):
+            return target
+        if _is_numpy_array(target):
+            if now != items:
+                refuse(f"{part.path} changes under a loop or a branch on the device, which carries only tiles")
             return target
         return _filled(target if _is_mutable(target) else copy.copy(target), items)
