@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 
 import torch
+import triton
 import triton.language as tl
 from gallery_peers import jit
 
@@ -34,7 +35,9 @@ def contenders() -> dict[str, Callable[[], object]]:
     calls: dict[str, Callable[[], object]] = {
         "tegula": lambda: add(x, y, out),
         "tegula, tuned": lambda: tuned(x, y, out),
-        "triton": lambda: triton_add[(1,)](x, y, out, 1000, BLOCK=1024),
+        # A Tegula call reads the size and works out the grid, which Triton leaves to its caller.
+        "triton": lambda: triton_add[(triton.cdiv(size := out.numel(), 1024),)](x, y, out, size, BLOCK=1024),
+        "triton, fixed grid": lambda: triton_add[(1,)](x, y, out, 1000, BLOCK=1024),
         "torch.add": lambda: torch.add(x, y),
         "torch.add, out=": lambda: torch.add(x, y, out=out),
     }
@@ -78,9 +81,9 @@ def main() -> None:
     rounds = [[seconds_of(call, 200) for call in calls.values()] for _ in range(101)]
     print(torch.cuda.get_device_name())
     for name, times in zip(calls, zip(*rounds, strict=True), strict=True):
-        print(f"a later call, {name:16} {1e6 * statistics.median(times):6.2f} us")
+        print(f"a later call, {name:20} {1e6 * statistics.median(times):6.2f} us")
     for name in ("tegula", "triton"):
-        print(f"the first call, {name:14} {statistics.median(first_call(name) for _ in range(3)):6.3f} s")
+        print(f"the first call, {name:18} {statistics.median(first_call(name) for _ in range(3)):6.3f} s")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 # nanobind optimises for size unless told otherwise, and every eager call runs this code.
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
 tegula_compile_by_folder(_native)
+# Otherwise nanobind checks for the GIL at each change of a reference count.
+target_compile_definitions(_native PRIVATE NDEBUG)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/ops)
 # The kernels that `tegula.load` compiles link to this module, so it holds the whole language, and shows it.
 target_link_libraries(_native PRIVATE -Wl,--whole-archive tegula -Wl,--no-whole-archive)

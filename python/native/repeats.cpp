@@ -1,5 +1,6 @@
 // Most calls of a Python kernel are like an earlier one in their types and constants. Those need no Python code at all.
 #include <algorithm>
+#include <memory_resource>
 
 #include "arguments.h"
 #include "bindings.h"
@@ -39,13 +40,14 @@ class Repeats {
 
   /// Returns whether it made the call. It leaves to Python any that PyTorch must see or record.
   bool run(const nb::tuple& positional, const nb::dict& named) const {
-    std::vector<nb::handle> given;
+    std::array<std::byte, 1024> stack;
+    std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
+    std::pmr::vector<nb::handle> given(&memory), values(&memory);
     given.reserve(positional.size() + named.size());
     for (nb::handle value : positional) given.push_back(value);
     for (auto [name, value] : named) given.push_back(value);
     std::shared_ptr<const Known> known = find(given, named);
     if (!known || !is_ordinary(given)) return false;
-    std::vector<nb::handle> values;
     values.reserve(known->sources.size());
     for (const auto& [position, preset] : known->sources)
       values.push_back(position >= 0 ? given[position] : nb::handle(preset));

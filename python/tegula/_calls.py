@@ -50,9 +50,13 @@ def is_list_of_tensors(value: object) -> TypeGuard[list[Any]]:
     return isinstance(value, list | tuple) and (value == [] or any(hasattr(item, "__dlpack__") for item in value))
 
 
-def is_dynamo_tracing() -> bool:
+def _asks_dynamo() -> bool:
     """PyTorch is no dependency, so this does not import it."""
     return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+# Every call asks, so it goes straight to PyTorch where that has been imported first, as is usual.
+is_dynamo_tracing = sys.modules["torch"].compiler.is_dynamo_compiling if "torch" in sys.modules else _asks_dynamo
 
 
 class Launchable:
