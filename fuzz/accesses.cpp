@@ -25,6 +25,7 @@ Tensor Generator::narrowed(const Tensor& tensor) {
 
 Tile Generator::loaded(const Shape& shape) {
   Tensor from = choose_.rarely(3) ? y_ : x_;
+  if (!tile_index_.empty() && !choose_.rarely(4)) return load(own_tile(from, shape));
   if (choose_.rarely(3)) from = from.permute(any_order());
   if (choose_.rarely(10)) {
     // Splitting an axis takes any strides.
@@ -39,12 +40,12 @@ Tile Generator::loaded(const Shape& shape) {
 
 Tile Generator::shifted_windows(const Shape& shape) {
   Tensor part = narrowed(choose_.rarely(3) ? x_.permute(any_order()) : x_);
-  Tile first = origin(), second = origin(), third = origin(), total = zeros(shape, i32);
+  Tile first = origin(), second = origin(), third = origin(), total = zeros(shape, exact());
   bool is_in_loop = choose_.rarely(3), fills = is_in_loop || choose_.rarely(2);
   auto tap = [&](const Operand& across) {
     int deeper = choose_.among({0, 0, 0, 1}), down = choose_.among({0, 1, -1, 2});
     Tile loaded = load(part.window(shape, {first + deeper, second + down, third + across}));
-    return (fills ? loaded.fill(choose_.among({0, 0, 0, 2})) : loaded).to(i32);
+    return (fills ? loaded.fill(choose_.among({0, 0, 0, 2})) : loaded).to(exact());
   };
   for (int taps = choose_.among({2, 3, 6}); taps > 0; --taps) total += taps * tap(choose_.among({0, 1, -1, -2}));
   if (is_in_loop) {
@@ -110,7 +111,7 @@ Tile Generator::through_pointer(const Shape& shape) {
 }
 
 void Generator::update(const Tensor& out, const Window& window, const Tile& value) {
-  int kind = choose_.below(7);
+  int kind = is_smooth_ ? choose_.among({0, 4}) : choose_.below(7);
   if (kind == 6) {
     atomic_store(window, value);
     release_fence();

@@ -26,7 +26,8 @@ class Choices {
     return options.begin()[below(std::ssize(options))];
   }
 
-  void rewind() { next_ = 0; }
+  size_t position() const { return next_; }
+  void rewind(size_t position = 0) { next_ = position; }
   /// Those that have been asked for since the last `rewind`.
   std::vector<int> used() const { return {made_.begin(), made_.begin() + static_cast<int>(next_)}; }
 

@@ -1,5 +1,6 @@
 // Writes a random kernel's body. Elements stay small whole numbers, so that floats are exact in any order, and all
-// devices must agree exactly. No expression makes two choices, since compilers evaluate operands in different orders.
+// devices must agree exactly; or else they are real numbers in f64, and the kernel has a gradient. No expression makes
+// two choices, since compilers evaluate operands in different orders.
 #pragma once
 
 #include <deque>
@@ -24,6 +25,8 @@ class Generator {
   void write_tiles(const Tensor& out);
   /// With `is_regular`, `y` is square and as deep as `x`, and no choice rules out wgmma and TMA.
   void write_products(const Tensor& out, bool is_regular);
+  /// In smooth.cpp. With real numbers, and only what has a derivative.
+  void write_smooth(const Tensor& out);
 
  private:
   // In tiles.cpp. Shapes have three axes.
@@ -36,11 +39,22 @@ class Generator {
   Tile sorted(const Shape& shape, int depth);
   Tile controlled(const Shape& shape, int depth);
 
-  Tile small(const Tile& value) const { return (value.to(i32) % 7).to(x_.dtype()); }
+  Tile small(const Tile& value) const {
+    return is_smooth_ ? 3 + 3 * sin(clamp(value.to(f64), -99, 99)) : (value.to(i32) % 7).to(x_.dtype());
+  }
+  /// A type in which sums of small numbers lose nothing.
+  DType exact(DType whole = i32) const { return is_smooth_ ? f64 : whole; }
   int64_t extent_for(const Shape& shape, int axis);
 
   // In functions.cpp.
   Tile computed(const Tile& value);
+
+  // In smooth.cpp.
+  Tile smoothly_combined(const Shape& shape, int depth);
+  Tile smoothly_reduced(const Shape& shape, int depth);
+  Tile recurrence(const Shape& shape, int depth);
+  Window own_tile(const Tensor& tensor, const Shape& shape);
+  void write_by_threads(const Tensor& out);
 
   // In threads.cpp.
   Tile through_threads(const Tile& value);
@@ -78,7 +92,9 @@ class Generator {
   Texture texture_;
   /// An argument, and the indices of the grid and of the loops that are open.
   std::deque<Tile> scalars_;
-  bool avoids_threads_, is_regular_ = false;
+  bool avoids_threads_, is_regular_ = false, is_smooth_ = false;
+  /// In a kernel whose grid runs over its result's tiles: the index along each axis.
+  std::vector<Tile> tile_index_;
   /// `loops_` counts the loops and branches that are open.
   int threads_ = 0, blocks_ = 0, loops_ = 0;
   int64_t most_elements_ = 0;

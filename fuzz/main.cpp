@@ -14,7 +14,7 @@ struct Options {
   uint32_t first = 0, count = 2000, most_faults = 3, batch = 0;
   std::vector<std::string> devices{"sim", "cpu"};
   std::vector<int> replay;
-  bool is_terse = false;
+  bool is_terse = false, has_gradients = false;
 };
 
 /// What a crash leaves on the standard error.
@@ -30,10 +30,11 @@ int run(const Options& options) {
   std::vector<Device> devices;
   devices.reserve(options.devices.size());
   for (const std::string& name : options.devices) devices.push_back(Device::named(name));
+  auto judge = options.has_gradients ? judge_gradient : fuzz::judge;
   if (!options.replay.empty()) {
     Choices choices(options.replay);
     Verdict verdict = judge(choices, devices);
-    std::cout << describe_program(options.replay) << verdict.reason << '\n';
+    std::cout << describe_program(options.replay, options.has_gradients) << verdict.reason << '\n';
     return verdict.kind == Verdict::Kind::is_wrong ? 1 : 0;
   }
   for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) std::signal(signal, name_the_seed);
@@ -49,7 +50,7 @@ int run(const Options& options) {
     std::cout << "seed " << seed << ": " << verdict.reason << std::endl;
     if (options.is_terse) continue;
     auto is_wrong = [&](Choices& simpler) { return judge(simpler, devices).kind == Verdict::Kind::is_wrong; };
-    std::cout << describe_program(shrunk(choices.used(), is_wrong)) << std::endl;
+    std::cout << describe_program(shrunk(choices.used(), is_wrong), options.has_gradients) << std::endl;
   }
   std::cout << "seeds " << options.first << " to " << seed - 1 << ": " << agreed << " agree, " << refused
             << " are refused, " << wrong << " are wrong\n";
@@ -70,6 +71,7 @@ int main(int argc, char** argv) try {
   app.add_option("--replay", options.replay, "Run just the program that these choices make")->delimiter(',');
   app.add_option("--batch", options.batch, "Compile this many programs for cpu at once, unoptimised");
   app.add_flag("--terse", options.is_terse, "Name a wrong program, but do not shrink it");
+  app.add_flag("--gradients", options.has_gradients, "Draw smooth programs, and check their derived gradients");
   CLI11_PARSE(app, argc, argv);
   return tegula::fuzz::run(options);
 } catch (const std::exception& error) {

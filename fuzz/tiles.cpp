@@ -45,14 +45,17 @@ Tile Generator::tile(const Shape& shape, int depth) {
     Tile numbers = index(shape, 1 + choose_.below(3));
     return small((choose_.rarely(16) ? random_bits(any_scalar(), numbers) : numbers) % 1009).broadcast_to(shape);
   }
+  if (kind == 4 && is_smooth_) return through_pointer(shape);
   if (kind == 4)
     return choose_.rarely(5) ? sampled(shape) : choose_.rarely(4) ? through_ring(shape) : through_pointer(shape);
   if (kind == 5) return gathered(shape, depth);
+  if (kind < 10 && is_smooth_) return smoothly_combined(shape, depth);
   if (kind < 10) return combined(shape, depth);
   if (kind < 15) return choose_.rarely(8) ? shifted_slices(shape, depth) : moved(shape, depth);
+  if (kind < 18 && is_smooth_) return smoothly_reduced(shape, depth);
   if (kind < 18) return choose_.rarely(6) ? sorted(shape, depth) : reduced(shape, depth);
   ++loops_;
-  Tile result = controlled(shape, depth);
+  Tile result = is_smooth_ && choose_.rarely(3) ? recurrence(shape, depth) : controlled(shape, depth);
   --loops_;
   return result;
 }
@@ -102,7 +105,7 @@ Tile Generator::moved(const Shape& shape, int depth) {
 Tile Generator::shifted_slices(const Shape& shape, int depth) {
   Shape with_halo = shape;
   for (int64_t& extent : with_halo) extent += choose_.among({0, 2, 1, 4});
-  Tile source = tile(product(shape) > most_elements_ ? shape : with_halo, depth - 1), total = zeros(shape, i32);
+  Tile source = tile(product(shape) > most_elements_ ? shape : with_halo, depth - 1), total = zeros(shape, exact());
   if (choose_.rarely(2)) source = source.fill(choose_.below(2));
   for (int taps = choose_.among({2, 4, 9}); taps > 0; --taps) {
     Tile tap = source;
@@ -110,7 +113,7 @@ Tile Generator::shifted_slices(const Shape& shape, int depth) {
       int64_t start = choose_.below(source.size(axis) - shape[axis] + 1);
       tap = tap.slice(axis, start, start + shape[axis]);
     }
-    total += taps * tap.to(i32);
+    total += taps * tap.to(exact());
   }
   return small(total);
 }
@@ -204,10 +207,10 @@ Tile Generator::controlled(const Shape& shape, int depth) {
   } else if (kind == 5) {
     // Nothing in the loop reads the total, so its threads need not combine their parts until the end.
     int axis = choose_.below(3), combiner = choose_.below(3);
-    Tile total = result.fill(0).to(f32);
+    Tile total = result.fill(0).to(exact(f32));
     for (Tile k : range(minimum(any_scalar() + 1, 3))) {
       scalars_.push_back(k);
-      Tile terms = tile(with(shape, axis, extent_for(shape, axis)), depth - 1).fill(1).to(f32);
+      Tile terms = tile(with(shape, axis, extent_for(shape, axis)), depth - 1).fill(1).to(exact(f32));
       total = combiner == 0   ? total + sum(terms, axis)
               : combiner == 1 ? maximum(total, amax(terms, axis))
                               : minimum(total, amin(terms, axis));

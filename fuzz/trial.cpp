@@ -27,7 +27,20 @@ void random_kernel(std::vector<Tensor> inputs, Texture texture, Tensor out, Tile
   }
 }
 
-/// A view with any order of axes, padding, steps and alignment, and all the memory that it lies in.
+bool is_fair_refusal(const std::string& message) {
+  return std::ranges::any_of(std::array{"fill(", "smaller tiles"},
+                             [&](const char* part) { return message.find(part) != std::string::npos; });
+}
+
+std::string first_difference(const std::vector<double>& actual, const std::vector<double>& expected) {
+  auto [got, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin());
+  return got == actual.end()
+             ? ""
+             : cat("element ", got - actual.begin(), " is ", fixed(*got, 1), ", not ", fixed(*wanted, 1));
+}
+
+}  // namespace
+
 std::pair<Array, Array> any_array(Choices& choose, const Shape& shape, DType dtype, Device device, bool is_input,
                                   bool is_regular) {
   auto rank = static_cast<int>(shape.size());
@@ -51,20 +64,6 @@ std::pair<Array, Array> any_array(Choices& choose, const Shape& shape, DType dty
   Array whole = Array::from(values, {total}, dtype, device);
   return {whole.as_strided(shape, strides, start), whole};
 }
-
-bool is_fair_refusal(const std::string& message) {
-  return std::ranges::any_of(std::array{"fill(", "smaller tiles"},
-                             [&](const char* part) { return message.find(part) != std::string::npos; });
-}
-
-std::string first_difference(const std::vector<double>& actual, const std::vector<double>& expected) {
-  auto [got, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin());
-  return got == actual.end()
-             ? ""
-             : cat("element ", got - actual.begin(), " is ", fixed(*got, 1), ", not ", fixed(*wanted, 1));
-}
-
-}  // namespace
 
 Array run_program(Choices& choose, Device device) {
   // Random programs fall into every trap on purpose.
@@ -142,17 +141,18 @@ std::vector<int> shrunk(std::vector<int> made, const std::function<bool(Choices&
   return made;
 }
 
-std::string describe_program(const std::vector<int>& made) {
+std::string describe_program(const std::vector<int>& made, bool is_gradient) {
   std::vector<std::string> numbers;
   numbers.reserve(made.size());
   for (int number : made) numbers.push_back(cat(number));
   std::string text = cat("--replay ", joined(numbers, ","), '\n');
   runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& call) {
-    text += cat(call.describe(program.source()), '\n', to_string(program.masked()));
+    text += cat(call.describe(program.source()), '\n', to_string(is_gradient ? program.traced() : program.masked()));
   });
   try {
     Choices choices(made);
-    run_program(choices, Device::sim());
+    if (is_gradient) run_with_gradient(choices, Device::sim());
+    if (!is_gradient) run_program(choices, Device::sim());
   } catch (const std::exception& error) {
     text += error.what();
   }

@@ -3,6 +3,7 @@
 
 #include "tegula/array.h"
 #include "tegula/atomics.h"
+#include "tegula/backward.h"
 #include "tegula/control.h"
 #include "tegula/debug.h"
 #include "tegula/device.h"
@@ -10,6 +11,7 @@
 #include "tegula/elementwise.h"
 #include "tegula/error.h"
 #include "tegula/export.h"
+#include "tegula/gradient_rules.h"
 #include "tegula/kernel.h"
 #include "tegula/layout.h"
 #include "tegula/ops.h"

@@ -138,19 +138,32 @@ size_t Arguments::winner() {
   return index;
 }
 
-std::pair<Shape, Shape> Arguments::effects() {
+template <class Action>
+auto Arguments::with_any_candidate(Action action) {
   nb::gil_scoped_release unlocked;
-  // The candidates do the same thing, so the first that can be traced speaks for them all.
   for (size_t index = 0;; ++index) {
     try {
       detail::KernelCache& cache = kernel_.candidate(index, all_);
       runtime::Call call;
       call.bind(cache.source, all_);
-      return effects_of(cache.program_for(call), call);
+      return action(cache, call);
     } catch (const Error&) {
       if (index + 1 == kernel_.candidates.size()) throw;
     }
   }
+}
+
+std::pair<Shape, Shape> Arguments::effects() {
+  return with_any_candidate(
+      [](detail::KernelCache& cache, runtime::Call& call) { return effects_of(cache.program_for(call), call); });
+}
+
+ForwardCall Arguments::forward_call() {
+  return with_any_candidate([&](detail::KernelCache& cache, runtime::Call& call) {
+    const runtime::Program& program = autodiff::program_to_differentiate(cache, call);
+    call.given.clear();
+    return ForwardCall{kernel_, &program, std::move(call)};
+  });
 }
 
 void Arguments::launch(const runtime::Program& program, const runtime::Call& call, const Stream& stream) {

@@ -15,10 +15,11 @@ class Arguments {
             Exchange::Thread thread = Exchange::Thread::unchecked);
   /// Given the arguments of an ordinary call again, it lets the kernel's `Replays` learn the launch.
   void run(std::span<const nb::handle> ordinary = {});
-  /// These two run nothing on the arguments. The first gives those that are written, and those that are read, as a
+  /// These three run nothing on the arguments. The first gives those that are written, and those that are read, as a
   /// `Call` counts them. It checks no requirement. The second gives the candidate that `run` would take.
   std::pair<Shape, Shape> effects();
   size_t winner();
+  ForwardCall forward_call();
 
  private:
   using Value = std::variant<std::nullopt_t, bool, int64_t, uint64_t, double, Shape, Array, std::vector<Array>, Texels>;
@@ -30,6 +31,9 @@ class Arguments {
   };
 
   Value value_of(nb::handle object, size_t position);
+  /// The candidates do the same thing, so the first that can be traced speaks for them all.
+  template <class Action>
+  auto with_any_candidate(Action action);
   runtime::Entrant choose(const Stream& stream);
   void launch(const runtime::Program& program, const runtime::Call& call, const Stream& stream);
   void find_written(const runtime::Program& program, const runtime::Call& call);

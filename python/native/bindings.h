@@ -10,6 +10,7 @@ void bind_operations(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_language(nb::module_& module);
 void bind_layouts(nb::module_& module);
+void bind_gradients(nb::module_& module);
 void bind_repeats(nb::module_& module);
 void bind_tracing(nb::module_& module);
 

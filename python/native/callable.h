@@ -1,6 +1,7 @@
 // What Python calls: one kernel, or several candidates for the same arguments and a tuner that chooses among them.
 #pragma once
 
+#include "autodiff/plan.h"
 #include "replays.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/tuning.h"
@@ -26,8 +27,16 @@ struct Callable {
   /// Null if there is nothing to choose.
   std::shared_ptr<runtime::Tuning> tuning;
   std::shared_ptr<Replays> replays;
+  std::shared_ptr<autodiff::Plans> plans = std::make_shared<autodiff::Plans>();
   /// Of a loaded kernel's parameters. Empty if they are not known.
   std::vector<std::string> names;
+};
+
+/// A call that may be differentiated later. It holds none of its arguments.
+struct ForwardCall {
+  Callable kernel;
+  const runtime::Program* program;
+  runtime::Call call;
 };
 
 }  // namespace tegula::python

@@ -118,6 +118,8 @@ void bind_kernels(nb::module_& module) {
       .def_prop_ro("_parameter_count", [](const Callable& kernel) { return kernel.source().parameters.size(); })
       .def_rw("_names", &Callable::names)
       .def("_effects", with_arguments(Device::meta(), [](Arguments& arguments) { return arguments.effects(); }))
+      .def("_forward_call",
+           with_arguments(Device::meta(), [](Arguments& arguments) { return arguments.forward_call(); }))
       .def("_winner", with_arguments({}, [](Arguments& arguments) { return arguments.winner(); }));
   nb::class_<Texels>(module, "Texels").def("__init__", make_texels);
   nb::class_<Array>(module, "MetaArray")

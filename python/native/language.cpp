@@ -290,6 +290,8 @@ void add_control(Table& table) {
       {"else", entry(+[](Recording* on) { on->trace.open_otherwise(); })},
       {"close branch", entry(close_branch)},
       {"assert", entry(python_assert)},
+      {"stop_gradient", entry(stop_gradient)},
+      {"with_gradient_of", entry(with_gradient_of)},
       {"depth", entry(+[](Recording* on) { return static_cast<int64_t>(on->trace.depth()) - on->trace.in_threads(); })},
       {"has f64 tensors", entry(+[](Recording* on) { return int64_t{on->trace.has_f64_tensors()}; })},
       {"has escaped", entry(+[](const Term& tile, Recording* on) { return int64_t{on->trace.is_lost(tile.value)}; })},

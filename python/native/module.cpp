@@ -63,5 +63,6 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro
   python::bind_language(module);
   python::bind_layouts(module);
   python::bind_repeats(module);
+  python::bind_gradients(module);
   python::bind_tracing(module);
 }

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import inspect
 import itertools
 import sys
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn, TypeGuard, TypeVar
 
 from . import _native
@@ -66,6 +67,9 @@ class Launchable:
         self._key = unique_key(key)
         self._repeats = _native.Repeats()
         self._backward: Callable[..., None] | None = None
+        self._backward_constants: dict[str, Any] = {}
+        # The kernels of each plan for a gradient.
+        self._derived: dict[_native.Plan, Any] = {}
         by_key[self._key] = self
 
     def __call__(self, /, *positional: Any, **named: Any) -> None:
@@ -75,8 +79,8 @@ class Launchable:
 
             return add_to_graph(self, positional, named)
         try:
-            if not self._repeats.run(positional, named):
-                self._call_in_full(positional, named)
+            if not self._repeats.run(positional, named) and not self._run_for_pytorch(self._bind(positional, named)):
+                self._run_directly(positional, named)
         except Exception as error:
             shortened(error, self.name, self._argument_names(positional, named))
             raise
@@ -85,23 +89,36 @@ class Launchable:
         raise TypeError(f"call it as {self.name}(...); a kernel states its own grid, with tg.grid")
 
     def simulate(self, /, *positional: Any, **named: Any) -> None:
-        """Runs the GPU's program in the simulator, on tensors that are on the CPU. It checks every access."""
-        self._use(positional, named, lambda kernel, values: kernel.simulate(*values))
+        """Runs the GPU's program in the simulator, on tensors that are on the CPU. It checks every access.
+
+        If they need gradients, the kernels that are derived for those run in the simulator too.
+        """
+        with self._short_errors(positional, named):
+            arguments = self._bind(positional, named)
+            if not self._run_for_pytorch(arguments, simulates=True):
+                variant = self._variant(arguments)
+                variant.kernel.simulate(*variant.values(arguments))
 
     def explain(
-        self, /, *positional: Any, format: str = "text", target: str = "", after: str = "", **named: Any
+        self, /, *positional: Any, format: str = "text", target: str = "", after: str = "", backward: bool = False, **named: Any
     ) -> str:
         """Compiles the call, runs nothing, and returns the report.
 
         `format` is "text", "html", "json", "ir", "cuda" or "ptx". `target` is a chip such as "sm_80". `after` names the
-        pass whose IR to show.
+        pass whose IR to show. With `backward`, it is the report of the derived gradient: for the tensors that need one, or
+        else for all the floats that the kernel only reads.
         """
         options = {"format": format, "target": target, "after": after}
+        if backward:
+            from .torch._kernels import Call
+
+            with self._short_errors(positional, named):
+                return Call(self, self._bind(positional, named)).explain_backward(**options)
         report: Report = self._use(positional, named, lambda kernel, values: kernel.explain(*values, **options))
         return report._with_names(self._argument_names(positional, named))
 
     def backward(self, function: _Backward) -> _Backward:
-        """A decorator that gives the kernel its backward pass.
+        """A decorator that gives the kernel a backward pass, in place of the derived one.
 
         The function takes `grad`, and then any of the kernel's parameters, by name. For a tensor `out` that the kernel
         writes, `grad.out` is the incoming gradient. For any other tensor `x`, fill `grad.x`, which starts as zeros, or
@@ -114,6 +131,13 @@ class Launchable:
             raise TypeError(f"{self.name} has no parameter {unknown[0]}, which its backward function takes")
         self._backward, self._saved_names = function, wanted[1:]
         return function
+
+    def derive_with(self, **constants: Any) -> None:
+        """Derives the gradient from the kernel with these constants, such as smaller tiles. They must not change what
+        the kernel computes."""
+        if unknown := constants.keys() - self._all_parameters():
+            raise TypeError(f"{self.name} has no parameter {min(unknown)}")
+        self._backward_constants = constants
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}{self.__signature__}>"
@@ -128,6 +152,13 @@ class Launchable:
     def _stays_symbolic(self, name: str) -> bool:
         """Whether a graph passes this number at run time, and is not specialised on it."""
         raise NotImplementedError
+
+    def _all_parameters(self) -> set[str]:
+        return set(self.__signature__.parameters)
+
+    def _variant_to_differentiate(self, arguments: dict[str, Any]) -> Variant | None:
+        """None if it is the one that runs."""
+        return self._variant(arguments | self._backward_constants) if self._backward_constants else None
 
     def _as_helper(self) -> Callable[..., Any]:
         refuse(f"a kernel cannot launch {self.name}")
@@ -154,25 +185,32 @@ class Launchable:
             for each in ([f"{name}[{i}]" for i in range(lists[name])] if name in lists else [name])
         ]
 
-    def _use(self, positional: tuple[Any, ...], named: dict[str, Any], action: Callable[[Any, list[Any]], Any]) -> Any:
+    @contextlib.contextmanager
+    def _short_errors(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Iterator[None]:
         try:
-            arguments = self._bind(positional, named)
-            variant = self._variant(arguments)
-            return action(variant.kernel, variant.values(arguments))
+            yield
         except Exception as error:
             shortened(error, self.name, self._argument_names(positional, named))
             raise
 
-    def _call_in_full(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
-        arguments = self._bind(positional, named)
-        if "torch" in sys.modules:
-            from ._tensors import concerns_pytorch
+    def _use(self, positional: tuple[Any, ...], named: dict[str, Any], action: Callable[[Any, list[Any]], Any]) -> Any:
+        with self._short_errors(positional, named):
+            arguments = self._bind(positional, named)
+            variant = self._variant(arguments)
+            return action(variant.kernel, variant.values(arguments))
 
-            if concerns_pytorch(arguments.values()):
-                from .torch._kernels import Call
+    def _run_for_pytorch(self, arguments: dict[str, Any], simulates: bool = False) -> bool:
+        """Returns whether PyTorch needs to see the call. If so, it has been made."""
+        if "torch" not in sys.modules:
+            return False
+        from ._tensors import concerns_pytorch
 
-                return Call(self, arguments).run()
-        self._run_directly(positional, named)
+        if not concerns_pytorch(arguments.values()):
+            return False
+        from .torch._kernels import Call
+
+        Call(self, arguments, simulates).run()
+        return True
 
     def _run_directly(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
         arguments = self._bind(positional, named)

@@ -187,7 +187,7 @@ def load(path: str | bytes | os.PathLike[str] | os.PathLike[bytes], *, different
     """The kernels that a C++ file names with TEGULA_EXPORT. A change to it, or to what it includes, recompiles it.
 
     With `differentiable`, PyTorch sees their calls, as it does a Python kernel's: it can compile and export them, and
-    a call on tensors that need gradients is recorded, or refused if the kernel has no `backward`.
+    a call on tensors that need gradients is recorded.
     """
     kernels = _load(Path(os.fsdecode(path)).resolve(strict=True))
     return _differentiable(kernels) if differentiable else kernels

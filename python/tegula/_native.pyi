@@ -17,6 +17,35 @@ class Kernel:
     _parameter_count: int
     def _effects(self, *arguments: object) -> tuple[list[int], list[int]]: ...
     def _winner(self, *arguments: object) -> int: ...
+    def _forward_call(self, *arguments: object) -> ForwardCall: ...
+
+class Input:
+    argument: int
+    is_read: bool
+    keeps_strides: bool
+
+class Buffer:
+    argument: int
+    dtype: int
+    starts_as_zeros: bool
+    starts_as_cotangent: bool
+    is_written: bool
+    keeps_strides: bool
+    has_parts: bool
+    is_gradient: bool
+    length: int
+
+class Plan:
+    inputs: list[Input]
+    buffers: list[Buffer]
+    kernels: list[Kernel]
+    constant_sizes: list[tuple[int, int]]
+    has_fixed_point: bool
+
+class ForwardCall:
+    loaded: set[int]
+    def plan(self, wanted: list[bool], seeded: list[bool], is_deterministic: bool, /) -> Plan: ...
+    def parts_for(self, plan: Plan, /) -> int: ...
 
 class Layout:
     def __init__(self, text: str, /) -> None: ...

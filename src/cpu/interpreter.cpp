@@ -145,6 +145,14 @@ class Interpreter {
       case Code::sample: return sample(op.as<Sample>(), type.shape);
       case Code::pick: return picked(op.as<Pick>(), type.shape, values_);
       case Code::keep: return restricted(tile(op.as<Keep>().tile), tile(op.as<Keep>().mask), Flag::past_edge);
+      case Code::with_gradient: return tile(op.as<ir::StandIn>().tile);
+      case Code::with_edges: {
+        TileData result = tile(op.as<WithEdges>().tile);
+        result.intersect(tile(op.as<WithEdges>().model));
+        return result;
+      }
+      case Code::add_present: return added(tile(op.as<AddPresent>().a), tile(op.as<AddPresent>().b), type.dtype);
+      case Code::fill_scattered: return with_whole_lines(tile(op.as<FillScattered>().tile));
       default: internal_error(cat("a trace holds no ", op.code));
     }
   }

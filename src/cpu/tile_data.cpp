@@ -135,6 +135,34 @@ TileData restricted(TileData tile, const TileData& condition, Flag otherwise) {
   return tile;
 }
 
+TileData added(const TileData& a, const TileData& b, DType dtype) {
+  auto either = [](const Flags& first, const Flags& second) {
+    Flags flags(std::min(first.size(), second.size()));
+    for (size_t i = 0; i < flags.size(); ++i) flags[i] = std::max(first[i], second[i]);
+    return flags;
+  };
+  TileData result(a.shape);
+  result.present = either(a.present, b.present);
+  for (size_t axis = 0; axis < a.shape.size(); ++axis)
+    result.present_along[axis] = either(a.present_along[axis], b.present_along[axis]);
+  for (const TileData* term : {&a, &b}) {
+    Flags present = term->presence();
+    for (int64_t i = 0; i < std::ssize(present); ++i) {
+      if (is_set(present, i))
+        result.elements[i] = evaluate(Code::add, dtype, dtype, result.elements[i], term->elements[i]);
+    }
+  }
+  return result;
+}
+
+TileData with_whole_lines(TileData tile) {
+  for (int64_t i = 0; i < std::ssize(tile.present); ++i) {
+    if (!is_set(tile.present, i)) tile.elements[i] = {};
+  }
+  tile.present.clear();
+  return tile;
+}
+
 TileData scanned(const ir::Function& function, const ir::Scan& scan, const std::vector<TileData>& values) {
   auto elements_at = [&](const ir::Values& tiles, int64_t index) {
     std::vector<Number> numbers;

@@ -42,6 +42,9 @@ TileData joined(const TileData& first, const TileData& second, int axis);
 TileData multiplied(const TileData& a, const TileData& b, DType dtype, bool tf32);
 /// Gives the flag `otherwise` where `condition`, which has the same shape or is a scalar, is false.
 TileData restricted(TileData tile, const TileData& condition, Flag otherwise);
+/// For `add_present` and `fill_scattered`.
+TileData added(const TileData& a, const TileData& b, DType dtype);
+TileData with_whole_lines(TileData tile);
 /// `values` holds the data of every value, by its number.
 TileData scanned(const ir::Function& function, const ir::Scan& scan, const std::vector<TileData>& values);
 TileData picked(const ir::Pick& pick, const Shape& shape, const std::vector<TileData>& values);

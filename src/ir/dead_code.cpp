@@ -38,7 +38,16 @@ class Liveness {
 
   bool is_needed(const Op& op) const {
     return std::any_of(op.results.begin(), op.results.end(), [&](Value value) { return live_[value.id]; }) ||
-           has_effect(op, Effect::writes) || has_effect(op, Effect::pinned);
+           op.code == Code::last_iteration || is_needed_for_itself(op);
+  }
+
+  /// A `last_iteration` matters only to its own loop, so it does not keep that loop alive.
+  static bool is_needed_for_itself(const Op& op) {
+    Effect effect = effect_of(op.code);
+    if (effect == Effect::writes || (effect == Effect::pinned && op.code != Code::last_iteration)) return true;
+    return std::ranges::any_of(op.regions, [](const Region& region) {
+      return std::ranges::any_of(region.ops, [](const Op* inner) { return is_needed_for_itself(*inner); });
+    });
   }
 
   void mark(Value value) {

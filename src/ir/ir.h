@@ -173,6 +173,8 @@ struct FunctionHeader {
   Schedule schedule = {};
   std::vector<Warning> warnings = {};
   std::vector<Remark> remarks = {};
+  /// Whether it is another kernel's gradient.
+  bool is_derived = false;
 };
 
 class Function : public FunctionHeader {

@@ -187,6 +187,33 @@ struct Join {
   TEGULA_FIELDS(first, second, axis)
 };
 
+// The next three are for cotangents, in which an absent element means zero.
+
+/// Makes elements absent where those of `model` are. It does not use the model's values.
+struct WithEdges {
+  Value tile, model;
+  TEGULA_FIELDS(tile, model)
+};
+
+/// Adds the elements that are present. A sum may be absent only where both terms are, and is otherwise 0 there.
+struct AddPresent {
+  Value a, b;
+  TEGULA_FIELDS(a, b)
+};
+
+/// Puts zeros for the absent elements that are not whole rows or columns, so that a dot can take the tile.
+struct FillScattered {
+  Value tile;
+  TEGULA_FIELDS(tile)
+};
+
+/// Gives `tile`. Its gradient goes to `stand_in`, or nowhere.
+struct StandIn {
+  Value tile;
+  OptionalValue stand_in = {};
+  TEGULA_FIELDS(tile, stand_in)
+};
+
 /// The host checks it before each launch.
 struct Require {
   Value condition;

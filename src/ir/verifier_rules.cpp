@@ -300,6 +300,26 @@ void Rules::rule(const Keep& form) const {
 }
 
 template <>
+void Rules::rule(const WithEdges& form) const {
+  demand(type(form.tile) == result() && type(form.model).shape == result().shape, "types differ");
+}
+
+template <>
+void Rules::rule(const AddPresent& form) const {
+  demand(type(form.a) == result() && type(form.b) == result(), "types differ");
+}
+
+template <>
+void Rules::rule(const FillScattered& form) const {
+  demand(type(form.tile) == result(), "types differ");
+}
+
+template <>
+void Rules::rule(const StandIn& form) const {
+  demand(type(form.tile) == result() && (!form.stand_in || type(form.stand_in) == result()), "types differ");
+}
+
+template <>
 void Rules::rule(const Join& form) const {
   has_axis(form.first, form.axis);
   has_axis(form.second, form.axis);

@@ -37,6 +37,8 @@ Recorder::Recorder(const std::string& name, const ir::Signature& signature, std:
 ir::Function Recorder::finish() {
   ensure(regions_.empty(), "a region was begun and never ended");
   warn_of_precision(*this);
+  // The author has had those of the forward kernel, and did not write the rest.
+  if (function.is_derived) function.warnings.clear();
   return std::move(function);
 }
 

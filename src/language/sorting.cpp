@@ -8,6 +8,7 @@
 #include "language/trace.h"
 #include "support/numbers.h"
 #include "tegula/elementwise.h"
+#include "tegula/gradient_rules.h"
 
 namespace tegula {
 namespace {
@@ -153,6 +154,11 @@ class Sorter {
   Tile keys_, indices_;
 };
 
+/// Sorted values come from the keys' bits, through which no gradient passes. So they get that of a gather.
+Tile with_gradient_by(const Tile& sorted, const Operand& tile, int axis, const std::function<Tile()>& indices) {
+  return is_float(sorted.dtype()) ? with_gradient_of(sorted, take_along(tile, indices(), axis)) : sorted;
+}
+
 /// A thread's own elements are registers, which no index can address.
 Tile chosen_in_thread(const Tile& tile, const Tile& indices, int axis) {
   Tile chosen = tile.slice(axis, 0, 1).broadcast_to(indices.shape());
@@ -167,7 +173,8 @@ Tile sort(const Operand& tile, int axis, SortOptions options) {
   Trace::OnOneLine trace(tile);
   Sorter sorter(*trace, tile, axis, options.descending);
   sorter.sort(false);
-  return sorter.values(sorter.extent(), false);
+  return with_gradient_by(sorter.values(sorter.extent(), false), tile, axis,
+                          [&] { return argsort(tile, axis, options); });
 }
 
 Tile argsort(const Operand& tile, int axis, SortOptions options) {
@@ -186,7 +193,8 @@ TopK top_k(const Operand& tile, int axis, int64_t k) {
   } else {
     sorter.sort(true);
   }
-  return {sorter.values(k, true), sorter.indices(k)};
+  Tile indices = sorter.indices(k);
+  return {with_gradient_by(sorter.values(k, true), tile, axis, [&] { return indices; }), indices};
 }
 
 Tile take_along(const Operand& tile, const Operand& indices, int axis) {

@@ -37,6 +37,7 @@
 #include "passes/simplify/canonical_order.h"
 #include "passes/simplify/check_types.h"
 #include "passes/simplify/count_iterations.h"
+#include "passes/simplify/drop_stand_ins.h"
 #include "passes/simplify/elide_masks.h"
 #include "passes/simplify/look_up_indices.h"
 #include "passes/simplify/merge_windows.h"
@@ -71,6 +72,8 @@ void call_build_rings(Compilation& kernel) { kernel.dots = build_rings(kernel.fu
 constexpr std::array pass_list{
     // First, since every later pass numbers values and breaks ties in the order of the operations.
     Pass{"order_canonically", Dialect::traced, call<order_canonically>},
+    // Before the next pass, which then removes the stand-ins as dead code.
+    Pass{"drop_stand_ins", Dialect::traced, call<drop_stand_ins>},
     // Before masks are built, so that equal sizes give one mask, and a known size may give none.
     Pass{"assume_requirements", Dialect::traced, call<assume_requirements>},
     // Before edges are resolved, so that an edge moves with a loop only if the author's address really does.

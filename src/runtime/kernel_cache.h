@@ -24,6 +24,9 @@ class KernelCache {
 
 struct KernelAccess {
   static KernelCache& cache(const Kernel& kernel) { return *kernel.cache_; }
+  static void call(const Kernel& kernel, const Stream& stream, std::span<const Argument> arguments) {
+    kernel.call(stream, arguments);
+  }
   static Kernel make(runtime::Source source) { return Kernel(std::make_shared<KernelCache>(std::move(source))); }
 };
 

@@ -5,7 +5,9 @@
 #include <numeric>
 
 #include "cpu/interpreter.h"
+#include "ir/access.h"
 #include "ir/parameters.h"
+#include "ir/views.h"
 #include "language/texture_access.h"
 #include "language/trace.h"
 #include "runtime/chips.h"
@@ -79,6 +81,10 @@ Program::Program(const Source& source, const Call& call)
     objects_.push_back(parameter.kind == Parameter::Kind::object ? parameter.copy(call.given[i].object) : nullptr);
     if (writes_argument(prepared_.masked, static_cast<int64_t>(i))) written_.push_back(i);
     if (reads_argument(prepared_.masked, static_cast<int64_t>(i))) read_.push_back(i);
+  }
+  for (const ir::Op* load : find_all(traced().body, ir::Code::load_view)) {
+    if (std::optional<int> argument = argument_number(traced(), memory_of_view(traced(), accessed_memory(*load))))
+      loaded_.insert(*argument);
   }
 }
 

@@ -31,6 +31,8 @@ class Program {
   const std::vector<size_t>& written() const { return written_; }
   /// The same for those that it loads from, or updates atomically.
   const std::vector<size_t>& read() const { return read_; }
+  /// Those that the author loads from, even if only for a gradient's sake.
+  const std::set<size_t>& loaded() const { return loaded_; }
   const ir::Function& traced() const { return prepared_.traced; }
   const ir::Function& masked() const { return prepared_.masked; }
   const ir::Function& simplified() const { return prepared_.simplified; }
@@ -51,6 +53,7 @@ class Program {
   enum class Runner : uint8_t { gpu, simulator, host, interpreter };
   Runner runner_ = Runner::simulator;
   std::vector<size_t> written_, read_;
+  std::set<size_t> loaded_;
 
   mutable ForkSafeMutex compiling_;
   mutable std::atomic<bool> is_compiled_ = false, has_warned_ = false;

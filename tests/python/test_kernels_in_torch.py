@@ -154,20 +154,6 @@ def test_a_repeated_launch_follows_its_scalars_and_keeps_every_check(device):
     assert x.tolist() == [0, 2, 4, 6, *range(4, 16)]
 
 
-def test_with_no_backward_function_gradients_are_refused(device):
-    x, out = torch.ones(5, device=device), torch.zeros(5, device=device)
-    affine(x, out, 1.0, 0)
-    x.requires_grad_()
-    with pytest.raises(tegula.Error, match="x needs a gradient, but affine has no backward function"):
-        affine(x, out, 2.0, 0)
-    with pytest.raises(Exception, match="has no backward function"):
-        torch.compile(Model(), fullgraph=True, backend="aot_eager")(x)
-    assert out.tolist() == [1] * 5
-    with torch.no_grad():
-        affine(x, out, 2.0, 0)
-    assert out.tolist() == [2] * 5
-
-
 def with_backward(function):
     @tg.kernel
     def product_and_sum(inputs, product, total, weight=1.0):
@@ -294,8 +280,8 @@ def test_loaded_kernels_take_keywords_and_keep_their_behaviour(root):
     assert "swiglu.cpp" in plain.explain(out=out, value=out, gate=out, target="sm_80")
     with pytest.raises(TypeError, match="takes each of gate, value, out once"):
         plain(gate, out, gate=out)
-    with pytest.raises(tegula.Error, match="has no backward function"):
-        seen(gate, out, out, torch.ones(5), torch.ones(5))
+    seen(gate, out, out, dgate := torch.ones(5), torch.ones(5))
+    assert dgate.requires_grad
     assert pickle.loads(pickle.dumps(seen)) is seen
 
 

@@ -66,7 +66,7 @@ def test_shipped_operations_use_neither_threads_nor_pointers(root):
 
 
 def test_folders_depend_one_way(root):
-    layers = ["support", "layout", "ir", "language passes", "cpu cuda simulator", "runtime", "explain ahead"]
+    layers = ["support", "layout", "ir", "language passes", "cpu cuda simulator", "runtime", "autodiff explain ahead"]
     height = {folder: level for level, folders in enumerate(layers) for folder in folders.split()}
     for path in root.glob("src/*/**/*.*"):
         folder = path.relative_to(root).parts[1]

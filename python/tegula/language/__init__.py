@@ -86,6 +86,7 @@ from ._elementwise import (
     trunc_mod,
     where,
 )
+from ._gradients import stop_gradient, with_gradient_of
 from ._kernel import Kernel, kernel
 from ._roles import Ring, roles
 from ._tensor import Pointer, Tensor, Tiles, Window, load, store, whole
@@ -232,6 +233,7 @@ __all__ = [
     "sort",
     "split",
     "sqrt",
+    "stop_gradient",
     "store",
     "sum",
     "take_along",
@@ -251,5 +253,6 @@ __all__ = [
     "unpack_int4",
     "where",
     "whole",
+    "with_gradient_of",
     "zeros",
 ]

@@ -1,22 +1,25 @@
-"""Records a kernel's call for autograd, with the backward function that its author has attached."""
+"""Records a kernel's call for autograd, with a derived gradient, or with the backward function that its author has attached."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from .._native import Error
+from ._derived import Derivative, Model
 
 if TYPE_CHECKING:
+    from .._calls import Launchable
     from ._kernels import Call, Slot
 
 
 class Gradients:
     """A backward function's `grad`. It has an attribute for each of the kernel's tensors."""
 
-    def __init__(self, kernel: str, models: dict[Slot, Any], incoming: dict[Slot, Tensor]) -> None:
+    def __init__(self, kernel: str, models: dict[Slot, Model], incoming: dict[Slot, Tensor]) -> None:
         vars(self).update(_kernel=kernel, _models=models, _incoming=incoming, _assigned=set())
 
     def _slots_of(self, name: str) -> list[Slot]:
@@ -35,8 +38,8 @@ class Gradients:
         vars(self)[name] = value
 
     def _first_value(self, slot: Slot) -> Tensor:
-        shape, dtype, device = self._models[slot]
-        return self._incoming[slot] if slot in self._incoming else torch.zeros(shape, dtype=dtype, device=device)
+        model = self._models[slot]
+        return self._incoming[slot] if slot in self._incoming else model.empty(model.dtype, False).zero_()
 
     def _result(self, slot: Slot, is_read: bool) -> Tensor | None:
         """For a written tensor, it is the gradient of what that held before the call."""
@@ -54,50 +57,73 @@ class Gradients:
         return torch.zeros_like(self._incoming[slot]) if slot in self._incoming else None
 
 
-class _KernelCall(torch.autograd.Function):
-    """Its tensors come first, and of those the written ones, as autograd wants for a view that is changed in place."""
+class _Record:
+    """What a call leaves for its backward pass, other than tensors."""
 
-    @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
-        *given, call, slots, overwritten = inputs
-        tensors = dict(zip(slots, given, strict=False))
-        saved = tensors | dict(zip(overwritten, given[len(slots) :], strict=True))
-        call.launch(tensors)
-        written, ctx.read = call.effects
-        ctx.kernel, ctx.written = call.kernel, written
-        ctx.models = {slot: (x.shape, x.dtype, x.device) for slot, x in tensors.items()}
-        ctx.arguments = call.with_tensors(dict.fromkeys(slots))
-        ctx.saved_slots = [slot for slot in slots if slot[0] in call.kernel._saved_names]
-        ctx.mark_dirty(*(tensors[slot] for slot in written))
-        ctx.save_for_backward(*(saved[slot] for slot in ctx.saved_slots))
-        return tuple(tensors[slot] for slot in written)
+    def __init__(self, call: Call, tensors: dict[Slot, Tensor]) -> None:
+        self.kernel, self.simulates, (self.written, self.read) = call.kernel, call.simulates, call.effects
+        # Autograd wants a view that is changed in place to come first.
+        self.slots = [*self.written, *(slot for slot in tensors if slot not in self.written)]
+        self.models = {slot: Model.of(x) for slot, x in tensors.items()}
+        self.arguments = call.with_tensors(dict.fromkeys(tensors))
+        self.derivative: Derivative | None = None
+        if self.kernel._backward is None:
+            self.derivative, loaded = call.derivative(self.models)
+            self.read = self.saved = [slot for slot in loaded if slot in tensors]
+        else:
+            self.saved = [slot for slot in tensors if slot[0] in self.kernel._saved_names]
+        self.overwritten = [slot for slot in self.saved if slot in self.written and slot in self.read]
 
-    @staticmethod
-    def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
-        kernel = ctx.kernel
-        arguments = {name: list(value) if isinstance(value, list) else value for name, value in ctx.arguments.items()}
-        for (name, place), tensor in zip(ctx.saved_slots, ctx.saved_tensors, strict=True):
+    def gradients(
+        self, saved: dict[Slot, Tensor], incoming: dict[Slot, Tensor], wanted: list[Slot]
+    ) -> Mapping[Slot, Tensor | None]:
+        if self.derivative is not None:
+            cotangents = {slot: x for slot, x in incoming.items() if x is not None}
+            touched = [slot for slot in wanted if slot in self.read or slot in self.written]
+            return self.derivative.run(saved, cotangents, touched, self._launch)
+        arguments = {name: list(value) if isinstance(value, list) else value for name, value in self.arguments.items()}
+        for (name, place), tensor in saved.items():
             if place is None:
                 arguments[name] = tensor
             else:
                 arguments[name][place] = tensor
         # Autograd may share an incoming gradient. That of a tensor which is updated in place invites the same update.
-        own = {slot: x.clone() if slot in ctx.read else x for slot, x in zip(ctx.written, incoming, strict=True)}
-        grad = Gradients(kernel.name, ctx.models, own)
-        kernel._backward(grad, **{name: arguments[name] for name in kernel._saved_names})
-        needed = zip(ctx.models, ctx.needs_input_grad, strict=False)
-        results = [grad._result(slot, slot in ctx.read) if is_needed else None for slot, is_needed in needed]
-        return *results, *[None] * (len(ctx.needs_input_grad) - len(results))
+        own = {slot: x.clone() if slot in self.read else x for slot, x in incoming.items()}
+        grad = Gradients(self.kernel.name, self.models, own)
+        assert self.kernel._backward is not None
+        self.kernel._backward(grad, **{name: arguments[name] for name in self.kernel._saved_names})
+        return {slot: grad._result(slot, slot in self.read) for slot in wanted}
+
+    def _launch(self, step: Launchable, arguments: list[Any]) -> None:
+        (step.simulate if self.simulates else step)(*arguments)
+
+
+class _KernelCall(torch.autograd.Function):
+    """It takes the tensors in the order of the record's slots, and then copies of those that are overwritten."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        *given, call, record = inputs
+        tensors = dict(zip(record.slots, given, strict=False))
+        saved = tensors | dict(zip(record.overwritten, given[len(tensors) :], strict=True))
+        call.launch(tensors)
+        ctx.record = record
+        ctx.set_materialize_grads(record.derivative is None)
+        ctx.mark_dirty(*(tensors[slot] for slot in record.written))
+        ctx.save_for_backward(*(saved[slot] for slot in record.saved))
+        return tuple(tensors[slot] for slot in record.written)
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
+        record = ctx.record
+        wanted = [slot for slot, is_needed in zip(record.slots, ctx.needs_input_grad, strict=False) if is_needed]
+        saved = dict(zip(record.saved, ctx.saved_tensors, strict=True))
+        gradients = record.gradients(saved, dict(zip(record.written, incoming, strict=True)), wanted)
+        return *map(gradients.get, record.slots), *[None] * (len(record.overwritten) + 2)
 
 
 def _refuse_unless_recordable(call: Call) -> None:
     name, written = call.kernel.name, call.effects[0]
-    if call.kernel._backward is None:
-        needy = next(slot[0] for slot, x in call.tensors.items() if x.requires_grad)
-        raise Error(
-            f"{needy} needs a gradient, but {name} has no backward function; attach one with @{name}.backward, or call "
-            "it under torch.no_grad()"
-        )
     for slot in written:
         x = call.tensors[slot]
         if (base := x if x._base is None else x._base).is_leaf and base.requires_grad:
@@ -120,9 +146,8 @@ def record_call(call: Call) -> None:
     # Autograd lets a function change a view in place only if that is its one result.
     copied = [slot for slot in written if len(written) > 1 and tensors[slot]._base is not None]
     tensors |= {slot: _copy_of(tensors[slot]) for slot in copied}
-    slots = [*written, *(slot for slot in tensors if slot not in written)]
-    overwritten = [slot for slot in written if slot in call.effects[1] and slot[0] in call.kernel._saved_names]
-    old_values = [_copy_of(tensors[slot]) for slot in overwritten]
-    _KernelCall.apply(*(tensors[slot] for slot in slots), *old_values, call, slots, overwritten)
+    record = _Record(call, tensors)
+    old_values = [_copy_of(tensors[slot]) for slot in record.overwritten]
+    _KernelCall.apply(*(tensors[slot] for slot in record.slots), *old_values, call, record)
     for slot in copied:
         call.tensors[slot].copy_(tensors[slot])

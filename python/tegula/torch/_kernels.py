@@ -19,6 +19,7 @@ from .._exchange import DTYPE_NAMES
 from ..language._captures import still_hold
 from . import _constants
 from ._backward import record_call
+from ._derived import Derivative, Model
 from ._registration import _LIBRARY
 
 # A tensor among the arguments: its parameter, and its place if that takes a list.
@@ -28,8 +29,8 @@ _STALE = "traced; pass what changes as an argument, or call torch.compiler.reset
 
 
 class Call:
-    def __init__(self, kernel: Launchable, arguments: dict[str, Any]) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Launchable, arguments: dict[str, Any], simulates: bool = False) -> None:
+        self.kernel, self.simulates, self.is_recorded = kernel, simulates, False
         self.arguments = {name: self._settled(name, value) for name, value in arguments.items()}
         self.tensors = {slot: value for slot, value in _slots(self.arguments) if isinstance(value, Tensor)}
         self._variant = kernel._variant({name: _example(value) for name, value in self.arguments.items()})
@@ -50,9 +51,38 @@ class Call:
         written, read = self._variant.kernel._effects(*values)
         return [slots[i] for i in written if slots[i] in self.tensors], [slots[i] for i in read]
 
+    def derivative(self, models: dict[Slot, Model]) -> tuple[Derivative, list[Slot]]:
+        """Also gives the arguments that the kernel loads from."""
+        examples = {name: _example(value) for name, value in self.arguments.items()}
+        variant = self.kernel._variant_to_differentiate(examples) or self._variant
+        forward = variant.kernel._forward_call(*variant.values(examples | self.kernel._backward_constants))
+        taken = _slots({name: self.arguments[name] for name in variant.names})
+        values = {slot: None if slot in models else value for slot, value in taken}
+        return Derivative(self.kernel, forward, values, models), [taken[i][0] for i in sorted(forward.loaded)]
+
+    def explain_backward(self, **options: str) -> str:
+        written, read = self.effects
+        floats = [slot for slot, x in self.tensors.items() if x.is_floating_point()]
+        wanted = [slot for slot in floats if self.tensors[slot].requires_grad]
+        cotangents = {slot: torch.empty_like(self.tensors[slot]) for slot in floats if slot in written}
+        derivative, _ = self.derivative({slot: Model.of(x) for slot, x in self.tensors.items()})
+        reports: list[str] = []
+
+        def explain(step: Launchable, arguments: list[Any]) -> None:
+            if step.name.endswith("_backward"):
+                reports.append(step.explain(*arguments, **options))  # type: ignore[arg-type]
+
+        with torch.no_grad():
+            inputs = [slot for slot in floats if slot in read and slot not in written]
+            derivative.run(self.tensors, cotangents, wanted or inputs, explain)
+        if not reports:
+            raise _native.Error(f"nothing that {self.kernel.name} writes depends on a tensor that needs a gradient")
+        return reports[0]
+
     def run(self) -> None:
         _tensors.refuse_tangents(*self.tensors.values())
         if torch.is_grad_enabled() and any(x.requires_grad for x in self.tensors.values()):
+            self.is_recorded = True
             record_call(self)
         else:
             self.launch(self.tensors)
@@ -71,8 +101,9 @@ class Call:
 
     def launch(self, tensors: dict[Slot, Tensor]) -> None:
         """With no regard for gradients."""
-        if self._is_plain:
-            return self._variant.kernel(*self._variant.values(self.with_tensors(tensors)))
+        if self._is_plain or self.simulates:
+            run = self._variant.kernel.simulate if self.simulates else self._variant.kernel
+            return run(*self._variant.values(self.with_tensors(tensors)))
         lists: dict[str, list[Any]] = {"written": [], "read": [], "integers": [], "floats": []}
 
         def described(slot: Slot, value: Any) -> Any:
@@ -95,7 +126,7 @@ class Call:
             name: described((name, None), self.arguments[name]) for name in self.kernel.__signature__.parameters
         }
         call = json.dumps([_constants.key_of(self.kernel), arguments])
-        if self.kernel._backward is not None:
+        if self.is_recorded:
             _traced_with[call] = self._variant.guards
         torch.ops.tegula.launch(call, *lists.values())
 
@@ -142,7 +173,7 @@ def _parsed(call: str) -> tuple[Launchable, dict[str, Any]]:
 
 # The calls and shapes at which a kernel has been seen to write only what its graph expects, with what it captured then.
 _checked: dict[tuple[Any, ...], list[Guard]] = {}
-# For each call with a backward function: the captured values when it was last traced, which that function froze.
+# For each call that has a gradient: the captured values when it was last traced, which that gradient froze.
 _traced_with: dict[str, list[Guard]] = {}
 
 

@@ -99,6 +99,38 @@ Presence moved(Builder& builder, const Presence& presence, const OpData& movemen
   return result;
 }
 
+Presence narrowed(Builder& builder, const Presence& presence, const Presence& other) {
+  Presence result = presence;
+  result.intersect(builder, other);
+  result.zero_filled =
+      presence.zero_filled && std::ranges::equal(result.edges, presence.edges, {}, &Edge::applies, &Edge::applies);
+  return result;
+}
+
+Presence common_edges(Builder& builder, const Presence& first, const Presence& second) {
+  Presence common;
+  for (Edge edge : first.edges) {
+    const Edge* same = second.find(edge);
+    if (same == nullptr) continue;
+    edge.applies = builder.both(edge.applies, same->applies);
+    common.edges.push_back(edge);
+  }
+  return common;
+}
+
+Value zeroed_within(Builder& builder, Value tile, const Presence& presence, const Presence& wider) {
+  if (presence.zero_filled) return tile;
+  Presence own;
+  for (Edge edge : presence.edges) {
+    const Edge* kept = wider.find(edge);
+    if (kept != nullptr && kept->applies == edge.applies) continue;
+    if (kept != nullptr) edge.applies = builder.both(edge.applies, builder.apply(Code::bit_not, {kept->applies}));
+    own.edges.push_back(edge);
+  }
+  Type type = builder.function.type(tile);
+  return builder.select(own.mask(builder, type.shape), tile, builder.constant(type.dtype, {}));
+}
+
 Value joined(Builder& builder, Value first, Value second, int axis) {
   Shape shape = builder.function.shape(first);
   int64_t seam = shape[axis];

@@ -45,6 +45,13 @@ struct Presence {
 Presence moved(ir::Builder& builder, const Presence& presence, const ir::OpData& movement, const Shape& from,
                const Shape& to);
 
+/// The edges of both. It stays `zero_filled` if `other` adds none.
+Presence narrowed(ir::Builder& builder, const Presence& presence, const Presence& other);
+/// The edges that both have, which apply where both do.
+Presence common_edges(ir::Builder& builder, const Presence& first, const Presence& second);
+/// `tile`, with zeros for its absent elements, other than those that `wider` leaves absent too.
+ir::Value zeroed_within(ir::Builder& builder, ir::Value tile, const Presence& presence, const Presence& wider);
+
 /// Concatenates two tiles: each is sliced to the full length, overhanging its end or its start, and a select picks
 /// between the two.
 ir::Value joined(ir::Builder& builder, ir::Value first, ir::Value second, int axis);

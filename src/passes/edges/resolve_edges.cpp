@@ -97,6 +97,9 @@ class EdgeResolver : public Rewriter {
       case Code::store_view: return resolve_store(op);
       case Code::fill: return resolve_fill(op);
       case Code::keep: return resolve_keep(op);
+      case Code::with_edges: return resolve_with_edges(op);
+      case Code::add_present: return resolve_add_present(op);
+      case Code::fill_scattered: return resolve_fill_scattered(op);
       case Code::join: return resolve_join(op);
       case Code::reduce: return resolve_reduce(op);
       case Code::dot: return resolve_dot(op);
@@ -282,6 +285,28 @@ class EdgeResolver : public Rewriter {
     auto [tile, filler] = mapped(op).as<Fill>();
     bool is_done = present.zero_filled && output.constant(filler) == Number{};
     map(op.result(), is_done ? tile : builder.select(present.mask(builder, output.shape(tile)), tile, filler));
+  }
+
+  void resolve_with_edges(const Op& op) {
+    auto [tile, model] = op.as<WithEdges>();
+    map(op.result(), mapped(tile));
+    presence(op.result()) = narrowed(builder, presence(tile), presence(model));
+  }
+
+  void resolve_add_present(const Op& op) {
+    auto [a, b] = op.as<AddPresent>();
+    Presence common = common_edges(builder, presence(a), presence(b));
+    map(op.result(), builder.add(zeroed_within(builder, mapped(a), presence(a), common),
+                                 zeroed_within(builder, mapped(b), presence(b), common)));
+    presence(op.result()) = common;
+  }
+
+  void resolve_fill_scattered(const Op& op) {
+    Value tile = op.as<FillScattered>().tile;
+    Presence kept = presence(tile);
+    std::erase_if(kept.edges, [](const Edge& edge) { return edge.axis == Edge::no_axis; });
+    map(op.result(), zeroed_within(builder, mapped(tile), presence(tile), kept));
+    presence(op.result()) = kept;
   }
 
   void resolve_join(const Op& op) {

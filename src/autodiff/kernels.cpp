@@ -1,0 +1,241 @@
+#include "autodiff/kernels.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "autodiff/flat.h"
+#include "autodiff/sweep.h"
+#include "ir/access.h"
+#include "ir/control.h"
+#include "ir/views.h"
+#include "support/numbers.h"
+#include "tegula/atomics.h"
+#include "tegula/control.h"
+
+namespace tegula::autodiff {
+namespace {
+
+using detail::Trace;
+using Kind = Route::Kind;
+using namespace ir;
+
+constexpr int64_t flat_width = 1024;
+
+/// What the fixed-point terms of one argument are multiplied by: a power of two at which their sum cannot overflow.
+class FixedPoint {
+ public:
+  FixedPoint(const Arrangement& arrangement, int argument)
+      : largest_(tensor_at(arrangement.bounds).at(2 * argument)),
+        count_(tensor_at(arrangement.bounds).at(2 * argument + 1)) {}
+
+  /// The bits of floats that are not negative have the order of the floats, with NaN last.
+  void measure(const Tile& terms) const {
+    atomic_max(largest_, amax(abs(terms.fill(0)).to(f64).bitcast(i64) & INT64_MAX));
+    atomic_add(count_, product(terms.shape()));
+  }
+
+  Tile encoded(const Tile& terms) const { return round(terms.to(f64) * scale()).to(i64); }
+  Tile decoded(const Tile& sums) const { return where(isfinite(largest()), sums.to(f64) / scale(), NAN); }
+
+ private:
+  Tile largest() const { return load(largest_).fill(0).bitcast(f64); }
+
+  Tile scale() const {
+    constexpr int bias = 1023, fraction_bits = 52;
+    auto exponent_above = [](const Tile& x) { return (x.bitcast(i64) >> fraction_bits) - bias + 1; };
+    Tile exponent = 62 - exponent_above(largest()) - exponent_above(maximum(load(count_).fill(0), 1).to(f64));
+    return ((clamp(exponent, 1 - bias, bias) + bias) << fraction_bits).bitcast(f64);
+  }
+
+  Window largest_, count_;
+};
+
+class RoutedAdjoints : public Adjoints {
+ public:
+  RoutedAdjoints(const Routes& routes, const Arrangement& arrangement, Replay& replay, bool only_measures)
+      : routes_(routes),
+        arrangement_(arrangement),
+        replay_(replay),
+        trace_(replay.trace),
+        only_measures_(only_measures) {}
+
+  void give(const Op& load, const Tile& cotangent) override {
+    Kind kind = kind_of(load);
+    if (kind == Kind::loaded) return;
+    if (only_measures_ && kind != Kind::shadow) {
+      if (kind == Kind::fixed_point) FixedPoint(arrangement_, argument_of(load)).measure(cotangent);
+    } else if (kind == Kind::stored || kind == Kind::parts) {
+      store(window_for(load), cotangent.fill(0));
+    } else if (kind == Kind::replaced) {
+      store(window_for(load), add_present(cotangent, unwritten_.at(accessed_memory(load))).fill(0));
+    } else if (kind == Kind::fixed_point) {
+      atomic_add(window_for(load), FixedPoint(arrangement_, argument_of(load)).encoded(cotangent));
+    } else {
+      atomic_add(window_for(load), cotangent);
+    }
+    if (kind == Kind::atomics || kind == Kind::fixed_point)
+      remark(load.where,
+             "this load's gradient is added by atomics, since its indices do not show that no two blocks or iterations "
+             "load one element");
+  }
+
+  Tile take(const Op& write, const std::optional<Tile>& of_result) override {
+    bool is_store = write.code == Code::store_view;
+    Tile data = replay_.tile(is_store ? write.as<StoreView>().data : write.as<AtomicView>().data);
+    DType dtype = cotangent_type(data.dtype());
+    if (kind_of(write) == Kind::replaced) {
+      Tile all = load(window_for(write)).to(dtype);
+      unwritten_[accessed_memory(write)] = where(is_present(data), 0, all);
+      return all;
+    }
+    if (kind_of(write) == Kind::loaded || (!is_store && write.as<AtomicView>().kind == Atomic::add))
+      return load(window_for(write)).to(dtype);
+    remark(write.where,
+           "this store's cotangent is taken by atomics from a copy, since its elements may be written twice, or their "
+           "old values have a gradient");
+    return atomic_exchange(window_for(write),
+                           with_edges_of(of_result.value_or(zeros(data.shape(), dtype)).fill(0), data));
+  }
+
+  bool needs_order(const Op& access) const override { return kind_of(access) == Kind::shadow; }
+
+ private:
+  int argument_of(const Op& access) const {
+    const Function& forward = routes_.forward;
+    return forward.definition<Argument>(memory_of_view(forward, accessed_memory(access))).argument;
+  }
+
+  Kind kind_of(const Op& access) const { return routes_.of[argument_of(access)].kind; }
+
+  /// The same elements of the argument's buffer.
+  Window window_for(const Op& access) const {
+    int argument = argument_of(access);
+    const std::vector<int>& positions = arrangement_.buffers_of[argument];
+    bool is_second = kind_of(access) == Kind::replaced ? access.code == Code::store_view : only_measures_;
+    detail::TensorValue buffer = trace_.tensor_argument(is_second ? positions.back() : positions.front());
+    const Op& own = *routes_.forward[accessed_memory(access)].definition;
+    OpData data = own.with(replay_[own.operands]);
+    data.operands.front() = buffer.view.memory;
+    if (!routes_.of[argument].keeps_strides) {
+      data.edit<View>([&](View& view) {
+        if (kind_of(access) == Kind::parts) add_axis_of_parts(view, buffer);
+        std::ranges::copy(buffer.view.strides, view.strides.begin());
+      });
+    }
+    return trace_.window(trace_.emit(data, {buffer.dtype, routes_.forward.shape(own.result()), Space::view}));
+  }
+
+  void add_axis_of_parts(View& view, const detail::TensorValue& buffer) const {
+    auto prepend = [](Values& list, Value value) { list.insert(list.begin(), value); };
+    prepend(view.coordinates, trace_.grid()->body().arguments.front());
+    prepend(view.lows, trace_.integer(0));
+    prepend(view.highs, buffer.sizes.front());
+    prepend(view.strides, {});
+    for (int64_t& place : view.axes) ++place;
+  }
+
+  const Routes& routes_;
+  const Arrangement& arrangement_;
+  Replay& replay_;
+  Trace& trace_;
+  bool only_measures_;
+  /// By view, for `replaced`: the cotangent of the elements that a store skipped, which keep their old values.
+  std::map<Value, Tile> unwritten_;
+};
+
+/// What the forward trace took for granted, and that each buffer has its argument's sizes.
+void require_sizes(const Routes& routes, const Arrangement& arrangement) {
+  for (const SizeGuard& guard : routes.forward.guards) {
+    require(tensor_at(arrangement.positions[guard.argument]).size(guard.axis) == guard.size,
+            "this gradient was derived for another value of a size that the kernel reads as a constant");
+  }
+  for (size_t argument = 0; argument < routes.of.size(); ++argument) {
+    for (int position : arrangement.buffers_of[argument]) {
+      Tensor buffer = tensor_at(position), own = tensor_at(arrangement.positions[argument]);
+      for (int axis = 1; axis <= own.rank(); ++axis) require(buffer.size(-axis) == own.size(-axis));
+    }
+  }
+}
+
+/// Axes that the kernel steps through together usually have one size. A cotangent then has just the edges of its value,
+/// and needs no mask of its own.
+void specialise_on_equal_sizes(Replay& replay) {
+  std::map<std::pair<Value, int64_t>, Value> first_sizes;
+  std::set<std::pair<Value, Value>> pairs;
+  for (const Op* op : find_all(replay.forward.body, Code::window)) {
+    auto view = op->as<View>();
+    for (int64_t place = 0; place < std::ssize(view.highs); ++place) {
+      if (replay.forward.defined_by(view.highs[place], Code::size) == nullptr) continue;
+      auto axis = std::ranges::find(view.axes, place) - view.axes.begin();
+      int64_t extent = axis < std::ssize(view.axes) ? replay.forward.shape(op->result())[axis] : 1;
+      Value first = first_sizes.try_emplace({view.coordinates[place], extent}, view.highs[place]).first->second;
+      if (first != view.highs[place]) pairs.emplace(first, view.highs[place]);
+    }
+  }
+  for (auto [a, b] : pairs)
+    replay.trace.specialise_on_equality(replay.trace.read(replay.on_host(a)), replay.trace.read(replay.on_host(b)));
+}
+
+void write_sweep(const Routes& routes, const Arrangement& arrangement, bool only_measures) {
+  require_sizes(routes, arrangement);
+  Replay replay(routes.forward, arrangement.positions, routes.unrepeatable);
+  replay.run(routes.forward.body);
+  const Op& grid = *find_grid(routes.forward);
+  specialise_on_equal_sizes(replay);
+  replay.trace.move_to(grid.where);
+  replay.bind(grid.body().arguments, replay.trace.begin_grid(grid.with(replay[grid.operands]).as<Grid>()));
+  replay.run(grid.body());
+  RoutedAdjoints adjoints(routes, arrangement, replay, only_measures);
+  Sweep(replay, routes.activity, adjoints).pull(grid.body());
+  replay.check_repeatable();
+}
+
+/// The accesses touch no element twice, so they touch them all if they touch as many as there are.
+Tile leaves_gaps(Replay& replay, const std::vector<Footprint::Reach>& reaches, const Tensor& argument) {
+  Tile touched = full({}, 1, i64);
+  for (const Footprint::Reach& reach : reaches) {
+    Tile steps = reach.count ? clamp(replay.on_host(reach.count), 0, wide_limit / reach.step) : full({}, 1, i64);
+    touched = touched * clamp(steps * reach.step, 0, maximum(replay.on_host(reach.high), 0));
+  }
+  return touched != element_count(argument);
+}
+
+}  // namespace
+
+void write_zeros(const Routes& routes, const Arrangement& arrangement) {
+  Replay replay(routes.by_blocks, arrangement.positions, routes.unrepeatable);
+  std::vector<std::pair<int, Tile>> counts;
+  Tile most = zeros({}, i64);
+  for (size_t argument = 0; argument < routes.of.size(); ++argument) {
+    const Route& route = routes.of[argument];
+    if (!route.reaches || (route.kind != Kind::stored && route.kind != Kind::parts)) continue;
+    int position = arrangement.buffers_of[argument].front();
+    Tile has_gaps = leaves_gaps(replay, *route.reaches, tensor_at(arrangement.positions[argument]));
+    counts.emplace_back(position, where(has_gaps, ceil_div(element_count(tensor_at(position)), flat_width), 0));
+    most = maximum(most, counts.back().second);
+  }
+  Tile i = grid({most})[0];
+  for (const auto& each : counts) when(i < each.second, [&] { store(flat_tile(each.first, flat_width, i), 0); });
+}
+
+void write_bounds(const Routes& routes, const Arrangement& arrangement) { write_sweep(routes, arrangement, true); }
+
+void write_gradients(const Routes& routes, const Arrangement& arrangement) { write_sweep(routes, arrangement, false); }
+
+void write_floats(const Routes& routes, const Arrangement& arrangement) {
+  std::vector<int> arguments;
+  Tile most = zeros({}, i64);
+  for (int argument = 0; argument < std::ssize(routes.of); ++argument) {
+    if (routes.of[argument].kind != Kind::fixed_point) continue;
+    arguments.push_back(argument);
+    most = maximum(most, element_count(tensor_at(arrangement.positions[argument])));
+  }
+  Tile i = grid({ceil_div(most, flat_width)})[0];
+  for (int argument : arguments) {
+    const std::vector<int>& positions = arrangement.buffers_of[argument];
+    Tile sums = load(flat_tile(positions.front(), flat_width, i));
+    store(flat_tile(positions.back(), flat_width, i), FixedPoint(arrangement, argument).decoded(sums));
+  }
+}
+
+}  // namespace tegula::autodiff

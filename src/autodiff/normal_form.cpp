@@ -1,0 +1,188 @@
+#include "autodiff/normal_form.h"
+
+#include <algorithm>
+
+#include "ir/access.h"
+#include "ir/control.h"
+#include "ir/rewriter.h"
+#include "ir/views.h"
+#include "passes/simplify/simplify_loops.h"
+
+namespace tegula::autodiff {
+namespace {
+
+using namespace ir;
+
+/// The scalars that are never absent. Only these may be simplified, since folding x * 0 would lose the edges of x.
+std::set<Value> find_present_scalars(const Function& function) {
+  std::set<Value> present;
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::grid) present.insert(op.body().arguments.begin(), op.body().arguments.end());
+    if (op.code == Code::loop) present.insert(index_of(op));
+    bool is_arithmetic = op.code == Code::constant || is_parameter(op.code) || is_elementwise(op.code) ||
+                         op.code == Code::convert || op.code == Code::thread_index;
+    if (is_arithmetic && function.shape(op.result()).empty() &&
+        std::ranges::all_of(op.operands, [&](Value operand) { return present.contains(operand); }))
+      present.insert(op.result());
+  });
+  return present;
+}
+
+class Normaliser : public Rewriter {
+ public:
+  Normaliser(const Function& function, const std::vector<bool>& wanted, const Shape& serial_axes)
+      : Rewriter(function), wanted_(wanted), serial_axes_(serial_axes), present_(find_present_scalars(function)) {
+    walk(function.body, [&](const Op& op) {
+      if (effect_of(op.code) == Effect::writes) written_.insert(memory_of_view(function, accessed_memory(op)));
+    });
+  }
+
+ private:
+  void rewrite(const Op& op) override {
+    bool is_for_host = op.code == Code::require || (op.results.size() == 1 && present_.contains(op.result()));
+    if (op.code == Code::grid) return rewrite_grid(op);
+    if (builder.depth() == 0 && !is_for_host) return before_grid_.push_back(&op);
+    switch (op.code) {
+      case Code::expect:
+      case Code::print: return;
+      case Code::convert: return map(op.result(), mapped(op.as<Convert>().source));
+      case Code::threads: return rewrite_threads(op);
+      case Code::load_view: return rewrite_load(op);
+      // Their results depend on where they stand.
+      case Code::thread_index:
+      case Code::shuffle:
+      case Code::ballot: return replace(op, mapped(op));
+      default: break;
+    }
+    if (effect_of(op.code) != Effect::none) return Rewriter::rewrite(op);
+    const Type& type = source.type(op.result());
+    builder.hoists_all = type.shape.empty() || type.space == Space::view || is_index(op);
+    map(op.result(), present_.contains(op.result()) ? builder.make(mapped(op), type) : shared(mapped(op), type));
+    builder.hoists_all = false;
+  }
+
+  /// A gather can leave a loop only if its indices do.
+  bool is_index(const Op& op) const { return source[op.result()].recomputable && !is_float(source.dtype(op.result())); }
+
+  /// One thread cannot use a tile of the whole block, even an equal one.
+  Value shared(const OpData& data, const Type& type) {
+    return builder.least_depth > 0 && !type.shape.empty() ? builder.define(data, type) : builder.intern(data, type);
+  }
+
+  void rewrite_threads(const Op& op) {
+    builder.least_depth = builder.depth() + 1;
+    Rewriter::rewrite(op);
+    builder.least_depth = 0;
+  }
+
+  void rewrite_load(const Op& op) {
+    const Op& view = *source[op.as<LoadView>().view].definition;
+    Value memory = memory_of_view(source, view.result());
+    std::optional<int> argument = argument_number(source, memory);
+    if (!argument || !wanted_[*argument] || written_.contains(memory) || view.code == Code::pointers)
+      return replace(op, mapped(op));
+    const Type& type = source.type(op.result());
+    builder.hoists_all = true;
+    if (view.code == Code::element) {
+      // Its index may be inside only where it stood, so it gets the bounds that a gather has.
+      Value bounded = shared({Code::gather, mapped(view).as<View>()}, source.type(view.result()));
+      Value loaded = shared(LoadView{bounded}, type);
+      map(op.result(), shared(Fill{loaded, builder.constant(type.dtype, {})}, type));
+    } else {
+      map(op.result(), shared(mapped(op), type));
+    }
+    builder.hoists_all = false;
+  }
+
+  void rewrite_grid(const Op& op) {
+    auto given = mapped(op).as<Grid>();
+    Grid grid{{}, {}};
+    grid.fast_math = given.fast_math;
+    // The other options suit the forward kernel, and need not suit its gradient.
+    if (!find_all(source.body, Code::threads).empty()) grid.threads = given.threads;
+    auto parts = Argument{static_cast<int>(source.signature.arguments.size()) - 1};
+    if (!serial_axes_.empty()) grid.extents.push_back(builder.intern({Code::scalar, parts}, {i64}));
+    Values indices;
+    for (int axis = 0; axis < std::ssize(given.extents); ++axis) {
+      if (std::ranges::count(serial_axes_, axis) > 0) continue;
+      grid.extents.push_back(given.extents[axis]);
+      indices.push_back(op.body().arguments[axis]);
+    }
+    for (int64_t axis = std::ssize(grid.extents); axis-- > 0;) grid.order.push_back(axis);
+
+    Region body;
+    builder.enter(body, Code::grid);
+    for (Value extent : grid.extents) builder.grid_index(extent);
+    map(indices, {body.arguments.end() - std::ssize(indices), body.arguments.end()});
+    if (serial_axes_.empty()) {
+      rewrite_block(op);
+    } else {
+      rewrite_part(op, body.arguments.front(), grid.extents.front());
+    }
+    builder.leave();
+    builder.append_with_body(grid, body);
+  }
+
+  void rewrite_part(const Op& grid, Value part, Value parts) {
+    Values extents = mapped(grid.as<Grid>().extents);
+    Value count = builder.integer(1);
+    for (int64_t axis : serial_axes_) count = builder.multiply(count, builder.apply(Code::max, extents[axis], 0));
+    auto start_of = [&](Value number) { return builder.apply(Code::divide, {builder.multiply(number, count), parts}); };
+    // The bounds tell the passes the range of the index, which the division hides.
+    Loop loop{builder.apply(Code::max, start_of(part), 0),
+              builder.apply(Code::min, {start_of(builder.apply(Code::add, part, 1)), count})};
+    Region body;
+    builder.enter(body);
+    Value rest = builder.loop_index(loop);
+    for (size_t i = serial_axes_.size(); i-- > 0;) {
+      Value extent = extents[serial_axes_[i]];
+      map(grid.body().arguments[serial_axes_[i]], i == 0 ? rest : builder.apply(Code::remainder, {rest, extent}));
+      rest = builder.apply(Code::divide, {rest, extent});
+    }
+    rewrite_block(grid);
+    builder.leave();
+    builder.append_with_body(loop, body);
+  }
+
+  void rewrite_block(const Op& grid) {
+    for (const Op* op : before_grid_) {
+      builder.where = op->where;
+      rewrite(*op);
+    }
+    builder.where = grid.where;
+    rewrite_ops(grid.body());
+  }
+
+  const std::vector<bool>& wanted_;
+  const Shape& serial_axes_;
+  std::set<Value> present_, written_;
+  std::vector<const Op*> before_grid_;
+};
+
+void add_grid_of_one(Function& function) {
+  Builder builder(function, function.body);
+  Grid grid{{builder.integer(1)}, {}, {0}};
+  Region body;
+  builder.enter(body, Code::grid);
+  builder.grid_index(grid.extents.front());
+  builder.leave();
+  builder.append_with_body(grid, body);
+}
+
+}  // namespace
+
+Function normal_form(const Function& traced, const std::vector<bool>& wanted, const Shape& serial_axes) {
+  Function function = traced.clone();
+  if (find_grid(function) == nullptr) add_grid_of_one(function);
+  passes::simplify_loops(function);
+  // Simplifying must not rely on the strides and the divisors of this one call.
+  function.signature.wide = true;
+  for (ArgumentTraits& argument : function.signature.arguments) {
+    argument.axes = {};
+    argument.descends = argument.is_huge = true;
+  }
+  if (!serial_axes.empty()) function.signature.arguments.push_back({ArgumentTraits::Kind::scalar, i64});
+  return Normaliser(function, wanted, serial_axes).run();
+}
+
+}  // namespace tegula::autodiff

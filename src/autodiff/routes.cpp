@@ -1,0 +1,136 @@
+#include "autodiff/routes.h"
+
+#include <algorithm>
+
+#include "autodiff/normal_form.h"
+#include "ir/access.h"
+#include "ir/control.h"
+#include "ir/views.h"
+#include "support/numbers.h"
+
+namespace tegula::autodiff {
+namespace {
+
+using namespace ir;
+
+struct Accesses {
+  std::vector<const Op*> loads, writes;
+};
+
+std::map<Value, Accesses> accesses_by_memory(const Function& function) {
+  std::map<Value, Accesses> all;
+  walk(function.body, [&](const Op& op) {
+    if (op.code != Code::load_view && effect_of(op.code) != Effect::writes) return;
+    Accesses& own = all[memory_of_view(function, accessed_memory(op))];
+    (op.code == Code::load_view ? own.loads : own.writes).push_back(&op);
+  });
+  return all;
+}
+
+std::set<const Op*> find_unrepeatable(const Function& function) {
+  std::set<const Op*> found;
+  for (const auto& [memory, accesses] : accesses_by_memory(function)) {
+    bool is_argument = argument_number(function, memory).has_value();
+    found.insert(accesses.writes.begin(), accesses.writes.end());
+    for (const Op* load : accesses.loads) {
+      if (!accesses.writes.empty() && (!is_argument || may_see_writes(function, *load, accesses.writes)))
+        found.insert(load);
+    }
+  }
+  return found;
+}
+
+void note_strides_and_textures(const Function& function, std::vector<Route>& routes) {
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::sample) routes[function.definition<Argument>(op.as<Sample>().memory).argument].is_read = true;
+    Values others = op.operands;
+    if (op.results.size() == 1 && function.type(op.result()).space == Space::view) {
+      std::optional<int> argument = argument_number(function, memory_of_view(function, op.result()));
+      if (argument && !follows_axes(op)) routes[*argument].keeps_strides = true;
+      if (follows_axes(op)) others = op.as<View>().coordinates;
+    }
+    for (const Region& region : op.regions) others.insert(others.end(), region.yields.begin(), region.yields.end());
+    for (Value value : others) {
+      if (auto stride = function.match<ArgumentAxis>(value, Code::stride))
+        routes[stride->argument].keeps_strides = true;
+    }
+  });
+}
+
+/// Whether each element is stored at most once, or is only added to.
+bool writes_once(const Function& function, const std::vector<const Op*>& writes) {
+  auto is_atomic = [](const Op* op) { return op->code == Code::atomic_view; };
+  auto adds = [&](const Op* op) { return is_atomic(op) && op->as<AtomicView>().kind == Atomic::add; };
+  if (std::ranges::any_of(writes, is_atomic)) return std::ranges::all_of(writes, adds);
+  std::optional<Footprint> footprint = find_footprint(function, writes);
+  return footprint && footprint->ignored_axes.empty();
+}
+
+Route::Kind route_of_written(const Function& function, const Accesses& accesses, bool is_wanted) {
+  auto sees_writes = [&](const Op* load) { return may_see_writes(function, *load, accesses.writes); };
+  if (!writes_once(function, accesses.writes) || std::ranges::any_of(accesses.loads, sees_writes))
+    return Route::Kind::shadow;
+  if (!is_wanted) return Route::Kind::loaded;
+  std::map<const Op*, const Op*> owners = find_owners(function);
+  auto is_pair = [&](const Op* a, const Op* b) {
+    return accessed_memory(*a) == accessed_memory(*b) && owners.at(a) == owners.at(b) &&
+           owners.at(a)->code != Code::branch;
+  };
+  return std::ranges::is_permutation(accesses.loads, accesses.writes, is_pair) ? Route::Kind::replaced
+                                                                               : Route::Kind::shadow;
+}
+
+/// Blocks that wait for each other would have to do so in the opposite order.
+void refuse_fences(const Function& function) {
+  for (const Op* fence : find_all(function.body, Code::acquire_fence))
+    fail_at(fence->where, "no gradient is derived for values that pass between blocks; split the kernel in two");
+}
+
+std::vector<Route> choose_routes(const Function& function, const Request& request, Shape& serial_axes) {
+  Activity activity(function, request.wanted, request.seeded);
+  std::vector<Route> routes(request.wanted.size());
+  note_strides_and_textures(function, routes);
+  // For each set of ignored axes: the arguments that ignore it, and how many elements a block loads from them.
+  std::map<Shape, std::pair<int64_t, std::vector<int>>> shared;
+  for (auto& [memory, accesses] : accesses_by_memory(function)) {
+    std::optional<int> argument = argument_number(function, memory);
+    if (!argument) continue;
+    Route& route = routes[*argument];
+    route.is_read = route.is_read || !accesses.loads.empty();
+    std::erase_if(accesses.loads, [&](const Op* load) { return !activity.is_active(load->result()); });
+    if (!activity.is_active(memory)) continue;
+    if (!accesses.writes.empty()) {
+      if (!accesses.loads.empty()) refuse_fences(function);
+      route.kind = route_of_written(function, accesses, request.wanted[*argument]);
+      if (!request.seeded[*argument]) route.kind = Route::Kind::shadow;
+      continue;
+    }
+    route.kind = request.is_deterministic ? Route::Kind::fixed_point : Route::Kind::atomics;
+    std::optional<Footprint> footprint = find_footprint(function, accesses.loads);
+    if (!footprint) continue;
+    route.reaches = footprint->reaches;
+    if (footprint->ignored_axes.empty()) {
+      route.kind = Route::Kind::stored;
+    } else if (!route.keeps_strides && function.signature.arguments[*argument].rank < max_rank) {
+      auto& [elements, arguments] = shared[footprint->ignored_axes];
+      for (const Op* load : accesses.loads) elements += product(function.shape(load->result()));
+      arguments.push_back(*argument);
+    }
+  }
+  auto largest = std::ranges::max_element(shared, {}, [](const auto& each) { return each.second.first; });
+  if (largest == shared.end()) return routes;
+  serial_axes = largest->first;
+  for (int argument : largest->second.second) routes[argument].kind = Route::Kind::parts;
+  return routes;
+}
+
+}  // namespace
+
+Routes::Routes(const Function& traced, const Request& request)
+    : by_blocks(normal_form(traced, request.wanted)),
+      of(choose_routes(by_blocks, request, serial_axes)),
+      forward(normal_form(traced, request.wanted, serial_axes)),
+      activity(forward, request.wanted, request.seeded),
+      unrepeatable(find_unrepeatable(forward)) {}
+
+}  // namespace tegula::autodiff
