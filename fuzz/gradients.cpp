@@ -68,18 +68,19 @@ class GradientTrial {
       : shape_(any_shape(choose)),
         result_(with_first(choose.among({2, 1, 3}), shape_)),
         x_(choose, shape_, true, 1),
-        y_(choose.rarely(8) ? x_ : Variable(choose, choose.rarely(4) ? any_shape(choose) : shape_, true, 2)),
+        are_twins_(choose.rarely(8)),
+        y_(are_twins_ ? x_ : Variable(choose, choose.rarely(4) ? any_shape(choose) : shape_, true, 2)),
         out_(choose, result_, false, 3),
         cotangent_(choose, result_, false, 4),
         dx_(choose, shape_, false, 5),
-        wants_y_(!choose.rarely(4)),
+        wants_y_(!choose.rarely(4) || are_twins_),
         options_{.deterministic = choose.rarely(5)},
         number_(choose.among({1, 0, 2, -1})),
         recipe_{&choose, choose.position()} {}
 
   /// Those of x, of y if it is wanted, and of the result's old values if the kernel loads those; one after the other.
   std::vector<double> gradients(Device device) {
-    Array x = x_.at(0, device), y = y_.at(0, device), dx = dx_.at(0, device), dout = cotangent_.at(0, device);
+    Array x = x_.at(0, device), y = are_twins_ ? x : y_.at(0, device), dx = dx_.at(0, device), dout = cotangent_.at(0, device);
     Array dy = Array::from(std::vector(y.element_count(), NAN), y.shape(), f64, device);
     Array out = out_.at(0, device);
     Texels texels = any_texels(device);
@@ -121,7 +122,10 @@ class GradientTrial {
   }
 
   Shape shape_, result_;
-  Variable x_, y_, out_, cotangent_, dx_;
+  Variable x_;
+  /// Whether y is x itself.
+  bool are_twins_;
+  Variable y_, out_, cotangent_, dx_;
   bool wants_y_, loads_out_ = false;
   BackwardOptions options_;
   int number_;

@@ -6,8 +6,10 @@ import math
 import runpy
 from pathlib import Path
 
+import gradients
 import pytest
 import torch
+from stage import Stage
 
 import tegula
 import tegula.language as tg
@@ -352,3 +354,9 @@ def test_a_loaded_kernel_has_a_derived_gradient(root):
     expected = torch.conv2d(*(x.double()[None, None] for x in inputs), padding=2)[0, 0]
     ours, theirs = (torch.autograd.grad(y.sin().sum(), inputs) for y in (out, expected))
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", gradients.CASES)
+def test_the_benchmarks_cases_are_right(name, device):
+    stage = Stage(is_small=True, device=device)
+    assert gradients.checked(gradients.CASES[name](stage), stage).isfinite().all()

@@ -1,4 +1,4 @@
-"""A softmax that reads and writes each row once, with a backward pass of its own, under torch.compile."""
+"""A softmax that reads and writes each row once, and its derived gradient, under torch.compile."""
 
 import torch
 
@@ -11,18 +11,6 @@ def softmax(x, y):
     values = tg.load(tg.whole(x[row])).to(tg.f32)
     e = tg.exp(values - values.max())
     tg.store(tg.whole(y[row]), e / e.sum())
-
-
-@tg.kernel
-def softmax_backward(y, dy, dx):
-    row = tg.grid(y.size(0))
-    p, g = tg.load(tg.whole(y[row])).to(tg.f32), tg.load(tg.whole(dy[row]))
-    tg.store(tg.whole(dx[row]), p * (g - tg.sum(p * g)))
-
-
-@softmax.backward
-def _(grad, y):
-    softmax_backward(y, grad.y, grad.x)
 
 
 def row_softmax(x):

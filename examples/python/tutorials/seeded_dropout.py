@@ -1,4 +1,4 @@
-"""Dropout that stores no mask: the same seed gives the same mask again, so the kernel is its own backward pass."""
+"""Dropout that stores no mask: the same seed gives the same mask again, also in the derived gradient."""
 
 import torch
 
@@ -11,11 +11,6 @@ def dropout(x, y, p, seed: tg.Tile, block=1024):
     i = tg.grid(Y)
     is_kept = tg.random_uniform(seed, i * block + tg.arange(block)) >= p
     tg.store(Y[i], tg.where(is_kept, tg.load(X[i]) / (1 - p), 0))
-
-
-@dropout.backward
-def _(grad, p, seed):
-    dropout(grad.y.contiguous(), grad.x, p, seed)
 
 
 def main(device: str) -> None:
