@@ -30,6 +30,7 @@ SECONDS ?= 60
 fuzz: build/address/build.ninja
 	cmake --build --preset default -j $(JOBS) --target tegula_fuzz
 	build/bin/tegula_fuzz --count $(PROGRAMS) --batch 100
+	build/bin/tegula_fuzz --gradients --devices sim --count $$(($(PROGRAMS) / 2))
 	TEGULA_CACHE_MB=0 TEGULA_CACHE_DIR=$(CURDIR)/build/no-cache build/bin/tegula_fuzz --count $$(($(PROGRAMS) / 20))
 	cmake --build build/address -j $(JOBS) --target fuzz_layout fuzz_npy
 	for parser in layout npy; do \

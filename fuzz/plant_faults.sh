@@ -8,14 +8,14 @@ git ls-files -z | xargs -0 cp --parents -t "$copy"
 cd "$copy"
 cmake -B build -G Ninja -DCMAKE_CXX_FLAGS=-O0 >/dev/null
 
-# Takes a file, a text in it, and what to write instead.
+# Takes a file, a text in it, what to write instead, and any options for the random programs.
 plant() {
   local before
   before=$(<"$1")
   [[ $before == *"$2"* ]] || { echo "$1 no longer holds: $2"; exit 2; }
   echo "${before/"$2"/"$3"}" >"$1"
   cmake --build build --target tegula_fuzz >/dev/null
-  if build/bin/tegula_fuzz --devices sim --count 3000 --faults 1 --terse >log 2>&1; then echo "$1: not found"; exit 1; fi
+  if build/bin/tegula_fuzz --devices sim --count 3000 --faults 1 --terse "${@:4}" >log 2>&1; then echo "$1: not found"; exit 1; fi
   echo "$1: $(head -1 log | cut -c1-150)"
   echo "$before" >"$1"
 }
@@ -26,3 +26,6 @@ plant src/passes/lower/narrow_integers.cpp 'return allows(op.result()) && std::a
 plant src/passes/layouts/split_reductions.cpp '.is_exclusive = true' '.is_exclusive = false'
 plant src/ir/bounds.cpp 'is_upper ? type.shape[0] - 1 : 0' 'is_upper ? type.shape[0] - 2 : 0'
 plant src/passes/schedule/consumers.cpp 'if (!unfinished.empty()) wait(0);' ''
+plant src/autodiff/rules.cpp 'case Code::tan: return 1 + z * z;' 'case Code::tan: return 1 - z * z;' --gradients
+plant src/autodiff/sweep.cpp 'with_edges_of(cotangent, replay_.tile(value))' 'cotangent' --gradients
+plant src/autodiff/scan_rule.cpp 'weights[{input, result}]' 'weights[{result, input}]' --gradients

@@ -1,4 +1,4 @@
-"""A C++ kernel of your own, with its own backward pass, under autograd and torch.compile."""
+"""A C++ kernel of your own, with a backward pass in place of the derived one, under autograd and torch.compile."""
 
 from pathlib import Path
 

@@ -100,6 +100,10 @@ class Normaliser : public Rewriter {
     grid.fast_math = given.fast_math;
     // The other options suit the forward kernel, and need not suit its gradient.
     if (!find_all(source.body, Code::threads).empty()) grid.threads = given.threads;
+    // With no other axis, a few blocks each run a long loop, and only loads that run ahead keep memory busy. A loop of
+    // dots gets its stages anyway.
+    if (serial_axes_.size() == given.extents.size() && grid.threads == 0 && find_all(source.body, Code::dot).empty())
+      grid.stages = 3;
     auto parts = Argument{static_cast<int>(source.signature.arguments.size()) - 1};
     if (!serial_axes_.empty()) grid.extents.push_back(builder.intern({Code::scalar, parts}, {i64}));
     Values indices;

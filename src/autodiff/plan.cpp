@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autodiff/kernels.h"
+#include "ir/access.h"
 #include "ir/control.h"
 #include "runtime/chips.h"
 #include "runtime/host_values.h"
@@ -71,11 +72,28 @@ Arrangement arrange(const ir::Signature& signature, const Routes& routes, const 
   return all;
 }
 
+/// How many blocks a multiprocessor needs. One with dots takes all of it; others must have enough loads in flight.
+int64_t resident_blocks(const ir::Function& function) {
+  constexpr int64_t bytes_in_flight = 32768;
+  if (!find_all(function.body, ir::Code::dot).empty()) return 1;
+  int64_t bytes = 1;
+  for (const ir::Op* loop : block_region(function).ops) {
+    if (loop->code != ir::Code::loop) continue;
+    walk(loop->body(), [&](const ir::Op& op) {
+      if (op.code != ir::Code::load_view && op.code != ir::Code::store_view) return;
+      const ir::Type& type = function.type(accessed_memory(op));
+      bytes += product(type.shape) * size_of(type.dtype);
+    });
+  }
+  return std::clamp<int64_t>(ceil_div(bytes_in_flight, bytes), 2, 16);
+}
+
 }  // namespace
 
 Plan::Plan(const runtime::Program& program, const runtime::Call& call, const Request& request)
     : routes_(std::make_shared<Routes>(program.traced(), request)),
       arrangement_(std::make_shared<Arrangement>(arrange(call.signature, *routes_, request))) {
+  resident_blocks_ = resident_blocks(routes_->forward);
   const runtime::Source& forward = program.source();
   std::vector<detail::Parameter> parameters;
   for (const Input& input : inputs()) {
@@ -112,9 +130,8 @@ void Plan::check(const runtime::Source& source, const runtime::Call& call) const
 }
 
 int64_t Plan::parts_for(const runtime::Call& call) const {
-  // A few blocks on each multiprocessor hide each other's waits. But a part should take several indices, since it
-  // stores its sums, and those are read again.
-  constexpr int64_t resident_blocks = 4, least_indices = 8;
+  // A part should take several indices, since it stores its sums, and those are read again.
+  constexpr int64_t least_indices = 8;
   if (routes_->serial_axes.empty()) return 1;
   runtime::HostValues values;
   std::vector<int> places;
@@ -127,7 +144,7 @@ int64_t Plan::parts_for(const runtime::Call& call) const {
     count = std::min(count * std::clamp<int64_t>(extents[places[axis]].bits, 1, ir::narrow_limit), ir::narrow_limit);
   }
   int64_t processors = runtime::target_of(call.device).multiprocessors;
-  int64_t blocks = processors * std::clamp<int64_t>(serial * others / least_indices / processors, 1, resident_blocks);
+  int64_t blocks = processors * std::clamp<int64_t>(serial * others / least_indices / processors, 1, resident_blocks_);
   return std::clamp<int64_t>(blocks / others, 1, serial);
 }
 

@@ -66,6 +66,7 @@ class Plan {
   std::shared_ptr<const Routes> routes_;
   std::shared_ptr<const Arrangement> arrangement_;
   std::vector<Kernel> kernels_;
+  int64_t resident_blocks_ = 1;
 };
 
 /// Finds the program to differentiate for a bound call. It takes identical arguments as separate ones, since each has a

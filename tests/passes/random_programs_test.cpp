@@ -24,6 +24,18 @@ void expect_agreement(uint32_t first, uint32_t count, Device device) {
 
 TEGULA_SUITE_ON(RandomPrograms, Device::cpu(), Device::sim(), Device::cuda());
 
+TEST_P(RandomPrograms, HaveGradientsThatAgreeWithCentralDifferences) {
+  // The device cpu compiles each of a gradient's kernels by itself.
+  uint32_t count = device() == Device::sim() ? 300 : 10, refused = 0;
+  for (uint32_t seed = 0; seed < count; ++seed) {
+    Choices choices(seed);
+    Verdict verdict = fuzz::judge_gradient(choices, {device()});
+    refused += verdict.kind == Verdict::Kind::is_refused ? 1 : 0;
+    EXPECT_NE(verdict.kind, Verdict::Kind::is_wrong) << "seed " << seed << ": " << verdict.reason;
+  }
+  EXPECT_LE(refused, count / 3);
+}
+
 TEST_P(RandomPrograms, AgreeWithTheReferenceInterpreter) {
   std::optional<fuzz::CpuBatch> batch;
   if (device() == Device::cpu()) batch.emplace(0, 300);

@@ -290,7 +290,7 @@ std::vector<DotNote> take_notes(const Function& function, const std::vector<Plan
 
 void warn_of_idle_stages(Function& function, const std::vector<PlannedRing>& plans) {
   auto runs_ahead = [](const PlannedRing& plan) { return plan.loop != nullptr && plan.filler != Filler::consumers; };
-  if (grid_options(function).stages <= 1 || std::ranges::any_of(plans, runs_ahead)) return;
+  if (function.is_derived || grid_options(function).stages <= 1 || std::ranges::any_of(plans, runs_ahead)) return;
   function.warnings.push_back({find_grid(function)->where,
                                "this grid asks for stages, but no load in a loop can run ahead, so it gets none; the "
                                "report's remarks say why"});
