@@ -54,7 +54,9 @@ def trilinear(stage: Stage) -> Case:
         return feats[:, 0]
 
     inputs = leaves(stage.noise(count, 8, width, dtype=f32), stage.noise(count, 3, dtype=f32))
-    return Case(example("trilinear_levels.py", "trilinear_tiles"), inputs, stage.empty(count, width, dtype=f32), reference)
+    return Case(
+        example("trilinear_levels.py", "trilinear_tiles"), inputs, stage.empty(count, width, dtype=f32), reference
+    )
 
 
 def mlp(stage: Stage) -> Case:

@@ -56,6 +56,8 @@ void Generator::write_smooth(const Tensor& out) {
 
 Window Generator::own_tile(const Tensor& tensor, const Shape& shape) {
   std::vector<Tile> index;
+  // The same in every block, but known only on the device.
+  if (choose_.rarely(10)) return tensor.tile(shape, {0, 0, (load(y_.at(0, 0, 0)).fill(0) > 3).to(i32)});
   for (const Tile& own : tile_index_)
     index.push_back(!choose_.rarely(3) ? own : choose_.rarely(3) ? scalars_.back() : zeros({}, i64));
   if (!choose_.rarely(4)) return tensor.tiles(shape)(index);

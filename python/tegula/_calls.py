@@ -100,7 +100,14 @@ class Launchable:
                 variant.kernel.simulate(*variant.values(arguments))
 
     def explain(
-        self, /, *positional: Any, format: str = "text", target: str = "", after: str = "", backward: bool = False, **named: Any
+        self,
+        /,
+        *positional: Any,
+        format: str = "text",
+        target: str = "",
+        after: str = "",
+        backward: bool = False,
+        **named: Any,
     ) -> str:
         """Compiles the call, runs nothing, and returns the report.
 

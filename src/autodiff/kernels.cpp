@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "autodiff/flat.h"
 #include "autodiff/sweep.h"
@@ -67,7 +68,7 @@ class RoutedAdjoints : public Adjoints {
     } else if (kind == Kind::stored || kind == Kind::parts) {
       store(window_for(load), cotangent.fill(0));
     } else if (kind == Kind::replaced) {
-      store(window_for(load), add_present(cotangent, unwritten_.at(accessed_memory(load))).fill(0));
+      add_to_old_values(load, cotangent);
     } else if (kind == Kind::fixed_point) {
       atomic_add(window_for(load), FixedPoint(arrangement_, argument_of(load)).encoded(cotangent));
     } else {
@@ -84,8 +85,9 @@ class RoutedAdjoints : public Adjoints {
     Tile data = replay_.tile(is_store ? write.as<StoreView>().data : write.as<AtomicView>().data);
     DType dtype = cotangent_type(data.dtype());
     if (kind_of(write) == Kind::replaced) {
-      Tile all = load(window_for(write)).to(dtype);
-      unwritten_[accessed_memory(write)] = where(is_present(data), 0, all);
+      Tile all = load(window_for(write, true)).to(dtype);
+      // The elements that the store skipped keep their old values.
+      add_to_old_values(write, where(is_present(data), 0, all));
       return all;
     }
     if (kind_of(write) == Kind::loaded || (!is_store && write.as<AtomicView>().kind == Atomic::add))
@@ -107,12 +109,26 @@ class RoutedAdjoints : public Adjoints {
 
   Kind kind_of(const Op& access) const { return routes_.of[argument_of(access)].kind; }
 
-  /// The same elements of the argument's buffer.
-  Window window_for(const Op& access) const {
+  /// For `replaced`: takes a term from the store of a window, and one from each of its loads, and then stores their
+  /// sum.
+  void add_to_old_values(const Op& access, const Tile& term) {
+    Value view = accessed_memory(access);
+    std::vector<Tile>& terms = old_values_[view];
+    terms.push_back(term);
+    auto loads = std::ranges::count_if(find_all(routes_.forward.body, Code::load_view), [&](const Op* load) {
+      return accessed_memory(*load) == view && routes_.activity.is_active(load->result());
+    });
+    if (only_measures_ || std::ssize(terms) <= loads) return;
+    store(window_for(access), std::accumulate(terms.begin() + 1, terms.end(), terms[0], add_present).fill(0));
+    terms.clear();
+  }
+
+  /// The same elements of the argument's first buffer, or of its second.
+  Window window_for(const Op& access, bool is_second = false) const {
     int argument = argument_of(access);
     const std::vector<int>& positions = arrangement_.buffers_of[argument];
-    bool is_second = kind_of(access) == Kind::replaced ? access.code == Code::store_view : only_measures_;
-    detail::TensorValue buffer = trace_.tensor_argument(is_second ? positions.back() : positions.front());
+    detail::TensorValue buffer =
+        trace_.tensor_argument(is_second || only_measures_ ? positions.back() : positions.front());
     const Op& own = *routes_.forward[accessed_memory(access)].definition;
     OpData data = own.with(replay_[own.operands]);
     data.operands.front() = buffer.view.memory;
@@ -139,8 +155,7 @@ class RoutedAdjoints : public Adjoints {
   Replay& replay_;
   Trace& trace_;
   bool only_measures_;
-  /// By view, for `replaced`: the cotangent of the elements that a store skipped, which keep their old values.
-  std::map<Value, Tile> unwritten_;
+  std::map<Value, std::vector<Tile>> old_values_;
 };
 
 /// What the forward trace took for granted, and that each buffer has its argument's sizes.

@@ -79,8 +79,9 @@ class Normaliser : public Rewriter {
     const Op& view = *source[op.as<LoadView>().view].definition;
     Value memory = memory_of_view(source, view.result());
     std::optional<int> argument = argument_number(source, memory);
-    if (!argument || !wanted_[*argument] || written_.contains(memory) || view.code == Code::pointers)
-      return replace(op, mapped(op));
+    // A scalar may be the index of a wanted load, which cannot move without it.
+    bool should_move = argument && (wanted_[*argument] || source.shape(op.result()).empty());
+    if (!should_move || written_.contains(memory) || view.code == Code::pointers) return replace(op, mapped(op));
     const Type& type = source.type(op.result());
     builder.hoists_all = true;
     if (view.code == Code::element) {

@@ -142,8 +142,8 @@ void Replay::check_repeatable() const {
   walk(needed.body, [&](const Op& op) {
     if (op.code != Code::load_view || !wrong_.contains(op.result())) return;
     if (forward.is_derived) {
-      fail_at(op.where, "this store has no second derivative, since its indices do not show that it writes no element ",
-              "twice; store to windows, such as X(i, j)");
+      fail_at(op.where, "this store has no second derivative, since its indices do not show that it writes each ",
+              "element once; store each block's own window, such as X(i, j) at the grid's index");
     }
     fail_at(op.where,
             "the gradient needs what this reads, but the kernel itself may have written that, so it cannot be ",

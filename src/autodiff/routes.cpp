@@ -27,17 +27,36 @@ std::map<Value, Accesses> accesses_by_memory(const Function& function) {
   return all;
 }
 
-std::set<const Op*> find_unrepeatable(const Function& function) {
+bool any_sees_writes(const Function& function, const Accesses& accesses) {
+  return std::ranges::any_of(accesses.loads,
+                             [&](const Op* load) { return may_see_writes(function, *load, accesses.writes); });
+}
+
+std::set<const Op*> find_unrepeatable(const Function& by_blocks, const Function& forward) {
+  // The loop over the serial axes hides that its iterations were blocks, which cannot see each other's stores.
+  std::set<std::optional<int>> unseen;
+  for (const auto& [memory, accesses] : accesses_by_memory(by_blocks)) {
+    if (!any_sees_writes(by_blocks, accesses)) unseen.insert(argument_number(by_blocks, memory));
+  }
   std::set<const Op*> found;
-  for (const auto& [memory, accesses] : accesses_by_memory(function)) {
-    bool is_argument = argument_number(function, memory).has_value();
+  for (const auto& [memory, accesses] : accesses_by_memory(forward)) {
+    std::optional<int> argument = argument_number(forward, memory);
     found.insert(accesses.writes.begin(), accesses.writes.end());
+    if (accesses.writes.empty() || (argument && unseen.contains(argument))) continue;
     for (const Op* load : accesses.loads) {
-      if (!accesses.writes.empty() && (!is_argument || may_see_writes(function, *load, accesses.writes)))
-        found.insert(load);
+      if (!argument || may_see_writes(forward, *load, accesses.writes)) found.insert(load);
     }
   }
   return found;
+}
+
+/// Whether each of the argument's active loads has moved out of the loop over the serial axes.
+bool is_loaded_once(const Function& serial, const Activity& activity, int argument) {
+  const std::vector<Op*>& outside = block_region(serial).ops;
+  return std::ranges::all_of(find_all(serial.body, Code::load_view), [&](const Op* load) {
+    return argument_number(serial, memory_of_view(serial, accessed_memory(*load))) != argument ||
+           !activity.is_active(load->result()) || std::ranges::count(outside, load) > 0;
+  });
 }
 
 void note_strides_and_textures(const Function& function, std::vector<Route>& routes) {
@@ -67,17 +86,16 @@ bool writes_once(const Function& function, const std::vector<const Op*>& writes)
 }
 
 Route::Kind route_of_written(const Function& function, const Accesses& accesses, bool is_wanted) {
-  auto sees_writes = [&](const Op* load) { return may_see_writes(function, *load, accesses.writes); };
-  if (!writes_once(function, accesses.writes) || std::ranges::any_of(accesses.loads, sees_writes))
-    return Route::Kind::shadow;
+  if (!writes_once(function, accesses.writes) || any_sees_writes(function, accesses)) return Route::Kind::shadow;
   if (!is_wanted) return Route::Kind::loaded;
   std::map<const Op*, const Op*> owners = find_owners(function);
-  auto is_pair = [&](const Op* a, const Op* b) {
-    return accessed_memory(*a) == accessed_memory(*b) && owners.at(a) == owners.at(b) &&
-           owners.at(a)->code != Code::branch;
+  auto is_stored_after = [&](const Op* load) {
+    return owners.at(load)->code != Code::branch && std::ranges::any_of(accesses.writes, [&](const Op* store) {
+             return accessed_memory(*load) == accessed_memory(*store) && owners.at(load) == owners.at(store);
+           });
   };
-  return std::ranges::is_permutation(accesses.loads, accesses.writes, is_pair) ? Route::Kind::replaced
-                                                                               : Route::Kind::shadow;
+  bool stores = accesses.writes.front()->code == Code::store_view;
+  return stores && std::ranges::all_of(accesses.loads, is_stored_after) ? Route::Kind::replaced : Route::Kind::shadow;
 }
 
 /// Blocks that wait for each other would have to do so in the opposite order.
@@ -86,7 +104,8 @@ void refuse_fences(const Function& function) {
     fail_at(fence->where, "no gradient is derived for values that pass between blocks; split the kernel in two");
 }
 
-std::vector<Route> choose_routes(const Function& function, const Request& request, Shape& serial_axes) {
+std::vector<Route> choose_routes(const Function& traced, const Function& function, const Request& request,
+                                 Shape& serial_axes) {
   Activity activity(function, request.wanted, request.seeded);
   std::vector<Route> routes(request.wanted.size());
   note_strides_and_textures(function, routes);
@@ -119,8 +138,13 @@ std::vector<Route> choose_routes(const Function& function, const Request& reques
   }
   auto largest = std::ranges::max_element(shared, {}, [](const auto& each) { return each.second.first; });
   if (largest == shared.end()) return routes;
-  serial_axes = largest->first;
-  for (int argument : largest->second.second) routes[argument].kind = Route::Kind::parts;
+  Function serial = normal_form(traced, request.wanted, largest->first);
+  Activity in_serial(serial, request.wanted, request.seeded);
+  for (int argument : largest->second.second) {
+    if (!is_loaded_once(serial, in_serial, argument)) continue;
+    routes[argument].kind = Route::Kind::parts;
+    serial_axes = largest->first;
+  }
   return routes;
 }
 
@@ -128,9 +152,9 @@ std::vector<Route> choose_routes(const Function& function, const Request& reques
 
 Routes::Routes(const Function& traced, const Request& request)
     : by_blocks(normal_form(traced, request.wanted)),
-      of(choose_routes(by_blocks, request, serial_axes)),
+      of(choose_routes(traced, by_blocks, request, serial_axes)),
       forward(normal_form(traced, request.wanted, serial_axes)),
       activity(forward, request.wanted, request.seeded),
-      unrepeatable(find_unrepeatable(forward)) {}
+      unrepeatable(find_unrepeatable(by_blocks, forward)) {}
 
 }  // namespace tegula::autodiff

@@ -32,7 +32,8 @@ struct Route {
     // For one that is written.
     /// Each element is stored at most once, or only added to, so its cotangent is loaded.
     loaded,
-    /// The same, and the kernel has loaded just those elements before. A copy of the cotangent gets their gradients.
+    /// Each is stored at most once, after any loads of the same window. A copy of the cotangent gets the gradients of
+    /// those windows' old values.
     replaced,
     /// A copy of the cotangent goes through the accesses backwards. A store takes its elements and leaves zeros, and a
     /// load adds to them. What is left at the end is the gradient of the old values.

@@ -23,8 +23,6 @@ Tile emitted(const ir::OpData& op, const Tile& like) {
 
 ir::Value value_of(const Tile& tile) { return Trace::current()->read(tile); }
 
-bool is_constant(const Tile& tile) { return Trace::current()->function.constant(value_of(tile)).has_value(); }
-
 /// An exponential that has overflowed, as in a sigmoid, meets a cotangent of 0. Their product should be 0, not NaN.
 Tile finite(const Tile& x) { return minimum(x, x.dtype() == f64 ? DBL_MAX : FLT_MAX); }
 
@@ -59,9 +57,9 @@ Tile slope_of(Code code, const Tile& x, const Tile& z) {
   }
 }
 
-/// At a tie each side gets half, as in PyTorch. Against a constant, as in a ReLU, it gets nothing.
+/// At a tie each side gets half, so that a smooth function made of such pieces, as a softplus is, has its true slope.
 Tile share_of_extreme(const Tile& g, const Tile& wins, const Tile& own, const Tile& other) {
-  return where(wins, g, is_constant(other) ? zeros({}, g.dtype()) : where(own == other, g * 0.5, 0));
+  return where(wins, g, where(own == other, g * 0.5, 0));
 }
 
 Tile pull_back_binary(const Step& step, bool is_first) {

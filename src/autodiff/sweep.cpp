@@ -26,6 +26,7 @@ std::optional<Tile> Sweep::take(Value value) {
   for (auto& pieces = sums_[value].pieces; !pieces.empty();) {
     int axis = std::get<0>(pieces.begin()->first);
     std::vector<Operand> parts;
+    std::optional<Tile> edges;
     int64_t end = 0;
     auto pad_to = [&](int64_t start) {
       Shape gap = shape;
@@ -36,13 +37,14 @@ std::optional<Tile> Sweep::take(Value value) {
       auto [own_axis, start, extent] = piece.first;
       if (own_axis != axis || start < end) return false;
       pad_to(start);
-      // One piece's edges along the other axes would make its neighbours absent too.
+      // One piece's edges along the other axes would make its neighbours absent too. So only the shared ones are kept.
       parts.emplace_back(piece.second.fill(0));
+      edges = edges ? add_present(*edges, sum(piece.second, axis)) : sum(piece.second, axis);
       end = start + extent;
       return true;
     });
     pad_to(shape[axis]);
-    add(value, join(parts, axis));
+    if (edges) add(value, with_edges_of(join(parts, axis), edges->broadcast_to(shape)));
   }
   return sums_.extract(value).mapped().whole;
 }

@@ -170,6 +170,8 @@ void Call::bind(const Source& source, std::span<const Argument> passed) {
       const ArgumentTraits& earlier = signature.arguments[other];
       return earlier.kind == traits.kind && earlier.dtype == traits.dtype && is_same_view(values[other], values[i]);
     };
+    // Arrays with no elements may all have one address.
+    if (values[i].begin == values[i].end) traits.same_as = static_cast<uint16_t>(i);
     while (!is_same(traits.same_as)) ++traits.same_as;
   }
 }

@@ -119,6 +119,20 @@ def by_offsets(x, y):
     tg.store(y.data() + n, tg.load(x.data() + n, mask=n < x.size(0)) ** 3, mask=n < x.size(0))
 
 
+@tg.kernel
+def picked_weight(x, weights, y, which):
+    i = tg.grid(x.size(0))
+    y[i] = x[i] * weights[which[0]]
+
+
+@tg.kernel
+def gated_unit_rows(x, weight, y):
+    i = tg.grid(tg.ceil_div(x.size(0), 4))
+    values = tg.load(x.tile((4, 16), (i, 0))).fill(0)
+    scaled = values / tg.sqrt(tg.sum(values**2, 1, keepdims=True)) * tg.load(weight.tile(16, 0))
+    tg.store(y.tile((4, 8), (i, 0)), scaled[:, :8] * scaled[:, 8:])
+
+
 def blended(feats, points):
     t = (points + 1) / 2
     for axis in range(3):
@@ -142,6 +156,8 @@ CASES = {
     "newton_roots": (newton_roots, [(5,)], lambda x: (x**2 + 1).sqrt(), []),
     "recurrence": (recurrence, [(30, 11), (30, 11)], recurred, []),
     "largest": (largest, [(4, 27)], lambda x: x.topk(3).values * x.sort().values[:, :3], []),
+    "picked_weight": (picked_weight, [(300,), (4,)], lambda x, w: x * w[3], [INDICES]),
+    "gated_unit_rows": (gated_unit_rows, [(7, 16), (16,)], lambda x, w: torch.mul(*(unit(x) * w).chunk(2, 1)), []),
     "by_offsets": (by_offsets, [(70,)], lambda x: x**3, []),
     "flat_silu": (flat_silu, [(5, 21)], torch.nn.functional.silu, []),
 } | {
@@ -220,7 +236,9 @@ def test_deterministic_gradients_repeat_bit_for_bit(case, device):
 
 
 def test_the_designs_matrix_product_has_gradients_in_16_bits(device):
-    a, b, bias = (torch.randn(shape, device=device).bfloat16().requires_grad_() for shape in ((200, 136), (136, 264), 264))
+    a, b, bias = (
+        torch.randn(shape, device=device).bfloat16().requires_grad_() for shape in ((200, 136), (136, 264), 264)
+    )
     c = a.new_empty(200, 264)
     (linear.simulate if device == "cpu" else linear)(a, b, bias, c, 128, 128, 64)
     c.sum().backward()
@@ -279,6 +297,40 @@ def test_updates_in_place_and_partial_writes(device):
     inputs = [torch.randn(shape, dtype=torch.float64, device=device, requires_grad=True) for shape in ((4, 9), 3)]
     assert torch.autograd.gradcheck(function, inputs)
     assert torch.autograd.gradgradcheck(function, inputs)
+
+
+def test_an_update_in_place_with_a_shared_weight_and_outputs_that_are_views(device):
+    @tg.kernel
+    def scale(x, weight, copy):
+        i = tg.grid(x.size(0))
+        copy[i] = x[i] * weight[1]
+        x[i] = x[i] * x[i] * weight[0]
+
+    def function(x, weight):
+        both = x.new_full((2, 5), 2)
+        scale(both[0], weight, both[1])
+        scale(both[0, :3], weight * x[0], x.new_zeros(3))
+        return both
+
+    inputs = [torch.randn(size, dtype=torch.float64, device=device, requires_grad=True) for size in (1, 2)]
+    assert torch.autograd.gradcheck(function, inputs)
+    assert torch.autograd.gradgradcheck(function, inputs)
+
+
+def test_an_empty_batch_gives_a_weight_zeros(device):
+    x, weight = (torch.ones(shape, device=device, requires_grad=True) for shape in ((0, 8), 8))
+    rms_norm(x, weight, y := torch.empty(0, 8, device=device))
+    y.sum().backward()
+    assert (x.grad.shape, weight.grad.tolist()) == (x.shape, [0] * 8)
+
+
+def test_a_stable_softplus_has_its_slope_at_zero():
+    @tg.kernel
+    def softplus(x, y):
+        y[0] = max(x[0], 0) + tg.log1p(tg.exp(-abs(x[0])))
+
+    softplus(x := torch.zeros(1, requires_grad=True), y := torch.empty(1))
+    assert torch.autograd.grad(y, x)[0] == 0.5
 
 
 def test_one_tensor_that_is_passed_twice_has_two_gradients():

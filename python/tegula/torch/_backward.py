@@ -150,4 +150,5 @@ def record_call(call: Call) -> None:
     old_values = [_copy_of(tensors[slot]) for slot in record.overwritten]
     _KernelCall.apply(*(tensors[slot] for slot in record.slots), *old_values, call, record)
     for slot in copied:
-        call.tensors[slot].copy_(tensors[slot])
+        # Autograd takes a view for a leaf if it was made before its base needed a gradient, so this makes a new one.
+        call.tensors[slot].view_as(tensors[slot]).copy_(tensors[slot])
