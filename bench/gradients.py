@@ -1,4 +1,4 @@
-"""Times derived gradients, each beside a peer. A time covers the whole plan: its kernels, and any clearing and summing."""
+"""Times derived gradients, each beside a peer. A time covers its kernels, and any clearing and summing."""
 
 import argparse
 import runpy

@@ -91,6 +91,10 @@ Tile Generator::smoothly_reduced(const Shape& shape, int depth) {
   ScanOptions options{.reverse = choose_.rarely(3)};
   Tile rate = cos(sum(source).fill(0));
   auto then = [&](const auto& a, const auto& b) { return std::vector{a[0] * b[0], a[1] * b[0] + b[1]}; };
+  // A product of complex numbers, in which each result depends on both earlier ones.
+  auto turned = [](const auto& a, const auto& b) {
+    return std::vector{a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]};
+  };
   auto reduced = [&] {
     switch (kind) {
       case 2: return amax(source, axis);
@@ -104,7 +108,8 @@ Tile Generator::smoothly_reduced(const Shape& shape, int depth) {
         if (choose_.rarely(2))
           return scan(
               source / 8, axis, 0, [&](const Tile& a, const Tile& b) { return a + b + rate * a * b; }, options);
-        std::vector<Tile> runs = scan({cos(source), source}, axis, {1, 0}, then, options);
+        std::vector<Tile> runs = choose_.rarely(2) ? scan({cos(source), sin(source)}, axis, {1, 0}, turned, options)
+                                                   : scan({cos(source), source}, axis, {1, 0}, then, options);
         return choose_.rarely(2) ? runs[0] + runs[1] : runs[1];
       }
       case 11: return choose_.rarely(2) ? sort(source, axis) : top_k(source, axis, 1).values;

@@ -112,8 +112,8 @@ class Launchable:
         """Compiles the call, runs nothing, and returns the report.
 
         `format` is "text", "html", "json", "ir", "cuda" or "ptx". `target` is a chip such as "sm_80". `after` names the
-        pass whose IR to show. With `backward`, it is the report of the derived gradient: for the tensors that need one, or
-        else for all the floats that the kernel only reads.
+        pass whose IR to show. With `backward`, it is the report of the derived gradient: for the tensors that need
+        one, or else for all the floats that the kernel only reads.
         """
         options = {"format": format, "target": target, "after": after}
         if backward:

@@ -148,7 +148,7 @@ def test_a_repeated_launch_follows_its_scalars_and_keeps_every_check(device):
         assert out._version == 1
     with pytest.raises(tegula.Error, match="too many"):
         head(x[:8], out, 9, 1.0)
-    with pytest.raises(tegula.Error, match="out of head.* overlaps x"):
+    with pytest.raises(tegula.Error, match=r"out of head.* overlaps x"):
         head(x[:8], x[4:12], 4, 1.0)
     head(x[:8], x[:8], 4, 2.0)
     assert x.tolist() == [0, 2, 4, 6, *range(4, 16)]

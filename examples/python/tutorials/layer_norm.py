@@ -1,4 +1,4 @@
-"""Layer normalisation. The derived gradient sums the weights' gradients over many rows in registers, with no atomics."""
+"""Layer normalisation. The derived kernel sums the weights' gradients in registers, with no atomics."""
 
 import torch
 

@@ -61,9 +61,9 @@ def key_for(value: Any) -> Hashable:
         # A lambda is a new object each time. What it captures is looked at separately.
         return _Identity(value.__code__ if is_authors(value) else value)
     if isinstance(value, types.MethodType):
-        return key_for(value.__func__), type(value.__self__)
+        return key_for((value.__func__, type(value.__self__)))
     if isinstance(value, functools.partial):
-        return type(value), key_for((value.func, value.args, *value.keywords.items()))
+        return key_for((type(value), value.func, value.args, *value.keywords.items()))
     if isinstance(value, Launchable | types.BuiltinFunctionType) or type(value).__name__.lower().endswith("dtype"):
         return _Identity(value)
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == () and not hasattr(value, "__dlpack__"):

@@ -11,7 +11,7 @@ def stop_gradient(tile: Operand) -> Tile:
 def with_gradient_of(value: Operand, stand_in: Operand) -> Tile:
     """`value`, with the derivative of `stand_in`.
 
-    `with_gradient_of(round(x), x)` is a straight-through estimator, and `with_gradient_of(f(x), stop_gradient(slope) * x)`
-    gives f a rule of your own.
+    `with_gradient_of(round(x), x)` is a straight-through estimator, and
+    `with_gradient_of(f(x), stop_gradient(slope) * x)` gives f a rule of your own.
     """
     return _tile("with_gradient_of", value, stand_in)

@@ -1,4 +1,4 @@
-"""Records a kernel's call for autograd, with a derived gradient, or with the backward function that its author has attached."""
+"""Records a kernel's call for autograd, with a derived gradient or with its author's backward function."""
 
 from __future__ import annotations
 
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 class Gradients:
     """A backward function's `grad`. It has an attribute for each of the kernel's tensors."""
+
+    _models: dict[Slot, Model]
+    _incoming: dict[Slot, Tensor]
 
     def __init__(self, kernel: str, models: dict[Slot, Model], incoming: dict[Slot, Tensor]) -> None:
         vars(self).update(_kernel=kernel, _models=models, _incoming=incoming, _assigned=set())
