@@ -80,7 +80,8 @@ class GradientTrial {
 
   /// Those of x, of y if it is wanted, and of the result's old values if the kernel loads those; one after the other.
   std::vector<double> gradients(Device device) {
-    Array x = x_.at(0, device), y = are_twins_ ? x : y_.at(0, device), dx = dx_.at(0, device), dout = cotangent_.at(0, device);
+    Array x = x_.at(0, device), y = are_twins_ ? x : y_.at(0, device), dx = dx_.at(0, device),
+          dout = cotangent_.at(0, device);
     Array dy = Array::from(std::vector(y.element_count(), NAN), y.shape(), f64, device);
     Array out = out_.at(0, device);
     Texels texels = any_texels(device);
