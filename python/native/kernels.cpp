@@ -31,7 +31,7 @@ namespace {
 std::vector<nb::handle> in_order(const Callable& kernel, const nb::args& given, const nb::dict& named) {
   std::vector<nb::handle> all;
   for (nb::handle value : given) all.push_back(value);
-  if (named.size() == 0) return all;
+  if (nb::len(named) == 0) return all;
   const std::string& name = kernel.source().name;
   if (kernel.names.empty())
     throw nb::type_error(cat(name, " takes its arguments by position, since its source does not name them").c_str());

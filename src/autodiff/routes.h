@@ -14,7 +14,9 @@ struct Request {
   std::vector<bool> seeded;
   /// Whether results must repeat bit for bit, even where they are summed by atomics.
   bool is_deterministic = false;
-  auto operator<=>(const Request&) const = default;
+  bool operator<(const Request& other) const {
+    return std::tie(wanted, seeded, is_deterministic) < std::tie(other.wanted, other.seeded, other.is_deterministic);
+  }
 };
 
 struct Route {

@@ -154,6 +154,12 @@ def test_a_repeated_launch_follows_its_scalars_and_keeps_every_check(device):
     assert x.tolist() == [0, 2, 4, 6, *range(4, 16)]
 
 
+@pytest.mark.parametrize("transform", [torch.vmap, torch.func.grad])
+def test_transforms_are_refused_with_advice(transform):
+    with pytest.raises(tegula.Error, match="give its grid an axis for the batch"):
+        transform(lambda x: Model()(x.flatten()).sum())(torch.ones(2, 3))
+
+
 def with_backward(function):
     @tg.kernel
     def product_and_sum(inputs, product, total, weight=1.0):
