@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import dataclasses
 import inspect
 import itertools
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeGuard, TypeVar
 
 from . import _native
@@ -17,6 +16,7 @@ from ._errors import refuse, shortened
 from ._exchange import python_number
 from ._report import Report
 
+_Result = TypeVar("_Result")
 _Backward = TypeVar("_Backward", bound=Callable[..., None])
 # A function that reads a captured value, and the value that it gave.
 Guard = tuple[Callable[[], object], object]
@@ -93,11 +93,13 @@ class Launchable:
 
         If they need gradients, the kernels that are derived for those run in the simulator too.
         """
-        with self._short_errors(positional, named):
-            arguments = self._bind(positional, named)
+
+        def work(arguments: dict[str, Any]) -> None:
             if not self._run_for_pytorch(arguments, simulates=True):
                 variant = self._variant(arguments)
                 variant.kernel.simulate(*variant.values(arguments))
+
+        self._with_arguments(positional, named, work)
 
     def explain(
         self,
@@ -119,8 +121,7 @@ class Launchable:
         if backward:
             from .torch._kernels import Call
 
-            with self._short_errors(positional, named):
-                return Call(self, self._bind(positional, named)).explain_backward(**options)
+            return self._with_arguments(positional, named, lambda given: Call(self, given).explain_backward(**options))
         report: Report = self._use(positional, named, lambda kernel, values: kernel.explain(*values, **options))
         return report._with_names(self._argument_names(positional, named))
 
@@ -192,19 +193,22 @@ class Launchable:
             for each in ([f"{name}[{i}]" for i in range(lists[name])] if name in lists else [name])
         ]
 
-    @contextlib.contextmanager
-    def _short_errors(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Iterator[None]:
+    def _with_arguments(
+        self, positional: tuple[Any, ...], named: dict[str, Any], work: Callable[..., _Result]
+    ) -> _Result:
+        """Calls `work` with the arguments by name, and shortens the traceback of any error."""
         try:
-            yield
+            return work(self._bind(positional, named))
         except Exception as error:
             shortened(error, self.name, self._argument_names(positional, named))
             raise
 
     def _use(self, positional: tuple[Any, ...], named: dict[str, Any], action: Callable[[Any, list[Any]], Any]) -> Any:
-        with self._short_errors(positional, named):
-            arguments = self._bind(positional, named)
+        def work(arguments: dict[str, Any]) -> Any:
             variant = self._variant(arguments)
             return action(variant.kernel, variant.values(arguments))
+
+        return self._with_arguments(positional, named, work)
 
     def _run_for_pytorch(self, arguments: dict[str, Any], simulates: bool = False) -> bool:
         """Returns whether PyTorch needs to see the call. If so, it has been made."""

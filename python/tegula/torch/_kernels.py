@@ -85,8 +85,8 @@ class Call:
             torch.func.debug_unwrap(x, recurse=False) is not x for x in self.tensors.values()
         ):
             raise _native.Error(
-                f"{self.kernel.name} cannot run under torch.func's transforms; give its grid an axis for the batch, and "
-                "use torch.autograd.grad"
+                f"{self.kernel.name} cannot run under torch.func's transforms; give its grid an axis for the batch, "
+                "and use torch.autograd.grad"
             )
         if torch.is_grad_enabled() and any(x.requires_grad for x in self.tensors.values()):
             self.is_recorded = True
