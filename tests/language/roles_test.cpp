@@ -117,6 +117,24 @@ TEST(RoleMistakes, AreRefused) {
   EXPECT_TRUE(refuses(compile(4, "sm_80"), {"sm_90 or later"}));
 }
 
+TEST_P(Roles, MayScatterAtomicsOntoASmallTensor) {
+  Kernel kernel([](Tensor x, Tensor totals) {
+    Tile i = grid({x.size(0) / 8})[0];
+    Ring ring(1);
+    roles(
+        [&] {
+          ring.put({x.tile({8, 64}, {i, 0})});
+        },
+        [&] {
+          atomic_add(totals.at((arange(64) % 2).broadcast_to({8, 64})), ring.take()[0]);
+          ring.release();
+        });
+  });
+  Array totals = filled(0, {2});
+  kernel(filled(1, {24, 64}), totals);
+  EXPECT_EQ(values_of(totals), (Doubles{768, 768}));
+}
+
 TEST(RoleCode, IsPipelinedAsAnInferredLoopIs) {
   Array matrix = meta({4096, 4096}, bf16);
   Report report =

@@ -28,7 +28,7 @@ struct Bins {
 /// What keeps the whole kernel's blocks from looping over the grid, if anything does.
 const char* why_not_persistent(const Function& function) {
   if (function.schedule.is_frugal) return "shared memory is short";
-  if (pipelines_loads(function)) return "the kernel's loads are pipelined";
+  if (pipelines_loads(function) || function.schedule.producer_warps > 0) return "the kernel's loads are pipelined";
   if (function.schedule.blocks > 1) return "the kernel runs in clusters";
   bool sees_other_blocks = false;
   walk(function.body, [&](const Op& op) {
