@@ -30,11 +30,6 @@ Tile smooth_function(int kind, const Tile& a, const Tile& b) {
   }
 }
 
-Shape with_extent(Shape shape, int axis, int64_t extent) {
-  shape[axis] = extent;
-  return shape;
-}
-
 }  // namespace
 
 void Generator::write_smooth(const Tensor& out) {

@@ -7,14 +7,6 @@
 #include "support/numbers.h"
 
 namespace tegula::fuzz {
-namespace {
-
-Shape with(Shape shape, int axis, int64_t extent) {
-  shape[axis] = extent;
-  return shape;
-}
-
-}  // namespace
 
 void Generator::write_tiles(const Tensor& out) {
   threads_ = choose_.among({0, 0, 32, 64, 96, 256});
@@ -35,7 +27,7 @@ void Generator::write_tiles(const Tensor& out) {
 
 int64_t Generator::extent_for(const Shape& shape, int axis) {
   return std::min(choose_.among<int64_t>({1, 2, 3, 4, 5, 6, 8, 8, 12, 16, 16, 24, 32, 33, 64}),
-                  std::max<int64_t>(most_elements_ / product(with(shape, axis, 1)), 1));
+                  std::max<int64_t>(most_elements_ / product(with_extent(shape, axis, 1)), 1));
 }
 
 Tile Generator::tile(const Shape& shape, int depth) {
@@ -87,14 +79,14 @@ Tile Generator::moved(const Shape& shape, int depth) {
   if (kind == 1) {
     int64_t extra = product(shape) > most_elements_ ? 0 : choose_.among<int64_t>({1, 3, shape[axis], shape[axis]});
     int64_t start = choose_.below(2) * extra;
-    return tile(with(shape, axis, shape[axis] + extra), depth - 1).slice(axis, start, start + shape[axis]);
+    return tile(with_extent(shape, axis, shape[axis] + extra), depth - 1).slice(axis, start, start + shape[axis]);
   }
   if (kind == 2 && shape[axis] > 1) {
     int64_t seam = choose_.rarely(2) ? shape[axis] / 2 : 1 + choose_.below(shape[axis] - 1);
-    Tile first = tile(with(shape, axis, seam), depth - 1);
-    return join({first, tile(with(shape, axis, shape[axis] - seam), depth - 1)}, axis);
+    Tile first = tile(with_extent(shape, axis, seam), depth - 1);
+    return join({first, tile(with_extent(shape, axis, shape[axis] - seam), depth - 1)}, axis);
   }
-  if (kind == 3) return tile(with(shape, axis, 1), depth - 1).broadcast_to(shape);
+  if (kind == 3) return tile(with_extent(shape, axis, 1), depth - 1).broadcast_to(shape);
   Shape from = shape;
   int64_t factor = std::gcd(from[axis], choose_.among<int64_t>({2, 4, 3, 8, 12, 64}));
   from[axis] /= factor;
@@ -125,7 +117,7 @@ Tile Generator::reduced(const Shape& shape, int depth) {
     Tile a = tile({shape[0], shape[1], inner}, depth - 1).fill(0), b = tile({1, inner, shape[2]}, depth - 1).fill(1);
     return small(dot(a, b));
   }
-  Tile source = tile(kind == 6 || kind == 7 ? shape : with(shape, axis, extent_for(shape, axis)), depth - 1);
+  Tile source = tile(kind == 6 || kind == 7 ? shape : with_extent(shape, axis, extent_for(shape, axis)), depth - 1);
   auto add = [](const Tile& a, const Tile& b) { return a + b; };
   switch (kind) {
     case 1:
@@ -164,7 +156,7 @@ Tile Generator::sorted(const Shape& shape, int depth) {
     return small(kind == 0 ? sort(source, axis, options) : argsort(source.to(i32), axis, options));
   }
   int64_t extent = extent_for(shape, axis);
-  Tile source = tile(with(shape, axis, kind == 2 ? std::max(extent, shape[axis]) : extent), depth - 1).to(i32);
+  Tile source = tile(with_extent(shape, axis, kind == 2 ? std::max(extent, shape[axis]) : extent), depth - 1).to(i32);
   if (kind == 2) {
     TopK best = top_k(source, axis, shape[axis]);
     return small(best.values + best.indices);
@@ -210,7 +202,7 @@ Tile Generator::controlled(const Shape& shape, int depth) {
     Tile total = result.fill(0).to(exact(f32));
     for (Tile k : range(minimum(any_scalar() + 1, 3))) {
       scalars_.push_back(k);
-      Tile terms = tile(with(shape, axis, extent_for(shape, axis)), depth - 1).fill(1).to(exact(f32));
+      Tile terms = tile(with_extent(shape, axis, extent_for(shape, axis)), depth - 1).fill(1).to(exact(f32));
       total = combiner == 0   ? total + sum(terms, axis)
               : combiner == 1 ? maximum(total, amax(terms, axis))
                               : minimum(total, amin(terms, axis));

@@ -19,7 +19,7 @@ struct WithGradient {
 };
 
 struct BackwardOptions {
-  /// Makes results repeat bit for bit even where they are summed by atomics. That takes about twice as long.
+  /// Makes results repeat bit for bit even where they are summed by atomics. That takes a second pass.
   bool deterministic = false;
 };
 

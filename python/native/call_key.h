@@ -1,6 +1,8 @@
 // What tells one call on PyTorch's tensors from another, apart from their addresses.
 #pragma once
 
+#include <algorithm>
+#include <memory>
 #include <span>
 
 #include "ir/signature.h"
@@ -44,6 +46,32 @@ class CallKey {
   std::array<char*, most_tensors> addresses_;
   size_t word_count_ = 0, address_count_ = 0;
   nb::handle first_;
+};
+
+/// What was learnt from the latest calls, by their keys. The GIL guards it.
+template <class Learnt>
+class KnownCalls {
+ public:
+  bool is_empty() const { return known_.empty(); }
+
+  /// Null if there is none. It is shared, since another thread can change the list whenever this one lets go of the
+  /// GIL.
+  std::shared_ptr<const Learnt> find(const CallKey& key) const {
+    auto found = std::find_if(known_.rbegin(), known_.rend(),
+                              [&](const auto& each) { return std::ranges::equal(each.first, key.words()); });
+    return key.is_repeatable() && found != known_.rend() ? found->second : nullptr;
+  }
+
+  void add(const CallKey& key, Learnt learnt) {
+    constexpr size_t most_known = 32;
+    if (known_.size() == most_known) known_.erase(known_.begin());
+    known_.emplace_back(std::vector(key.words().begin(), key.words().end()),
+                        std::make_shared<Learnt>(std::move(learnt)));
+  }
+
+ private:
+  /// The newest is last.
+  std::vector<std::pair<std::vector<int64_t>, std::shared_ptr<const Learnt>>> known_;
 };
 
 }  // namespace tegula::python

@@ -47,12 +47,9 @@ bool Replays::fill(CallKey& key, std::span<const nb::handle> given) const {
 
 bool Replays::repeat(std::span<const nb::handle> given) const {
   CallKey key;
-  if (known_.empty() || !fill(key, given) || detail::Trace::current() != nullptr) return false;
-  auto found = std::find_if(known_.rbegin(), known_.rend(),
-                            [&](const auto& each) { return std::ranges::equal(each->words, key.words()); });
-  if (found == known_.rend()) return false;
-  // Another thread can change the list while the kernel runs.
-  std::shared_ptr<const Replay> replay = *found;  // NOLINT(performance-unnecessary-copy-initialization)
+  if (known_.is_empty() || !fill(key, given) || detail::Trace::current() != nullptr) return false;
+  std::shared_ptr<const Replay> replay = known_.find(key);
+  if (!replay) return false;
   thread_local runtime::Call thread_call;
   runtime::Call& call = thread_call;
   call = replay->call;
@@ -75,21 +72,16 @@ bool Replays::repeat(std::span<const nb::handle> given) const {
 }
 
 void Replays::learn(std::span<const nb::handle> given, const runtime::Program& program, const runtime::Call& call) {
-  constexpr size_t most_known = 32;
   CallKey key;
   if (!fill(key, given)) return;
-  Replay replay{{key.words().begin(), key.words().end()},
-                &program,
-                {.arguments = call.arguments, .signature = call.signature, .device = call.device},
-                {}};
+  Replay replay{&program, {.arguments = call.arguments, .signature = call.signature, .device = call.device}, {}};
   for (size_t i = 0, tensor = 0; i < given.size(); ++i) {
     if (!is_tensor(call, i)) continue;
     // The kernel ran on a copy of this tensor.
     if (call.arguments.values[i].data != key.addresses()[tensor++]) return;
     if (std::ranges::count(program.written(), call.signature.arguments[i].same_as) > 0) replay.written.push_back(i);
   }
-  if (known_.size() == most_known) known_.erase(known_.begin());
-  known_.push_back(std::make_shared<Replay>(std::move(replay)));
+  known_.add(key, std::move(replay));
 }
 
 }  // namespace tegula::python

@@ -22,7 +22,6 @@ class Replays {
 
  private:
   struct Replay {
-    std::vector<int64_t> words;
     const runtime::Program* program;
     runtime::Call call;
     std::vector<size_t> written;
@@ -33,8 +32,7 @@ class Replays {
   bool is_scalar(size_t position) const { return source_.parameters[position].kind == detail::Parameter::Kind::scalar; }
 
   const runtime::Source& source_;
-  /// The newest is last.
-  std::vector<std::shared_ptr<const Replay>> known_;
+  KnownCalls<Replay> known_;
 };
 
 }  // namespace tegula::python

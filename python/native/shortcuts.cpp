@@ -5,12 +5,8 @@
 namespace tegula::python {
 
 nb::object Shortcuts::repeat(const CallKey& key) const {
-  auto found = std::find_if(known_.rbegin(), known_.rend(), [&](const auto& each) {
-    return std::equal(each->words.begin(), each->words.end(), key.words().begin(), key.words().end());
-  });
-  if (!key.is_repeatable() || found == known_.rend()) return {};
-  // Allocating can let another thread change the list.
-  std::shared_ptr<const Shortcut> shortcut = *found;  // NOLINT(performance-unnecessary-copy-initialization)
+  std::shared_ptr<const Shortcut> shortcut = known_.find(key);
+  if (!shortcut) return {};
   nb::object result = shortcut->make_result(key.first_tensor());
   char* made = pytorch::address_of(pytorch::describe(result));
   if (reinterpret_cast<int64_t>(made) % ir::vector_bytes != 0) return {};
@@ -29,7 +25,6 @@ nb::object Shortcuts::repeat(const CallKey& key) const {
 }
 
 nb::object Shortcuts::learn(const CallKey& key, Exchange& exchange, const std::function<Array(const Stream&)>& work) {
-  constexpr size_t most_known = 32;
   const runtime::Program* launched = nullptr;
   runtime::Call launch;
   int launches = 0;
@@ -54,12 +49,8 @@ nb::object Shortcuts::learn(const CallKey& key, Exchange& exchange, const std::f
     if (value.begin < 0) return result;
     sources.push_back(value.data == nullptr ? -1 : static_cast<int>(source - addresses.begin()));
   }
-  if (known_.size() == most_known) known_.erase(known_.begin());
-  known_.push_back(std::make_shared<Shortcut>(Shortcut{{key.words().begin(), key.words().end()},
-                                                       launched,
-                                                       std::move(launch),
-                                                       std::move(sources),
-                                                       {key.first_tensor(), made->shape(), made->dtype()}}));
+  known_.add(key,
+             {launched, std::move(launch), std::move(sources), {key.first_tensor(), made->shape(), made->dtype()}});
   return result;
 }
 

@@ -18,7 +18,6 @@ class Shortcuts {
 
  private:
   struct Shortcut {
-    std::vector<int64_t> words;
     const runtime::Program* program;
     runtime::Call call;
     /// For each of the kernel's arguments, which address it takes: a tensor's, the result's after those, or -1 for
@@ -26,8 +25,7 @@ class Shortcuts {
     std::vector<int> sources;
     pytorch::Maker make_result;
   };
-  /// The newest is last.
-  std::vector<std::shared_ptr<const Shortcut>> known_;
+  KnownCalls<Shortcut> known_;
 };
 
 }  // namespace tegula::python

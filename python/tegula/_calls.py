@@ -9,12 +9,13 @@ import itertools
 import sys
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, TypeGuard, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from . import _native
 from ._errors import refuse, shortened
 from ._exchange import python_number
 from ._report import Report
+from ._slots import by_slot, name_of
 
 _Result = TypeVar("_Result")
 _Backward = TypeVar("_Backward", bound=Callable[..., None])
@@ -46,11 +47,6 @@ class Variant:
         return [arguments[name] for name in self.names]
 
 
-def is_list_of_tensors(value: object) -> TypeGuard[list[Any]]:
-    """Any other list or tuple is a constant."""
-    return isinstance(value, list | tuple) and (value == [] or any(hasattr(item, "__dlpack__") for item in value))
-
-
 def _asks_dynamo() -> bool:
     """PyTorch is no dependency, so this does not import it."""
     return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
@@ -79,8 +75,10 @@ class Launchable:
 
             return add_to_graph(self, positional, named)
         try:
-            if not self._repeats.run(positional, named) and not self._run_for_pytorch(self._bind(positional, named)):
-                self._run_directly(positional, named)
+            if not self._repeats.run(positional, named):
+                arguments = self._bind(positional, named)
+                if not self._run_for_pytorch(arguments):
+                    self._run_directly(positional, named, arguments)
         except Exception as error:
             shortened(error, self.name, self._argument_names(positional, named))
             raise
@@ -186,12 +184,7 @@ class Launchable:
             values = {name: arguments[name] for name in self._variant(arguments).names}
         except TypeError:
             return []
-        lists = {name: len(value) for name, value in values.items() if is_list_of_tensors(value)}
-        return [
-            each
-            for name in values
-            for each in ([f"{name}[{i}]" for i in range(lists[name])] if name in lists else [name])
-        ]
+        return [name_of(slot) for slot in by_slot(values)]
 
     def _with_arguments(
         self, positional: tuple[Any, ...], named: dict[str, Any], work: Callable[..., _Result]
@@ -223,8 +216,7 @@ class Launchable:
         Call(self, arguments, simulates).run()
         return True
 
-    def _run_directly(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
-        arguments = self._bind(positional, named)
+    def _run_directly(self, positional: tuple[Any, ...], named: dict[str, Any], arguments: dict[str, Any]) -> None:
         variant = self._variant(arguments)
         variant.kernel(*variant.values(arguments))
         self._learn(positional, named, arguments, variant)

@@ -64,7 +64,7 @@ void Activity::link(Value from, Value to) {
 }
 
 void Activity::link(const Op& op) {
-  auto memory = [&] { return memory_of_view(function_, accessed_memory(op)); };
+  auto memory = [&] { return memory_of_access(function_, op); };
   switch (op.code) {
     case Code::load_view: return link(memory(), op.result());
     case Code::store_view: return link(op.as<StoreView>().data, memory());
@@ -99,7 +99,7 @@ void Activity::check_has_rule(const Op& op) const {
   if (op.code == Code::bitcast || op.code == Code::shuffle || op.code == Code::sample) refuse(op.code);
   if (op.code == Code::assembly) refuse("ptx");
   if (effect_of(op.code) == Effect::none) return;
-  if (!argument_number(function_, memory_of_view(function_, accessed_memory(op))))
+  if (!argument_number(function_, memory_of_access(function_, op)))
     fail_at(op.where, "no gradient is derived through shared() or local_array(); write this part with tiles");
   if (op.code != Code::atomic_view) return;
   Atomic kind = op.as<AtomicView>().kind;
@@ -108,7 +108,7 @@ void Activity::check_has_rule(const Op& op) const {
 }
 
 bool Activity::is_active(const Op& op) const {
-  if (effect_of(op.code) == Effect::writes) return is_active(memory_of_view(function_, accessed_memory(op)));
+  if (effect_of(op.code) == Effect::writes) return is_active(memory_of_access(function_, op));
   if (op.code == Code::memory || is_buffer(op.code)) return false;
   return std::ranges::any_of(op.results, [&](Value result) { return is_active(result); }) ||
          std::ranges::any_of(op.regions, [&](const Region& region) {

@@ -6,6 +6,7 @@
 
 #include "autodiff/flat.h"
 #include "autodiff/plan.h"
+#include "autodiff/rules.h"
 #include "runtime/observers.h"
 #include "runtime/storage.h"
 #include "support/numbers.h"
@@ -30,7 +31,7 @@ void sum_parts(Tensor parts, Tensor total, int64_t rows) {
   int64_t width = 2048 / rows;
   Tile i = grid({ceil_div(element_count(total), width)})[0];
   std::vector<Operand> at = coordinates_of(total, i * width + arange(width));
-  Tile sums = zeros({rows, width}, parts.dtype() == f64 ? f64 : f32);
+  Tile sums = zeros({rows, width}, cotangent_type(parts.dtype()));
   for (Tile first : range(0, parts.size(0), rows)) {
     std::vector<Operand> in_parts = at;
     in_parts.insert(in_parts.begin(), first + arange(rows).unsqueeze(1));

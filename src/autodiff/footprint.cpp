@@ -154,13 +154,7 @@ class Analysis {
     return true;
   }
 
-  bool is_written(const Op& load) const {
-    auto memory = [&](const Op& op) { return memory_of_view(function_, accessed_memory(op)); };
-    bool found = false;
-    walk(function_.body,
-         [&](const Op& op) { found = found || (effect_of(op.code) == Effect::writes && memory(op) == memory(load)); });
-    return found;
-  }
+  bool is_written(const Op& load) const { return written_.contains(memory_of_access(function_, load)); }
 
   bool is_told(Value value) const {
     return !value || depends_only_on(value, [&](Value index) { return told_.contains(index); });
@@ -250,6 +244,7 @@ class Analysis {
   const std::vector<const Op*>& accesses_;
   const Op& grid_;
   std::map<const Op*, const Op*> owners_;
+  std::set<Value> written_ = written_memories(function_);
   /// For each axis of the views: the terms of its coordinate.
   std::vector<std::map<Value, int64_t>> terms_;
   /// For each access, and each axis.

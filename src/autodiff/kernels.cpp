@@ -104,7 +104,7 @@ class RoutedAdjoints : public Adjoints {
  private:
   int argument_of(const Op& access) const {
     const Function& forward = routes_.forward;
-    return forward.definition<Argument>(memory_of_view(forward, accessed_memory(access))).argument;
+    return forward.definition<Argument>(memory_of_access(forward, access)).argument;
   }
 
   Kind kind_of(const Op& access) const { return routes_.of[argument_of(access)].kind; }

@@ -31,11 +31,11 @@ std::set<Value> find_present_scalars(const Function& function) {
 class Normaliser : public Rewriter {
  public:
   Normaliser(const Function& function, const std::vector<bool>& wanted, const Shape& serial_axes)
-      : Rewriter(function), wanted_(wanted), serial_axes_(serial_axes), present_(find_present_scalars(function)) {
-    walk(function.body, [&](const Op& op) {
-      if (effect_of(op.code) == Effect::writes) written_.insert(memory_of_view(function, accessed_memory(op)));
-    });
-  }
+      : Rewriter(function),
+        wanted_(wanted),
+        serial_axes_(serial_axes),
+        present_(find_present_scalars(function)),
+        written_(written_memories(function)) {}
 
  private:
   void rewrite(const Op& op) override {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autodiff/kernels.h"
+#include "autodiff/rules.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "runtime/chips.h"
@@ -19,8 +20,7 @@ using Start = Buffer::Start;
 
 /// The first is the one that the sweep uses.
 std::vector<Buffer> buffers_for(int argument, DType dtype, const Route& route, const Request& request, bool measures) {
-  DType sums = dtype == f64 ? f64 : f32;
-  Buffer own{argument, sums, Start::zeros};
+  Buffer own{argument, cotangent_type(dtype), Start::zeros};
   own.keeps_strides = route.keeps_strides;
   own.is_gradient = request.wanted[argument];
   if (route.reaches && (route.kind == Kind::stored || route.kind == Kind::parts)) own.start = Start::anything;

@@ -21,7 +21,7 @@ std::map<Value, Accesses> accesses_by_memory(const Function& function) {
   std::map<Value, Accesses> all;
   walk(function.body, [&](const Op& op) {
     if (op.code != Code::load_view && effect_of(op.code) != Effect::writes) return;
-    Accesses& own = all[memory_of_view(function, accessed_memory(op))];
+    Accesses& own = all[memory_of_access(function, op)];
     (op.code == Code::load_view ? own.loads : own.writes).push_back(&op);
   });
   return all;
@@ -54,7 +54,7 @@ std::set<const Op*> find_unrepeatable(const Function& by_blocks, const Function&
 bool is_loaded_once(const Function& serial, const Activity& activity, int argument) {
   const std::vector<Op*>& outside = block_region(serial).ops;
   return std::ranges::all_of(find_all(serial.body, Code::load_view), [&](const Op* load) {
-    return argument_number(serial, memory_of_view(serial, accessed_memory(*load))) != argument ||
+    return argument_number(serial, memory_of_access(serial, *load)) != argument ||
            !activity.is_active(load->result()) || std::ranges::count(outside, load) > 0;
   });
 }

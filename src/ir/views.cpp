@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/access.h"
+
 namespace tegula::ir {
 
 Shape dropped_axes(const View& view) {
@@ -15,6 +17,18 @@ Shape dropped_axes(const View& view) {
 Value memory_of_view(const Function& function, Value view) {
   std::optional<Pointers> pointers = function.match<Pointers>(view);
   return pointers ? pointers->memory : function.definition<View>(view).memory;
+}
+
+Value memory_of_access(const Function& function, const Op& access) {
+  return memory_of_view(function, accessed_memory(access));
+}
+
+std::set<Value> written_memories(const Function& function) {
+  std::set<Value> written;
+  walk(function.body, [&](const Op& op) {
+    if (effect_of(op.code) == Effect::writes) written.insert(memory_of_access(function, op));
+  });
+  return written;
 }
 
 std::optional<int> only_long_axis(const Shape& shape) {

@@ -9,6 +9,10 @@ namespace tegula::ir {
 Shape dropped_axes(const View& view);
 /// For a value that a `View` or `Pointers` defines.
 Value memory_of_view(const Function& function, Value view);
+/// For a `load_view`, a `store_view` or an `atomic_view`.
+Value memory_of_access(const Function& function, const Op& access);
+/// The memories that a trace stores to, or updates atomically.
+std::set<Value> written_memories(const Function& function);
 /// The one axis along which a gather's index varies, if there is just one. Its bounds then make an edge along that
 /// axis.
 std::optional<int> only_long_axis(const Shape& shape);

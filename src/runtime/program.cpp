@@ -83,7 +83,7 @@ Program::Program(const Source& source, const Call& call)
     if (reads_argument(prepared_.masked, static_cast<int64_t>(i))) read_.push_back(i);
   }
   for (const ir::Op* load : find_all(traced().body, ir::Code::load_view)) {
-    if (std::optional<int> argument = argument_number(traced(), memory_of_view(traced(), accessed_memory(*load))))
+    if (std::optional<int> argument = argument_number(traced(), memory_of_access(traced(), *load)))
       loaded_.insert(*argument);
   }
 }

@@ -48,4 +48,9 @@ constexpr int64_t power_of_two_in(int64_t value, int64_t limit) {
   return static_cast<int64_t>(bits & (~bits + 1));
 }
 
+inline Shape with_extent(Shape shape, int axis, int64_t extent) {
+  shape[axis] = extent;
+  return shape;
+}
+
 }  // namespace tegula

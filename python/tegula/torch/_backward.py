@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from .._native import Error
+from .._slots import Slot, with_slots
 from ._derived import Derivative, Model
 
 if TYPE_CHECKING:
     from .._calls import Launchable
-    from ._kernels import Call, Slot
+    from ._kernels import Call
 
 
 class Gradients:
@@ -68,7 +69,7 @@ class _Record:
         # Autograd wants a view that is changed in place to come first.
         self.slots = [*self.written, *(slot for slot in tensors if slot not in self.written)]
         self.models = {slot: Model.of(x) for slot, x in tensors.items()}
-        self.arguments = call.with_tensors(dict.fromkeys(tensors))
+        self.arguments = with_slots(call.arguments, dict.fromkeys(tensors))
         self.derivative: Derivative | None = None
         if self.kernel._backward is None:
             self.derivative, loaded = call.derivative(self.models)
@@ -84,12 +85,7 @@ class _Record:
             cotangents = {slot: x for slot, x in incoming.items() if x is not None}
             touched = [slot for slot in wanted if slot in self.read or slot in self.written]
             return self.derivative.run(saved, cotangents, touched, self._launch)
-        arguments = {name: list(value) if isinstance(value, list) else value for name, value in self.arguments.items()}
-        for (name, place), tensor in saved.items():
-            if place is None:
-                arguments[name] = tensor
-            else:
-                arguments[name][place] = tensor
+        arguments = with_slots(self.arguments, saved)
         # Autograd may share an incoming gradient. That of a tensor which is updated in place invites the same update.
         own = {slot: x.clone() if slot in self.read else x for slot, x in incoming.items()}
         grad = Gradients(self.kernel.name, self.models, own)

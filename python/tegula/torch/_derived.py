@@ -6,7 +6,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,9 +14,7 @@ from torch import Tensor
 from .. import _native
 from .._calls import Launchable, Variant
 from .._exchange import DTYPE_NAMES
-
-if TYPE_CHECKING:
-    from ._kernels import Slot
+from .._slots import Slot, name_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +60,7 @@ class _Steps:
 
     def __init__(self, kernel: Launchable, plan: _native.Plan, slots: Sequence[Slot]) -> None:
         self.inputs, self.buffers, self.constant_sizes = plan.inputs, plan.buffers, plan.constant_sizes
-        names = [name if place is None else f"{name}[{place}]" for name, place in slots]
+        names = [name_of(slot) for slot in slots]
         labels = [names[each.argument] for each in self.inputs]
         labels += [f"grad.{names[each.argument]}" if each.argument >= 0 else "the bounds" for each in self.buffers]
         self.kernels = [_Step(each, f"{kernel._key}, {each.name}", labels) for each in plan.kernels]

@@ -14,16 +14,14 @@ import torch
 from torch import Tensor
 
 from .. import _native, _tensors
-from .._calls import Guard, Launchable, is_list_of_tensors
+from .._calls import Guard, Launchable
 from .._exchange import DTYPE_NAMES
+from .._slots import Slot, by_slot, is_list_of_tensors, with_slots
 from ..language._captures import still_hold
 from . import _constants
 from ._backward import record_call
 from ._derived import Derivative, Model
 from ._registration import _LIBRARY
-
-# A tensor among the arguments: its parameter, and its place if that takes a list.
-Slot = tuple[str, int | None]
 
 _STALE = "traced; pass what changes as an argument, or call torch.compiler.reset()"
 
@@ -32,7 +30,7 @@ class Call:
     def __init__(self, kernel: Launchable, arguments: dict[str, Any], simulates: bool = False) -> None:
         self.kernel, self.simulates, self.is_recorded = kernel, simulates, False
         self.arguments = {name: self._settled(name, value) for name, value in arguments.items()}
-        self.tensors = {slot: value for slot, value in _slots(self.arguments) if isinstance(value, Tensor)}
+        self.tensors = {slot: value for slot, value in by_slot(self.arguments).items() if isinstance(value, Tensor)}
         self._variant = kernel._variant({name: _example(value) for name, value in self.arguments.items()})
         self._is_plain = _tensors.are_plain(self.tensors.values())
 
@@ -47,7 +45,7 @@ class Call:
         """The tensors that the kernel writes, and those that it reads."""
         taken = {name: self.arguments[name] for name in self._variant.names}
         values = taken.values() if self._is_plain else map(_example, taken.values())
-        slots = [slot for slot, _ in _slots(taken)]
+        slots = list(by_slot(taken))
         written, read = self._variant.kernel._effects(*values)
         return [slots[i] for i in written if slots[i] in self.tensors], [slots[i] for i in read]
 
@@ -56,9 +54,10 @@ class Call:
         examples = {name: _example(value) for name, value in self.arguments.items()}
         variant = self.kernel._variant_to_differentiate(examples) or self._variant
         forward = variant.kernel._forward_call(*variant.values(examples | self.kernel._backward_constants))
-        taken = _slots({name: self.arguments[name] for name in variant.names})
-        values = {slot: None if slot in models else value for slot, value in taken}
-        return Derivative(self.kernel, forward, values, models), [taken[i][0] for i in sorted(forward.loaded)]
+        loaded = forward.loaded
+        taken = by_slot({name: self.arguments[name] for name in variant.names})
+        values = {slot: None if slot in models else value for slot, value in taken.items()}
+        return Derivative(self.kernel, forward, values, models), [slot for i, slot in enumerate(taken) if i in loaded]
 
     def explain_backward(self, **options: str) -> str:
         written, read = self.effects
@@ -94,23 +93,11 @@ class Call:
         else:
             self.launch(self.tensors)
 
-    def with_tensors(self, tensors: dict[Slot, Any]) -> dict[str, Any]:
-        """The arguments, with these in place of their tensors."""
-        arguments = {
-            name: list(value) if is_list_of_tensors(value) else value for name, value in self.arguments.items()
-        }
-        for (name, place), tensor in tensors.items():
-            if place is None:
-                arguments[name] = tensor
-            else:
-                arguments[name][place] = tensor
-        return arguments
-
     def launch(self, tensors: dict[Slot, Tensor]) -> None:
         """With no regard for gradients."""
         if self._is_plain or self.simulates:
             run = self._variant.kernel.simulate if self.simulates else self._variant.kernel
-            return run(*self._variant.values(self.with_tensors(tensors)))
+            return run(*self._variant.values(with_slots(self.arguments, tensors)))
         lists: dict[str, list[Any]] = {"written": [], "read": [], "integers": [], "floats": []}
 
         def described(slot: Slot, value: Any) -> Any:
@@ -142,14 +129,6 @@ def _kind_of_number(value: object) -> str:
     if isinstance(value, torch.SymInt) or (type(value) is int and value < 2**63):
         return "integers"
     return "floats" if isinstance(value, float) else ""
-
-
-def _slots(arguments: dict[str, Any]) -> list[tuple[Slot, Any]]:
-    return [
-        ((name, place), item)
-        for name, value in arguments.items()
-        for place, item in (enumerate(value) if is_list_of_tensors(value) else [(None, value)])
-    ]
 
 
 def _example(value: Any) -> Any:
@@ -208,7 +187,7 @@ def _launch(call: str, written: list[Tensor], read: list[Tensor], integers: list
     # This is below autograd and every mode, so there is nobody left to tell.
     with torch.no_grad():
         if not kernel._repeats.run(positional, arguments):
-            kernel._run_directly(positional, arguments)
+            kernel._run_directly(positional, arguments, kernel._bind(positional, arguments))
 
 
 def _check_writes(call: Call, expected: list[Tensor]) -> None:

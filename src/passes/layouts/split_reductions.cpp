@@ -16,11 +16,6 @@ using namespace ir;
 /// Up to this many partial results are read by each thread. More are shared out among lanes.
 constexpr int64_t max_partials_in_registers = 8;
 
-Shape with_extent(Shape shape, int axis, int64_t extent) {
-  shape[axis] = extent;
-  return shape;
-}
-
 /// The layout for the second round, in which each of those warps holds all `count` partial results.
 Distribution gathered_results(const Distribution& source, int axis, int64_t count) {
   Digits digits = source.collapsed(axis).digits();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/access.h"
 #include "ir/builder.h"
 #include "ir/control.h"
 #include "ir/movement.h"
@@ -29,10 +28,10 @@ bool is_always_present(const Function& function, Value value) {
 
 /// What the whole kernel does with its tensors and tiles.
 struct TraceFacts {
-  explicit TraceFacts(const Function& function) : per_thread(thread_level_ops(function)) {
+  explicit TraceFacts(const Function& function)
+      : per_thread(thread_level_ops(function)), written(written_memories(function)) {
     Values in_views;
     walk(function.body, [&](const Op& op) {
-      if (effect_of(op.code) == Effect::writes) written.insert(memory_of_view(function, accessed_memory(op)));
       if (has_form<View>(op.code) || op.code == Code::pointers)
         in_views.insert(in_views.end(), op.operands.begin(), op.operands.end());
       for (Value operand : op.code == Code::dot ? op.operands : Values{}) add_dot_operand(function, operand);
