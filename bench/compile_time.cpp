@@ -14,7 +14,7 @@ void repeated_attention(Tensor q, Tensor k, Tensor v, Tensor out, Tile scale, in
   require(v.size(0) == k.size(0) && k.size(1) == 32 && v.size(1) == 32 && q.size(1) == 32);
   auto [i] = grid({ceil_div(q.size(0), 128)});
   Tile queries = load(q.tile({128, 32}, {i, 0})), position = i * 128 + arange(128).unsqueeze(1);
-  RunningSoftmax softmax(128, 32, scale);
+  OnlineSoftmax softmax(128, 32, scale);
   for (Tile first : range(0, k.size(0), int64_t{steps} * 64)) {
     for (int step = 0; step < steps; ++step) {
       Tile start = first + step * 64, scores = dot(queries, transpose(load(k.window({64, 32}, {start, 0}))));

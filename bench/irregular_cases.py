@@ -48,20 +48,31 @@ def uniform(stage: Stage, *shape: int) -> Tensor:
     return torch.rand(shape, device=stage.device)
 
 
-def composite(is_backward: bool, stage: Stage) -> Case:
-    count, longest = stage.choose(13, 1 << 17), 256
-    lengths = torch.randint(longest, (count,), device=stage.device)
+LONGEST_RAY = 256
+
+
+def rays_of_samples(stage: Stage) -> list[Tensor]:
+    count = stage.choose(13, 1 << 17)
+    lengths = torch.randint(LONGEST_RAY, (count,), device=stage.device)
     rays, samples = stage.indices(torch.stack([lengths.cumsum(0) - lengths, lengths], 1)), int(lengths.sum())
     sigma = uniform(stage, samples) * (40 * uniform(stage, count)).repeat_interleave(lengths)
-    delta, rgb = 0.005 + 0.01 * uniform(stage, samples), uniform(stage, samples, 3)
-    inputs, size, warps = (sigma, delta, rgb, rays), f"{count} rays of up to {longest}", ((count // 4,), (128,))
+    return [sigma, 0.005 + 0.01 * uniform(stage, samples), uniform(stage, samples, 3), rays]
 
-    leaves, steps = [x.double().requires_grad_() for x in (sigma, rgb)], torch.arange(longest, device=stage.device)
-    at = (rays[:, :1] + steps).clamp(max=samples - 1)
-    tau = (leaves[0] * delta)[at] * (steps < lengths[:, None])
+
+def composited(sigma: Tensor, delta: Tensor, rgb: Tensor, rays: Tensor) -> Tensor:
+    steps = torch.arange(LONGEST_RAY, device=sigma.device)
+    at = (rays[:, :1] + steps).clamp(max=len(sigma) - 1)
+    tau = (sigma * delta)[at] * (steps < rays[:, 1:])
     light = (tau - tau.cumsum(1)).exp()
     weights = (light * (1 - (-tau).exp()) * (light > 1e-4))[..., None]
-    exact = torch.cat([(weights * leaves[1][at]).sum(1), weights.sum(1)], 1)
+    return torch.cat([(weights * rgb[at]).sum(1), weights.sum(1)], 1)
+
+
+def composite(is_backward: bool, stage: Stage) -> Case:
+    sigma, delta, rgb, rays = inputs = rays_of_samples(stage)
+    count, samples, leaves = len(rays), len(sigma), [x.double().requires_grad_() for x in (sigma, rgb)]
+    size, warps = f"{count} rays of up to {LONGEST_RAY}", ((count // 4,), (128,))
+    exact = composited(leaves[0], delta, leaves[1], rays)
     if not is_backward:
         out = stage.empty(count, 4, dtype=f32)
         ours = each("samples", giving([out], stage.kernel("composite"), *inputs, out), (32,), (64,))
@@ -175,22 +186,31 @@ def sparse_rows(stage: Stage) -> Case:
     )
 
 
-def hash_grid(stage: Stage) -> Case:
+def hash_grid_inputs(stage: Stage, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
     count, rows, levels = stage.choose((150, 1 << 13, 3), (1 << 20, 1 << 19, 16))
     x, scales = uniform(stage, count, 3), 16 * 1.38 ** torch.arange(levels, device=stage.device) - 1
-    table, out = stage.noise(levels, rows, 2, dtype=f16), stage.empty(levels, count, 2, dtype=f16)
+    return x, stage.noise(levels, rows, 2, dtype=dtype), scales
 
-    def level_of(level: int) -> Tensor:
-        p, side = (x.double() * scales[level] + 0.5).float(), int(scales[level].ceil()) + 2
-        up = (torch.arange(8)[:, None] >> torch.arange(3) & 1).to(stage.device)
+
+def encoded(x: Tensor, table: Tensor, scales: Tensor) -> Tensor:
+    def level_of(entries: Tensor, scale: Tensor) -> Tensor:
+        p, side = (x.double() * scale + 0.5).float(), int(scale.ceil()) + 2
+        up = (torch.arange(8)[:, None] >> torch.arange(3) & 1).to(x.device)
         i, j, k = (p.floor().long()[:, None] + up).unbind(2)
-        at = (k * side + j) * side + i if side**3 <= rows else i ^ j * 2654435761 ^ k * 805459861
+        at = (k * side + j) * side + i if side**3 <= len(entries) else i ^ j * 2654435761 ^ k * 805459861
         weights = torch.where(up == 1, p.frac()[:, None], 1 - p.frac()[:, None]).double().prod(2, keepdim=True)
-        return (table[level][at % rows] * weights).sum(1)
+        return (entries[at % len(entries)] * weights).sum(1)
 
+    return torch.stack(list(map(level_of, table, scales)))
+
+
+def hash_grid(stage: Stage) -> Case:
+    x, table, scales = hash_grid_inputs(stage, f16)
+    count, (levels, rows, _) = len(x), table.shape
+    out = stage.empty(levels, count, 2, dtype=f16)
     return Case(
         f"{count} points, {levels} levels",
-        lambda: [torch.stack([level_of(level) for level in range(levels)])],
+        lambda: [encoded(x, table, scales)],
         {"as written": giving([out], stage.kernel("hash_grid"), x, table, scales, out.transpose(0, 1))},
         {"CUDA": giving([out], by_cuda, "hash_grid", (count // 256, 16), (256,), x, table, scales, out, count, rows)},
     )

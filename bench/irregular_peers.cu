@@ -176,27 +176,43 @@ extern "C" __global__ void sparse_rows(const int* __restrict__ starts, const int
   if (lane == 0) y[r] = total;
 }
 
-// A thread for each point and level. The features are stored as (L,N,2).
-extern "C" __global__ void hash_grid(const float* __restrict__ x, const __half2* __restrict__ table,
-                                     const float* scales, __half2* features, int count, int rows) {
-  int n = blockIdx.x * 256 + threadIdx.x, level = blockIdx.y;
-  float scale = scales[level], f[3];
+// Calls `visit` with the row and the weight of each corner around a point.
+template <class Visit>
+__device__ void visit_corners(const float* x, float scale, int rows, Visit visit) {
   unsigned side = (unsigned)ceilf(scale) + 2, cell[3];
   bool is_dense = (float)side * side * side <= rows;
+  float f[3];
   for (int a = 0; a < 3; ++a) {
-    float p = x[3 * n + a] * scale + 0.5f;
+    float p = x[a] * scale + 0.5f;
     cell[a] = floorf(p), f[a] = p - floorf(p);
   }
-  float2 total = {0, 0};
 #pragma unroll
   for (int c = 0; c < 8; ++c) {
     unsigned i = cell[0] + (c & 1), j = cell[1] + (c >> 1 & 1), k = cell[2] + (c >> 2);
     unsigned row = is_dense ? (k * side + j) * side + i : i ^ j * 2654435761u ^ k * 805459861u;
-    float w = (c & 1 ? f[0] : 1 - f[0]) * (c & 2 ? f[1] : 1 - f[1]) * (c & 4 ? f[2] : 1 - f[2]);
-    float2 v = __half22float2(table[level * rows + (row & (rows - 1))]);
-    total.x += w * v.x, total.y += w * v.y;
+    visit(row & (rows - 1), (c & 1 ? f[0] : 1 - f[0]) * (c & 2 ? f[1] : 1 - f[1]) * (c & 4 ? f[2] : 1 - f[2]));
   }
+}
+
+// A thread for each point and level. The features are stored as (L,N,2).
+extern "C" __global__ void hash_grid(const float* __restrict__ x, const __half2* __restrict__ table,
+                                     const float* scales, __half2* features, int count, int rows) {
+  int n = blockIdx.x * 256 + threadIdx.x, level = blockIdx.y;
+  float2 total = {0, 0};
+  visit_corners(x + 3 * n, scales[level], rows, [&](unsigned row, float w) {
+    float2 v = __half22float2(table[level * rows + row]);
+    total.x += w * v.x, total.y += w * v.y;
+  });
   features[level * count + n] = __float22half2_rn(total);
+}
+
+extern "C" __global__ void hash_grid_gradients(const float* __restrict__ x, const float2* __restrict__ dfeatures,
+                                               const float* scales, float2* dtable, int count, int rows) {
+  int n = blockIdx.x * 256 + threadIdx.x, level = blockIdx.y;
+  float2 g = dfeatures[level * count + n];
+  visit_corners(x + 3 * n, scales[level], rows, [&](unsigned row, float w) {
+    atomicAdd(dtable + level * rows + row, make_float2(w * g.x, w * g.y));
+  });
 }
 
 extern "C" __global__ void mandelbrot(int* out, int size, int most) {

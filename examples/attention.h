@@ -1,7 +1,6 @@
 // Attention, and three variants that each change a few of its lines. The arrays are (B,H,S,D).
 #pragma once
 
-#include <cfloat>
 #include <cmath>
 
 #include "tegula/tegula.h"
@@ -10,33 +9,13 @@ namespace tegula {
 
 inline constexpr int64_t query_rows = 192, key_rows = 128;
 
-/// softmax(scores * scale) @ values, for scores and values that come a tile at a time.
-struct RunningSoftmax {
-  RunningSoftmax(int64_t rows, int64_t width, const Tile& scale)
-      : scale(scale),
-        top(full({rows, 1}, -FLT_MAX, f32)),
-        total(zeros({rows, 1}, f32)),
-        acc(zeros({rows, width}, f32)) {}
-
-  void add(const Tile& scores, const Tile& values) {
-    Tile next = maximum(top, amax(scores, 1));
-    Tile p = exp((scores - next) * scale), fade = exp((top - next) * scale);
-    total = total * fade + sum(p, 1);
-    acc = acc * fade + dot(p.to(values.dtype()), values);
-    top = next;
-  }
-  Tile result() const { return acc / total; }
-
-  Tile scale, top, total, acc;
-};
-
 inline void plain_attention(Tensor q, Tensor k, Tensor v, Tensor out, Tile scale) {
   require(v.size(2) == k.size(2) && k.size(3) == q.size(3) && v.size(3) == q.size(3));
   int64_t depth = q.constant_size(3);
   auto [b, h, i] = grid({q.size(0), q.size(1), ceil_div(q.size(2), query_rows)});
   auto K = k[b][h].tiles({key_rows, depth}), V = v[b][h].tiles({key_rows, depth});
   Tile queries = load(q[b][h].tile({query_rows, depth}, {i, 0}));
-  RunningSoftmax softmax(query_rows, depth, scale);
+  OnlineSoftmax softmax(query_rows, depth, scale);
   for (Tile j : range(K.count(0))) softmax.add(dot(queries, transpose(load(K(j, 0)))), load(V(j, 0)));
   store(out[b][h].tile({query_rows, depth}, {i, 0}), softmax.result());
 }
@@ -48,7 +27,7 @@ inline void sliding_window(Tensor q, Tensor k, Tensor v, Tensor out, Tile scale,
   auto [b, h, i] = grid({q.size(0), q.size(1), ceil_div(q.size(2), query_rows)});
   auto K = k[b][h].tiles({key_rows, depth}), V = v[b][h].tiles({key_rows, depth});
   Tile queries = load(q[b][h].tile({query_rows, depth}, {i, 0}));
-  RunningSoftmax softmax(query_rows, depth, scale);
+  OnlineSoftmax softmax(query_rows, depth, scale);
   for (Tile j : range(maximum(i * query_rows - window + 1, 0) / key_rows, ceil_div((i + 1) * query_rows, key_rows))) {
     Tile age = i * query_rows + arange(query_rows).unsqueeze(1) - (j * key_rows + arange(key_rows));
     Tile scores = dot(queries, transpose(load(K(j, 0))));
@@ -64,7 +43,7 @@ inline void soft_capping(Tensor q, Tensor k, Tensor v, Tensor out, Tile scale, T
   auto [b, h, i] = grid({q.size(0), q.size(1), ceil_div(q.size(2), query_rows)});
   auto K = k[b][h].tiles({key_rows, depth}), V = v[b][h].tiles({key_rows, depth});
   Tile queries = load(q[b][h].tile({query_rows, depth}, {i, 0})), slope = scale / cap;
-  RunningSoftmax softmax(query_rows, depth, cap);
+  OnlineSoftmax softmax(query_rows, depth, cap);
   for (Tile j : range(K.count(0))) softmax.add(tanh(dot(queries, transpose(load(K(j, 0)))) * slope), load(V(j, 0)));
   store(out[b][h].tile({query_rows, depth}, {i, 0}), softmax.result());
 }
@@ -75,7 +54,7 @@ inline void paged_attention(Tensor q, Tensor k, Tensor v, Tensor out, Tile scale
   int64_t depth = q.constant_size(3), page = k.constant_size(2), rows = 16;
   auto [b, h, i] = grid({q.size(0), q.size(1), ceil_div(q.size(2), rows)});
   Tile queries = load(q[b][h].tile({rows, depth}, {i, 0})), length = lengths(b);
-  RunningSoftmax softmax(rows, depth, scale);
+  OnlineSoftmax softmax(rows, depth, scale);
   for (Tile j : range(ceil_div(length, page))) {
     Tile number = table(b, j), used = length - j * page;
     Tile keys = load(k[number][h].narrow(0, 0, used).tile({page, depth}, {0, 0}));

@@ -6,25 +6,6 @@ import tegula.language as tg
 from tegula.language import Tile
 
 QUERY_ROWS, KEY_ROWS = 192, 128
-FLOAT_MAX = 3.4028234663852886e38
-
-
-class RunningSoftmax:
-    """softmax(scores * scale) @ values, for scores and values that come a tile at a time."""
-
-    def __init__(self, rows: int, width: int, scale: Tile) -> None:
-        self.scale, self.top = scale, tg.full((rows, 1), -FLOAT_MAX)
-        self.total, self.acc = tg.zeros((rows, 1)), tg.zeros((rows, width))
-
-    def add(self, scores: Tile, values: Tile) -> None:
-        top = tg.maximum(self.top, scores.max(axis=1, keepdims=True))
-        p, fade = tg.exp((scores - top) * self.scale), tg.exp((self.top - top) * self.scale)
-        self.total = self.total * fade + p.sum(axis=1, keepdims=True)
-        self.acc = self.acc * fade + p.to(values.dtype) @ values
-        self.top = top
-
-    def result(self) -> Tile:
-        return self.acc / self.total
 
 
 @tg.kernel
@@ -33,7 +14,7 @@ def plain_attention(q, k, v, out, scale: Tile):
     depth = q.constant_size(3)
     b, h, i = tg.grid(q.size(0), q.size(1), tg.ceil_div(q.size(2), QUERY_ROWS))
     K, V = k[b, h].tiles(KEY_ROWS, depth), v[b, h].tiles(KEY_ROWS, depth)
-    queries, softmax = tg.load(q[b, h].tile((QUERY_ROWS, depth), (i, 0))), RunningSoftmax(QUERY_ROWS, depth, scale)
+    queries, softmax = tg.load(q[b, h].tile((QUERY_ROWS, depth), (i, 0))), tg.OnlineSoftmax(QUERY_ROWS, depth, scale)
     for j in range(K.count(0)):
         softmax.add(queries @ tg.load(K[j, 0]).T, tg.load(V[j, 0]))
     tg.store(out[b, h].tile((QUERY_ROWS, depth), (i, 0)), softmax.result())
@@ -47,7 +28,7 @@ def sliding_window(q, k, v, out, scale: Tile, window: Tile):
     b, h, i = tg.grid(q.size(0), q.size(1), tg.ceil_div(q.size(2), QUERY_ROWS))
     K, V = k[b, h].tiles(KEY_ROWS, depth), v[b, h].tiles(KEY_ROWS, depth)
     queries = tg.load(q[b, h].tile((QUERY_ROWS, depth), (i, 0)))
-    softmax = RunningSoftmax(QUERY_ROWS, depth, scale)
+    softmax = tg.OnlineSoftmax(QUERY_ROWS, depth, scale)
     for j in range(max(i * QUERY_ROWS - window + 1, 0) // KEY_ROWS, tg.ceil_div((i + 1) * QUERY_ROWS, KEY_ROWS)):
         age = i * QUERY_ROWS + tg.arange(QUERY_ROWS)[:, None] - (j * KEY_ROWS + tg.arange(KEY_ROWS))
         scores = queries @ tg.load(K[j, 0]).T
@@ -62,7 +43,7 @@ def soft_capping(q, k, v, out, scale: Tile, cap: Tile):
     depth, slope = q.constant_size(3), scale / cap
     b, h, i = tg.grid(q.size(0), q.size(1), tg.ceil_div(q.size(2), QUERY_ROWS))
     K, V = k[b, h].tiles(KEY_ROWS, depth), v[b, h].tiles(KEY_ROWS, depth)
-    queries, softmax = tg.load(q[b, h].tile((QUERY_ROWS, depth), (i, 0))), RunningSoftmax(QUERY_ROWS, depth, cap)
+    queries, softmax = tg.load(q[b, h].tile((QUERY_ROWS, depth), (i, 0))), tg.OnlineSoftmax(QUERY_ROWS, depth, cap)
     for j in range(K.count(0)):
         softmax.add(tg.tanh(queries @ tg.load(K[j, 0]).T * slope), tg.load(V[j, 0]))
     tg.store(out[b, h].tile((QUERY_ROWS, depth), (i, 0)), softmax.result())
@@ -75,7 +56,7 @@ def paged_attention(q, k, v, out, scale: Tile, table, lengths):
     depth, page, rows = q.constant_size(3), k.constant_size(2), 16
     b, h, i = tg.grid(q.size(0), q.size(1), tg.ceil_div(q.size(2), rows))
     queries, length = tg.load(q[b, h].tile((rows, depth), (i, 0))), lengths[b]
-    softmax = RunningSoftmax(rows, depth, scale)
+    softmax = tg.OnlineSoftmax(rows, depth, scale)
     for j in range(tg.ceil_div(length, page)):
         number, used = table[b, j], length - j * page
         keys, values = (tg.load(x[number, h].narrow(0, 0, used).tile((page, depth), (0, 0))) for x in (k, v))

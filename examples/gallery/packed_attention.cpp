@@ -2,7 +2,7 @@
 // starts[b + 1].
 #include <cmath>
 
-#include "online_softmax.h"
+#include "tegula/tegula.h"
 
 using namespace tegula;
 

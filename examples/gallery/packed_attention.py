@@ -2,7 +2,6 @@
 
 import math
 
-from online_softmax import OnlineSoftmax
 
 import tegula.language as tg
 from tegula.language import Tile
@@ -16,7 +15,7 @@ def packed_attention(q, k, v, starts, out, scale: Tile, longest: Tile, m: int, n
     start = starts[b]
     length = starts[b + 1] - start
     q, k, v, out = (x[:, h].narrow(0, start, length) for x in (q, k, v, out))
-    queries, softmax = tg.load(q.tile((m, depth), (i, 0))), OnlineSoftmax(m, depth)
+    queries, softmax = tg.load(q.tile((m, depth), (i, 0))), tg.OnlineSoftmax(m, depth)
     for j in range(tg.where(i * m < length, tg.ceil_div(min((i + 1) * m, length), n), 0)):
         scores = queries @ tg.load(k.tile((n, depth), (j, 0))).T * scale
         scores = tg.where(i * m + tg.arange(m)[:, None] >= j * n + tg.arange(n), scores, -math.inf)

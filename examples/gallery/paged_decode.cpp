@@ -2,7 +2,7 @@
 // (pages,G,page,D) in any float type. Each sequence is cut into P parts, which a second kernel joins.
 #include <cmath>
 
-#include "online_softmax.h"
+#include "tegula/tegula.h"
 
 using namespace tegula;
 

@@ -2,7 +2,6 @@
 
 import math
 
-from online_softmax import OnlineSoftmax
 
 import tegula.language as tg
 from tegula.language import Tile
@@ -15,7 +14,7 @@ def attend(q, k, v, table, lengths, parts, lse, scale: Tile):
     b, h, part = tg.grid(q.size(0), k.size(1), parts.size(1))
     queries, length = tg.load(q[b].tile((group, depth), (h, 0))), lengths[b]
     steps = tg.ceil_div(length, page)
-    share, softmax = tg.ceil_div(steps, parts.size(1)), OnlineSoftmax(group, depth)
+    share, softmax = tg.ceil_div(steps, parts.size(1)), tg.OnlineSoftmax(group, depth)
     for j in range(part * share, min((part + 1) * share, steps)):
         number = table[b, j]
         keys, values = (tg.load(x[number, h].tile((page, depth), (0, 0))).fill(0).to(q.dtype) for x in (k, v))

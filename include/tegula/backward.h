@@ -25,6 +25,7 @@ struct BackwardOptions {
 
 namespace detail {
 class BackwardState;
+struct Saved;
 
 /// The arguments of the forward call, and the gradients that came with them.
 struct BackwardArguments {
@@ -59,14 +60,25 @@ class Backward {
     run(all);
   }
 
+  /// Runs the kernel itself, and saves what the gradient needs of its loops. The result takes the same arguments, and
+  /// computes their gradients without running those loops again. No gradient is read or written until then.
+  template <class... Arguments>
+  [[nodiscard]] Backward forward(const Arguments&... arguments) const {
+    detail::BackwardArguments all;
+    (all.add(arguments), ...);
+    return run_forward(all);
+  }
+
   /// `backward.on(stream)(...)`
   Backward on(const Stream& stream) const;
 
  private:
   void run(const detail::BackwardArguments& arguments) const;
+  Backward run_forward(const detail::BackwardArguments& arguments) const;
 
   std::shared_ptr<detail::BackwardState> state_;
   Stream stream_;
+  std::shared_ptr<const detail::Saved> saved_;
 };
 
 }  // namespace tegula

@@ -14,6 +14,7 @@
 #include "tegula/gradient_rules.h"
 #include "tegula/kernel.h"
 #include "tegula/layout.h"
+#include "tegula/online_softmax.h"
 #include "tegula/ops.h"
 #include "tegula/pointer.h"
 #include "tegula/random.h"

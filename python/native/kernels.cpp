@@ -120,6 +120,13 @@ void bind_kernels(nb::module_& module) {
       .def("_effects", with_arguments(Device::meta(), [](Arguments& arguments) { return arguments.effects(); }))
       .def("_forward_call",
            with_arguments(Device::meta(), [](Arguments& arguments) { return arguments.forward_call(); }))
+      .def_prop_ro("_is_tuned", [](const Callable& kernel) { return kernel.tuning != nullptr; })
+      .def("_candidate",
+           [](Callable kernel, size_t index) {
+             kernel.candidates = {kernel.candidates.at(index)};
+             kernel.tuning = nullptr;
+             return kernel;
+           })
       .def("_winner", with_arguments({}, [](Arguments& arguments) { return arguments.winner(); }));
   nb::class_<Texels>(module, "Texels").def("__init__", make_texels);
   nb::class_<Array>(module, "MetaArray")

@@ -64,6 +64,8 @@ class Launchable:
         self._repeats = _native.Repeats()
         self._backward: Callable[..., None] | None = None
         self._backward_constants: dict[str, Any] = {}
+        # Whether the compiler wrote it, from what another kernel captured at the time.
+        self._is_derived = False
         # The kernels of each plan for a gradient.
         self._derived: dict[_native.Plan, Any] = {}
         by_key[self._key] = self

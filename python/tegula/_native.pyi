@@ -16,6 +16,8 @@ class Kernel:
     _names: list[str]
     _parameter_count: int
     def _effects(self, *arguments: object) -> tuple[list[int], list[int]]: ...
+    _is_tuned: bool
+    def _candidate(self, index: int, /) -> Kernel: ...
     def _winner(self, *arguments: object) -> int: ...
     def _forward_call(self, *arguments: object) -> ForwardCall: ...
 
@@ -33,7 +35,7 @@ class Buffer:
     keeps_strides: bool
     has_parts: bool
     is_gradient: bool
-    length: int
+    residual: int
 
 class Plan:
     inputs: list[Input]
@@ -41,11 +43,16 @@ class Plan:
     kernels: list[Kernel]
     constant_sizes: list[tuple[int, int]]
     has_fixed_point: bool
+    savers: tuple[list[Input], Kernel, Kernel] | None
+    formulas: list[list[Any]]
 
 class ForwardCall:
     loaded: set[int]
-    def plan(self, wanted: list[bool], seeded: list[bool], is_deterministic: bool, /) -> Plan: ...
-    def parts_for(self, plan: Plan, /) -> int: ...
+    has_loops: bool
+    def plan(
+        self, wanted: list[bool], seeded: list[bool], is_deterministic: bool, is_differentiable: bool, /
+    ) -> Plan: ...
+    def own_axes(self, plan: Plan, /) -> list[list[int]]: ...
 
 class Layout:
     def __init__(self, text: str, /) -> None: ...

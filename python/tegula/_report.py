@@ -1,6 +1,7 @@
 """What `explain` returns."""
 
 import html
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,15 @@ class Report(str):
         report = super().__new__(cls, text)
         report._page = page
         return report
+
+    @staticmethod
+    def _joined(reports: Sequence["Report"], format: str) -> "Report":
+        """One report on several kernels."""
+        if format == "json":
+            parts = [json.loads(each) for each in reports]
+            return Report(json.dumps(parts[0] | {"kernels": [kernel for part in parts for kernel in part["kernels"]]}))
+        pages = [each._page for each in reports if each._page is not None]
+        return Report("\n".join(reports), (lambda: "\n".join(page() for page in pages)) if pages else None)
 
     def _with_names(self, names: Sequence[str]) -> "Report":
         """Only the forms that people read change."""

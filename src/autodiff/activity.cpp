@@ -36,6 +36,7 @@ bool passes_gradient(const Function& function, const Op& op, size_t operand) {
     case Code::cast: return is_float(dtype) == is_float(function.dtype(op.operands[0]));
     case Code::with_gradient: return operand == 1;
     case Code::with_edges:
+    case Code::rescale:
     case Code::pick:
     case Code::shuffle: return operand == 0;
     default: return true;

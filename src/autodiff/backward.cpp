@@ -23,6 +23,12 @@ class detail::BackwardState {
   autodiff::Plans plans;
 };
 
+/// The residuals of one forward call, by their numbers.
+struct detail::Saved {
+  const runtime::Program* program;
+  std::map<int, Array> residuals = {};
+};
+
 namespace autodiff {
 namespace {
 
@@ -53,67 +59,6 @@ void gather_into(const Array& total, const Array& parts, int64_t count, const St
   kernel.on(stream)(parts.as_strided(shape, strides), target, count > 1 ? 64 : 1);
 }
 
-class Execution {
- public:
-  Execution(const Plan& plan, const runtime::Call& call, const std::vector<const Array*>& gradients,
-            const Stream& stream)
-      : plan_(plan), call_(call), gradients_(gradients), stream_(stream), parts_(plan.parts_for(call)) {}
-
-  void run(std::span<const detail::Argument> passed) {
-    std::vector<detail::Argument> arguments;
-    for (const Input& input : plan_.inputs()) {
-      const detail::Argument& whole = passed[call_.parameters[input.argument]];
-      bool is_texture = whole.type != nullptr && *whole.type == typeid(Texels);
-      arguments.push_back(is_texture ? whole : call_.given[input.argument]);
-    }
-    std::deque<Array> arrays;
-    for (const Buffer& buffer : plan_.buffers())
-      arguments.push_back(detail::Argument::of(arrays.emplace_back(start(buffer))));
-    for (const Kernel& kernel : plan_.kernels()) detail::KernelAccess::call(kernel, stream_, arguments);
-    for (size_t i = 0; i < arrays.size(); ++i) {
-      const Buffer& buffer = plan_.buffers()[i];
-      if (buffer.is_gradient && !suits(buffer))
-        gather_into(*gradients_[buffer.argument], arrays[i], buffer.has_parts ? parts_ : 1, stream_);
-    }
-  }
-
- private:
-  const Array& array_of(const Buffer& buffer) const {
-    return *static_cast<const Array*>(call_.given[buffer.argument].object);
-  }
-
-  /// Whether the caller's own array can be the buffer. The second of two shadows must start from the same values.
-  bool suits(const Buffer& buffer) const {
-    if (buffer.argument < 0 || buffer.has_parts || buffer.is_written != buffer.is_gradient) return false;
-    const Array& gradient = *gradients_[buffer.argument];
-    return gradient.dtype() == buffer.dtype &&
-           (!buffer.keeps_strides || gradient.strides() == array_of(buffer).strides());
-  }
-
-  Array allocate(const Buffer& buffer) const {
-    Shape shape = buffer.argument < 0 ? Shape{buffer.length} : array_of(buffer).shape();
-    if (buffer.has_parts) shape.insert(shape.begin(), parts_);
-    if (!buffer.keeps_strides) return scratch(shape, buffer.dtype, call_.device, stream_);
-    const Shape& strides = array_of(buffer).strides();
-    auto [begin, end] = detail::offset_range(shape, strides);
-    return scratch({end - begin}, buffer.dtype, call_.device, stream_).as_strided(shape, strides, -begin);
-  }
-
-  Array start(const Buffer& buffer) const {
-    Array array = suits(buffer) ? *gradients_[buffer.argument] : allocate(buffer);
-    if (buffer.start == Buffer::Start::zeros) gather_into(array, array, 0, stream_);
-    if (buffer.start == Buffer::Start::cotangent && !suits(buffer))
-      gather_into(array, *gradients_[buffer.argument], 1, stream_);
-    return array;
-  }
-
-  const Plan& plan_;
-  const runtime::Call& call_;
-  const std::vector<const Array*>& gradients_;
-  const Stream& stream_;
-  int64_t parts_;
-};
-
 /// For each of the call's arguments: its gradient, or null.
 std::vector<const Array*> gradients_of(const runtime::Source& source, const runtime::Call& call,
                                        const detail::BackwardArguments& arguments) {
@@ -130,6 +75,115 @@ std::vector<const Array*> gradients_of(const runtime::Source& source, const runt
   }
   return gradients;
 }
+
+class Execution {
+ public:
+  Execution(detail::BackwardState& state, const detail::BackwardArguments& arguments, const Stream& stream)
+      : passed_(arguments.forward), stream_(stream), kernel_(state.kernel) {
+    detail::KernelCache& kernel = detail::KernelAccess::cache(kernel_);
+    call_.bind(kernel.source, passed_);
+    program_ = &program_to_differentiate(kernel, call_);
+    gradients_ = gradients_of(kernel.source, call_, arguments);
+    Request request{{}, {}, state.options.deterministic};
+    for (size_t i = 0; i < gradients_.size(); ++i) {
+      bool is_written = std::ranges::count(program_->written(), i) > 0;
+      request.wanted.push_back(gradients_[i] != nullptr && (!is_written || program_->loaded().contains(i)));
+      request.seeded.push_back(gradients_[i] != nullptr && is_written);
+    }
+    plan_ = &state.plans.plan_for(*program_, call_, request);
+    own_axes_ = plan_->own_axes(call_);
+  }
+
+  detail::Saved save(bool with_results) const {
+    detail::Saved saved{program_};
+    const std::optional<Plan::Savers>& savers = plan_->savers();
+    if (!savers && with_results) detail::KernelAccess::call(kernel_, stream_, passed_);
+    if (!savers) return saved;
+    std::vector<detail::Argument> arguments = arguments_for(savers->inputs);
+    for (size_t i = 0; i < own_axes_.size(); ++i) {
+      if (int residual = plan_->buffers()[i].residual; residual >= 0)
+        arguments.push_back(detail::Argument::of(saved.residuals.emplace(residual, allocate(i)).first->second));
+    }
+    detail::KernelAccess::call(with_results ? savers->with_results : savers->alone, stream_, arguments);
+    return saved;
+  }
+
+  /// Whether it is from a call like this one, and has all that this one needs.
+  bool can_use(const detail::Saved& saved) const {
+    for (size_t i = 0; i < own_axes_.size(); ++i) {
+      int number = plan_->buffers()[i].residual;
+      auto residual = saved.residuals.find(number);
+      if (number >= 0 && (residual == saved.residuals.end() || residual->second.shape() != own_axes_[i])) return false;
+    }
+    return saved.program == program_;
+  }
+
+  void run(const detail::Saved& saved) const {
+    const std::vector<Buffer>& buffers = plan_->buffers();
+    std::vector<detail::Argument> arguments = arguments_for(plan_->inputs());
+    std::deque<Array> arrays;
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      arrays.push_back(buffers[i].residual >= 0 ? saved.residuals.at(buffers[i].residual) : start(i));
+      arguments.push_back(detail::Argument::of(arrays.back()));
+    }
+    for (const Kernel& kernel : plan_->kernels()) detail::KernelAccess::call(kernel, stream_, arguments);
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      if (buffers[i].is_gradient && !suits(buffers[i]))
+        gather_into(*gradients_[buffers[i].argument], arrays[i], product(own_axes_[i]), stream_);
+    }
+  }
+
+ private:
+  std::vector<detail::Argument> arguments_for(const std::vector<Input>& inputs) const {
+    std::vector<detail::Argument> arguments;
+    for (const Input& input : inputs) {
+      const detail::Argument& whole = passed_[call_.parameters[input.argument]];
+      bool is_texture = whole.type != nullptr && *whole.type == typeid(Texels);
+      arguments.push_back(is_texture ? whole : call_.given[input.argument]);
+    }
+    return arguments;
+  }
+
+  const Array& array_of(const Buffer& buffer) const {
+    return *static_cast<const Array*>(call_.given[buffer.argument].object);
+  }
+
+  /// Whether the caller's own array can be the buffer. The second of two shadows must start from the same values.
+  bool suits(const Buffer& buffer) const {
+    if (buffer.argument < 0 || buffer.parts_of >= 0 || buffer.is_written != buffer.is_gradient) return false;
+    const Array& gradient = *gradients_[buffer.argument];
+    return gradient.dtype() == buffer.dtype &&
+           (!buffer.keeps_strides || gradient.strides() == array_of(buffer).strides());
+  }
+
+  Array allocate(size_t number) const {
+    const Buffer& buffer = plan_->buffers()[number];
+    Shape shape = buffer.argument < 0 ? Shape{} : array_of(buffer).shape();
+    shape.insert(shape.begin(), own_axes_[number].begin(), own_axes_[number].end());
+    if (!buffer.keeps_strides) return scratch(shape, buffer.dtype, call_.device, stream_);
+    const Shape& strides = array_of(buffer).strides();
+    auto [begin, end] = detail::offset_range(shape, strides);
+    return scratch({end - begin}, buffer.dtype, call_.device, stream_).as_strided(shape, strides, -begin);
+  }
+
+  Array start(size_t number) const {
+    const Buffer& buffer = plan_->buffers()[number];
+    Array array = suits(buffer) ? *gradients_[buffer.argument] : allocate(number);
+    if (buffer.start == Buffer::Start::zeros) gather_into(array, array, 0, stream_);
+    if (buffer.start == Buffer::Start::cotangent && !suits(buffer))
+      gather_into(array, *gradients_[buffer.argument], 1, stream_);
+    return array;
+  }
+
+  std::span<const detail::Argument> passed_;
+  const Stream& stream_;
+  const Kernel& kernel_;
+  runtime::Call call_;
+  const runtime::Program* program_;
+  std::vector<const Array*> gradients_;
+  const Plan* plan_;
+  std::vector<Shape> own_axes_;
+};
 
 }  // namespace
 }  // namespace autodiff
@@ -150,19 +204,15 @@ Backward Backward::on(const Stream& stream) const {
   return other;
 }
 
+Backward Backward::run_forward(const detail::BackwardArguments& arguments) const {
+  Backward other = *this;
+  other.saved_ = std::make_shared<detail::Saved>(autodiff::Execution(*state_, arguments, stream_).save(true));
+  return other;
+}
+
 void Backward::run(const detail::BackwardArguments& arguments) const {
-  detail::KernelCache& kernel = detail::KernelAccess::cache(state_->kernel);
-  runtime::Call call;
-  call.bind(kernel.source, arguments.forward);
-  const runtime::Program& program = autodiff::program_to_differentiate(kernel, call);
-  std::vector<const Array*> gradients = autodiff::gradients_of(kernel.source, call, arguments);
-  autodiff::Request request{{}, {}, state_->options.deterministic};
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    bool is_written = std::ranges::count(program.written(), i) > 0;
-    request.wanted.push_back(gradients[i] != nullptr && (!is_written || program.loaded().contains(i)));
-    request.seeded.push_back(gradients[i] != nullptr && is_written);
-  }
-  autodiff::Execution(state_->plans.plan_for(program, call, request), call, gradients, stream_).run(arguments.forward);
+  autodiff::Execution execution(*state_, arguments, stream_);
+  execution.run(saved_ && execution.can_use(*saved_) ? *saved_ : execution.save(false));
 }
 
 }  // namespace tegula

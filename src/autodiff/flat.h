@@ -6,6 +6,9 @@
 
 namespace tegula::autodiff {
 
+inline constexpr const char* another_size =
+    "this gradient was derived for another value of a size that the kernel reads as a constant";
+
 /// The kernel's argument at this position.
 inline Tensor tensor_at(int position) {
   detail::Trace& trace = *detail::Trace::current();

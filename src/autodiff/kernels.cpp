@@ -25,9 +25,9 @@ constexpr int64_t flat_width = 1024;
 /// What the fixed-point terms of one argument are multiplied by: a power of two at which their sum cannot overflow.
 class FixedPoint {
  public:
-  FixedPoint(const Arrangement& arrangement, int argument)
-      : largest_(tensor_at(arrangement.bounds).at(2 * argument)),
-        count_(tensor_at(arrangement.bounds).at(2 * argument + 1)) {}
+  FixedPoint(const Positions& positions, int argument)
+      : largest_(tensor_at(positions.bounds).at(2 * argument)),
+        count_(tensor_at(positions.bounds).at(2 * argument + 1)) {}
 
   /// The bits of floats that are not negative have the order of the floats, with NaN last.
   void measure(const Tile& terms) const {
@@ -53,24 +53,20 @@ class FixedPoint {
 
 class RoutedAdjoints : public Adjoints {
  public:
-  RoutedAdjoints(const Routes& routes, const Arrangement& arrangement, Replay& replay, bool only_measures)
-      : routes_(routes),
-        arrangement_(arrangement),
-        replay_(replay),
-        trace_(replay.trace),
-        only_measures_(only_measures) {}
+  RoutedAdjoints(const Routes& routes, const Positions& positions, Replay& replay, bool only_measures)
+      : routes_(routes), positions_(positions), replay_(replay), trace_(replay.trace), only_measures_(only_measures) {}
 
   void give(const Op& load, const Tile& cotangent) override {
     Kind kind = kind_of(load);
     if (kind == Kind::loaded) return;
     if (only_measures_ && kind != Kind::shadow) {
-      if (kind == Kind::fixed_point) FixedPoint(arrangement_, argument_of(load)).measure(cotangent);
+      if (kind == Kind::fixed_point) FixedPoint(positions_, argument_of(load)).measure(cotangent);
     } else if (kind == Kind::stored || kind == Kind::parts) {
       store(window_for(load), cotangent.fill(0));
     } else if (kind == Kind::replaced) {
       add_to_old_values(load, cotangent);
     } else if (kind == Kind::fixed_point) {
-      atomic_add(window_for(load), FixedPoint(arrangement_, argument_of(load)).encoded(cotangent));
+      atomic_add(window_for(load), FixedPoint(positions_, argument_of(load)).encoded(cotangent));
     } else {
       atomic_add(window_for(load), cotangent);
     }
@@ -126,9 +122,8 @@ class RoutedAdjoints : public Adjoints {
   /// The same elements of the argument's first buffer, or of its second.
   Window window_for(const Op& access, bool is_second = false) const {
     int argument = argument_of(access);
-    const std::vector<int>& positions = arrangement_.buffers_of[argument];
-    detail::TensorValue buffer =
-        trace_.tensor_argument(is_second || only_measures_ ? positions.back() : positions.front());
+    const std::vector<int>& buffers = positions_.buffers_of[argument];
+    detail::TensorValue buffer = trace_.tensor_argument(is_second || only_measures_ ? buffers.back() : buffers.front());
     const Op& own = *routes_.forward[accessed_memory(access)].definition;
     OpData data = own.with(replay_[own.operands]);
     data.operands.front() = buffer.view.memory;
@@ -151,7 +146,7 @@ class RoutedAdjoints : public Adjoints {
   }
 
   const Routes& routes_;
-  const Arrangement& arrangement_;
+  const Positions& positions_;
   Replay& replay_;
   Trace& trace_;
   bool only_measures_;
@@ -159,14 +154,13 @@ class RoutedAdjoints : public Adjoints {
 };
 
 /// What the forward trace took for granted, and that each buffer has its argument's sizes.
-void require_sizes(const Routes& routes, const Arrangement& arrangement) {
+void require_sizes(const Routes& routes, const Positions& positions) {
   for (const SizeGuard& guard : routes.forward.guards) {
-    require(tensor_at(arrangement.positions[guard.argument]).size(guard.axis) == guard.size,
-            "this gradient was derived for another value of a size that the kernel reads as a constant");
+    require(tensor_at(positions.of[guard.argument]).size(guard.axis) == guard.size, another_size);
   }
   for (size_t argument = 0; argument < routes.of.size(); ++argument) {
-    for (int position : arrangement.buffers_of[argument]) {
-      Tensor buffer = tensor_at(position), own = tensor_at(arrangement.positions[argument]);
+    for (int position : positions.buffers_of[argument]) {
+      Tensor buffer = tensor_at(position), own = tensor_at(positions.of[argument]);
       for (int axis = 1; axis <= own.rank(); ++axis) require(buffer.size(-axis) == own.size(-axis));
     }
   }
@@ -174,13 +168,14 @@ void require_sizes(const Routes& routes, const Arrangement& arrangement) {
 
 /// Axes that the kernel steps through together usually have one size. A cotangent then has just the edges of its value,
 /// and needs no mask of its own.
-void specialise_on_equal_sizes(Replay& replay) {
+void specialise_on_equal_sizes(Replay& replay, int first_residual) {
   std::map<std::pair<Value, int64_t>, Value> first_sizes;
   std::set<std::pair<Value, Value>> pairs;
   for (const Op* op : find_all(replay.forward.body, Code::window)) {
     auto view = op->as<View>();
     for (int64_t place = 0; place < std::ssize(view.highs); ++place) {
-      if (replay.forward.defined_by(view.highs[place], Code::size) == nullptr) continue;
+      std::optional<ArgumentAxis> size = replay.forward.match<ArgumentAxis>(view.highs[place], Code::size);
+      if (!size || size->argument >= first_residual) continue;
       auto axis = std::ranges::find(view.axes, place) - view.axes.begin();
       int64_t extent = axis < std::ssize(view.axes) ? replay.forward.shape(op->result())[axis] : 1;
       Value first = first_sizes.try_emplace({view.coordinates[place], extent}, view.highs[place]).first->second;
@@ -191,17 +186,34 @@ void specialise_on_equal_sizes(Replay& replay) {
     replay.trace.specialise_on_equality(replay.trace.read(replay.on_host(a)), replay.trace.read(replay.on_host(b)));
 }
 
-void write_sweep(const Routes& routes, const Arrangement& arrangement, bool only_measures) {
-  require_sizes(routes, arrangement);
-  Replay replay(routes.forward, arrangement.positions, routes.unrepeatable);
+void describe_residuals(const Writing& stage) {
+  for (const Remark& each : stage.routes.forward.remarks) remark(each.where, each.text);
+  std::map<const Op*, int64_t> bytes;
+  for (size_t i = 0; i < stage.kernel.residuals.size(); ++i) {
+    const Residual& residual = stage.kernel.residuals[i];
+    if (residual.kind == Residual::Kind::result && stage.positions.of[stage.kernel.first_residual() + i] >= 0)
+      bytes[residual.loop] += product(residual.type.shape) * size_of(residual.type.dtype);
+  }
+  for (const Residual& residual : stage.kernel.residuals) {
+    if (bytes.contains(residual.loop))
+      remark(residual.loop->where,
+             cat("each block saves ", bytes[residual.loop], " bytes of what this loop gives, for the gradient"));
+  }
+}
+
+void write_sweep(const Writing& stage, bool only_measures) {
+  const auto& [kernel, routes, positions] = stage;
+  describe_residuals(stage);
+  require_sizes(routes, positions);
+  Replay replay(routes.forward, positions.of, routes.unrepeatable);
   replay.run(routes.forward.body);
   const Op& grid = *find_grid(routes.forward);
-  specialise_on_equal_sizes(replay);
+  specialise_on_equal_sizes(replay, kernel.first_residual());
   replay.trace.move_to(grid.where);
   replay.bind(grid.body().arguments, replay.trace.begin_grid(grid.with(replay[grid.operands]).as<Grid>()));
   replay.run(grid.body());
-  RoutedAdjoints adjoints(routes, arrangement, replay, only_measures);
-  Sweep(replay, routes.activity, adjoints).pull(grid.body());
+  RoutedAdjoints adjoints(routes, positions, replay, only_measures);
+  Sweep(kernel, replay, routes.activity, adjoints).pull(grid.body());
   replay.check_repeatable();
 }
 
@@ -217,15 +229,16 @@ Tile leaves_gaps(Replay& replay, const std::vector<Footprint::Reach>& reaches, c
 
 }  // namespace
 
-void write_zeros(const Routes& routes, const Arrangement& arrangement) {
-  Replay replay(routes.by_blocks, arrangement.positions, routes.unrepeatable);
+void write_zeros(const Writing& stage) {
+  const auto& [kernel, routes, positions] = stage;
+  Replay replay(routes.by_blocks, positions.of, routes.unrepeatable);
   std::vector<std::pair<int, Tile>> counts;
   Tile most = zeros({}, i64);
-  for (size_t argument = 0; argument < routes.of.size(); ++argument) {
+  for (int argument = 0; argument < kernel.first_residual(); ++argument) {
     const Route& route = routes.of[argument];
-    if (!route.reaches || (route.kind != Kind::stored && route.kind != Kind::parts)) continue;
-    int position = arrangement.buffers_of[argument].front();
-    Tile has_gaps = leaves_gaps(replay, *route.reaches, tensor_at(arrangement.positions[argument]));
+    if (!route.reaches || !may_leave_gaps(route)) continue;
+    int position = positions.buffers_of[argument].front();
+    Tile has_gaps = leaves_gaps(replay, *route.reaches, tensor_at(positions.of[argument]));
     counts.emplace_back(position, where(has_gaps, ceil_div(element_count(tensor_at(position)), flat_width), 0));
     most = maximum(most, counts.back().second);
   }
@@ -233,23 +246,24 @@ void write_zeros(const Routes& routes, const Arrangement& arrangement) {
   for (const auto& each : counts) when(i < each.second, [&] { store(flat_tile(each.first, flat_width, i), 0); });
 }
 
-void write_bounds(const Routes& routes, const Arrangement& arrangement) { write_sweep(routes, arrangement, true); }
+void write_bounds(const Writing& stage) { write_sweep(stage, true); }
 
-void write_gradients(const Routes& routes, const Arrangement& arrangement) { write_sweep(routes, arrangement, false); }
+void write_gradients(const Writing& stage) { write_sweep(stage, false); }
 
-void write_floats(const Routes& routes, const Arrangement& arrangement) {
+void write_floats(const Writing& stage) {
+  const auto& [kernel, routes, positions] = stage;
   std::vector<int> arguments;
   Tile most = zeros({}, i64);
   for (int argument = 0; argument < std::ssize(routes.of); ++argument) {
     if (routes.of[argument].kind != Kind::fixed_point) continue;
     arguments.push_back(argument);
-    most = maximum(most, element_count(tensor_at(arrangement.positions[argument])));
+    most = maximum(most, element_count(tensor_at(positions.of[argument])));
   }
   Tile i = grid({ceil_div(most, flat_width)})[0];
   for (int argument : arguments) {
-    const std::vector<int>& positions = arrangement.buffers_of[argument];
-    Tile sums = load(flat_tile(positions.front(), flat_width, i));
-    store(flat_tile(positions.back(), flat_width, i), FixedPoint(arrangement, argument).decoded(sums));
+    const std::vector<int>& buffers = positions.buffers_of[argument];
+    Tile sums = load(flat_tile(buffers.front(), flat_width, i));
+    store(flat_tile(buffers.back(), flat_width, i), FixedPoint(positions, argument).decoded(sums));
   }
 }
 

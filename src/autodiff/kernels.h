@@ -1,17 +1,24 @@
-// The bodies of a plan's kernels, in the order in which they run. Each writes itself into the current trace.
+// The bodies of a stage's kernels, in the order in which they run. Each writes itself into the current trace.
 #pragma once
 
-#include "autodiff/plan.h"
+#include "autodiff/arrangement.h"
 
 namespace tegula::autodiff {
 
+/// The stage whose kernel is being written.
+struct Writing {
+  const Saveable& kernel;
+  const Routes& routes;
+  const Positions& positions;
+};
+
 /// Clears the gradients that are stored, if the forward kernel has not loaded all of their elements. Usually it has,
 /// and this has no blocks.
-void write_zeros(const Routes& routes, const Arrangement& arrangement);
+void write_zeros(const Writing& stage);
 /// A sweep that writes no gradient. It finds the number of terms in each fixed-point gradient, and the largest.
-void write_bounds(const Routes& routes, const Arrangement& arrangement);
-void write_gradients(const Routes& routes, const Arrangement& arrangement);
+void write_bounds(const Writing& stage);
+void write_gradients(const Writing& stage);
 /// Converts the fixed-point gradients.
-void write_floats(const Routes& routes, const Arrangement& arrangement);
+void write_floats(const Writing& stage);
 
 }  // namespace tegula::autodiff

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autodiff/index_bounds.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/rewriter.h"
@@ -28,12 +29,22 @@ std::set<Value> find_present_scalars(const Function& function) {
   return present;
 }
 
+/// The branch under which a block does all that it does, if there is one.
+const Op* find_guard(const Op& grid) {
+  std::vector<Op*> writers = grid.body().ops;
+  std::erase_if(writers, [](const Op* op) { return !has_effect(*op, Effect::writes); });
+  bool is_guard = writers.size() == 1 && writers[0]->code == Code::branch && writers[0]->results.empty() &&
+                  writers[0]->arm(false).ops.empty();
+  return is_guard ? writers[0] : nullptr;
+}
+
 class Normaliser : public Rewriter {
  public:
-  Normaliser(const Function& function, const std::vector<bool>& wanted, const Shape& serial_axes)
+  Normaliser(const Function& function, const std::vector<bool>& wanted, const SerialAxes& serial)
       : Rewriter(function),
         wanted_(wanted),
-        serial_axes_(serial_axes),
+        serial_axes_(serial.axes),
+        has_parts_(serial.has_parts),
         present_(find_present_scalars(function)),
         written_(written_memories(function)) {}
 
@@ -41,6 +52,7 @@ class Normaliser : public Rewriter {
   void rewrite(const Op& op) override {
     bool is_for_host = op.code == Code::require || (op.results.size() == 1 && present_.contains(op.result()));
     if (op.code == Code::grid) return rewrite_grid(op);
+    if (&op == guard_) return rewrite_ops(op.arm(true));
     if (builder.depth() == 0 && !is_for_host) return before_grid_.push_back(&op);
     switch (op.code) {
       case Code::expect:
@@ -106,13 +118,14 @@ class Normaliser : public Rewriter {
     if (serial_axes_.size() == given.extents.size() && grid.threads == 0 && find_all(source.body, Code::dot).empty())
       grid.stages = 3;
     auto parts = Argument{static_cast<int>(source.signature.arguments.size()) - 1};
-    if (!serial_axes_.empty()) grid.extents.push_back(builder.intern({Code::scalar, parts}, {i64}));
+    if (has_parts_) grid.extents.push_back(builder.intern({Code::scalar, parts}, {i64}));
     Values indices;
     for (int axis = 0; axis < std::ssize(given.extents); ++axis) {
       if (std::ranges::count(serial_axes_, axis) > 0) continue;
       grid.extents.push_back(given.extents[axis]);
       indices.push_back(op.body().arguments[axis]);
     }
+    if (grid.extents.empty()) grid.extents.push_back(builder.integer(1));
     for (int64_t axis = std::ssize(grid.extents); axis-- > 0;) grid.order.push_back(axis);
 
     Region body;
@@ -122,20 +135,40 @@ class Normaliser : public Rewriter {
     if (serial_axes_.empty()) {
       rewrite_block(op);
     } else {
-      rewrite_part(op, body.arguments.front(), grid.extents.front());
+      rewrite_serially(op, body.arguments.front(), grid.extents.front());
     }
     builder.leave();
     builder.append_with_body(grid, body);
   }
 
-  void rewrite_part(const Op& grid, Value part, Value parts) {
+  /// With all that it is computed from, which includes no region's result.
+  Value rewritten_now(Value value) {
+    if (const Op* op = source[value].definition; op != nullptr && early_.insert(op).second) {
+      for (Value operand : op->operands) rewritten_now(operand);
+      rewrite(*op);
+    }
+    return mapped(value);
+  }
+
+  void rewrite_serially(const Op& grid, Value part, Value parts) {
     Values extents = mapped(grid.as<Grid>().extents);
-    Value count = builder.integer(1);
-    for (int64_t axis : serial_axes_) count = builder.multiply(count, builder.apply(Code::max, extents[axis], 0));
-    auto start_of = [&](Value number) { return builder.apply(Code::divide, {builder.multiply(number, count), parts}); };
-    // The bounds tell the passes the range of the index, which the division hides.
-    Loop loop{builder.apply(Code::max, start_of(part), 0),
-              builder.apply(Code::min, {start_of(builder.apply(Code::add, part, 1)), count})};
+    Loop loop{builder.integer(0), builder.integer(1)};
+    for (int64_t axis : serial_axes_) loop.end = builder.multiply(loop.end, builder.apply(Code::max, extents[axis], 0));
+    auto writes = [](const Op* op) { return has_effect(*op, Effect::writes); };
+    const Op* guard =
+        serial_axes_.size() == 1 && std::ranges::none_of(before_grid_, writes) ? find_guard(grid) : nullptr;
+    if (guard != nullptr && narrow_to(source, guard->as<Branch>().condition, grid.body().arguments[serial_axes_[0]],
+                                      loop.begin, loop.end, builder, [&](Value value) { return rewritten_now(value); }))
+      guard_ = guard;
+    if (has_parts_) {
+      Value count = builder.apply(Code::subtract, {loop.end, loop.begin});
+      auto start_of = [&](Value number) {
+        return builder.add(loop.begin, builder.apply(Code::divide, {builder.multiply(number, count), parts}));
+      };
+      // The bounds tell the passes the range of the index, which the division hides.
+      loop = {builder.apply(Code::max, start_of(part), 0),
+              builder.apply(Code::min, {start_of(builder.apply(Code::add, part, 1)), loop.end})};
+    }
     Region body;
     builder.enter(body);
     Value rest = builder.loop_index(loop);
@@ -160,8 +193,13 @@ class Normaliser : public Rewriter {
 
   const std::vector<bool>& wanted_;
   const Shape& serial_axes_;
+  bool has_parts_;
   std::set<Value> present_, written_;
   std::vector<const Op*> before_grid_;
+  /// A branch that the bounds of the serial loop have replaced.
+  const Op* guard_ = nullptr;
+  /// What those bounds are computed from.
+  std::set<const Op*> early_;
 };
 
 void add_grid_of_one(Function& function) {
@@ -176,18 +214,18 @@ void add_grid_of_one(Function& function) {
 
 }  // namespace
 
-Function normal_form(const Function& traced, const std::vector<bool>& wanted, const Shape& serial_axes) {
+Function normal_form(const Function& traced, const std::vector<bool>& wanted, const SerialAxes& serial) {
   Function function = traced.clone();
   if (find_grid(function) == nullptr) add_grid_of_one(function);
-  passes::simplify_loops(function);
+  passes::simplify_while_loops_too(function);
   // Simplifying must not rely on the strides and the divisors of this one call.
   function.signature.wide = true;
   for (ArgumentTraits& argument : function.signature.arguments) {
     argument.axes = {};
     argument.descends = argument.is_huge = true;
   }
-  if (!serial_axes.empty()) function.signature.arguments.push_back({ArgumentTraits::Kind::scalar, i64});
-  return Normaliser(function, wanted, serial_axes).run();
+  if (serial.has_parts) function.signature.arguments.push_back({ArgumentTraits::Kind::scalar, i64});
+  return Normaliser(function, wanted, serial).run();
 }
 
 }  // namespace tegula::autodiff

@@ -10,10 +10,15 @@
 
 namespace tegula::autodiff {
 
+/// Axes of the grid that become one loop inside the block.
+struct SerialAxes {
+  Shape axes = {};
+  /// Whether the grid gets a new first axis, which shares that loop's iterations out. The number of those parts is a
+  /// new last argument.
+  bool has_parts = false;
+};
+
 /// `wanted` has a flag for each argument.
-///
-/// The grid's `serial_axes` become one loop inside the block. The grid then has a new first axis, which shares that
-/// loop's iterations out in parts. Their number is a new last argument.
-ir::Function normal_form(const ir::Function& traced, const std::vector<bool>& wanted, const Shape& serial_axes = {});
+ir::Function normal_form(const ir::Function& traced, const std::vector<bool>& wanted, const SerialAxes& serial = {});
 
 }  // namespace tegula::autodiff

@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "autodiff/kernels.h"
-#include "autodiff/rules.h"
+#include "autodiff/stages.h"
 #include "ir/access.h"
 #include "ir/control.h"
+#include "language/trace.h"
+#include "passes/pipeline.h"
 #include "runtime/chips.h"
-#include "runtime/host_values.h"
 #include "runtime/overlap.h"
 #include "support/numbers.h"
 #include "support/standard_floats.h"
@@ -16,60 +17,56 @@ namespace tegula::autodiff {
 namespace {
 
 using Kind = Route::Kind;
-using Start = Buffer::Start;
 
-/// The first is the one that the sweep uses.
-std::vector<Buffer> buffers_for(int argument, DType dtype, const Route& route, const Request& request, bool measures) {
-  Buffer own{argument, cotangent_type(dtype), Start::zeros};
-  own.keeps_strides = route.keeps_strides;
-  own.is_gradient = request.wanted[argument];
-  if (route.reaches && (route.kind == Kind::stored || route.kind == Kind::parts)) own.start = Start::anything;
-  if (request.seeded[argument]) own.start = Start::cotangent;
-  if (route.kind == Kind::stored || route.kind == Kind::loaded || route.kind == Kind::replaced ||
-      route.kind == Kind::none)
-    own.dtype = dtype;
-  own.has_parts = route.kind == Kind::parts;
-  own.is_written = route.kind != Kind::loaded;
-  Buffer other = own;
-  other.is_gradient = false;
-  if (route.kind == Kind::fixed_point) {
-    other.dtype = i64;
-    own = {.argument = argument, .dtype = dtype, .start = Start::anything, .is_gradient = true};
-    return {other, own};
+std::vector<detail::Parameter> parameters_for(const runtime::Source& forward, const runtime::Call& call,
+                                              const std::vector<Input>& inputs, size_t buffers) {
+  std::vector<detail::Parameter> parameters;
+  for (const Input& input : inputs) {
+    detail::Parameter::Kind kind = forward.parameters[call.parameters[input.argument]].kind;
+    bool is_tensor = kind != detail::Parameter::Kind::scalar && kind != detail::Parameter::Kind::texture;
+    parameters.push_back({is_tensor ? detail::Parameter::Kind::tensor : kind});
   }
-  if (route.kind == Kind::replaced) {
-    other.is_written = false;
-    return {own, other};
-  }
-  // The sweep that measures the terms of fixed-point sums uses up a shadow of its own.
-  if (route.kind == Kind::shadow && measures) return {own, other};
-  return route.kind != Kind::none || own.is_gradient ? std::vector{own} : std::vector<Buffer>{};
+  parameters.resize(parameters.size() + buffers, {detail::Parameter::Kind::tensor});
+  return parameters;
 }
 
-Arrangement arrange(const ir::Signature& signature, const Routes& routes, const Request& request) {
-  auto count = static_cast<int>(signature.arguments.size());
-  bool measures = std::ranges::count(routes.of, Kind::fixed_point, &Route::kind) > 0;
-  Arrangement all{{}, {}, std::vector(count, -1), std::vector<std::vector<int>>(count)};
-  for (int i = 0; i < count; ++i) {
-    const Route& route = routes.of[i];
-    bool has_stand_in = !route.is_read && (route.kind == Kind::loaded || route.kind == Kind::shadow);
-    if (signature.arguments[i].kind == ir::ArgumentTraits::Kind::constant || has_stand_in) continue;
-    all.positions[i] = static_cast<int>(all.inputs.size());
-    all.inputs.push_back({i, route.is_read, route.keeps_strides});
+Kernel derived_kernel(const runtime::Source& forward, const std::string& suffix,
+                      const std::vector<detail::Parameter>& parameters, const std::function<void()>& write) {
+  auto function = [write, where = forward.where](const void* const* /*arguments*/) {
+    detail::Trace::OnOneLine trace({0, where});
+    trace->function.is_derived = true;
+    write();
+  };
+  return detail::KernelAccess::make({function, parameters, forward.name + suffix, forward.where});
+}
+
+/// Of a call with this arrangement, and any strides.
+ir::Signature signature_of(const ir::Signature& forward, const Arrangement& arrangement) {
+  ir::Signature signature;
+  auto add = [&](ir::ArgumentTraits::Kind kind, DType dtype, size_t rank) {
+    signature.arguments.push_back(
+        {kind, dtype, static_cast<uint8_t>(rank), ir::vector_bytes, static_cast<uint16_t>(signature.arguments.size())});
+  };
+  for (const Input& input : arrangement.inputs) {
+    const ir::ArgumentTraits& traits = forward.arguments[input.argument];
+    add(traits.kind, traits.dtype, traits.rank);
   }
-  auto next_position = [&] { return static_cast<int>(all.inputs.size() + all.buffers.size()); };
-  for (int i = 0; i < count; ++i) {
-    for (const Buffer& buffer : buffers_for(i, signature.arguments[i].dtype, routes.of[i], request, measures)) {
-      if (all.positions[i] < 0) all.positions[i] = next_position();
-      if (buffer.has_parts && std::ssize(all.positions) == count) all.positions.push_back(next_position());
-      all.buffers_of[i].push_back(next_position());
-      all.buffers.push_back(buffer);
-    }
+  for (const Buffer& buffer : arrangement.buffers) {
+    size_t rank = buffer.sizes.size() + buffer.tile.size() + (buffer.parts_of >= 0 ? 1 : 0);
+    add(ir::ArgumentTraits::Kind::tensor, buffer.dtype,
+        rank + (buffer.argument >= 0 ? forward.arguments[buffer.argument].rank : 0));
   }
-  if (!measures) return all;
-  all.bounds = next_position();
-  all.buffers.push_back({.argument = -1, .dtype = i64, .start = Start::zeros, .length = int64_t{2} * count});
-  return all;
+  return signature;
+}
+
+Shape on_host(const ir::Function& function, const ir::Values& values, const runtime::Call& call) {
+  runtime::HostValues host;
+  std::vector<int> places;
+  for (ir::Value value : values) places.push_back(host.add(function, value));
+  const std::vector<ir::Number>& all = host.evaluate(call.arguments);
+  Shape numbers;
+  for (int place : places) numbers.push_back(std::max<int64_t>(all[place].bits, 0));
+  return numbers;
 }
 
 /// How many blocks a multiprocessor needs. One with dots takes all of it; others must have enough loads in flight.
@@ -91,33 +88,83 @@ int64_t resident_blocks(const ir::Function& function) {
 }  // namespace
 
 Plan::Plan(const runtime::Program& program, const runtime::Call& call, const Request& request)
-    : routes_(std::make_shared<Routes>(program.traced(), request)),
-      arrangement_(std::make_shared<Arrangement>(arrange(call.signature, *routes_, request))) {
-  resident_blocks_ = resident_blocks(routes_->forward);
-  const runtime::Source& forward = program.source();
-  std::vector<detail::Parameter> parameters;
-  for (const Input& input : inputs()) {
-    detail::Parameter::Kind kind = forward.parameters[call.parameters[input.argument]].kind;
-    bool is_tensor = kind != detail::Parameter::Kind::scalar && kind != detail::Parameter::Kind::texture;
-    parameters.push_back({is_tensor ? detail::Parameter::Kind::tensor : kind});
+    : derivation_(std::make_shared<Derivation>(Saveable(program.traced(), !request.is_differentiable))) {
+  auto& [kernel, routes, arrangement] = *derivation_;
+  Stages stages(kernel.for_gradient(), request);
+  for (const Stage& stage : stages.list) {
+    bool is_whole = routes.size() < request.is_whole.size() && request.is_whole[routes.size()];
+    resident_blocks_.push_back(resident_blocks(routes.emplace_back(stage, !is_whole).forward));
   }
-  parameters.resize(parameters.size() + buffers().size(), {detail::Parameter::Kind::tensor});
-  auto add = [&](const char* suffix, void (*write)(const Routes&, const Arrangement&)) {
-    auto function = [write, routes = routes_, arrangement = arrangement_, where = forward.where](const void* const*) {
-      detail::Trace::OnOneLine trace({0, where});
-      write(*routes, *arrangement);
-      trace->function.is_derived = true;
+  arrangement.emplace(kernel, routes, stages.sums, std::vector(kernel.residuals.size(), true));
+  if (!kernel.residuals.empty()) arrangement = Arrangement(kernel, routes, stages.sums, find_needed_residuals());
+  add_kernels(program.source(), call);
+  add_savers(program, call);
+}
+
+/// Writes the gradient as if everything were saved, and sees what it loads once its dead code is gone.
+std::vector<bool> Plan::find_needed_residuals() const {
+  const Saveable& kernel = derivation_->kernel;
+  ir::Signature signature = signature_of(kernel.function.signature, *derivation_->arrangement);
+  std::vector<bool> is_needed(kernel.residuals.size());
+  for (size_t stage = 0; stage < derivation_->stages.size(); ++stage) {
+    const Positions& positions = derivation_->arrangement->positions[stage];
+    detail::Trace trace("trial", signature, std::vector(signature.arguments.size(), Shape(ir::max_rank)));
+    {
+      detail::Trace::OnOneLine line({0, find_grid(kernel.function)->where});
+      write_gradients({kernel, derivation_->stages[stage], positions});
+    }
+    trace.function.is_derived = true;
+    ir::Function masked = passes::prepare(trace.finish()).masked;
+    for (size_t i = 0; i < is_needed.size(); ++i)
+      is_needed[i] = is_needed[i] || reads_argument(masked, positions.of[kernel.first_residual() + i]);
+  }
+  return is_needed;
+}
+
+void Plan::add_kernels(const runtime::Source& forward, const runtime::Call& call) {
+  std::vector<detail::Parameter> parameters = parameters_for(forward, call, inputs(), buffers().size());
+  for (size_t stage = 0; stage < derivation_->stages.size(); ++stage) {
+    auto add = [&](const char* suffix, void (*write)(const Writing&)) {
+      std::string name = stage == 0 ? suffix : cat("_terms", stage, suffix);
+      kernels_.push_back(derived_kernel(forward, name, parameters, [write, stage, all = derivation_] {
+        write({all->kernel, all->stages[stage], all->arrangement->positions[stage]});
+      }));
     };
-    kernels_.push_back(detail::KernelAccess::make({function, parameters, forward.name + suffix, forward.where}));
+    const std::vector<Route>& routes = derivation_->stages[stage].of;
+    if (std::ranges::all_of(routes, [](const Route& route) { return route.kind == Kind::none; })) continue;
+    bool measures = derivation_->arrangement->positions[stage].bounds >= 0;
+    if (std::any_of(routes.begin(), routes.begin() + derivation_->kernel.first_residual(), may_leave_gaps))
+      add("_zeros", write_zeros);
+    if (measures) add("_bounds", write_bounds);
+    add("_backward", write_gradients);
+    if (measures) add("_from_fixed", write_floats);
+  }
+}
+
+void Plan::add_savers(const runtime::Program& program, const runtime::Call& call) {
+  const Saveable& kernel = derivation_->kernel;
+  std::vector<Input> taken;
+  std::vector<int> positions(kernel.first_residual() + kernel.residuals.size(), -1);
+  int count = 0;
+  for (int i = 0; i < kernel.first_residual(); ++i) {
+    if (call.signature.arguments[i].kind == ir::ArgumentTraits::Kind::constant) continue;
+    positions[i] = count++;
+    taken.push_back({i, program.loaded().contains(i), derivation_->stages.front().of[i].keeps_strides});
+  }
+  for (const Buffer& buffer : buffers()) {
+    if (buffer.residual >= 0) positions[kernel.first_residual() + buffer.residual] = count++;
+  }
+  if (count == std::ssize(taken)) return;
+  auto saver = [&](const char* suffix, bool keeps_results) {
+    return derived_kernel(program.source(), suffix, parameters_for(program.source(), call, taken, count - taken.size()),
+                          [=, all = derivation_] { all->kernel.write(positions, keeps_results); });
   };
-  if (std::ranges::all_of(routes_->of, [](const Route& route) { return route.kind == Kind::none; })) return;
-  auto may_leave_gaps = [&](const Buffer& buffer) {
-    return buffer.start == Start::anything && routes_->of[buffer.argument].kind != Kind::fixed_point;
-  };
-  if (std::ranges::any_of(buffers(), may_leave_gaps)) add("_zeros", write_zeros);
-  if (has_fixed_point()) add("_bounds", write_bounds);
-  add("_backward", write_gradients);
-  if (has_fixed_point()) add("_from_fixed", write_floats);
+  savers_ = {taken, saver("", true), saver("_again", false)};
+}
+
+bool Plan::has_fixed_point() const {
+  return std::ranges::any_of(derivation_->arrangement->positions,
+                             [](const Positions& each) { return each.bounds >= 0; });
 }
 
 void Plan::check(const runtime::Source& source, const runtime::Call& call) const {
@@ -129,22 +176,36 @@ void Plan::check(const runtime::Source& source, const runtime::Call& call) const
   }
 }
 
-int64_t Plan::parts_for(const runtime::Call& call) const {
+std::vector<Shape> Plan::own_axes(const runtime::Call& call) const {
+  std::vector<Shape> all;
+  for (const Buffer& buffer : buffers()) {
+    Shape& axes = all.emplace_back(on_host(forward(), buffer.sizes, call));
+    axes.insert(axes.end(), buffer.tile.begin(), buffer.tile.end());
+    if (buffer.parts_of >= 0) axes.push_back(parts_for(buffer.parts_of, call));
+  }
+  return all;
+}
+
+std::vector<bool> Plan::could_be_whole(const runtime::Call& call) const {
+  std::vector<bool> flags;
+  for (int stage = 0; stage < std::ssize(derivation_->stages); ++stage)
+    flags.push_back(derivation_->stages[stage].serial.has_parts && parts_for(stage, call) == 1);
+  return flags;
+}
+
+int64_t Plan::parts_for(int stage, const runtime::Call& call) const {
   // A part should take several indices, since it stores its sums, and those are read again.
   constexpr int64_t least_indices = 8;
-  if (routes_->serial_axes.empty()) return 1;
-  runtime::HostValues values;
-  std::vector<int> places;
-  for (ir::Value extent : grid_options(routes_->by_blocks).extents)
-    places.push_back(values.add(routes_->by_blocks, extent));
-  const std::vector<ir::Number>& extents = values.evaluate(call.arguments);
+  const Routes& routes = derivation_->stages[stage];
+  Shape extents = on_host(routes.by_blocks, grid_options(routes.by_blocks).extents, call);
   int64_t serial = 1, others = 1;
-  for (int axis = 0; axis < std::ssize(places); ++axis) {
-    int64_t& count = std::ranges::count(routes_->serial_axes, axis) > 0 ? serial : others;
-    count = std::min(count * std::clamp<int64_t>(extents[places[axis]].bits, 1, ir::narrow_limit), ir::narrow_limit);
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    int64_t& count = std::ranges::count(routes.serial.axes, axis) > 0 ? serial : others;
+    count = std::min(count * std::clamp<int64_t>(extents[axis], 1, ir::narrow_limit), ir::narrow_limit);
   }
   int64_t processors = runtime::target_of(call.device).multiprocessors;
-  int64_t blocks = processors * std::clamp<int64_t>(serial * others / least_indices / processors, 1, resident_blocks_);
+  int64_t blocks =
+      processors * std::clamp<int64_t>(serial * others / least_indices / processors, 1, resident_blocks_[stage]);
   return std::clamp<int64_t>(blocks / others, 1, serial);
 }
 
@@ -165,12 +226,15 @@ const runtime::Program& program_to_differentiate(detail::KernelCache& kernel, ru
   return program;
 }
 
-const Plan& Plans::plan_for(const runtime::Program& program, const runtime::Call& call, const Request& request) {
+const Plan& Plans::plan_for(const runtime::Program& program, const runtime::Call& call, Request request) {
   std::lock_guard lock(mutex_);
   StandardFloats standard;
-  const Plan& plan = plans_.try_emplace({&program, request}, program, call, request).first->second;
-  plan.check(program.source(), call);
-  return plan;
+  auto find = [&] { return &plans_.try_emplace({&program, request}, program, call, request).first->second; };
+  const Plan* plan = find();
+  request.is_whole = plan->could_be_whole(call);
+  if (std::ranges::count(request.is_whole, true) > 0) plan = find();
+  plan->check(program.source(), call);
+  return *plan;
 }
 
 }  // namespace tegula::autodiff

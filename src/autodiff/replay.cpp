@@ -1,5 +1,7 @@
 #include "autodiff/replay.h"
 
+#include <algorithm>
+
 #include "ir/control.h"
 #include "ir/dead_code.h"
 #include "ir/parameters.h"
@@ -46,7 +48,8 @@ void Replay::run(const Region& region) {
 Value Replay::parameter(const Op& op) {
   Parameter parameter(op);
   int position = positions_[parameter.argument];
-  if (position >= 0 && op.code == Code::scalar && trace.function.signature.arguments[position].rank == 0)
+  if (position < 0) return {};
+  if (op.code == Code::scalar && trace.function.signature.arguments[position].rank == 0)
     return trace.scalar_argument(position);
   detail::TensorValue tensor = trace.tensor_argument(position);
   // A scalar that stands for a tensor is its first size, as the number of parts is.
@@ -65,6 +68,9 @@ void Replay::run(const Op& op) {
   const Type& type = forward.type(op.result());
   if (is_parameter(op.code)) {
     result = parameter(op);
+  } else if (std::ranges::count((*this)[op.operands], Value{}) > 0) {
+    // It belongs to a residual that is not saved, whose elements nothing needs.
+    result = op.code == Code::load_view ? trace.read(zeros(type.shape, type.dtype)) : Value{};
   } else if (op.code == Code::constant) {
     result = trace.constant(type.dtype, {op.as<Constant>().bits});
   } else if (op.code == Code::atomic_view) {

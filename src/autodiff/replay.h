@@ -9,7 +9,8 @@ namespace tegula::autodiff {
 class Replay {
  public:
   /// `positions` has, for each of the forward function's arguments, the derived kernel's that gives its sizes and its
-  /// elements. `unrepeatable` are the operations that would not give the same result again.
+  /// elements, or -1 for a residual that is not saved. `unrepeatable` are the operations that would not give the same
+  /// result again.
   Replay(const ir::Function& forward, std::vector<int> positions, const std::set<const ir::Op*>& unrepeatable);
 
   /// The latest replay of a value.

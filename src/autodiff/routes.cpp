@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "autodiff/normal_form.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/views.h"
@@ -104,8 +103,8 @@ void refuse_fences(const Function& function) {
     fail_at(fence->where, "no gradient is derived for values that pass between blocks; split the kernel in two");
 }
 
-std::vector<Route> choose_routes(const Function& traced, const Function& function, const Request& request,
-                                 Shape& serial_axes) {
+std::vector<Route> choose_routes(const Stage& stage, const Function& function, SerialAxes& serial) {
+  const Request& request = stage.request;
   Activity activity(function, request.wanted, request.seeded);
   std::vector<Route> routes(request.wanted.size());
   note_strides_and_textures(function, routes);
@@ -136,24 +135,31 @@ std::vector<Route> choose_routes(const Function& traced, const Function& functio
       arguments.push_back(*argument);
     }
   }
-  auto largest = std::ranges::max_element(shared, {}, [](const auto& each) { return each.second.first; });
-  if (largest == shared.end()) return routes;
-  Function serial = normal_form(traced, request.wanted, largest->first);
-  Activity in_serial(serial, request.wanted, request.seeded);
-  for (int argument : largest->second.second) {
-    if (!is_loaded_once(serial, in_serial, argument)) continue;
-    routes[argument].kind = Route::Kind::parts;
-    serial_axes = largest->first;
+  auto largest = stage.has_serial_axes
+                     ? shared.try_emplace(stage.serial_axes).first
+                     : std::ranges::max_element(shared, {}, [](const auto& each) { return each.second.first; });
+  if (stage.has_serial_axes) serial.axes = stage.serial_axes;
+  if (largest != shared.end()) {
+    Function trial = normal_form(stage.function, request.wanted, {largest->first});
+    Activity in_trial(trial, request.wanted, request.seeded);
+    for (int argument : largest->second.second) {
+      if (!is_loaded_once(trial, in_trial, argument)) continue;
+      routes[argument].kind = serial.has_parts ? Route::Kind::parts : Route::Kind::stored;
+      serial.axes = largest->first;
+    }
   }
+  serial.has_parts = std::ranges::count(routes, Route::Kind::parts, &Route::kind) > 0;
   return routes;
 }
 
 }  // namespace
 
-Routes::Routes(const Function& traced, const Request& request)
-    : by_blocks(normal_form(traced, request.wanted)),
-      of(choose_routes(traced, by_blocks, request, serial_axes)),
-      forward(normal_form(traced, request.wanted, serial_axes)),
+Routes::Routes(const Stage& stage, bool has_parts)
+    : request(stage.request),
+      by_blocks(normal_form(stage.function, request.wanted)),
+      serial{{}, has_parts},
+      of(choose_routes(stage, by_blocks, serial)),
+      forward(normal_form(stage.function, request.wanted, serial)),
       activity(forward, request.wanted, request.seeded),
       unrepeatable(find_unrepeatable(by_blocks, forward)) {}
 

@@ -3,6 +3,7 @@
 
 #include "autodiff/activity.h"
 #include "autodiff/footprint.h"
+#include "autodiff/normal_form.h"
 
 namespace tegula::autodiff {
 
@@ -14,9 +15,25 @@ struct Request {
   std::vector<bool> seeded;
   /// Whether results must repeat bit for bit, even where they are summed by atomics.
   bool is_deterministic = false;
-  bool operator<(const Request& other) const {
-    return std::tie(wanted, seeded, is_deterministic) < std::tie(other.wanted, other.seeded, other.is_deterministic);
+  /// Whether the gradient will be differentiated in turn. It must then come from the inputs alone, with no residuals.
+  bool is_differentiable = false;
+  /// For each stage: whether its serial axes are not cut into parts. `Plans` decides that.
+  std::vector<bool> is_whole = {};
+  bool operator<(const Request& other) const { return fields() < other.fields(); }
+
+ private:
+  std::tuple<const std::vector<bool>&, const std::vector<bool>&, bool, bool, const std::vector<bool>&> fields() const {
+    return {wanted, seeded, is_deterministic, is_differentiable, is_whole};
   }
+};
+
+/// A function to differentiate, and what is asked of it.
+struct Stage {
+  ir::Function function;
+  Request request;
+  /// Whether the grid's axes that become a loop are given. If not, they are those that the largest weight ignores.
+  bool has_serial_axes = false;
+  Shape serial_axes = {};
 };
 
 struct Route {
@@ -49,15 +66,21 @@ struct Route {
   std::optional<std::vector<Footprint::Reach>> reaches = {};
 };
 
+/// Whether its buffer is not cleared beforehand, though it may have elements that get no gradient.
+inline bool may_leave_gaps(const Route& route) {
+  return route.reaches && (route.kind == Route::Kind::stored || route.kind == Route::Kind::parts);
+}
+
 struct Routes {
-  Routes(const ir::Function& traced, const Request& request);
+  /// Without `has_parts`, one block takes the whole of the serial axes, so what would be `parts` is `stored`.
+  Routes(const Stage& stage, bool has_parts);
   Routes(const Routes&) = delete;
   Routes& operator=(const Routes&) = delete;
 
+  const Request request;
   /// The kernel in normal form, with its own grid.
   const ir::Function by_blocks;
-  /// The axes that are cut into parts.
-  Shape serial_axes;
+  SerialAxes serial;
   /// For each argument.
   const std::vector<Route> of;
   /// The normal form in which the serial axes are a loop. It is the one to sweep.

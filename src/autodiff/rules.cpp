@@ -186,6 +186,7 @@ Tile pull_back(const Step& step, size_t operand) {
     case Code::with_edges:
     case Code::add_present:
     case Code::fill_scattered:
+    case Code::rescale:
     case Code::with_gradient: return g;
     case Code::reduce: return pull_back_reduce(step);
     case Code::dot: return pull_back_dot(step, operand);

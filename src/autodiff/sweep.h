@@ -4,6 +4,7 @@
 
 #include "autodiff/activity.h"
 #include "autodiff/replay.h"
+#include "autodiff/residuals.h"
 #include "autodiff/rules.h"
 
 namespace tegula::autodiff {
@@ -22,8 +23,13 @@ class Adjoints {
 
 class Sweep {
  public:
-  Sweep(Replay& replay, const Activity& activity, Adjoints& adjoints)
-      : replay_(replay), trace_(replay.trace), forward_(replay.forward), activity_(activity), adjoints_(adjoints) {}
+  Sweep(const Saveable& kernel, Replay& replay, const Activity& activity, Adjoints& adjoints)
+      : kernel_(kernel),
+        replay_(replay),
+        trace_(replay.trace),
+        forward_(replay.forward),
+        activity_(activity),
+        adjoints_(adjoints) {}
 
   void pull(const ir::Region& region);
 
@@ -56,11 +62,12 @@ class Sweep {
   void pull_threads(const ir::Op& op);
   void pull_loop(const ir::Op& op);
   void pull_sums(const ir::Op& loop);
-  void pull_recurrence(const ir::Op& loop);
-  struct Unwinding;
-  ir::Values unwind(const Unwinding& loop, int level, const ir::Values& state, const Tile& first, const Tile& last,
-                    const ir::Values& cotangents);
 
+  // In sweep_recurrences.cpp.
+  class Unwinding;
+  void pull_recurrence(const ir::Op& loop);
+
+  const Saveable& kernel_;
   Replay& replay_;
   detail::Trace& trace_;
   const ir::Function& forward_;

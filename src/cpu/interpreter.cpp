@@ -146,6 +146,7 @@ class Interpreter {
       case Code::pick: return picked(op.as<Pick>(), type.shape, values_);
       case Code::keep: return restricted(tile(op.as<Keep>().tile), tile(op.as<Keep>().mask), Flag::past_edge);
       case Code::with_gradient: return tile(op.as<ir::StandIn>().tile);
+      case Code::rescale: return tile(op.as<ir::Rescale>().tile);
       case Code::with_edges: {
         TileData result = tile(op.as<WithEdges>().tile);
         result.intersect(tile(op.as<WithEdges>().model));

@@ -2,6 +2,7 @@
 
 #include "ir/control.h"
 #include "ir/dead_code.h"
+#include "ir/uses.h"
 
 namespace tegula::ir {
 
@@ -71,7 +72,7 @@ void Rewriter::rewrite_loop(const Op& op) {
   auto loop = mapped(op).as<Loop>();
   loop.initial.clear();
   // A variable that the loop never changes is not carried.
-  std::vector<Carried> changing;
+  std::vector<Carried> changing, flags;
   Values results;
   Region body;
   builder.enter(body);
@@ -80,6 +81,12 @@ void Rewriter::rewrite_loop(const Op& op) {
     Value initial = mapped(variable.initial);
     if (variable.next == variable.argument) {
       map({variable.argument, variable.result}, {initial, initial});
+      continue;
+    }
+    // A flag that every iteration sets says only whether there was one.
+    if (source.type(variable.next) == Type{boolean} && source.constant(variable.next) &&
+        source.constant(variable.initial) && !is_used_in(op.body(), variable.argument)) {
+      flags.push_back(variable);
       continue;
     }
     changing.push_back(variable);
@@ -91,6 +98,10 @@ void Rewriter::rewrite_loop(const Op& op) {
   for (const Carried& variable : changing) body.yields.push_back(mapped(variable.next));
   builder.leave();
   map(results, builder.append_with_body(loop, body).results);
+  for (const Carried& flag : flags) {
+    Value has_run = builder.apply(Code::less, {loop.begin, loop.end});
+    map(flag.result, builder.select(has_run, mapped(flag.next), mapped(flag.initial)));
+  }
 }
 
 void Rewriter::rewrite_branch(const Op& op) {

@@ -214,6 +214,15 @@ struct StandIn {
   TEGULA_FIELDS(tile, stand_in)
 };
 
+/// Gives `tile`, which is `sum` * exp((`from` - `to`) * `scale`): one of an online softmax's sums, moved to a new
+/// shift. The other operands serve only the gradient.
+struct Rescale {
+  Value tile, sum, from, to, scale;
+  /// Whether it is the sum of the weights.
+  bool is_total = false;
+  TEGULA_FIELDS(tile, sum, from, to, scale, is_total)
+};
+
 /// The host checks it before each launch.
 struct Require {
   Value condition;

@@ -320,6 +320,11 @@ void Rules::rule(const StandIn& form) const {
 }
 
 template <>
+void Rules::rule(const Rescale& form) const {
+  demand(type(form.tile) == result() && type(form.sum) == result() && type(form.from) == type(form.to), "types differ");
+}
+
+template <>
 void Rules::rule(const Join& form) const {
   has_axis(form.first, form.axis);
   has_axis(form.second, form.axis);

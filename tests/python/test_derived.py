@@ -268,7 +268,7 @@ def test_each_load_takes_the_cheapest_route_and_the_report_says_when_that_is_not
     assert "atomic" not in remarks_and_ir(flat_silu, x, torch.empty_like(x))[1]
     assert "atomic" not in remarks_and_ir(by_offsets, x[0], x[1])[1]
     assert "added by atomics" in remarks_and_ir(embedding, x, torch.empty(11, 16), INDICES)[0]
-    assert "3 checkpoints in registers, of up to 32 bytes" in remarks_and_ir(recurrence, x, x * 2, x * 3)[0]
+    assert "a tape of 32 bytes for each iteration" in remarks_and_ir(recurrence, x, x * 2, x * 3)[0]
     text = rms_norm.explain(x.requires_grad_(), weight, torch.empty_like(x), backward=True)
     assert ("grad.x" in text, "grad.weight" in text, "test_derived.py" in text) == (True, False, True)
 

@@ -88,6 +88,7 @@ from ._elementwise import (
 )
 from ._gradients import stop_gradient, with_gradient_of
 from ._kernel import Kernel, kernel
+from ._online_softmax import OnlineSoftmax
 from ._roles import Ring, roles
 from ._tensor import Pointer, Tensor, Tiles, Window, load, store, whole
 from ._textures import Texels, Texture, sample
@@ -123,6 +124,7 @@ __all__ = [
     "DType",
     "Kernel",
     "Layout",
+    "OnlineSoftmax",
     "Pointer",
     "Ring",
     "Tensor",

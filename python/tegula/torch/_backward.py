@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._native import Error
 from .._slots import Slot, with_slots
-from ._derived import Derivative, Model
+from ._derived import Derivative, Model, Residuals
 
 if TYPE_CHECKING:
     from .._calls import Launchable
@@ -78,13 +78,24 @@ class _Record:
             self.saved = [slot for slot in tensors if slot[0] in self.kernel._saved_names]
         self.overwritten = [slot for slot in self.saved if slot in self.written and slot in self.read]
 
+    def run_forward(self, call: Call, tensors: dict[Slot, Tensor]) -> Residuals:
+        residuals = {}
+        if self.derivative is not None and self.derivative.may_save:
+            wanted = self._touched([slot for slot, x in tensors.items() if x.requires_grad])
+            residuals = self.derivative.run_forward(tensors, self.written, wanted, self._launch)
+        if not residuals:
+            call.launch(tensors)
+        return residuals
+
+    def _touched(self, slots: list[Slot]) -> list[Slot]:
+        return [slot for slot in slots if slot in self.read or slot in self.written]
+
     def gradients(
-        self, saved: dict[Slot, Tensor], incoming: dict[Slot, Tensor], wanted: list[Slot]
+        self, saved: dict[Slot, Tensor], residuals: Residuals, incoming: dict[Slot, Tensor], wanted: list[Slot]
     ) -> Mapping[Slot, Tensor | None]:
         if self.derivative is not None:
             cotangents = {slot: x for slot, x in incoming.items() if x is not None}
-            touched = [slot for slot in wanted if slot in self.read or slot in self.written]
-            return self.derivative.run(saved, cotangents, touched, self._launch)
+            return self.derivative.run(saved, residuals, cotangents, self._touched(wanted), self._launch)
         arguments = with_slots(self.arguments, saved)
         # Autograd may share an incoming gradient. That of a tensor which is updated in place invites the same update.
         own = {slot: x.clone() if slot in self.read else x for slot, x in incoming.items()}
@@ -105,19 +116,21 @@ class _KernelCall(torch.autograd.Function):
         *given, call, record = inputs
         tensors = dict(zip(record.slots, given, strict=False))
         saved = tensors | dict(zip(record.overwritten, given[len(tensors) :], strict=True))
-        call.launch(tensors)
-        ctx.record = record
+        residuals = record.run_forward(call, tensors)
+        ctx.record, ctx.residuals = record, list(residuals)
         ctx.set_materialize_grads(record.derivative is None)
         ctx.mark_dirty(*(tensors[slot] for slot in record.written))
-        ctx.save_for_backward(*(saved[slot] for slot in record.saved))
+        ctx.save_for_backward(*(saved[slot] for slot in record.saved), *residuals.values())
         return tuple(tensors[slot] for slot in record.written)
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
         record = ctx.record
         wanted = [slot for slot, is_needed in zip(record.slots, ctx.needs_input_grad, strict=False) if is_needed]
-        saved = dict(zip(record.saved, ctx.saved_tensors, strict=True))
-        gradients = record.gradients(saved, dict(zip(record.written, incoming, strict=True)), wanted)
+        tensors = iter(ctx.saved_tensors)
+        saved = {slot: next(tensors) for slot in record.saved}
+        residuals = dict(zip(ctx.residuals, tensors, strict=True))
+        gradients = record.gradients(saved, residuals, dict(zip(record.written, incoming, strict=True)), wanted)
         return *map(gradients.get, record.slots), *[None] * (len(record.overwritten) + 2)
 
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from .. import _native, _tensors
 from .._calls import Guard, Launchable
 from .._exchange import DTYPE_NAMES
+from .._report import Report
 from .._slots import Slot, by_slot, is_list_of_tensors, with_slots
 from ..language._captures import still_hold
 from . import _constants
@@ -53,19 +54,29 @@ class Call:
         """Also gives the arguments that the kernel loads from."""
         examples = {name: _example(value) for name, value in self.arguments.items()}
         variant = self.kernel._variant_to_differentiate(examples) or self._variant
-        forward = variant.kernel._forward_call(*variant.values(examples | self.kernel._backward_constants))
+        arguments = variant.values(examples | self.kernel._backward_constants)
+        forward = variant.kernel._forward_call(*arguments)
+        may_save = forward.has_loops and variant is self._variant
+        if may_save and variant.kernel._is_tuned:
+            # The kernel that saves must be the tuner's choice, and a graph does not know that until it runs.
+            may_save = self._is_plain and not self.simulates
+            if may_save:
+                with torch.no_grad():
+                    forward = variant.kernel._candidate(variant.kernel._winner(*arguments))._forward_call(*arguments)
         loaded = forward.loaded
         taken = by_slot({name: self.arguments[name] for name in variant.names})
         values = {slot: None if slot in models else value for slot, value in taken.items()}
-        return Derivative(self.kernel, forward, values, models), [slot for i, slot in enumerate(taken) if i in loaded]
+        derivative = Derivative(self.kernel, forward, variant.guards, values, models, may_save)
+        return derivative, [slot for i, slot in enumerate(taken) if i in loaded]
 
     def explain_backward(self, **options: str) -> str:
         written, read = self.effects
         floats = [slot for slot, x in self.tensors.items() if x.is_floating_point()]
         wanted = [slot for slot in floats if self.tensors[slot].requires_grad]
         cotangents = {slot: torch.empty_like(self.tensors[slot]) for slot in floats if slot in written}
+        self.simulates = True  # Nothing runs, not even a tuner.
         derivative, _ = self.derivative({slot: Model.of(x) for slot, x in self.tensors.items()})
-        reports: list[str] = []
+        reports: list[Any] = []
 
         def explain(step: Launchable, arguments: list[Any]) -> None:
             if step.name.endswith("_backward"):
@@ -73,10 +84,10 @@ class Call:
 
         with torch.no_grad():
             inputs = [slot for slot in floats if slot in read and slot not in written]
-            derivative.run(self.tensors, cotangents, wanted or inputs, explain)
+            derivative.run(self.tensors, {}, cotangents, wanted or inputs, explain)
         if not reports:
             raise _native.Error(f"nothing that {self.kernel.name} writes depends on a tensor that needs a gradient")
-        return reports[0]
+        return Report._joined(reports, options["format"])
 
     def run(self) -> None:
         _tensors.refuse_tangents(*self.tensors.values())
@@ -120,7 +131,7 @@ class Call:
             name: described((name, None), self.arguments[name]) for name in self.kernel.__signature__.parameters
         }
         call = json.dumps([_constants.key_of(self.kernel), arguments])
-        if self.is_recorded:
+        if self.is_recorded or self.kernel._is_derived:
             _traced_with[call] = self._variant.guards
         torch.ops.tegula.launch(call, *lists.values())
 

@@ -59,9 +59,10 @@ class LoopSimplifier {
   LoopSimplifier(Builder& builder, Op& loop, const TraceFacts& facts)
       : builder_(builder), function_(builder.function), loop_(loop), body_(loop.body()), facts_(facts) {}
 
-  void run() {
+  void run(bool replaces_inductions) {
     find_variants();
-    for (const Carried& variable : carried_by(loop_)) replace_if_induction(variable);
+    for (const Carried& variable : replaces_inductions ? carried_by(loop_) : std::vector<Carried>{})
+      replace_if_induction(variable);
     merge_equal_loads();
     for (Op* op : std::vector(body_.ops)) {
       if (reads_input(*op) && is_invariant(op->result()) && is_worth_hoisting(*op)) hoist(op->result());
@@ -155,7 +156,7 @@ class LoopSimplifier {
   /// The loop still carries the variable, for its result. That costs nothing if the result is unused.
   void replace_if_induction(const Carried& variable) {
     Type type = function_.type(variable.argument);
-    if (!is_integer(type.dtype) || !facts_.addresses.contains(variable.argument) || stop_condition(loop_)) return;
+    if (!is_integer(type.dtype) || !facts_.addresses.contains(variable.argument)) return;
     std::optional<std::vector<Step>> steps = steps_from(variable.argument, variable.next);
     if (!steps || steps->empty()) return;
     for (const Step& step : *steps) hoist(step.amount);
@@ -187,14 +188,19 @@ class LoopSimplifier {
   std::set<Value> variants_;
 };
 
-}  // namespace
-
-void simplify_loops(Function& function) {
+void simplify(Function& function, bool has_while_loops) {
   const TraceFacts facts(function);
   edit_in_place(function, [&](Builder& builder, Op& op) {
-    if (op.code == Code::loop && !facts.per_thread.contains(&op)) LoopSimplifier(builder, op, facts).run();
+    if (op.code == Code::loop && !facts.per_thread.contains(&op))
+      LoopSimplifier(builder, op, facts).run(has_while_loops || !stop_condition(op));
     builder.keep(op);
   });
 }
+
+}  // namespace
+
+void simplify_loops(Function& function) { simplify(function, false); }
+
+void simplify_while_loops_too(Function& function) { simplify(function, true); }
 
 }  // namespace tegula::passes

@@ -11,5 +11,7 @@
 namespace tegula::passes {
 
 void simplify_loops(ir::Function& function);
+/// It also replaces the induction variables of loops that can end early, which `count_iterations` would look for.
+void simplify_while_loops_too(ir::Function& function);
 
 }  // namespace tegula::passes

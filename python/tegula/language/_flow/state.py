@@ -12,6 +12,7 @@ from typing import Any
 
 from ..._errors import refuse
 from .._captures import is_authors, is_frozen, slots_of
+from .._online_softmax import OnlineSoftmax
 from .._record import Lost, Traced, record
 from .._tile import Tile
 from .rewriting import RUNTIME
@@ -67,7 +68,8 @@ def _parts_of(value: Any) -> dict[Any, Any] | None:
         return {"__self__": value.__self__}
     if _is_numpy_array(value):
         return {"data": value.tobytes()}
-    if is_authors(type(value)) or dataclasses.is_dataclass(value) or type(value).__name__.endswith("Namespace"):
+    is_record = dataclasses.is_dataclass(value) or type(value).__name__.endswith("Namespace")
+    if is_record or is_authors(type(value)) or isinstance(value, OnlineSoftmax):
         return {name: getattr(value, name) for name in slots_of(value)} | getattr(value, "__dict__", {})
     return None
 

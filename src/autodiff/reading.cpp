@@ -1,0 +1,137 @@
+// The forward kernel, as it is differentiated: with loads of its residuals, and its online softmaxes as plain sums.
+#include <algorithm>
+#include <cmath>
+
+#include "autodiff/rescaled_sums.h"
+#include "autodiff/residuals.h"
+#include "autodiff/trace_rewriter.h"
+#include "ir/control.h"
+
+namespace tegula::autodiff {
+namespace {
+
+using namespace ir;
+
+class Reader : public TraceRewriter {
+ public:
+  explicit Reader(const Saveable& kernel) : TraceRewriter(kernel.function), kernel_(kernel) {
+    for (const Residual& residual : kernel.residuals)
+      add_argument(output, residual.type.dtype, residual.sizes.size() + residual.type.shape.size());
+  }
+
+ private:
+  void rewrite(const Op& op) override {
+    if (frozen_rescales_.contains(&op)) return map(op.result(), mapped(op.as<Rescale>().sum));
+    if (op.results.size() == 1 && frozen_shifts_.contains(op.result()))
+      return map(op.result(), frozen_shifts_.at(op.result()));
+    if (op.code == Code::loop && !is_online_) {
+      std::vector<RescaledSums> softmaxes = find_rescaled_sums(source, op);
+      // A loop around this one may carry it too.
+      std::erase_if(softmaxes, [&](const RescaledSums& each) { return frozen_rescales_.contains(each.rescales[0]); });
+      if (!softmaxes.empty()) return rewrite_softmaxes(op, softmaxes);
+    }
+    if (op.code == Code::loop) {
+      copy_loop(op, mapped(op.as<Loop>().initial));
+    } else {
+      TraceRewriter::rewrite(op);
+    }
+    for (Value result : op.results) {
+      if (Value saved = load_saved(result)) map(result, standing_for(saved, mapped(result)));
+    }
+  }
+
+  void copy_loop(const Op& op, const Values& initial) {
+    auto loop = mapped(op).as<Loop>();
+    loop.initial = initial;
+    Region body;
+    builder.enter(body);
+    builder.loop_index(loop);
+    for (Value value : initial) builder.argument(output.type(value));
+    map(op.body().arguments, body.arguments);
+    for (Value argument : op.body().arguments) {
+      if (Value view = view_of(argument)) builder.append(StoreView{view, mapped(argument)});
+    }
+    rewrite_ops(op.body());
+    body.yields = mapped(op.body().yields);
+    builder.leave();
+    map(op.results, builder.append_with_body(loop, body).results);
+  }
+
+  /// Null unless the value is a residual.
+  Value view_of(Value value) {
+    auto residual = std::ranges::find(kernel_.residuals, value, &Residual::value);
+    if (residual == kernel_.residuals.end()) return {};
+    Values indices = mapped(find_grid(source)->body().arguments);
+    if (residual->kind == Residual::Kind::tape) indices.push_back(builder.integer(0));
+    return slot_in(kernel_.first_residual() + static_cast<int>(residual - kernel_.residuals.begin()), indices,
+                   residual->type);
+  }
+
+  Value load_saved(Value value) {
+    Value view = view_of(value);
+    return view ? builder.define(LoadView{view}, source.type(value)) : view;
+  }
+
+  /// The elements of `known`, with the edges and the gradient of `computed`.
+  Value standing_for(Value known, Value computed) {
+    Type type = output.type(known);
+    Value tile = builder.define(WithEdges{known, computed}, type);
+    return builder.define(StandIn{tile, computed}, type);
+  }
+
+  /// The loop runs once for its values, unless they are saved, and once more for its gradient.
+  void rewrite_softmaxes(const Op& loop, const std::vector<RescaledSums>& softmaxes) {
+    Values initial = mapped(loop.as<Loop>().initial), finals;
+    is_online_ = true;
+    copy_loop(loop, initial);
+    is_online_ = false;
+    for (Value result : loop.results) {
+      Value saved = load_saved(result);
+      finals.push_back(saved ? saved : builder.define(StandIn{filled(mapped(result))}, source.type(result)));
+    }
+    Values online = mapped(loop.results);
+    for (const RescaledSums& softmax : softmaxes) freeze(softmax, initial, finals);
+    copy_loop(loop, initial);
+    for (size_t i = 0; i < finals.size(); ++i) map(loop.results[i], standing_for(finals[i], mapped(loop.results[i])));
+    for (const RescaledSums& softmax : softmaxes) {
+      Value shift = finals[softmax.shift];
+      map(loop.results[softmax.shift], builder.define(WithEdges{shift, online[softmax.shift]}, output.type(shift)));
+    }
+  }
+
+  /// Moves the sums before and after the loop to the shift at which the weights add up to 1. The cotangent of the
+  /// weighted sum is then that of the softmax's result, and cannot underflow in 16 bits.
+  void freeze(const RescaledSums& softmax, Values& initial, Values& finals) {
+    Value scale = mapped(softmax.scale), top = finals[softmax.shift];
+    Value fixed_scale = builder.define(StandIn{scale}, output.type(scale));
+    Value ideal =
+        plain(Code::add, {top, plain(Code::divide, {plain(Code::log, {finals[softmax.total]}), fixed_scale})});
+    Value infinity = builder.constant(output.dtype(top), Number::of_real(INFINITY));
+    Value shift = plain(Code::select, {plain(Code::less, {plain(Code::abs, {ideal}), infinity}), ideal, top});
+    auto rescaled = [&](Value sum, Value from) {
+      Value fade = plain(Code::exp, {plain(Code::multiply, {plain(Code::subtract, {from, shift}), scale})});
+      return plain(Code::multiply, {sum, builder.define(Broadcast{fade}, output.type(sum))});
+    };
+    for (size_t place : softmax.sums) {
+      initial[place] = rescaled(initial[place], initial[softmax.shift]);
+      finals[place] = rescaled(finals[place], top);
+    }
+    initial[softmax.shift] = finals[softmax.shift] = shift;
+    for (const Op* rescale : softmax.rescales) {
+      frozen_rescales_.insert(rescale);
+      frozen_shifts_[rescale->as<Rescale>().to] = shift;
+    }
+  }
+
+  const Saveable& kernel_;
+  std::set<const Op*> frozen_rescales_;
+  std::map<Value, Value> frozen_shifts_;
+  /// Whether it is copying a loop for its values alone.
+  bool is_online_ = false;
+};
+
+}  // namespace
+
+Function Saveable::for_gradient() const { return Reader(*this).run(); }
+
+}  // namespace tegula::autodiff

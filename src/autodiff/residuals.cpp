@@ -1,0 +1,148 @@
+// Finds what a kernel could save. saving.cpp and reading.cpp write the two functions that store and load it.
+#include "autodiff/residuals.h"
+
+#include <algorithm>
+
+#include "autodiff/trace_rewriter.h"
+#include "ir/access.h"
+#include "ir/control.h"
+#include "ir/parameters.h"
+#include "ir/uses.h"
+#include "ir/views.h"
+#include "support/numbers.h"
+
+namespace tegula::autodiff {
+namespace {
+
+using namespace ir;
+using Spacing = Residual::Spacing;
+
+int64_t bytes_of(const Type& type) { return product(type.shape) * size_of(type.dtype); }
+
+/// Whether it would compute the same if it ran again without its stores to arguments.
+bool is_repeatable(const Function& function) {
+  std::set<Value> written = written_memories(function);
+  std::vector<int> uses = count_uses(function);
+  bool repeats = !has_own_rings(function);
+  walk(function.body, [&](const Op& op) {
+    if (op.code != Code::load_view && (op.code != Code::atomic_view || uses[op.result().id] == 0)) return;
+    Value memory = memory_of_access(function, op);
+    repeats = repeats && !(argument_number(function, memory) && written.contains(memory));
+  });
+  return repeats;
+}
+
+class Finder {
+ public:
+  explicit Finder(Function& function)
+      : function_(function), uses_(count_uses(function)), extents_(grid_options(function).extents) {
+    walk(function.body, [&](const Op& op) {
+      for (Value operand : op.operands) users_[operand] = &op;
+    });
+  }
+
+  /// A loop inside another, or in `threads`, would have results for each time that it runs.
+  void search(const Region& region) {
+    for (const Op* op : region.ops) {
+      if (op->code == Code::loop) add_loop(*op);
+      if (op->code != Code::branch) continue;
+      for (const Region& arm : op->regions) search(arm);
+    }
+  }
+
+  std::vector<Residual> found;
+
+ private:
+  bool fits(Value value, size_t further_axes) const {
+    return extents_.size() + further_axes + function_.shape(value).size() <= max_rank;
+  }
+
+  void add_loop(const Op& loop) {
+    bool rescales = !find_all(loop.body(), Code::rescale).empty();
+    for (Value result : loop.results) {
+      Value value = rescales ? result : reduced(result);
+      if (fits(value, 0)) found.push_back({Residual::Kind::result, &loop, value, function_.type(value), extents_});
+    }
+    auto has_room = [&](Value result) { return fits(result, 1); };
+    if (!rescales && !loop.results.empty() && std::ranges::all_of(loop.results, has_room)) add_tapes(loop);
+  }
+
+  /// A tile that is only reduced is smaller after that.
+  Value reduced(Value tile) const {
+    Value smallest = tile;
+    while (uses_[tile.id] == 1 && users_.contains(tile)) {
+      const Op& user = *users_.at(tile);
+      if (user.code != Code::reduce && user.code != Code::reshape && user.code != Code::convert) break;
+      // A user in another region would have a result for each time that it runs.
+      if (owners_.at(&user) != owners_.at(function_[tile].definition)) break;
+      tile = user.result();
+      if (user.code == Code::reduce) smallest = tile;
+    }
+    return smallest;
+  }
+
+  void add_tapes(const Op& loop) {
+    constexpr int64_t most_slots = 32, least_slots = 4, block_bytes = 8192;
+    int64_t state = 0, moved = 0;
+    for (Value result : loop.results) state += bytes_of(function_.type(result));
+    walk(loop.body(), [&](const Op& op) {
+      if (op.code == Code::load_view || effect_of(op.code) == Effect::writes)
+        moved += bytes_of(function_.type(accessed_memory(op)));
+    });
+    auto form = loop.as<Loop>();
+    Residual tape{Residual::Kind::tape, &loop, {}, {i64}, extents_};
+    if (stop_condition(loop) || !is_known_on_host(function_, form.begin) || !is_known_on_host(function_, form.end)) {
+      tape.spacing = Spacing::first;
+      tape.slots = std::clamp(block_bytes / state, least_slots, most_slots);
+    } else if (state > 2 * moved) {
+      // A slot for every iteration would take much more memory than the kernel's own data.
+      tape.spacing = Spacing::even;
+      tape.slots = most_slots;
+    }
+    tape.sizes.push_back(slots_of(tape));
+    if (stop_condition(loop)) {
+      found.push_back({Residual::Kind::count, &loop, index_of(loop), {i64}, extents_});
+    }
+    for (Value argument : carried_arguments(loop)) {
+      tape.value = argument;
+      tape.type = function_.type(argument);
+      found.push_back(tape);
+    }
+  }
+
+  /// Only the host computes it, so its operations stand in no region.
+  Value slots_of(const Residual& tape) {
+    Region nowhere;
+    Builder builder(function_, nowhere);
+    if (tape.spacing == Spacing::first) return builder.integer(tape.slots);
+    auto form = tape.loop->as<Loop>();
+    auto plain = [&](Code code, Value a, Value b) { return builder.define({code, Binary{a, b}}, {i64}); };
+    Value length = plain(Code::add, plain(Code::subtract, form.end, form.begin), builder.integer(form.step - 1));
+    Value count = plain(Code::divide, length, builder.integer(form.step));
+    return tape.spacing == Spacing::all ? count : plain(Code::min, count, builder.integer(tape.slots));
+  }
+
+  Function& function_;
+  std::vector<int> uses_;
+  Values extents_;
+  std::map<Value, const Op*> users_;
+  std::map<const Op*, const Op*> owners_ = find_owners(function_);
+};
+
+}  // namespace
+
+Saveable::Saveable(const Function& traced, bool may_save) : function(TraceRewriter(traced).run()) {
+  if (!may_save || find_grid(function) == nullptr || !is_repeatable(function)) return;
+  Finder finder(function);
+  finder.search(block_region(function));
+  residuals = std::move(finder.found);
+}
+
+int add_argument(Function& function, DType dtype, size_t rank) {
+  auto number = static_cast<uint16_t>(function.signature.arguments.size());
+  function.signature.arguments.push_back(
+      {ArgumentTraits::Kind::tensor, dtype, static_cast<uint8_t>(rank), vector_bytes, number});
+  return number;
+}
+
+}  // namespace tegula::autodiff

@@ -1,0 +1,129 @@
+// The forward kernel, as it runs when it saves residuals.
+#include "autodiff/flat.h"
+#include "autodiff/residuals.h"
+#include "autodiff/trace_rewriter.h"
+#include "ir/access.h"
+#include "ir/control.h"
+#include "ir/views.h"
+
+namespace tegula::autodiff {
+namespace {
+
+using namespace ir;
+using Spacing = Residual::Spacing;
+
+class Saver : public TraceRewriter {
+ public:
+  Saver(const Saveable& kernel, const std::vector<int>& positions, bool keeps_results, const FunctionHeader& header)
+      : TraceRewriter(kernel.function), kernel_(kernel), positions_(positions), keeps_results_(keeps_results) {
+    static_cast<FunctionHeader&>(output) = header;
+  }
+
+ private:
+  /// Identical arguments are one.
+  int position_of(int argument) const {
+    const ArgumentTraits& traits = output.signature.arguments[positions_[argument]];
+    return traits.kind == ArgumentTraits::Kind::tensor ? traits.same_as : positions_[argument];
+  }
+
+  void rewrite(const Op& op) override {
+    if (is_parameter(op.code)) return rewrite_parameter(op);
+    bool is_result = effect_of(op.code) == Effect::writes && argument_number(source, memory_of_access(source, op));
+    if (!keeps_results_ && (is_result || op.code == Code::print)) return;
+    if (op.code == Code::loop) {
+      rewrite_loop(op);
+    } else {
+      TraceRewriter::rewrite(op);
+    }
+    for_each_saved(Residual::Kind::result, [&](const Residual& residual, int position) {
+      // The gradient takes its edges from the loop, and may compute with the elements past them.
+      if (source[residual.value].definition == &op) save(position, {}, filled(mapped(residual.value)));
+    });
+  }
+
+  void rewrite_parameter(const Op& op) {
+    OpData data = op;
+    if (has_form<Argument>(op.code)) {
+      data.edit<Argument>([&](Argument& form) { form.argument = position_of(form.argument); });
+    } else {
+      data.edit<ArgumentAxis>([&](ArgumentAxis& form) { form.argument = position_of(form.argument); });
+    }
+    map(op.result(), builder.intern(data, source.type(op.result())));
+  }
+
+  void rewrite_loop(const Op& op) {
+    auto loop = mapped(op).as<Loop>();
+    int count_position = -1;
+    for_each_saved(Residual::Kind::count, [&](const Residual& residual, int position) {
+      if (residual.loop == &op) count_position = position;
+    });
+    if (count_position >= 0) loop.initial.push_back(builder.integer(0));
+    Region body;
+    builder.enter(body);
+    builder.loop_index(loop);
+    for (Value initial : loop.initial) builder.argument(output.type(initial));
+    map(op.body().arguments, body.arguments);
+    for_each_saved(Residual::Kind::tape, [&](const Residual& tape, int position) {
+      if (tape.loop == &op) save_in_tape(tape, position, loop);
+    });
+    Value counted = count_position >= 0 ? builder.apply(Code::add, body.arguments.back(), 1) : Value{};
+    rewrite_ops(op.body());
+    body.yields = mapped(op.body().yields);
+    if (counted) body.yields.push_back(counted);
+    builder.leave();
+    Values results = builder.append_with_body(loop, body).results;
+    map(op.results, results);
+    if (counted) save(count_position, {}, results.back());
+  }
+
+  void save_in_tape(const Residual& tape, int position, const Loop& loop) {
+    auto from_begin = [&](Value value) { return builder.apply(Code::subtract, {value, loop.begin}); };
+    Value iteration = builder.apply(Code::divide, from_begin(mapped(index_of(*tape.loop))), loop.step);
+    Value slot = iteration, has_slot = builder.truth(true);
+    if (tape.spacing == Spacing::first) has_slot = builder.apply(Code::less, iteration, tape.slots);
+    if (tape.spacing == Spacing::even) {
+      int64_t period = loop.step * tape.slots;
+      Value gap = builder.apply(Code::divide, builder.apply(Code::add, from_begin(loop.end), period - 1), period);
+      slot = builder.apply(Code::divide, {iteration, gap});
+      has_slot = builder.apply(Code::equal, {builder.multiply(slot, gap), iteration});
+    }
+    builder.when(has_slot, [&] { save(position, {slot}, mapped(tape.value)); });
+  }
+
+  void save(int position, const Values& slot, Value tile) {
+    Values indices = mapped(find_grid(source)->body().arguments);
+    indices.insert(indices.end(), slot.begin(), slot.end());
+    builder.append(StoreView{slot_in(position, indices, output.type(tile)), tile});
+  }
+
+  template <class Visit>
+  void for_each_saved(Residual::Kind kind, const Visit& visit) const {
+    for (size_t i = 0; i < kernel_.residuals.size(); ++i) {
+      int position = positions_[kernel_.first_residual() + i];
+      if (kernel_.residuals[i].kind == kind && position >= 0) visit(kernel_.residuals[i], position);
+    }
+  }
+
+  const Saveable& kernel_;
+  const std::vector<int>& positions_;
+  bool keeps_results_;
+};
+
+}  // namespace
+
+void Saveable::write(const std::vector<int>& positions, bool keeps_results) const {
+  detail::Trace& trace = *detail::Trace::current();
+  auto size_of = [&](int argument, int axis) { return trace.tensor_argument(positions[argument]).sizes[axis]; };
+  for (const SizeGuard& guard : function.guards) {
+    if (trace.constant_size(size_of(guard.argument, guard.axis)) != guard.size) fail_at(trace.where(), another_size);
+  }
+  for (const EqualityGuard& guard : function.equalities)
+    trace.specialise_on_equality(size_of(guard.argument, guard.axis), size_of(guard.other_argument, guard.other_axis));
+  for (const CapacityGuard& guard : function.capacities)
+    trace.specialise_on_capacity(trace.tensor_argument(positions[guard.argument]).view.memory);
+  trace.function.warnings = function.warnings;
+  trace.function.is_derived = !keeps_results;
+  trace.function = Saver(*this, positions, keeps_results, trace.function).run();
+}
+
+}  // namespace tegula::autodiff

@@ -1,0 +1,68 @@
+#include "autodiff/trace_rewriter.h"
+
+namespace tegula::autodiff {
+
+using namespace ir;
+
+void TraceRewriter::rewrite(const Op& op) {
+  if (!op.regions.empty()) return Rewriter::rewrite(op);
+  if (op.code != Code::constant && !is_parameter(op.code)) return replace(op, mapped(op));
+  map(op.result(), builder.intern(op, source.type(op.result())));
+}
+
+Value TraceRewriter::plain(Code code, const Values& operands) {
+  return builder.define({code, operands}, elementwise_type(output, code, operands));
+}
+
+Value TraceRewriter::filled(Value tile) {
+  return builder.define(Fill{tile, builder.constant(output.dtype(tile), {})}, output.type(tile));
+}
+
+Value TraceRewriter::from_host(Value value) {
+  std::map<Value, Value> copies;
+  // An operand is older than its user, so the set has them in an order in which they can be copied.
+  for (Value each : sources_of(source, {value})) {
+    const Op& op = *source[each].definition;
+    Values operands;
+    for (Value operand : op.operands) operands.push_back(copies.at(operand));
+    copies[each] = builder.intern(op.with(operands), source.type(each));
+  }
+  return copies.at(value);
+}
+
+Value TraceRewriter::slot_in(int argument, const Values& indices, const Type& type) {
+  View view{
+      builder.intern({Code::memory, Argument{argument}}, {type.dtype, {}, Space::global}), {}, indices, {}, {}, {}};
+  for (size_t i = 0; i < indices.size(); ++i)
+    view.highs.push_back(builder.intern({Code::size, ArgumentAxis{argument, static_cast<int>(i)}}, {i64}));
+  for (int64_t extent : type.shape) {
+    view.axes.push_back(std::ssize(view.highs));
+    view.coordinates.push_back(builder.integer(0));
+    view.highs.push_back(builder.integer(extent));
+  }
+  for (int axis = 0; axis < std::ssize(view.highs); ++axis) {
+    view.lows.push_back(builder.integer(0));
+    view.strides.push_back(builder.intern({Code::stride, ArgumentAxis{argument, axis}}, {i64}));
+  }
+  return builder.define({type.shape.empty() ? Code::element : Code::window, view},
+                        {type.dtype, type.shape, Space::view});
+}
+
+std::set<Value> sources_of(const Function& function, Values values) {
+  std::set<Value> found;
+  auto add = [&](const Values& more) { values.insert(values.end(), more.begin(), more.end()); };
+  while (!values.empty()) {
+    const Op* op = function[values.back()].definition;
+    bool is_new = found.insert(values.back()).second;
+    values.pop_back();
+    if (!is_new || op == nullptr) continue;
+    add(op->operands);
+    for (const Region& region : op->regions) {
+      add(region.yields);
+      for (const Op* stop : find_all(region, Code::last_iteration)) add(stop->operands);
+    }
+  }
+  return found;
+}
+
+}  // namespace tegula::autodiff

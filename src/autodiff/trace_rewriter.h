@@ -1,0 +1,27 @@
+// What the transformations of a forward kernel's trace share.
+#pragma once
+
+#include "ir/rewriter.h"
+
+namespace tegula::autodiff {
+
+/// Copies operations as they are. Simplifying a trace could lose a tile's edges, as folding x * 0 would.
+class TraceRewriter : public ir::Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ protected:
+  void rewrite(const ir::Op& op) override;
+  /// Elementwise, and not simplified.
+  ir::Value plain(ir::Code code, const ir::Values& operands);
+  ir::Value filled(ir::Value tile);
+  /// A scalar that the host knows, wherever the source computes it.
+  ir::Value from_host(ir::Value value);
+  /// A view of the argument's last axes, which have this shape, at these indices of the others.
+  ir::Value slot_in(int argument, const ir::Values& indices, const ir::Type& type);
+};
+
+/// `values` and all that they are computed from, within regions too.
+std::set<ir::Value> sources_of(const ir::Function& function, ir::Values values);
+
+}  // namespace tegula::autodiff
