@@ -31,8 +31,9 @@ std::vector<Buffer> buffers_for(int argument, const Routes& routes, int stage) {
   own.is_written = route.kind != Kind::loaded;
   Buffer other = own;
   other.is_gradient = false;
-  if (route.kind == Kind::fixed_point) {
-    other.dtype = i64;
+  if (route.kind == Kind::fixed_point) other.dtype = i64;
+  // If the gradient is to be differentiated, the caller adds up the parts, and so knows the derivative of that.
+  if (route.kind == Kind::fixed_point || (route.kind == Kind::parts && !routes.request.is_differentiable)) {
     own = {.argument = argument, .dtype = dtype, .start = Start::anything, .is_gradient = true};
     return {other, own};
   }

@@ -40,8 +40,8 @@ struct Positions {
   /// For each argument of `Routes::forward`: the position that gives its sizes and any elements that are read, or -1.
   std::vector<int> of;
   /// For each argument: the positions of its buffers. The first is the one that the sweep uses. A second is the result
-  /// of a `fixed_point` sum, the cotangent for `replaced`, or the `shadow` for the sweep that finds the bounds of
-  /// those.
+  /// of a sum in `parts` or `fixed_point`, the cotangent for `replaced`, or the `shadow` for the sweep that finds the
+  /// bounds of those.
   std::vector<std::vector<int>> buffers_of;
   /// For `fixed_point`.
   int bounds = -1;

@@ -6,7 +6,6 @@
 
 #include "autodiff/flat.h"
 #include "autodiff/plan.h"
-#include "autodiff/rules.h"
 #include "runtime/observers.h"
 #include "runtime/storage.h"
 #include "support/numbers.h"
@@ -32,31 +31,25 @@ struct detail::Saved {
 namespace autodiff {
 namespace {
 
-/// `parts` has one more axis than `total`, in front. With one part it converts, and with none it clears.
-void sum_parts(Tensor parts, Tensor total, int64_t rows) {
-  int64_t width = 2048 / rows;
-  Tile i = grid({ceil_div(element_count(total), width)})[0];
-  std::vector<Operand> at = coordinates_of(total, i * width + arange(width));
-  Tile sums = zeros({rows, width}, cotangent_type(parts.dtype()));
-  for (Tile first : range(0, parts.size(0), rows)) {
-    std::vector<Operand> in_parts = at;
-    in_parts.insert(in_parts.begin(), first + arange(rows).unsqueeze(1));
-    sums += load(parts.at(in_parts)).fill(0).to(sums.dtype());
-  }
-  store(total.at(at), sum(sums, 0).squeeze(0).to(total.dtype()));
+void convert_elements(Tensor /*from*/, Tensor to) {
+  constexpr int64_t width = 2048;
+  Tile i = grid({ceil_div(element_count(to), width)})[0];
+  store(flat_tile(1, width, i), load(flat_tile(0, width, i)).to(to.dtype()));
 }
 
-bool is_dense(const Array& array) { return array.strides() == dense_strides(array.shape()); }
+void clear_elements(Tensor to) {
+  constexpr int64_t width = 2048;
+  store(flat_tile(0, width, grid({ceil_div(element_count(to), width)})[0]), 0);
+}
 
-/// `parts` is like `total`, or has `count` of those one after the other.
-void gather_into(const Array& total, const Array& parts, int64_t count, const Stream& stream) {
-  static const Kernel& kernel = *new Kernel(sum_parts, "sum_parts");
-  bool has_axis = parts.rank() > total.rank(), is_flat = is_dense(total) && is_dense(parts);
-  Shape shape = is_flat ? Shape{total.element_count()} : total.shape(), strides = is_flat ? Shape{1} : parts.strides();
-  Array target = is_flat ? total.as_strided(shape, strides) : total;
-  shape.insert(shape.begin(), count);
-  if (is_flat || !has_axis) strides.insert(strides.begin(), count > 1 ? total.element_count() : 0);
-  kernel.on(stream)(parts.as_strided(shape, strides), target, count > 1 ? 64 : 1);
+void convert(const Array& from, const Array& to, const Stream& stream) {
+  static const Kernel& kernel = *new Kernel(convert_elements, "convert_elements");
+  kernel.on(stream)(from, to);
+}
+
+void clear(const Array& array, const Stream& stream) {
+  static const Kernel& kernel = *new Kernel(clear_elements, "clear_elements");
+  kernel.on(stream)(array);
 }
 
 /// For each of the call's arguments: its gradient, or null.
@@ -128,8 +121,7 @@ class Execution {
     }
     for (const Kernel& kernel : plan_->kernels()) detail::KernelAccess::call(kernel, stream_, arguments);
     for (size_t i = 0; i < buffers.size(); ++i) {
-      if (buffers[i].is_gradient && !suits(buffers[i]))
-        gather_into(*gradients_[buffers[i].argument], arrays[i], product(own_axes_[i]), stream_);
+      if (buffers[i].is_gradient && !suits(buffers[i])) convert(arrays[i], *gradients_[buffers[i].argument], stream_);
     }
   }
 
@@ -169,9 +161,8 @@ class Execution {
   Array start(size_t number) const {
     const Buffer& buffer = plan_->buffers()[number];
     Array array = suits(buffer) ? *gradients_[buffer.argument] : allocate(number);
-    if (buffer.start == Buffer::Start::zeros) gather_into(array, array, 0, stream_);
-    if (buffer.start == Buffer::Start::cotangent && !suits(buffer))
-      gather_into(array, *gradients_[buffer.argument], 1, stream_);
+    if (buffer.start == Buffer::Start::zeros) clear(array, stream_);
+    if (buffer.start == Buffer::Start::cotangent && !suits(buffer)) convert(*gradients_[buffer.argument], array, stream_);
     return array;
   }
 

@@ -168,14 +168,13 @@ void require_sizes(const Routes& routes, const Positions& positions) {
 
 /// Axes that the kernel steps through together usually have one size. A cotangent then has just the edges of its value,
 /// and needs no mask of its own.
-void specialise_on_equal_sizes(Replay& replay, int first_residual) {
+void specialise_on_equal_sizes(Replay& replay) {
   std::map<std::pair<Value, int64_t>, Value> first_sizes;
   std::set<std::pair<Value, Value>> pairs;
   for (const Op* op : find_all(replay.forward.body, Code::window)) {
     auto view = op->as<View>();
     for (int64_t place = 0; place < std::ssize(view.highs); ++place) {
-      std::optional<ArgumentAxis> size = replay.forward.match<ArgumentAxis>(view.highs[place], Code::size);
-      if (!size || size->argument >= first_residual) continue;
+      if (replay.forward.defined_by(view.highs[place], Code::size) == nullptr) continue;
       auto axis = std::ranges::find(view.axes, place) - view.axes.begin();
       int64_t extent = axis < std::ssize(view.axes) ? replay.forward.shape(op->result())[axis] : 1;
       Value first = first_sizes.try_emplace({view.coordinates[place], extent}, view.highs[place]).first->second;
@@ -208,7 +207,7 @@ void write_sweep(const Writing& stage, bool only_measures) {
   Replay replay(routes.forward, positions.of, routes.unrepeatable);
   replay.run(routes.forward.body);
   const Op& grid = *find_grid(routes.forward);
-  specialise_on_equal_sizes(replay, kernel.first_residual());
+  specialise_on_equal_sizes(replay);
   replay.trace.move_to(grid.where);
   replay.bind(grid.body().arguments, replay.trace.begin_grid(grid.with(replay[grid.operands]).as<Grid>()));
   replay.run(grid.body());
@@ -249,6 +248,32 @@ void write_zeros(const Writing& stage) {
 void write_bounds(const Writing& stage) { write_sweep(stage, true); }
 
 void write_gradients(const Writing& stage) { write_sweep(stage, false); }
+
+void write_totals(const Writing& stage) {
+  constexpr int64_t tile_elements = 4096, many_rows = 128, few_rows = 4;
+  std::vector<std::vector<int>> weights;
+  for (size_t argument = 0; argument < stage.routes.of.size(); ++argument) {
+    if (stage.routes.of[argument].kind == Kind::parts) weights.push_back(stage.positions.buffers_of[argument]);
+  }
+  Tile parts = tensor_at(weights[0].front()).size(0), are_many = parts > 4 * few_rows;
+  Tile width = where(are_many, tile_elements / many_rows, tile_elements / few_rows);
+  std::vector<Tile> starts{zeros({}, i64)};
+  for (const auto& buffers : weights)
+    starts.push_back(starts.back() + ceil_div(element_count(tensor_at(buffers.back())), width));
+  Tile block = grid({starts.back()})[0];
+  for (size_t i = 0; i < weights.size(); ++i) {
+    auto add_up = [&](int64_t rows) {
+      Tile count = element_count(tensor_at(weights[i].back())), index = block - starts[i];
+      Tensor terms = tensor_at(weights[i].front()).data().view({parts, count}, {count, 1});
+      Tile sums = zeros({rows, tile_elements / rows}, terms.dtype());
+      for (Tile step : range(ceil_div(parts, rows))) sums += load(terms.tile(sums.shape(), {step, index})).fill(0);
+      store(flat_tile(weights[i].back(), sums.size(1), index), sum(sums, 0).squeeze(0));
+    };
+    Tile is_own = (block >= starts[i]) & (block < starts[i + 1]);
+    when(is_own & are_many, [&] { add_up(many_rows); });
+    when(is_own & !are_many, [&] { add_up(few_rows); });
+  }
+}
 
 void write_floats(const Writing& stage) {
   const auto& [kernel, routes, positions] = stage;

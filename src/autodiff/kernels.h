@@ -18,6 +18,8 @@ void write_zeros(const Writing& stage);
 /// A sweep that writes no gradient. It finds the number of terms in each fixed-point gradient, and the largest.
 void write_bounds(const Writing& stage);
 void write_gradients(const Writing& stage);
+/// Adds up the parts of the weights' gradients, and converts them.
+void write_totals(const Writing& stage);
 /// Converts the fixed-point gradients.
 void write_floats(const Writing& stage);
 

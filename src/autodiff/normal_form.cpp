@@ -117,6 +117,8 @@ class Normaliser : public Rewriter {
     // dots gets its stages anyway.
     if (serial_axes_.size() == given.extents.size() && grid.threads == 0 && find_all(source.body, Code::dot).empty())
       grid.stages = 3;
+    if (const char* e = getenv("X_THREADS")) grid.threads = atoi(e);  // EXPERIMENT
+    if (const char* e = getenv("X_STAGES")) grid.stages = atoi(e);    // EXPERIMENT
     auto parts = Argument{static_cast<int>(source.signature.arguments.size()) - 1};
     if (has_parts_) grid.extents.push_back(builder.intern({Code::scalar, parts}, {i64}));
     Values indices;

@@ -71,11 +71,14 @@ Shape on_host(const ir::Function& function, const ir::Values& values, const runt
 
 /// How many blocks a multiprocessor needs. One with dots takes all of it; others must have enough loads in flight.
 int64_t resident_blocks(const ir::Function& function) {
-  constexpr int64_t bytes_in_flight = 32768;
+  constexpr int64_t bytes_in_flight = 32768, most_resident = 64;
+  if (const char* e = getenv("X_RESIDENT")) return atoi(e);  // EXPERIMENT
   if (!find_all(function.body, ir::Code::dot).empty()) return 1;
   int64_t bytes = 1;
   for (const ir::Op* loop : block_region(function).ops) {
     if (loop->code != ir::Code::loop) continue;
+    // Loads do not run ahead through an inner loop, so only other blocks can hide their latency.
+    if (!find_all(loop->body(), ir::Code::loop).empty()) return most_resident;
     walk(loop->body(), [&](const ir::Op& op) {
       if (op.code != ir::Code::load_view && op.code != ir::Code::store_view) return;
       const ir::Type& type = function.type(accessed_memory(op));
@@ -137,6 +140,8 @@ void Plan::add_kernels(const runtime::Source& forward, const runtime::Call& call
       add("_zeros", write_zeros);
     if (measures) add("_bounds", write_bounds);
     add("_backward", write_gradients);
+    if (derivation_->stages[stage].serial.has_parts && !derivation_->stages[stage].request.is_differentiable)
+      add("_totals", write_totals);
     if (measures) add("_from_fixed", write_floats);
   }
 }

@@ -1,10 +1,8 @@
 // The forward kernel, as it is differentiated: with loads of its residuals, and its online softmaxes as plain sums.
 #include <algorithm>
-#include <cmath>
 
 #include "autodiff/rescaled_sums.h"
 #include "autodiff/residuals.h"
-#include "autodiff/trace_rewriter.h"
 #include "ir/control.h"
 
 namespace tegula::autodiff {
@@ -12,9 +10,9 @@ namespace {
 
 using namespace ir;
 
-class Reader : public TraceRewriter {
+class Reader : public SoftmaxRewriter {
  public:
-  explicit Reader(const Saveable& kernel) : TraceRewriter(kernel.function), kernel_(kernel) {
+  explicit Reader(const Saveable& kernel) : SoftmaxRewriter(kernel.function), kernel_(kernel) {
     for (const Residual& residual : kernel.residuals)
       add_argument(output, residual.type.dtype, residual.sizes.size() + residual.type.shape.size());
   }
@@ -69,7 +67,9 @@ class Reader : public TraceRewriter {
 
   Value load_saved(Value value) {
     Value view = view_of(value);
-    return view ? builder.define(LoadView{view}, source.type(value)) : view;
+    return view ? converted(builder.define(LoadView{view}, {output.dtype(view), source.shape(value)}),
+                            source.dtype(value))
+                : view;
   }
 
   /// The elements of `known`, with the edges and the gradient of `computed`.
@@ -90,36 +90,19 @@ class Reader : public TraceRewriter {
       finals.push_back(saved ? saved : builder.define(StandIn{filled(mapped(result))}, source.type(result)));
     }
     Values online = mapped(loop.results);
-    for (const RescaledSums& softmax : softmaxes) freeze(softmax, initial, finals);
+    for (const RescaledSums& softmax : softmaxes) {
+      if (!view_of(loop.results[softmax.shift])) normalise(softmax, finals);
+      move_to_shift(softmax, finals[softmax.shift], initial);
+      for (const Op* rescale : softmax.rescales) {
+        frozen_rescales_.insert(rescale);
+        frozen_shifts_[rescale->as<Rescale>().to] = finals[softmax.shift];
+      }
+    }
     copy_loop(loop, initial);
     for (size_t i = 0; i < finals.size(); ++i) map(loop.results[i], standing_for(finals[i], mapped(loop.results[i])));
     for (const RescaledSums& softmax : softmaxes) {
       Value shift = finals[softmax.shift];
       map(loop.results[softmax.shift], builder.define(WithEdges{shift, online[softmax.shift]}, output.type(shift)));
-    }
-  }
-
-  /// Moves the sums before and after the loop to the shift at which the weights add up to 1. The cotangent of the
-  /// weighted sum is then that of the softmax's result, and cannot underflow in 16 bits.
-  void freeze(const RescaledSums& softmax, Values& initial, Values& finals) {
-    Value scale = mapped(softmax.scale), top = finals[softmax.shift];
-    Value fixed_scale = builder.define(StandIn{scale}, output.type(scale));
-    Value ideal =
-        plain(Code::add, {top, plain(Code::divide, {plain(Code::log, {finals[softmax.total]}), fixed_scale})});
-    Value infinity = builder.constant(output.dtype(top), Number::of_real(INFINITY));
-    Value shift = plain(Code::select, {plain(Code::less, {plain(Code::abs, {ideal}), infinity}), ideal, top});
-    auto rescaled = [&](Value sum, Value from) {
-      Value fade = plain(Code::exp, {plain(Code::multiply, {plain(Code::subtract, {from, shift}), scale})});
-      return plain(Code::multiply, {sum, builder.define(Broadcast{fade}, output.type(sum))});
-    };
-    for (size_t place : softmax.sums) {
-      initial[place] = rescaled(initial[place], initial[softmax.shift]);
-      finals[place] = rescaled(finals[place], top);
-    }
-    initial[softmax.shift] = finals[softmax.shift] = shift;
-    for (const Op* rescale : softmax.rescales) {
-      frozen_rescales_.insert(rescale);
-      frozen_shifts_[rescale->as<Rescale>().to] = shift;
     }
   }
 

@@ -1,6 +1,7 @@
 #include "autodiff/rescaled_sums.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/control.h"
 #include "support/union_find.h"
@@ -88,6 +89,25 @@ std::vector<RescaledSums> find_rescaled_sums(const Function& function, const Op&
     own->rescales.push_back(op);
   }
   return all;
+}
+
+void SoftmaxRewriter::normalise(const RescaledSums& softmax, Values& results) {
+  Value top = results[softmax.shift],
+        scale = builder.define(StandIn{mapped(softmax.scale)}, source.type(softmax.scale));
+  Value ideal = plain(Code::add, {top, plain(Code::divide, {plain(Code::log, {results[softmax.total]}), scale})});
+  Value infinity = builder.constant(output.dtype(top), Number::of_real(INFINITY));
+  Value is_finite = plain(Code::less, {plain(Code::abs, {ideal}), infinity});
+  move_to_shift(softmax, plain(Code::select, {is_finite, ideal, top}), results);
+}
+
+void SoftmaxRewriter::move_to_shift(const RescaledSums& softmax, Value shift, Values& variables) {
+  Value distance = plain(Code::subtract, {variables[softmax.shift], shift});
+  Value fade = plain(Code::exp, {plain(Code::multiply, {distance, mapped(softmax.scale)})});
+  for (size_t place : softmax.sums) {
+    Value sum = variables[place];
+    variables[place] = plain(Code::multiply, {sum, builder.define(Broadcast{fade}, Type(output.type(sum)))});
+  }
+  variables[softmax.shift] = shift;
 }
 
 }  // namespace tegula::autodiff

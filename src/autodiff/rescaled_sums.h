@@ -2,7 +2,7 @@
 // the loop as if the shift had its final value from the start. It then never rescales, and the loop only sums.
 #pragma once
 
-#include "ir/ir.h"
+#include "autodiff/trace_rewriter.h"
 
 namespace tegula::autodiff {
 
@@ -18,5 +18,17 @@ struct RescaledSums {
 
 /// Empty if the loop looks at any of them before it ends, or writes memory, and so cannot run twice.
 std::vector<RescaledSums> find_rescaled_sums(const ir::Function& function, const ir::Op& loop);
+
+class SoftmaxRewriter : public TraceRewriter {
+ public:
+  using TraceRewriter::TraceRewriter;
+
+ protected:
+  /// Moves the loop's results to the shift at which the weights add up to 1. The weighted sum and its cotangent are
+  /// then those of the softmax's result, and so fit in 16 bits if the values do.
+  void normalise(const RescaledSums& softmax, ir::Values& results);
+  /// Moves the sums among the loop's variables to this shift.
+  void move_to_shift(const RescaledSums& softmax, ir::Value shift, ir::Values& variables);
+};
 
 }  // namespace tegula::autodiff

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "autodiff/trace_rewriter.h"
+#include "autodiff/rescaled_sums.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/parameters.h"
@@ -59,12 +59,24 @@ class Finder {
 
   void add_loop(const Op& loop) {
     bool rescales = !find_all(loop.body(), Code::rescale).empty();
-    for (Value result : loop.results) {
-      Value value = rescales ? result : reduced(result);
-      if (fits(value, 0)) found.push_back({Residual::Kind::result, &loop, value, function_.type(value), extents_});
+    for (size_t i = 0; i < loop.results.size(); ++i) {
+      Value value = rescales ? loop.results[i] : reduced(loop.results[i]);
+      if (fits(value, 0))
+        found.push_back(
+            {Residual::Kind::result, &loop, value, {dtype_to_save(loop, i, value), function_.shape(value)}, extents_});
     }
     auto has_room = [&](Value result) { return fits(result, 1); };
     if (!rescales && !loop.results.empty() && std::ranges::all_of(loop.results, has_room)) add_tapes(loop);
+  }
+
+  /// The weighted sum of a softmax is no more exact than its weights, which were rounded to the values' type.
+  DType dtype_to_save(const Op& loop, size_t variable, Value value) const {
+    const Op* sum = function_.defined_by(loop.body().yields[variable], Code::add);
+    const Op* dot = sum != nullptr ? function_.defined_by(sum->as<Binary>().b, Code::dot) : nullptr;
+    auto is_its = [&](const RescaledSums& softmax) { return softmax.sums.contains(variable); };
+    bool is_rounded = dot != nullptr && is_half(function_.dtype(dot->as<Dot>().a)) &&
+                      std::ranges::any_of(find_rescaled_sums(function_, loop), is_its);
+    return function_.dtype(is_rounded ? dot->as<Dot>().a : value);
   }
 
   /// A tile that is only reduced is smaller after that.
@@ -84,7 +96,13 @@ class Finder {
   void add_tapes(const Op& loop) {
     constexpr int64_t most_slots = 32, least_slots = 4, block_bytes = 8192;
     int64_t state = 0, moved = 0;
-    for (Value result : loop.results) state += bytes_of(function_.type(result));
+    for (const Carried& variable : carried_by(loop)) {
+      // No gradient needs a variable that is only added to.
+      const Op* next = function_.defined_by(variable.next, Code::add);
+      bool is_sum = next != nullptr && uses_[variable.next.id] == 1 && uses_[variable.argument.id] == 1 &&
+                    users_[variable.argument] == next;
+      if (!is_sum) state += bytes_of(function_.type(variable.result));
+    }
     walk(loop.body(), [&](const Op& op) {
       if (op.code == Code::load_view || effect_of(op.code) == Effect::writes)
         moved += bytes_of(function_.type(accessed_memory(op)));
@@ -93,7 +111,7 @@ class Finder {
     Residual tape{Residual::Kind::tape, &loop, {}, {i64}, extents_};
     if (stop_condition(loop) || !is_known_on_host(function_, form.begin) || !is_known_on_host(function_, form.end)) {
       tape.spacing = Spacing::first;
-      tape.slots = std::clamp(block_bytes / state, least_slots, most_slots);
+      tape.slots = std::clamp(block_bytes / std::max<int64_t>(state, 1), least_slots, most_slots);
     } else if (state > 2 * moved) {
       // A slot for every iteration would take much more memory than the kernel's own data.
       tape.spacing = Spacing::even;

@@ -23,11 +23,12 @@ Tile emitted(const ir::OpData& op, const Tile& like) {
 
 ir::Value value_of(const Tile& tile) { return Trace::current()->read(tile); }
 
-/// An exponential that has overflowed, as in a sigmoid, meets a cotangent of 0. Their product should be 0, not NaN.
-Tile finite(const Tile& x) { return minimum(x, x.dtype() == f64 ? DBL_MAX : FLT_MAX); }
-
 /// For z = f(x).
-Tile slope_of(Code code, const Tile& x, const Tile& z) {
+Tile slope_of(const Step& step) {
+  Code code = step.op.code;
+  const Tile &x = step.operands[0], &z = step.result;
+  // An exponential that has overflowed, as in a sigmoid, meets a cotangent of 0. Their product should be 0, not NaN.
+  auto finite = [&](const Tile& y) { return step.is_summed ? y : minimum(y, y.dtype() == f64 ? DBL_MAX : FLT_MAX); };
   switch (code) {
     case Code::abs: return sign(x);
     case Code::exp: return finite(z);
@@ -69,7 +70,7 @@ Tile pull_back_binary(const Step& step, bool is_first) {
     case Code::add: return g;
     case Code::subtract: return is_first ? g : -g;
     case Code::multiply: return g * other;
-    case Code::divide: return is_first ? g * (1 / b) : -(g * (1 / b) * z);
+    case Code::divide: return is_first ? g * (1 / b) : -(g * (1 / b) * (a * (1 / b)));
     case Code::remainder: return is_first ? g : -(g * round((a - z) / b));
     case Code::pow: return g * (is_first ? where(b == 0, 0, b * pow(a, b - 1)) : where(a == 0, 0, z * log(a)));
     case Code::atan2: return g * (is_first ? b : -a) / (a * a + b * b);
@@ -89,7 +90,7 @@ Tile pull_back_elementwise(const Step& step, size_t operand) {
     case Code::select: return operand == 1 ? where(x[0], g, 0) : where(x[0], 0, g);
     default: break;
   }
-  return x.size() == 1 ? g * slope_of(step.op.code, x[0], step.result) : pull_back_binary(step, operand == 0);
+  return x.size() == 1 ? g * slope_of(step) : pull_back_binary(step, operand == 0);
 }
 
 /// The opposite of a broadcast.

@@ -22,6 +22,8 @@ struct Step {
   ir::OpData op;
   std::vector<Tile> operands;
   Tile result, cotangent;
+  /// Whether the result goes straight into a sum, which it would have spoilt if it were infinite.
+  bool is_summed = false;
 };
 
 /// What the step adds to the cotangent of one operand. Not for a slice or a scan.

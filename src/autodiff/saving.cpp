@@ -1,7 +1,9 @@
 // The forward kernel, as it runs when it saves residuals.
+#include <algorithm>
+
 #include "autodiff/flat.h"
+#include "autodiff/rescaled_sums.h"
 #include "autodiff/residuals.h"
-#include "autodiff/trace_rewriter.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/views.h"
@@ -12,10 +14,10 @@ namespace {
 using namespace ir;
 using Spacing = Residual::Spacing;
 
-class Saver : public TraceRewriter {
+class Saver : public SoftmaxRewriter {
  public:
   Saver(const Saveable& kernel, const std::vector<int>& positions, bool keeps_results, const FunctionHeader& header)
-      : TraceRewriter(kernel.function), kernel_(kernel), positions_(positions), keeps_results_(keeps_results) {
+      : SoftmaxRewriter(kernel.function), kernel_(kernel), positions_(positions), keeps_results_(keeps_results) {
     static_cast<FunctionHeader&>(output) = header;
   }
 
@@ -35,10 +37,26 @@ class Saver : public TraceRewriter {
     } else {
       TraceRewriter::rewrite(op);
     }
+    save_results(op);
+  }
+
+  void save_results(const Op& op) {
+    Values results;
     for_each_saved(Residual::Kind::result, [&](const Residual& residual, int position) {
-      // The gradient takes its edges from the loop, and may compute with the elements past them.
-      if (source[residual.value].definition == &op) save(position, {}, filled(mapped(residual.value)));
+      auto place = std::ranges::find(op.results, residual.value) - op.results.begin();
+      if (place == std::ssize(op.results)) return;
+      if (results.empty()) results = results_to_save(op);
+      save(position, {}, converted(results[place], residual.type.dtype));
     });
+  }
+
+  Values results_to_save(const Op& op) {
+    Values results;
+    // The gradient may compute with the elements past the edges.
+    for (Value result : op.results) results.push_back(filled(mapped(result)));
+    if (op.code != Code::loop) return results;
+    for (const RescaledSums& softmax : find_rescaled_sums(source, op)) normalise(softmax, results);
+    return results;
   }
 
   void rewrite_parameter(const Op& op) {

@@ -26,9 +26,6 @@ class HalfWriter : public TraceRewriter {
 
  protected:
   Value view_of_sum(size_t i) { return slot_in(arguments_[i], mapped(find_grid(source)->body().arguments), types_[i]); }
-  Value converted(Value tile, DType dtype) {
-    return output.dtype(tile) == dtype ? tile : builder.define({Code::cast, Cast{tile}}, {dtype, output.shape(tile)});
-  }
 
   const Op& loop_;
   const std::vector<SummingLoop::Sum>& sums_;

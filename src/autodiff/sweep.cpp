@@ -14,6 +14,18 @@ void remark(SourceLine where, const std::string& text) {
   if (std::ranges::none_of(remarks, is_same)) remarks.push_back({where, text, "differentiate"});
 }
 
+Sweep::Sweep(const Saveable& kernel, Replay& replay, const Activity& activity, Adjoints& adjoints)
+    : kernel_(kernel),
+      replay_(replay),
+      trace_(replay.trace),
+      forward_(replay.forward),
+      activity_(activity),
+      adjoints_(adjoints) {
+  for (const Op* op : find_all(forward_.body, Code::reduce)) {
+    if (op->as<Reduce>().combiner == Code::add) summed_.insert(op->as<Reduce>().tile);
+  }
+}
+
 void Sweep::add(Value value, const Tile& cotangent) {
   if (!activity_.is_active(value)) return;
   Tile term = with_edges_of(cotangent, replay_.tile(value));
@@ -76,7 +88,7 @@ void Sweep::pull(const Op& op, const Region& region) {
   std::optional<Tile> cotangent = take(op.result());
   if (!cotangent) return;
   if (op.code == Code::slice) return pull_slice(op, *cotangent);
-  Step step{op, {}, replay_.tile(op.result()), *cotangent};
+  Step step{op, {}, replay_.tile(op.result()), *cotangent, summed_.contains(op.result())};
   for (Value operand : op.operands) step.operands.push_back(replay_.tile(operand));
   for (size_t i = 0; i < op.operands.size(); ++i) {
     if (activity_.leads_to(op, i)) add(op.operands[i], pull_back(step, i));

@@ -23,13 +23,7 @@ class Adjoints {
 
 class Sweep {
  public:
-  Sweep(const Saveable& kernel, Replay& replay, const Activity& activity, Adjoints& adjoints)
-      : kernel_(kernel),
-        replay_(replay),
-        trace_(replay.trace),
-        forward_(replay.forward),
-        activity_(activity),
-        adjoints_(adjoints) {}
+  Sweep(const Saveable& kernel, Replay& replay, const Activity& activity, Adjoints& adjoints);
 
   void pull(const ir::Region& region);
 
@@ -74,6 +68,8 @@ class Sweep {
   const Activity& activity_;
   Adjoints& adjoints_;
   std::map<ir::Value, Sum> sums_;
+  /// As in `Step`.
+  std::set<ir::Value> summed_;
   int open_recurrences_ = 0;
 };
 

@@ -39,12 +39,7 @@ class Sweep::Unwinding {
     Tile count = tape_.count_iterations();
     if (!tape_.exists()) return recompute(replay_[loop_.as<Loop>().initial], zeros({}, i64), count, cotangents);
     if (tape_.spacing() == Spacing::all) return from_tape(count, cotangents);
-    if (tape_.spacing() == Spacing::even) return from_spaced_tape(count, cotangents);
-    Tile last_slot = full({}, tape_.slots() - 1, i64);
-    trace_.begin_branch(trace_.read(count > last_slot));
-    Values after_tail = recompute(tape_.state(last_slot, last_slot), last_slot, count, cotangents);
-    trace_.begin_otherwise();
-    return from_tape(minimum(count, last_slot), trace_.end_branch(after_tail, cotangents));
+    return tape_.spacing() == Spacing::even ? from_spaced_tape(count, cotangents) : from_short_tape(count, cotangents);
   }
 
   const Values outer;
@@ -72,6 +67,35 @@ class Sweep::Unwinding {
       Tile first = slot * gap;
       return recompute(tape_.state(slot, first), first, minimum(first + gap, count), carried);
     });
+  }
+
+  /// The iterations past the tape's end start from a checkpoint in registers, which starts from the last slot.
+  Values from_short_tape(const Tile& count, const Values& cotangents) {
+    Values initial = replay_[loop_.as<Loop>().initial];
+    auto size = std::ssize(initial);
+    Values carried =
+        backwards(count, concatenated(cotangents, initial), [&](const Tile& iteration, const Values& before) {
+          Values checkpoint(before.end() - size, before.end());
+          Tile slot = minimum(iteration, tape_.slots() - 1);
+          Values saved = tape_.state(slot, slot);
+          trace_.begin_branch(trace_.read(iteration > slot));
+          Tile span = ceil(sqrt((count - slot).to(f32))).to(i64), start = iteration - (iteration - slot) % span;
+          trace_.begin_branch(trace_.read((iteration == count - 1) | (iteration == start + span - 1)));
+          Values fresh = replay_.advance(loop_, saved, slot, start);
+          trace_.begin_otherwise();
+          fresh = trace_.end_branch(fresh, checkpoint);
+          Values computed = concatenated(replay_.advance(loop_, fresh, start, iteration), fresh);
+          trace_.begin_otherwise();
+          Values both = trace_.end_branch(computed, concatenated(saved, checkpoint));
+          Values next = pull_iteration(iteration, {both.begin(), both.begin() + size}, before);
+          return concatenated(next, {both.begin() + size, both.end()});
+        });
+    return {carried.begin(), carried.end() - size};
+  }
+
+  static Values concatenated(Values first, const Values& second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
   }
 
   /// Pulls back the iterations from `first` up to `last`, given the variables before them. With checkpoints at L

@@ -5,6 +5,7 @@
 #include "ir/control.h"
 #include "ir/views.h"
 #include "support/numbers.h"
+#include "tegula/elementwise.h"
 
 namespace tegula::autodiff {
 
@@ -31,7 +32,10 @@ Tape::Tape(Replay& replay, const Saveable& kernel, const Op& loop) : replay_(rep
 }
 
 Tile Tape::count_iterations() const {
-  return count_ ? replay_.trace.wrap(replay_.trace.emit(LoadView{count_}, {i64})) : replay_.count_iterations(loop_);
+  if (!count_) return replay_.count_iterations(loop_);
+  // No loop runs this long. With a known range, the arithmetic on its index needs no checks.
+  constexpr int64_t most = int64_t{1} << 40;
+  return clamp(replay_.trace.wrap(replay_.trace.emit(LoadView{count_}, {i64})), 0, most);
 }
 
 Values Tape::state(const Tile& slot, const Tile& iteration) const {
@@ -46,7 +50,7 @@ Values Tape::state(const Tile& slot, const Tile& iteration) const {
     view.edit<View>([&](View& form) { form.coordinates[slot_axis_] = trace.read(slot); });
     Type type = trace.function.type(state[i]);
     Value saved = trace.emit(LoadView{trace.emit(view, {type.dtype, type.shape, Space::view})}, type);
-    state[i] = trace.read(with_edges_of(trace.wrap(saved), trace.wrap(state[i])));
+    state[i] = trace.read(with_edges_of(trace.wrap(saved).fill(0), trace.wrap(state[i])));
   }
   return state;
 }

@@ -14,6 +14,10 @@ Value TraceRewriter::plain(Code code, const Values& operands) {
   return builder.define({code, operands}, elementwise_type(output, code, operands));
 }
 
+Value TraceRewriter::converted(Value tile, DType dtype) {
+  return output.dtype(tile) == dtype ? tile : builder.define({Code::cast, Cast{tile}}, {dtype, output.shape(tile)});
+}
+
 Value TraceRewriter::filled(Value tile) {
   return builder.define(Fill{tile, builder.constant(output.dtype(tile), {})}, output.type(tile));
 }
@@ -33,8 +37,8 @@ Value TraceRewriter::from_host(Value value) {
 Value TraceRewriter::slot_in(int argument, const Values& indices, const Type& type) {
   View view{
       builder.intern({Code::memory, Argument{argument}}, {type.dtype, {}, Space::global}), {}, indices, {}, {}, {}};
-  for (size_t i = 0; i < indices.size(); ++i)
-    view.highs.push_back(builder.intern({Code::size, ArgumentAxis{argument, static_cast<int>(i)}}, {i64}));
+  // The indices are inside, so a bound would only cost a mask.
+  view.highs.assign(indices.size(), builder.integer(INT64_MAX));
   for (int64_t extent : type.shape) {
     view.axes.push_back(std::ssize(view.highs));
     view.coordinates.push_back(builder.integer(0));

@@ -14,6 +14,7 @@ class TraceRewriter : public ir::Rewriter {
   void rewrite(const ir::Op& op) override;
   /// Elementwise, and not simplified.
   ir::Value plain(ir::Code code, const ir::Values& operands);
+  ir::Value converted(ir::Value tile, DType dtype);
   ir::Value filled(ir::Value tile);
   /// A scalar that the host knows, wherever the source computes it.
   ir::Value from_host(ir::Value value);

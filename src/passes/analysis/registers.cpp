@@ -117,7 +117,14 @@ std::map<const Op*, Values> find_held_tiles(const Function& function) {
 
 bool is_limited_by_registers(const Function& function, const Target& target) {
   if (find_all(function.body, Code::reduce).empty() || !find_all(function.body, Code::dot).empty()) return false;
-  if (function.schedule.blocks > 1) return true;
+  // Where each warp has whole rows, no warp waits for another, so fewer resident blocks do no harm.
+  auto joins_warps = [&](const Op* op) {
+    auto reduce = op->as<Reduce>();
+    if (!function[reduce.tile].distribution) return false;
+    Distribution layout = function.distribution(reduce.tile);
+    return layout.parts(Level::warps, reduce.axis) * layout.parts(Level::blocks, reduce.axis) > 1;
+  };
+  if (function.schedule.blocks > 1) return std::ranges::any_of(find_all(function.body, Code::reduce), joins_warps);
   for (const auto& [op, tiles] : find_held_tiles(function)) {
     if (op->code != Code::reduce ||
         function.distribution(op->as<Reduce>().tile).parts(Level::warps, op->as<Reduce>().axis) == 1)

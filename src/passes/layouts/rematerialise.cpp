@@ -18,23 +18,26 @@ class Rematerialiser {
  public:
   Rematerialiser(Function& function, bool repeats_exp) : function_(function), repeats_exp_(repeats_exp) {}
 
-  /// Returns the most words that a thread holds across any reduction.
+  /// Returns the most words that a thread holds across any reduction, or loads before the first.
   int64_t run() {
     edit_in_place(function_, [&](Builder& builder, Op& op) {
       if (builder.runs_once()) visit(builder, op);
       builder.keep(op);
     });
-    int64_t most = 0;
+    int64_t most = held_after_.empty() ? 0 : first_loads_;
     for (const auto& [span, values] : held_after_) {
       int64_t words = 0;
-      for (Value value : values)
-        words += function_.distribution(value).registers() * size_of(function_.dtype(value)) / 4;
+      for (Value value : values) words += words_of(value);
       most = std::max(most, words);
     }
     return most;
   }
 
  private:
+  int64_t words_of(Value tile) const {
+    return function_.distribution(tile).registers() * size_of(function_.dtype(tile)) / 4;
+  }
+
   /// Whether it takes few registers or none.
   bool is_small(Value value) const {
     return function_[value].recomputable || function_.defined_by(value, Code::broadcast) != nullptr;
@@ -86,6 +89,7 @@ class Rematerialiser {
         hold(operand);
       }
     }
+    if (op.code == Code::load && span_ == 0) first_loads_ += words_of(op.result());
     if (op.code == Code::reduce) {
       ++span_;
       fresh_.clear();
@@ -96,6 +100,8 @@ class Rematerialiser {
   Function& function_;
   bool repeats_exp_;
   int span_ = 0;
+  /// The words that are loaded before the first reduction, and so are all in flight at once.
+  int64_t first_loads_ = 0;
   std::map<Value, int> made_in_;
   /// What has been recomputed in this span.
   std::map<Value, Value> fresh_;

@@ -53,6 +53,7 @@ class Planner {
       if (size_of(dtype) <= 2 || (dtype == f32 && dot.tf32)) plan.unit = DotUnit::mma;
       siblings_[family_behind(op->result())].push_back(&plan);
       operand_families_.insert({family_behind(dot.a), family_behind(dot.b)});
+      votes_to_transpose_[family_behind(dot.a)] += is_transposed(dot.a) ? 1 : -1;
     }
   }
 
@@ -80,6 +81,13 @@ class Planner {
     const Op* op = function_[tile].definition;
     if (op != nullptr && is_movement(op->code)) return family_behind(source_of(*op));
     return Families::has_family(function_, tile) ? &families_.of(tile) : nullptr;
+  }
+
+  /// Whether an odd number of transposes lies between the tile and its `family_behind`.
+  bool is_transposed(Value tile) const {
+    const Op* op = function_[tile].definition;
+    if (op == nullptr || !is_movement(op->code)) return false;
+    return (op->code == Code::permute && op->as<Permute>().axes == Shape{1, 0}) != is_transposed(source_of(*op));
   }
 
   bool any_on(DotUnit unit) const { return std::ranges::count(plans_, unit, &DotPlan::unit) > 0; }
@@ -134,9 +142,14 @@ class Planner {
 
   void choose_wgmma() {
     for (const auto& [family, siblings] : siblings_) {
-      // A result that feeds another dot is worth more in that dot's registers.
-      bool transposes = !operand_families_.contains(family) &&
-                        std::ranges::all_of(siblings, [&](const DotPlan* plan) { return gains_by_transposing(*plan); });
+      auto gains = [&](const DotPlan* plan) { return gains_by_transposing(*plan); };
+      auto is_free = [&](const DotPlan* plan) {
+        return why_not_wgmma(*plan, true) == nullptr && !is_from_a_dot(plan->op->as<Dot>().a);
+      };
+      // A result that feeds other dots is worth more in their registers, the way round in which most of them take it.
+      bool transposes = operand_families_.contains(family)
+                            ? votes_to_transpose_[family] > 0 && std::ranges::all_of(siblings, is_free)
+                            : std::ranges::all_of(siblings, gains);
       for (DotPlan* plan : siblings) {
         if (const char* reason = why_not_wgmma(*plan, transposes)) {
           plan->why_not_wgmma = reason;
@@ -282,6 +295,8 @@ class Planner {
   std::map<Family, Siblings> siblings_;
   /// Those from which some dot takes an operand.
   std::set<Family> operand_families_;
+  /// How many more dots take a family as their first operand transposed than as it is.
+  std::map<Family, int> votes_to_transpose_;
 };
 
 }  // namespace

@@ -5,7 +5,8 @@
 // they must have one layout.
 //
 // wgmma needs 64 rows but only 8 columns, and takes only its first operand from registers. So a dot of few rows, or one
-// whose second operand is computed, works transposed: it multiplies transpose(b) by transpose(a).
+// whose second operand is computed, works transposed: it multiplies transpose(b) by transpose(a). So does one whose
+// result most later dots take transposed.
 #pragma once
 
 #include "ir/ir.h"

@@ -74,9 +74,16 @@ class Approximator : public Rewriter {
 
   Value fast_power(const OpData& op) {
     Value x = op.as<Unary>().x;
-    if (op.code == Code::exp)
-      x = builder.multiply(x, builder.constant(f32, Number::of_real(std::numbers::log2e_v<float>)));
-    return builder.apply(Code::fast_exp2, {x});
+    if (op.code == Code::exp2) return builder.apply(Code::fast_exp2, {x});
+    Value factor = builder.constant(f32, Number::of_real(std::numbers::log2e_v<float>));
+    // A scalar factor of the exponent joins log2(e), which saves a product for each element.
+    std::optional<Binary> product = output.match<Binary>(x, Code::multiply);
+    if (product && output.shape(product->a).empty()) std::swap(product->a, product->b);
+    if (product && output.shape(product->b).empty() && !output.shape(x).empty()) {
+      factor = builder.multiply(product->b, factor);
+      x = product->a;
+    }
+    return builder.apply(Code::fast_exp2, {builder.multiply(x, factor)});
   }
 
   Value fast_quotient(const Binary& division) {
