@@ -11,7 +11,9 @@ import gallery_peers
 import torch
 from irregular_cases import by_cuda, composited, encoded, hash_grid_inputs, rays_of_samples
 from stage import Stage, f16, f32
+from timing import on_graph_stream
 from torch import Tensor
+from torch._functorch import config as functorch_config
 
 Work = Callable[[], object]
 Peers = dict[str, Work]
@@ -43,7 +45,7 @@ def leaves(*tensors: Tensor) -> list[Tensor]:
 
 
 def by_rows(file: str, name: str, vectors: int, reference: Callable[..., Tensor], stage: Stage) -> Case:
-    rows, width = stage.choose((37, 200), (16384, 4096))
+    rows, width = stage.choose((37, 200), (32768, 4096))
     inputs = leaves(stage.noise(rows, width), *(stage.noise(width) for _ in range(vectors)))
     return Case(example(f"python/{file}", name), inputs, stage.empty(rows, width), reference)
 
@@ -137,10 +139,10 @@ def stencil(stage: Stage) -> Case:
         return torch.conv2d(u[None], weights[None, None], padding=2)[0]
 
     def peers(dout: Tensor) -> Peers:
-        return {"the forward kernel": partial(kernel, dout, inputs[1], torch.empty_like(dout), 16, 128)}
+        return {"the forward kernel": partial(kernel, dout, inputs[1], torch.empty_like(dout), 32, 128)}
 
     kernel = example("irregular/stencils.py", "by_windows")
-    return Case(kernel, inputs, stage.empty(*shape, dtype=f32), reference, [16, 128], peers)
+    return Case(kernel, inputs, stage.empty(*shape, dtype=f32), reference, [32, 128], peers)
 
 
 def attention(variant: str, stage: Stage) -> Case:
@@ -171,11 +173,11 @@ def attention(variant: str, stage: Stage) -> Case:
 
         mask = create_block_mask(sees, None, None, length, length) if has_mask else None
         # Its backward pass runs many times, so it must not reuse the memory of what it has saved.
-        with torch._functorch.config.patch(donated_buffer=False):
-            result = torch.compile(flex_attention)(*inputs, capped if variant == "capped" else None, mask)
-            torch.autograd.grad(result, inputs, dout, retain_graph=True)
-        node: Any = result.grad_fn
-        found: Peers = {"FlexAttention": partial(node.apply, dout)}
+        with functorch_config.patch(donated_buffer=False), on_graph_stream():
+            own = leaves(*(x.detach() for x in inputs))
+            result = torch.compile(flex_attention)(*own, capped if variant == "capped" else None, mask)
+            found: Peers = {"FlexAttention": partial(torch.autograd.grad, result, own, dout, retain_graph=True)}
+            found["FlexAttention"]()
         if variant in ("plain", "causal"):
             found["the gallery's"] = attention_by_hand(inputs, dout, has_mask)
         return found

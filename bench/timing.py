@@ -1,12 +1,28 @@
 """Times kernels beside each other on a GPU."""
 
+import contextlib
+import functools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 
 Work = Callable[[], object]
+
+
+@functools.cache
+def _graph_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
+
+
+@contextlib.contextmanager
+def on_graph_stream() -> Iterator[None]:
+    """For a forward pass whose backward pass is to be timed, since autograd runs that on the same stream."""
+    torch.cuda.synchronize()
+    with torch.cuda.stream(_graph_stream()):
+        yield
+    torch.cuda.synchronize()
 
 
 def rested_times(calls: int, *contenders: Work) -> list[float]:
@@ -15,7 +31,7 @@ def rested_times(calls: int, *contenders: Work) -> list[float]:
     def record(work: Work) -> torch.cuda.CUDAGraph:
         work()
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch.cuda.graph(graph, stream=_graph_stream()):
             for _ in range(calls):
                 work()
         return graph

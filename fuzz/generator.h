@@ -56,6 +56,14 @@ class Generator {
   Window own_tile(const Tensor& tensor, const Shape& shape);
   void write_by_threads(const Tensor& out);
 
+  // In smooth_kinds.cpp.
+  Tensor any_matrix(const Tile& batch);
+  Range any_band(const Tile& first_row, int64_t rows, int64_t step, const Tile& count);
+  void write_summed_products(const Tensor& out);
+  void write_attention(const Tensor& out);
+  void write_stencil(const Tensor& out);
+  void write_long_loop(const Tensor& out);
+
   // In threads.cpp.
   Tile through_threads(const Tile& value);
   Tile pinned(const Tile& value);

@@ -75,6 +75,7 @@ class GradientTrial {
         dx_(choose, shape_, false, 5),
         wants_y_(!choose.rarely(4) || are_twins_),
         options_{.deterministic = choose.rarely(5)},
+        saves_(choose.rarely(2)),
         number_(choose.among({1, 0, 2, -1})),
         recipe_{&choose, choose.position()} {}
 
@@ -91,13 +92,15 @@ class GradientTrial {
       });
       kernel_(std::vector{x, y}, texels, out, number_, recipe_);
     }
-    Backward backward(kernel_, options_);
-    if (wants_y_) {
-      backward(std::vector<WithGradient>{{x, dx}, {y, dy}}, texels, WithGradient{out, dout}, number_, recipe_);
-    } else {
-      // A list has gradients for all of its arrays or for none, so this kernel takes the two apart.
-      Backward(apart_, options_)(WithGradient{x, dx}, y, texels, WithGradient{out, dout}, number_, recipe_);
-    }
+    auto run = [&](const Backward& backward, const auto&... inputs) {
+      if (!saves_ || loads_out_) return backward(inputs..., texels, WithGradient{out, dout}, number_, recipe_);
+      Backward pending = backward.forward(inputs..., texels, WithGradient{out, dout}, number_, recipe_);
+      saved_results = out.to_vector<double>();
+      pending(inputs..., texels, WithGradient{out, dout}, number_, recipe_);
+    };
+    if (wants_y_) run(Backward(kernel_, options_), std::vector<WithGradient>{{x, dx}, {y, dy}});
+    // A list has gradients for all of its arrays or for none, so this kernel takes the two apart.
+    if (!wants_y_) run(Backward(apart_, options_), WithGradient{x, dx}, y);
     return joined_values({dx.to_vector<double>(), dy.to_vector<double>(), dout.to_vector<double>()});
   }
 
@@ -105,12 +108,19 @@ class GradientTrial {
 
   /// <v, result>, a step along the direction.
   double loss(double step) const {
+    return inner_product(results(step), cotangent_.at(0, Device::cpu()).to_vector<double>());
+  }
+
+  std::vector<double> results(double step) const {
     Device device = Device::reference();
     Array out = out_.at(loads_out_ ? step : 0, device);
     kernel_(std::vector{x_.at(step, device), y_.at(wants_y_ ? step : 0, device)}, any_texels(device), out, number_,
             recipe_);
-    return inner_product(out.to_vector<double>(), cotangent_.at(0, device).to_vector<double>());
+    return out.to_vector<double>();
   }
+
+  /// What the kernel gave when it last saved residuals, if it has.
+  std::vector<double> saved_results;
 
  private:
   static Texels any_texels(Device device) { return Texels(Array::zeros({1, 1, 1}, f32, device)); }
@@ -129,6 +139,8 @@ class GradientTrial {
   Variable y_, out_, cotangent_, dx_;
   bool wants_y_, loads_out_ = false;
   BackwardOptions options_;
+  /// Whether the forward kernel runs in the form that saves residuals.
+  bool saves_;
   int number_;
   SmoothRecipe recipe_;
   Kernel kernel_{smooth_kernel, "smooth"};
@@ -151,6 +163,8 @@ std::string disagreement(GradientTrial& trial, const std::vector<Device>& device
   for (Device device : devices) {
     std::vector<double> actual = trial.gradients(current = device);
     auto is_close = [&](double a, double b) { return std::abs(a - b) < 1e-8 * scale; };
+    if (!trial.saved_results.empty() && !std::ranges::equal(trial.saved_results, trial.results(0), is_close))
+      return "the kernel gives other results when it saves residuals";
     auto [got, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin(), is_close);
     if (got != actual.end())
       return cat("element ", got - actual.begin(), " is ", fixed(*got, 6), ", not ", fixed(*wanted, 6));

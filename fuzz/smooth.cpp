@@ -34,7 +34,11 @@ Tile smooth_function(int kind, const Tile& a, const Tile& b) {
 
 void Generator::write_smooth(const Tensor& out) {
   is_smooth_ = true;
-  int kind = choose_.below(8);
+  int kind = choose_.below(12);
+  if (kind == 11) return write_summed_products(out);
+  if (kind == 10) return write_attention(out);
+  if (kind == 9) return write_stencil(out);
+  if (kind == 8) return write_long_loop(out);
   if (kind == 7) return write_by_threads(out);
   if (kind >= 4) return write_tiles(out);
   most_elements_ = 300;
@@ -79,6 +83,7 @@ Tile Generator::smoothly_reduced(const Shape& shape, int depth) {
   if (kind < 2 && blocks_ == 0 && shape[0] <= 3) {
     int64_t inner = choose_.among({16, 3, 20});
     Tile a = tile({shape[0], shape[1], inner}, depth - 1), b = tile({1, inner, shape[2]}, depth - 1);
+    if (choose_.rarely(4)) return small(maximum(dot(a - 3, b), 0));
     return small(kind == 0 ? dot(a, b) : dot(a.fill(0), b.fill(1)));
   }
   bool keeps_shape = kind >= 8 && kind < 12;

@@ -86,6 +86,7 @@ class RoutedAdjoints : public Adjoints {
       add_to_old_values(write, where(is_present(data), 0, all));
       return all;
     }
+    if (routes_.fills_cotangents) return load(window_for(write)).fill(0).to(dtype);
     if (kind_of(write) == Kind::loaded || (!is_store && write.as<AtomicView>().kind == Atomic::add))
       return load(window_for(write)).to(dtype);
     remark(write.where,
@@ -250,12 +251,12 @@ void write_bounds(const Writing& stage) { write_sweep(stage, true); }
 void write_gradients(const Writing& stage) { write_sweep(stage, false); }
 
 void write_totals(const Writing& stage) {
-  constexpr int64_t tile_elements = 4096, many_rows = 128, few_rows = 4;
+  constexpr int64_t tile_elements = 8192, many_rows = 512, few_rows = 8;
   std::vector<std::vector<int>> weights;
   for (size_t argument = 0; argument < stage.routes.of.size(); ++argument) {
     if (stage.routes.of[argument].kind == Kind::parts) weights.push_back(stage.positions.buffers_of[argument]);
   }
-  Tile parts = tensor_at(weights[0].front()).size(0), are_many = parts > 4 * few_rows;
+  Tile parts = tensor_at(weights[0].front()).size(0), are_many = parts > 8 * few_rows;
   Tile width = where(are_many, tile_elements / many_rows, tile_elements / few_rows);
   std::vector<Tile> starts{zeros({}, i64)};
   for (const auto& buffers : weights)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autodiff/index_bounds.h"
+#include "autodiff/rectifiers.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/rewriter.h"
@@ -117,8 +118,6 @@ class Normaliser : public Rewriter {
     // dots gets its stages anyway.
     if (serial_axes_.size() == given.extents.size() && grid.threads == 0 && find_all(source.body, Code::dot).empty())
       grid.stages = 3;
-    if (const char* e = getenv("X_THREADS")) grid.threads = atoi(e);  // EXPERIMENT
-    if (const char* e = getenv("X_STAGES")) grid.stages = atoi(e);    // EXPERIMENT
     auto parts = Argument{static_cast<int>(source.signature.arguments.size()) - 1};
     if (has_parts_) grid.extents.push_back(builder.intern({Code::scalar, parts}, {i64}));
     Values indices;
@@ -154,26 +153,26 @@ class Normaliser : public Rewriter {
 
   void rewrite_serially(const Op& grid, Value part, Value parts) {
     Values extents = mapped(grid.as<Grid>().extents);
-    Loop loop{builder.integer(0), builder.integer(1)};
-    for (int64_t axis : serial_axes_) loop.end = builder.multiply(loop.end, builder.apply(Code::max, extents[axis], 0));
+    Loop all{builder.integer(0), builder.integer(1)};
+    for (int64_t axis : serial_axes_) all.end = builder.multiply(all.end, builder.apply(Code::max, extents[axis], 0));
     auto writes = [](const Op* op) { return has_effect(*op, Effect::writes); };
     const Op* guard =
         serial_axes_.size() == 1 && std::ranges::none_of(before_grid_, writes) ? find_guard(grid) : nullptr;
     if (guard != nullptr && narrow_to(source, guard->as<Branch>().condition, grid.body().arguments[serial_axes_[0]],
-                                      loop.begin, loop.end, builder, [&](Value value) { return rewritten_now(value); }))
+                                      all.begin, all.end, builder, [&](Value value) { return rewritten_now(value); }))
       guard_ = guard;
-    if (has_parts_) {
-      Value count = builder.apply(Code::subtract, {loop.end, loop.begin});
-      auto start_of = [&](Value number) {
-        return builder.add(loop.begin, builder.apply(Code::divide, {builder.multiply(number, count), parts}));
-      };
-      // The bounds tell the passes the range of the index, which the division hides.
-      loop = {builder.apply(Code::max, start_of(part), 0),
-              builder.apply(Code::min, {start_of(builder.apply(Code::add, part, 1)), loop.end})};
-    }
+    // The parts take turns, so that neighbouring blocks stay at neighbouring addresses.
+    Value first = builder.add(all.begin, part), left = builder.apply(Code::subtract, {all.end, first});
+    Value turns = builder.apply(Code::divide, {builder.apply(Code::add, builder.add(left, parts), -1), parts});
+    // The bounds tell the passes the ranges, which the division and the product hide.
+    Loop loop = has_parts_ ? Loop{builder.integer(0), builder.apply(Code::min, {turns, all.end})} : all;
     Region body;
     builder.enter(body);
     Value rest = builder.loop_index(loop);
+    if (has_parts_) {
+      rest = builder.add(first, builder.multiply(rest, parts));
+      rest = builder.apply(Code::max, builder.apply(Code::min, {rest, builder.apply(Code::add, all.end, -1)}), 0);
+    }
     for (size_t i = serial_axes_.size(); i-- > 0;) {
       Value extent = extents[serial_axes_[i]];
       map(grid.body().arguments[serial_axes_[i]], i == 0 ? rest : builder.apply(Code::remainder, {rest, extent}));
@@ -220,6 +219,7 @@ Function normal_form(const Function& traced, const std::vector<bool>& wanted, co
   Function function = traced.clone();
   if (find_grid(function) == nullptr) add_grid_of_one(function);
   passes::simplify_while_loops_too(function);
+  give_rectifiers_a_rule(function);
   // Simplifying must not rely on the strides and the divisors of this one call.
   function.signature.wide = true;
   for (ArgumentTraits& argument : function.signature.arguments) {

@@ -71,11 +71,11 @@ Shape on_host(const ir::Function& function, const ir::Values& values, const runt
 
 /// How many blocks a multiprocessor needs. One with dots takes all of it; others must have enough loads in flight.
 int64_t resident_blocks(const ir::Function& function) {
-  constexpr int64_t bytes_in_flight = 32768, most_resident = 64;
-  if (const char* e = getenv("X_RESIDENT")) return atoi(e);  // EXPERIMENT
+  constexpr int64_t bytes_in_flight = 32768, most_resident = 64, cheap_elements = 8192;
   if (!find_all(function.body, ir::Code::dot).empty()) return 1;
-  int64_t bytes = 1;
+  int64_t bytes = 1, weights = 0;
   for (const ir::Op* loop : block_region(function).ops) {
+    if (loop->code == ir::Code::load_view) weights += product(function.shape(loop->result()));
     if (loop->code != ir::Code::loop) continue;
     // Loads do not run ahead through an inner loop, so only other blocks can hide their latency.
     if (!find_all(loop->body(), ir::Code::loop).empty()) return most_resident;
@@ -85,7 +85,9 @@ int64_t resident_blocks(const ir::Function& function) {
       bytes += product(type.shape) * size_of(type.dtype);
     });
   }
-  return std::clamp<int64_t>(ceil_div(bytes_in_flight, bytes), 2, 16);
+  // The parts of small weights, or of none, cost next to nothing, and more blocks hide more latency.
+  int64_t cheap = std::min(cheap_elements / std::max<int64_t>(weights, 1), most_resident / 2);
+  return std::max(std::clamp<int64_t>(ceil_div(bytes_in_flight, bytes), 2, 16), cheap);
 }
 
 }  // namespace
@@ -128,7 +130,7 @@ void Plan::add_kernels(const runtime::Source& forward, const runtime::Call& call
   std::vector<detail::Parameter> parameters = parameters_for(forward, call, inputs(), buffers().size());
   for (size_t stage = 0; stage < derivation_->stages.size(); ++stage) {
     auto add = [&](const char* suffix, void (*write)(const Writing&)) {
-      std::string name = stage == 0 ? suffix : cat("_terms", stage, suffix);
+      std::string name = stage == 0 ? suffix : cat("_", stage + 1, suffix);
       kernels_.push_back(derived_kernel(forward, name, parameters, [write, stage, all = derivation_] {
         write({all->kernel, all->stages[stage], all->arrangement->positions[stage]});
       }));
@@ -140,7 +142,8 @@ void Plan::add_kernels(const runtime::Source& forward, const runtime::Call& call
       add("_zeros", write_zeros);
     if (measures) add("_bounds", write_bounds);
     add("_backward", write_gradients);
-    if (derivation_->stages[stage].serial.has_parts && !derivation_->stages[stage].request.is_differentiable)
+    if (std::ranges::count(routes, Kind::parts, &Route::kind) > 0 &&
+        !derivation_->stages[stage].request.is_differentiable)
       add("_totals", write_totals);
     if (measures) add("_from_fixed", write_floats);
   }
@@ -186,7 +189,7 @@ std::vector<Shape> Plan::own_axes(const runtime::Call& call) const {
   for (const Buffer& buffer : buffers()) {
     Shape& axes = all.emplace_back(on_host(forward(), buffer.sizes, call));
     axes.insert(axes.end(), buffer.tile.begin(), buffer.tile.end());
-    if (buffer.parts_of >= 0) axes.push_back(parts_for(buffer.parts_of, call));
+    if (buffer.parts_of >= 0) axes.insert(axes.begin(), parts_for(buffer.parts_of, call));
   }
   return all;
 }

@@ -185,27 +185,18 @@ class Retiler : public TraceRewriter {
     builder.append(write, {output.type(write.data)});
   }
 
-  Value covering(Value size, int64_t extent) {
-    return plain(Code::divide, {plain(Code::add, {size, builder.integer(extent - 1)}), builder.integer(extent)});
-  }
-
   void rewrite_grid(const Op& op) {
     auto grid = mapped(op).as<Grid>();
     Value& count = grid.extents[grid_axis_];
     int64_t old_extent = tiling_.axis.extent, pieces = std::max<int64_t>(old_extent / extent_, 1);
     count = covering(plain(Code::multiply, {count, builder.integer(old_extent)}), extent_);
     for (Value end : tiling_.ends) count = plain(Code::min, {count, covering(from_host(end), extent_)});
-    Region body;
-    builder.enter(body, Code::grid);
-    for (Value each : grid.extents) builder.grid_index(each);
-    map(op.body().arguments, body.arguments);
-    index_ = body.arguments[grid_axis_];
-    map(old_index_, plain(Code::divide, {index_, builder.integer(pieces)}));
-    offset_ =
-        plain(Code::multiply, {plain(Code::remainder, {index_, builder.integer(pieces)}), builder.integer(extent_)});
-    rewrite_ops(op.body());
-    builder.leave();
-    builder.append_with_body(grid, body);
+    rewrite_grid_as(op, grid, [&](const Values& indices) {
+      index_ = indices[grid_axis_];
+      map(old_index_, plain(Code::divide, {index_, builder.integer(pieces)}));
+      offset_ =
+          plain(Code::multiply, {plain(Code::remainder, {index_, builder.integer(pieces)}), builder.integer(extent_)});
+    });
   }
 
   Value piece(Value value, int cut) {

@@ -103,6 +103,22 @@ void refuse_fences(const Function& function) {
     fail_at(fence->where, "no gradient is derived for values that pass between blocks; split the kernel in two");
 }
 
+/// The gradient of a long row waits at twice as many reductions as its forward kernel, and holds twice as much. Too few
+/// such blocks fit to keep memory busy, so each should take many rows, and load them ahead.
+bool gains_by_streaming(const Function& function) {
+  constexpr int64_t least_bytes = 8192, most_bytes = 32768;
+  int64_t bytes = 0, reductions = 0;
+  bool is_plain = true;
+  walk(block_region(function), [&](const Op& op) {
+    is_plain = is_plain && op.regions.empty() && op.code != Code::dot && op.code != Code::atomic_view;
+    if (op.code == Code::reduce) ++reductions;
+    if (op.code != Code::load_view && op.code != Code::store_view) return;
+    const Type& type = function.type(accessed_memory(op));
+    bytes += product(type.shape) * size_of(type.dtype);
+  });
+  return is_plain && reductions > 1 && bytes >= least_bytes && bytes <= most_bytes;
+}
+
 std::vector<Route> choose_routes(const Stage& stage, const Function& function, SerialAxes& serial) {
   const Request& request = stage.request;
   Activity activity(function, request.wanted, request.seeded);
@@ -148,7 +164,9 @@ std::vector<Route> choose_routes(const Stage& stage, const Function& function, S
       serial.axes = largest->first;
     }
   }
-  serial.has_parts = std::ranges::count(routes, Route::Kind::parts, &Route::kind) > 0;
+  bool streams = serial.axes.empty() && !request.is_differentiable && gains_by_streaming(function);
+  for (int axis = 0; streams && axis < std::ssize(grid_options(function).extents); ++axis) serial.axes.push_back(axis);
+  serial.has_parts = serial.has_parts && (streams || std::ranges::count(routes, Route::Kind::parts, &Route::kind) > 0);
   return routes;
 }
 
@@ -156,6 +174,7 @@ std::vector<Route> choose_routes(const Stage& stage, const Function& function, S
 
 Routes::Routes(const Stage& stage, bool has_parts)
     : request(stage.request),
+      fills_cotangents(stage.fills_cotangents),
       by_blocks(normal_form(stage.function, request.wanted)),
       serial{{}, has_parts},
       of(choose_routes(stage, by_blocks, serial)),

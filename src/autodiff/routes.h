@@ -34,6 +34,8 @@ struct Stage {
   /// Whether the grid's axes that become a loop are given. If not, they are those that the largest weight ignores.
   bool has_serial_axes = false;
   Shape serial_axes = {};
+  /// Whether the cotangents that it loads count as present zeros past their edges.
+  bool fills_cotangents = false;
 };
 
 struct Route {
@@ -78,6 +80,7 @@ struct Routes {
   Routes& operator=(const Routes&) = delete;
 
   const Request request;
+  const bool fills_cotangents;
   /// The kernel in normal form, with its own grid.
   const ir::Function by_blocks;
   SerialAxes serial;

@@ -23,12 +23,14 @@ Tile emitted(const ir::OpData& op, const Tile& like) {
 
 ir::Value value_of(const Tile& tile) { return Trace::current()->read(tile); }
 
+double largest(const Tile& like) { return like.dtype() == f64 ? DBL_MAX : FLT_MAX; }
+
 /// For z = f(x).
 Tile slope_of(const Step& step) {
   Code code = step.op.code;
   const Tile &x = step.operands[0], &z = step.result;
   // An exponential that has overflowed, as in a sigmoid, meets a cotangent of 0. Their product should be 0, not NaN.
-  auto finite = [&](const Tile& y) { return step.is_summed ? y : minimum(y, y.dtype() == f64 ? DBL_MAX : FLT_MAX); };
+  auto finite = [&](const Tile& y) { return step.is_summed ? y : minimum(y, largest(y)); };
   switch (code) {
     case Code::abs: return sign(x);
     case Code::exp: return finite(z);
@@ -69,7 +71,9 @@ Tile pull_back_binary(const Step& step, bool is_first) {
   switch (step.op.code) {
     case Code::add: return g;
     case Code::subtract: return is_first ? g : -g;
-    case Code::multiply: return g * other;
+    // A temperature multiplies scores that are masked to -infinity, whose cotangent is 0.
+    case Code::multiply:
+      return g * (own.rank() == 0 && other.rank() > 0 ? clamp(other, -largest(other), largest(other)) : other);
     case Code::divide: return is_first ? g * (1 / b) : -(g * (1 / b) * (a * (1 / b)));
     case Code::remainder: return is_first ? g : -(g * round((a - z) / b));
     case Code::pow: return g * (is_first ? where(b == 0, 0, b * pow(a, b - 1)) : where(a == 0, 0, z * log(a)));

@@ -34,6 +34,8 @@ class Saver : public SoftmaxRewriter {
     if (!keeps_results_ && (is_result || op.code == Code::print)) return;
     if (op.code == Code::loop) {
       rewrite_loop(op);
+    } else if (op.code == Code::branch) {
+      rewrite_branch(op);
     } else {
       TraceRewriter::rewrite(op);
     }
@@ -67,6 +69,21 @@ class Saver : public SoftmaxRewriter {
       data.edit<ArgumentAxis>([&](ArgumentAxis& form) { form.argument = position_of(form.argument); });
     }
     map(op.result(), builder.intern(data, source.type(op.result())));
+  }
+
+  /// The gradient may load a saved scalar before it knows whether the loop ran, so that is saved on every path.
+  void rewrite_branch(const Op& op) {
+    map(op.results, builder.branch(mapped(op.as<Branch>().condition), [&](bool taken) {
+      rewrite_ops(op.arm(taken));
+      for (Residual::Kind kind : {Residual::Kind::result, Residual::Kind::count}) {
+        for_each_saved(kind, [&](const Residual& residual, int position) {
+          auto has_it = [&](const Op* other) { return encloses(*other, *residual.loop); };
+          if (residual.type.shape.empty() && std::ranges::any_of(op.arm(!taken).ops, has_it))
+            save(position, {}, builder.constant(residual.type.dtype, {}));
+        });
+      }
+      return mapped(op.arm(taken).yields);
+    }));
   }
 
   void rewrite_loop(const Op& op) {
@@ -105,7 +122,7 @@ class Saver : public SoftmaxRewriter {
       slot = builder.apply(Code::divide, {iteration, gap});
       has_slot = builder.apply(Code::equal, {builder.multiply(slot, gap), iteration});
     }
-    builder.when(has_slot, [&] { save(position, {slot}, mapped(tape.value)); });
+    builder.when(has_slot, [&] { save(position, {slot}, filled(mapped(tape.value))); });
   }
 
   void save(int position, const Values& slot, Value tile) {

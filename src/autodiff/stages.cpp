@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autodiff/retile.h"
+#include "autodiff/stencil.h"
 #include "autodiff/summing_loop.h"
 #include "autodiff/trace_rewriter.h"
 #include "ir/access.h"
@@ -133,7 +134,7 @@ std::vector<Stage> stages_of_terms(const Function& terms, const Request& request
 }
 
 /// Returns why it cannot, or else null.
-const char* exchange(const Function& forward, const SummingLoop& loop, const Request& request, Stages& stages) {
+const char* exchange(const SummingLoop& loop, const Request& request, Stages& stages) {
   if (loop.obstacle() != nullptr) return loop.obstacle();
   Request of_epilogue = request, of_terms = request;
   size_t count = request.wanted.size() + loop.sums().size();
@@ -152,7 +153,7 @@ const char* exchange(const Function& forward, const SummingLoop& loop, const Req
     }
   }
   for (const Stage& stage : later) {
-    for (size_t i = 0; i < forward.signature.arguments.size(); ++i)
+    for (size_t i = 0; i < request.wanted.size(); ++i)
       of_epilogue.wanted[i] = of_epilogue.wanted[i] && !stage.request.wanted[i];
   }
   stages.list.push_back({std::move(epilogue), of_epilogue});
@@ -161,28 +162,54 @@ const char* exchange(const Function& forward, const SummingLoop& loop, const Req
   return nullptr;
 }
 
+void add_exchanged(Function& forward, const Request& request, Stages& stages) {
+  passes::simplify_loops(forward);
+  forward = TraceRewriter(forward).run();
+  Activity activity(forward, request.wanted, request.seeded);
+  std::vector<Op*> loops = block_region(forward).ops;
+  std::erase_if(loops, [&](const Op* op) {
+    return op->code != Code::loop || !activity.is_active(*op) || find_all(op->body(), Code::dot).empty() ||
+           !activity.only_sums(*op);
+  });
+  for (const Op* loop : loops) {
+    const char* obstacle =
+        loops.size() > 1 ? "the kernel has several such loops" : exchange({forward, activity, *loop}, request, stages);
+    if (obstacle != nullptr)
+      forward.remark(loop->where, "this loop of dots is not exchanged with the grid, since ", obstacle);
+  }
+}
+
+/// Each of a stencil's inputs gets a stage of its own, and is then no longer `wanted` of the kernel itself.
+std::vector<Stage> take_gathers(const Function& forward, Request& request) {
+  std::vector<Stage> gathers;
+  for (int argument = 0; argument < std::ssize(request.wanted); ++argument) {
+    std::optional<Gather> gather = request.wanted[argument] ? as_gather(forward, argument) : std::nullopt;
+    if (!gather) continue;
+    Request alone = request;
+    alone.wanted.assign(request.wanted.size(), false);
+    alone.wanted[argument] = true;
+    Stage stage{.function = std::move(gather->function), .request = alone, .fills_cotangents = gather->is_linear};
+    Routes before({forward.clone(), alone}, false);
+    if (before.of[argument].kind == Route::Kind::stored ||
+        std::ranges::count(before.of, Route::Kind::shadow, &Route::kind) > 0 ||
+        Routes(stage, false).of[argument].kind != Route::Kind::stored)
+      continue;
+    request.wanted[argument] = false;
+    gathers.push_back(std::move(stage));
+  }
+  return gathers;
+}
+
 }  // namespace
 
 Stages::Stages(Function forward, Request request) {
   request.wanted.resize(forward.signature.arguments.size());
   request.seeded.resize(request.wanted.size());
-  if (!request.is_differentiable && find_grid(forward) != nullptr && !find_all(forward.body, Code::dot).empty()) {
-    passes::simplify_loops(forward);
-    forward = TraceRewriter(forward).run();
-    Activity activity(forward, request.wanted, request.seeded);
-    std::vector<Op*> loops = block_region(forward).ops;
-    std::erase_if(loops, [&](const Op* op) {
-      return op->code != Code::loop || !activity.is_active(*op) || find_all(op->body(), Code::dot).empty() ||
-             !activity.only_sums(*op);
-    });
-    for (const Op* loop : loops) {
-      const char* obstacle = loops.size() > 1 ? "the kernel has several such loops"
-                                              : exchange(forward, {forward, activity, *loop}, request, *this);
-      if (obstacle != nullptr)
-        forward.remark(loop->where, "this loop of dots is not exchanged with the grid, since ", obstacle);
-    }
-  }
-  if (list.empty()) list.push_back({std::move(forward), request});
+  bool may_cut = !request.is_differentiable && find_grid(forward) != nullptr;
+  if (may_cut && !find_all(forward.body, Code::dot).empty()) add_exchanged(forward, request, *this);
+  if (!list.empty()) return;
+  if (may_cut) list = take_gathers(forward, request);
+  list.insert(list.begin(), {std::move(forward), request});
 }
 
 }  // namespace tegula::autodiff

@@ -3,6 +3,7 @@
 // Most kernels are one stage. But in a loop that sums products, each operand is loaded by many blocks, whose gradients
 // for it would all be atomics. So the grid is exchanged with that loop: a first stage takes the cotangent back to the
 // sums, and in each of the others a block owns a tile of some operands, and loops over the blocks that loaded it.
+// A stencil's input has a stage of its own too: see stencil.h.
 #pragma once
 
 #include "autodiff/routes.h"

@@ -70,18 +70,11 @@ class TermsWriter : public HalfWriter {
     auto grid = mapped(op).as<Grid>();
     auto loop = loop_.as<Loop>();
     Value end = host_upper_bound(source, unclamped(source, loop.end), builder, [&](Value x) { return from_host(x); });
-    if (loop.step > 1)
-      end = plain(Code::divide, {plain(Code::add, {end, builder.integer(loop.step - 1)}), builder.integer(loop.step)});
     grid.order.insert(grid.order.begin(), std::ssize(grid.extents));
-    grid.extents.push_back(end);
-    Region body;
-    builder.enter(body, Code::grid);
-    for (Value extent : grid.extents) builder.grid_index(extent);
-    map(op.body().arguments, body.arguments);
-    map(index_of(loop_), builder.apply(Code::multiply, body.arguments.back(), loop.step));
-    rewrite_ops(op.body());
-    builder.leave();
-    builder.append_with_body(grid, body);
+    grid.extents.push_back(loop.step > 1 ? covering(end, loop.step) : end);
+    rewrite_grid_as(op, grid, [&](const Values& indices) {
+      map(index_of(loop_), builder.apply(Code::multiply, indices.back(), loop.step));
+    });
   }
 
   void rewrite_iteration() {

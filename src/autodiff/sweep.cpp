@@ -66,6 +66,7 @@ Tile Sweep::zeros_for(Value value) const { return zeros(forward_.shape(value), c
 Tile Sweep::take_or_zeros(Value value) { return take(value).value_or(zeros_for(value)); }
 
 void Sweep::pull(const Region& region) {
+  load_counts(replay_, kernel_, region, counts_);
   for (size_t i = region.ops.size(); i-- > 0;) {
     const Op& op = *region.ops[i];
     trace_.move_to(op.where);

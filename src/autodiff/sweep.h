@@ -4,8 +4,8 @@
 
 #include "autodiff/activity.h"
 #include "autodiff/replay.h"
-#include "autodiff/residuals.h"
 #include "autodiff/rules.h"
+#include "autodiff/tape.h"
 
 namespace tegula::autodiff {
 
@@ -70,6 +70,7 @@ class Sweep {
   std::map<ir::Value, Sum> sums_;
   /// As in `Step`.
   std::set<ir::Value> summed_;
+  Counts counts_;
   int open_recurrences_ = 0;
 };
 

@@ -1,7 +1,6 @@
 // The reverse sweep through a loop that must run backwards. Each iteration needs the loop's variables as they were
 // before it. They come from a tape, or are computed again from a checkpoint in registers.
 #include "autodiff/sweep.h"
-#include "autodiff/tape.h"
 #include "ir/control.h"
 #include "support/numbers.h"
 #include "tegula/elementwise.h"
@@ -20,7 +19,7 @@ class Sweep::Unwinding {
         replay_(sweep.replay_),
         trace_(sweep.trace_),
         loop_(loop),
-        tape_(replay_, sweep.kernel_, loop) {
+        tape_(replay_, sweep.kernel_, loop, sweep.counts_) {
     std::vector<Carried> variables = carried_by(loop);
     for (size_t i = 0; i < variables.size(); ++i) {
       if (sweep.activity_.is_active(variables[i].argument) || sweep.activity_.is_active(variables[i].result))

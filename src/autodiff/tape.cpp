@@ -11,15 +11,42 @@ namespace tegula::autodiff {
 
 using namespace ir;
 
-Tape::Tape(Replay& replay, const Saveable& kernel, const Op& loop) : replay_(replay), loop_(loop) {
+namespace {
+
+/// Null unless the view is of a residual.
+const Residual* residual_in(const Function& function, const Saveable& kernel, Value view) {
+  std::optional<int> argument = argument_number(function, memory_of_view(function, view));
+  return argument && *argument >= kernel.first_residual() &&
+                 *argument - kernel.first_residual() < std::ssize(kernel.residuals)
+             ? &kernel.residuals[*argument - kernel.first_residual()]
+             : nullptr;
+}
+
+}  // namespace
+
+void load_counts(Replay& replay, const Saveable& kernel, const Region& region, Counts& counts) {
+  // No loop runs this long. With a known range, the arithmetic on its index needs no checks.
+  constexpr int64_t most = int64_t{1} << 40;
+  for (const Op* op : region.ops) {
+    if (op->code != Code::element || !replay[op->result()]) continue;
+    const Residual* residual = residual_in(replay.forward, kernel, op->result());
+    if (residual == nullptr || residual->kind != Residual::Kind::count) continue;
+    Tile count = replay.trace.wrap(replay.trace.emit(LoadView{replay[op->result()]}, {i64}));
+    counts.erase(op->result());
+    counts.emplace(op->result(), clamp(count, 0, most));
+  }
+}
+
+Tape::Tape(Replay& replay, const Saveable& kernel, const Op& loop, const Counts& counts)
+    : replay_(replay), loop_(loop) {
   for (const Op* op : loop.body().ops) {
-    if (op->code != Code::store_view) continue;
-    std::optional<int> argument = argument_number(replay.forward, memory_of_access(replay.forward, *op));
-    if (!argument || *argument < kernel.first_residual()) continue;
-    const Residual& residual = kernel.residuals[*argument - kernel.first_residual()];
+    const Residual* found =
+        op->code == Code::store_view ? residual_in(replay.forward, kernel, op->as<StoreView>().view) : nullptr;
+    if (found == nullptr) continue;
+    const Residual& residual = *found;
     auto [view, variable] = op->as<StoreView>();
     if (residual.kind == Residual::Kind::count) {
-      count_ = replay[view];
+      if (counts.contains(view)) count_ = counts.at(view);
       continue;
     }
     marks_[variable] = replay[view];
@@ -31,12 +58,7 @@ Tape::Tape(Replay& replay, const Saveable& kernel, const Op& loop) : replay_(rep
   }
 }
 
-Tile Tape::count_iterations() const {
-  if (!count_) return replay_.count_iterations(loop_);
-  // No loop runs this long. With a known range, the arithmetic on its index needs no checks.
-  constexpr int64_t most = int64_t{1} << 40;
-  return clamp(replay_.trace.wrap(replay_.trace.emit(LoadView{count_}, {i64})), 0, most);
-}
+Tile Tape::count_iterations() const { return count_ ? *count_ : replay_.count_iterations(loop_); }
 
 Values Tape::state(const Tile& slot, const Tile& iteration) const {
   detail::Trace& trace = replay_.trace;

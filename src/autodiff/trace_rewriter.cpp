@@ -22,6 +22,21 @@ Value TraceRewriter::filled(Value tile) {
   return builder.define(Fill{tile, builder.constant(output.dtype(tile), {})}, output.type(tile));
 }
 
+Value TraceRewriter::covering(Value size, int64_t extent) {
+  return plain(Code::divide, {plain(Code::add, {size, builder.integer(extent - 1)}), builder.integer(extent)});
+}
+
+void TraceRewriter::rewrite_grid_as(const Op& op, const Grid& grid, const std::function<void(const Values&)>& start) {
+  Region body;
+  builder.enter(body, Code::grid);
+  for (Value extent : grid.extents) builder.grid_index(extent);
+  map(op.body().arguments, body.arguments);
+  start(body.arguments);
+  rewrite_ops(op.body());
+  builder.leave();
+  builder.append_with_body(grid, body);
+}
+
 Value TraceRewriter::from_host(Value value) {
   std::map<Value, Value> copies;
   // An operand is older than its user, so the set has them in an order in which they can be copied.

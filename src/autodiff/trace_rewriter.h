@@ -16,6 +16,10 @@ class TraceRewriter : public ir::Rewriter {
   ir::Value plain(ir::Code code, const ir::Values& operands);
   ir::Value converted(ir::Value tile, DType dtype);
   ir::Value filled(ir::Value tile);
+  /// How many tiles of this extent it takes to cover a size.
+  ir::Value covering(ir::Value size, int64_t extent);
+  /// Copies a grid's region into another grid. `start` takes the new indices, to which the old ones are mapped by then.
+  void rewrite_grid_as(const ir::Op& op, const ir::Grid& grid, const std::function<void(const ir::Values&)>& start);
   /// A scalar that the host knows, wherever the source computes it.
   ir::Value from_host(ir::Value value);
   /// A view of the argument's last axes, which have this shape, at these indices of the others.

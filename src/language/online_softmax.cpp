@@ -12,10 +12,8 @@ namespace {
 
 enum Place : uint8_t { scale_at, top_at, total_at, sum_at };
 
-/// The sum of the weights, or for a row that has none, the least number that can be divided by.
-Tile divisor_of(const SoftmaxState& state) {
-  return maximum(state[total_at], state[total_at].dtype() == f64 ? DBL_MIN : FLT_MIN);
-}
+/// The sum of the weights, or 1 for a row that has none.
+Tile divisor_of(const SoftmaxState& state) { return where(state[total_at] == 0, 1, state[total_at]); }
 
 void check_tiles(const Trace& trace, const SoftmaxState& state, const std::vector<Term>& tiles) {
   bool has_values = state.size() > sum_at;
