@@ -1,6 +1,80 @@
 #include "cells.h"
 
 namespace tegula::ops {
+namespace {
+
+/// A position along an axis, counted in elements, and its derivative by the point's coordinate.
+struct Place {
+  Tile value, slope;
+};
+
+/// The functions here choose by `where`, and not by `abs` or `minimum`, so that a coordinate which is not finite, or
+/// which lies on the border, has a gradient of 0.
+class Axis {
+ public:
+  Axis(Tile size, SampleOptions options)
+      : size_(std::move(size)), span_(options.align_corners ? size_ - 1 : size_), options_(options) {}
+
+  std::vector<Tap> taps_at(const Tile& coordinate) const {
+    Place place{(coordinate + 1) * (span_ / 2) + start(), span_ / 2};
+    if (options_.padding == Padding::reflection) place = reflected(place);
+    // As in PyTorch, a cubic pads each tap, so its point must be free to lie outside.
+    bool is_cubic = options_.interpolation == Interpolation::cubic;
+    place =
+        options_.padding == Padding::zeros ? within_reach(place, is_cubic ? 2 : 1) : clamped(place, is_cubic ? 2 : 0);
+    if (is_cubic) return cubic_taps(place);
+    if (options_.interpolation == Interpolation::nearest)
+      return {{round(place.value).to(i32), full({}, 1, size_.dtype()), zeros({}, size_.dtype())}};
+    Tile first = floor(place.value).to(i32), t = place.value - floor(place.value);
+    return {{first, 1 - t, -place.slope}, {first + 1, t, place.slope}};
+  }
+
+ private:
+  /// Where the coordinate -1 lies.
+  double start() const { return options_.align_corners ? 0 : -0.5; }
+
+  Place reflected(const Place& place) const {
+    Tile is_before = place.value < start(), distance = where(is_before, start() - place.value, place.value - start());
+    Tile is_mirrored = floor(distance / span_) % 2 != 0, past = distance % span_;
+    return {start() + where(is_mirrored, span_ - past, past),
+            where(is_mirrored == is_before, place.slope, -place.slope)};
+  }
+
+  /// To at most `margin` outside. NaN fails every comparison, and so goes to the lower end.
+  Place clamped(const Place& place, int margin) const {
+    Tile last = size_ + (margin - 1), is_past_first = place.value > -margin, is_before_last = place.value < last;
+    return {where(is_past_first, where(is_before_last, place.value, last), -margin),
+            where(is_past_first && is_before_last, place.slope, 0)};
+  }
+
+  /// Moves a point that is far outside, or NaN, to where all its taps are absent and their indices fit an i32.
+  Place within_reach(const Place& place, int reach) const {
+    return {where(place.value > -1 - reach && place.value < size_ + reach, place.value, -1 - reach), place.slope};
+  }
+
+  std::vector<Tap> cubic_taps(const Place& place) const {
+    constexpr double a = -0.75;
+    auto index = [&](int offset) {
+      Place tap{floor(place.value) + offset, place.slope};
+      if (options_.padding == Padding::reflection) tap = reflected(tap);
+      return (options_.padding == Padding::zeros ? tap : clamped(tap, 0)).value.to(i32);
+    };
+    // For the point's distance d from one of the inner taps: that tap, and its outer neighbour.
+    auto inner = [&](int offset, const Tile& d, const Tile& d_slope) {
+      return Tap{index(offset), ((a + 2) * d - (a + 3)) * d * d + 1, (3 * (a + 2) * d - 2 * (a + 3)) * d * d_slope};
+    };
+    auto outer = [&](int offset, const Tile& d, const Tile& d_slope) {
+      return Tap{index(offset), a * d * (1 - d) * (1 - d), a * (1 - d) * (1 - 3 * d) * d_slope};
+    };
+    Tile t = place.value - floor(place.value), slope = place.slope;
+    return {outer(-1, t, slope), inner(0, t, slope), inner(1, 1 - t, -slope), outer(2, 1 - t, -slope)};
+  }
+
+  Tile size_, span_;
+  SampleOptions options_;
+};
+
+}  // namespace
 
 SampleTiling SampleTiling::of(const Array& x) {
   // For a planar volume, all points are sampled from a few channels at a time, so that those channels stay in L2.
@@ -12,44 +86,45 @@ SampleTiling SampleTiling::of(const Array& x) {
 Cells::Cells(const Tensor& x, const Tensor& points, const Tile& index, int64_t count, SampleOptions options) {
   DType type = x.dtype() == f64 ? f64 : working_type(points.dtype());
   for (int axis = 0; axis + 1 < x.rank(); ++axis) {
-    Tile size = x.size(-1 - axis).to(type), slope = (options.align_corners ? size - 1 : size) / 2;
-    Tile place =
-        (load(points.tile({count, 1}, {index, axis})).to(type) + 1) * slope - (options.align_corners ? 0 : 0.5);
-    if (options.padding == Padding::reflection) {
-      Tile start = full({}, options.align_corners ? 0 : -0.5, type), span = 2 * slope, distance = abs(place - start);
-      Tile is_mirrored = floor(distance / span) % 2 != 0, past = distance % span;
-      slope = where(is_mirrored == (place < start), slope, -slope);
-      place = start + where(is_mirrored, span - past, past);
-    }
-    if (options.padding != Padding::zeros) {
-      // NaN fails every comparison, and so goes to the first element.
-      slope = where(place > 0 && place < size - 1, slope, 0);
-      place = where(place > 0, minimum(place, size - 1), 0);
-    }
-    // Move a point that is far outside, or NaN, to -2, where all its corners are absent.
-    place = where(place > -2 && place < size + 1, place, -2);
-    nearest_.push_back(floor(place).to(i32));
-    fractions_.push_back(place - floor(place));
-    slopes_.push_back(slope);
+    Tile coordinate = load(points.tile({count, 1}, {index, axis})).to(type);
+    taps_.push_back(Axis(x.size(-1 - axis).to(type), options).taps_at(coordinate));
   }
 }
 
-Window Cells::at(const Tensor& x, const Tile& channels, int corner) const {
+int Cells::size() const {
+  size_t elements = 1;
+  for (const std::vector<Tap>& taps : taps_) elements *= taps.size();
+  return static_cast<int>(elements);
+}
+
+const Tap& Cells::tap(int element, int axis) const {
+  int width = static_cast<int>(taps_[axis].size());
+  for (int faster = 0; faster < axis; ++faster) element /= width;
+  return taps_[axis][element % width];
+}
+
+Window Cells::at(const Tensor& x, const Tile& channels, int element) const {
   std::vector<Operand> indices{channels};
-  for (int axis = axes(); axis-- > 0;) indices.emplace_back(nearest_[axis] + (corner >> axis & 1));
+  for (int axis = axes(); axis-- > 0;) indices.emplace_back(tap(element, axis).index);
   return x.at(indices);
 }
 
-Tile Cells::weight(int corner, int derived) const {
+Tile Cells::weight(int element, int derived) const {
   Tile product;
   for (int axis = 0; axis < axes(); ++axis) {
-    bool is_far = (corner >> axis & 1) != 0;
-    Tile factor = axis == derived ? (is_far ? slopes_[axis] : -slopes_[axis])
-                  : is_far        ? fractions_[axis]
-                                  : 1 - fractions_[axis];
+    const Tile& factor = axis == derived ? tap(element, axis).slope : tap(element, axis).weight;
     product = axis == 0 ? factor : product * factor;
   }
   return product;
+}
+
+std::array<Tile, 3> grid_of_samples(const Tensor& x, const Tensor& points, const Tensor& out, SampleTiling tiling) {
+  require(points.size(0) == x.size(0) && points.size(2) == x.rank() - 2);
+  require(out.size(0) == x.size(0) && out.size(1) == x.size(1) && out.size(2) == points.size(1));
+  // An extent that is the constant 1 shows that no two blocks load one point, so a derived gradient can store theirs.
+  if (tiling.has_every_channel) require(x.size(1) <= tiling.channels);
+  Tile chunks = tiling.has_every_channel ? full({}, 1, i64) : ceil_div(x.size(1), tiling.channels);
+  return grid({x.size(0), chunks, ceil_div(points.size(1), tiling.points)});
 }
 
 }  // namespace tegula::ops

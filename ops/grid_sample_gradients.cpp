@@ -1,5 +1,5 @@
-#include <bit>
-#include <cmath>
+// grid_sample's derived gradients, of first and second order.
+#include <algorithm>
 
 #include "cells.h"
 #include "gradients.h"
@@ -7,76 +7,84 @@
 namespace tegula::ops {
 namespace {
 
-/// The value of one unit of a fixed-point sum: the largest gradient times `headroom`, a small power of two.
-Tile fixed_point_unit(const Tensor& largest, const Tile& headroom) {
-  return maximum(Tile(largest(0)), 1e-280) * headroom;
+/// `Backward` lays out, clears and converts its sums in the order of their axes. So the kernels here take a volume with
+/// its axes in the order of its memory.
+Array in_memory_order(const Array& x, SampleTiling t) {
+  if (t.is_planar) return x;
+  return x.rank() == 4 ? x.permute({0, 2, 3, 1}) : x.permute({0, 2, 3, 4, 1});
 }
 
-/// With `dpoints`, a block takes every channel. `dx` is i64 if `largest` is given.
-void grid_sample_backward_kernel(Tensor x, Tensor points, Tensor g, const MaybeTensor& dx, const MaybeTensor& dpoints,
-                                 const MaybeTensor& largest, Tile headroom, SampleOptions options, SampleTiling t) {
-  require(points.size(0) == x.size(0) && points.size(2) == x.rank() - 2);
-  require(g.size(0) == x.size(0) && g.size(1) == x.size(1) && g.size(2) == points.size(1));
-  if (dx) require_same_shape(x, *dx);
-  Tile chunks = ceil_div(x.size(1), t.channels);
-  std::array at = grid({x.size(0), dpoints ? full({}, 1, i64) : chunks, ceil_div(points.size(1), t.points)});
-  const Tile &n = at[0], &i = at[2];
+Tensor with_channels_first(const Tensor& x, SampleTiling t) {
+  if (t.is_planar) return x;
+  return x.rank() == 4 ? x.permute({0, 3, 1, 2}) : x.permute({0, 4, 1, 2, 3});
+}
+
+void sample_kernel(Tensor x, Tensor points, Tensor out, SampleOptions options, SampleTiling t) {
+  grid_sample_kernel(with_channels_first(x, t), points, out, options, t);
+}
+
+/// How the samples change as the volume moves along `x_step` and the points along `points_step`. Its sum with weights g
+/// equals that of the first gradients with the steps as weights, so both have the same gradients.
+void sample_change_kernel(Tensor volume, Tensor points, Tensor out, const MaybeTensor& x_step,
+                          const MaybeTensor& points_step, SampleOptions options, SampleTiling t) {
+  Tensor x = with_channels_first(volume, t);
+  if (x_step) require_same_shape(x, *x_step);
+  if (points_step) require_same_shape(points, *points_step);
+  auto [n, j, i] = grid_of_samples(x, points, out, t);
   Cells cells(x[n], points[n], i, t.points, options);
-  DType type = cells.weight(0).dtype();
-  std::vector<Tile> pulls(cells.axes(), zeros({t.points, t.channels}, type));
-  auto take_chunk = [&](const Tile& j) {
-    Tile channels = (j * t.channels + arange(t.channels)).unsqueeze(0);
-    Tile above = load(g[n].permute({1, 0}).tile({t.points, t.channels}, {i, j})).to(type);
-    for (int corner = 0; dpoints && corner < cells.corners(); ++corner) {
-      Tile pull = (load(cells.at(x[n], channels, corner)) * above).fill(0);
-      for (int axis = 0; axis < cells.axes(); ++axis) pulls[axis] += pull * cells.weight(corner, axis);
-    }
-    for (int corner = 0; dx && corner < cells.corners(); ++corner) {
-      Tile share = cells.weight(corner) * above;
-      atomic_add(cells.at((*dx)[n], channels, corner),
-                 largest ? round(share.to(f64) / fixed_point_unit(*largest, headroom)).to(i64) : share);
-    }
-  };
-  if (!dpoints) return take_chunk(at[1]);
-  along_chunks(chunks, t.has_every_channel, take_chunk);
-  for (int axis = 0; axis < cells.axes(); ++axis)
-    store((*dpoints)[n].tile({t.points, 1}, {i, axis}), sum(pulls[axis], 1));
+  std::vector<Tile> steps;
+  for (int axis = 0; points_step && axis < cells.axes(); ++axis)
+    steps.push_back(load((*points_step)[n].tile({t.points, 1}, {i, axis})).to(cells.weight(0).dtype()));
+  Tile channels = (j * t.channels + arange(t.channels)).unsqueeze(0), total = zeros({}, f32);
+  for (int element = 0; element < cells.size(); ++element) {
+    if (x_step) total = total + cells.weight(element) * load(cells.at((*x_step)[n], channels, element)).fill(0);
+    if (!points_step) continue;
+    Tile change = steps[0] * cells.weight(element, 0);
+    for (int axis = 1; axis < cells.axes(); ++axis) change += steps[axis] * cells.weight(element, axis);
+    total = total + change * load(cells.at(x[n], channels, element)).fill(0);
+  }
+  store(out[n].permute({1, 0}).tile({t.points, t.channels}, {i, j}), total);
 }
 
-void largest_kernel(Tensor g, Tensor largest, const Shape& tile) {
-  Tiles G = g.tiles(tile);
-  atomic_max(largest.at(0), amax(abs(load(G(grid(G))))).fill(0));
+/// For a kernel that takes the volume, the points, `rest` and the tiling. The points' gradient makes a block take every
+/// channel, which would push a planar volume's gradient out of L2, so those two get a launch each.
+template <class... Rest>
+void pull_back(const Backward& backward, const Array& x, const Array& points, const MaybeArray& dx,
+               const MaybeArray& dpoints, const Rest&... rest) {
+  SampleTiling t = SampleTiling::of(x);
+  Array volume = in_memory_order(x, t);
+  if (dx && dpoints && !t.is_planar)
+    return backward(WithGradient{volume, in_memory_order(*dx, t)}, WithGradient{points, *dpoints}, rest..., t);
+  if (dx) backward(WithGradient{volume, in_memory_order(*dx, t)}, points, rest..., t);
+  if (dpoints) backward(volume, WithGradient{points, *dpoints}, rest..., t);
 }
 
-void from_fixed_point_kernel(Tensor sums, Tensor dx, Tensor largest, Tile headroom, const Shape& tile) {
-  Tiles Sums = sums.tiles(tile);
-  std::vector<Tile> at = grid(Sums);
-  store(dx.tiles(tile)(at), load(Sums(at)).to(f64) * fixed_point_unit(largest, headroom));
+/// Atomics on single 16-bit elements are slow. With enough of them, it pays to sum in f32 and convert, as the derived
+/// gradient does.
+bool is_faster_in_f32(const Array& x, const Array& g) {
+  return size_of(x.dtype()) == 2 && SampleTiling::of(x).is_planar &&
+         g.element_count() >= std::max<int64_t>(x.element_count(), 1 << 20);
 }
 
 }  // namespace
 
 void grid_sample_backward(const Array& x, const Array& points, const Array& g, SampleOptions options, bool repeatable,
                           const MaybeArray& dx, const MaybeArray& dpoints, const Stream& stream) {
-  static const Kernel kernel(grid_sample_backward_kernel, "grid_sample_backward"),
-      find_largest(largest_kernel, "largest"), from_fixed_point(from_fixed_point_kernel, "from_fixed_point");
-  auto tile_of = [](const Array& array) { return grown(Shape(array.rank(), 1), array.shape(), 4096); };
-  // No sum can exceed the largest gradient times the number of points, so with this unit every sum fits in 62 bits.
-  double headroom = std::ldexp(1.0, static_cast<int>(std::bit_width(static_cast<uint64_t>(points.size(1)))) - 62);
-  MaybeArray sums = dx, largest;
-  if (dx && repeatable) {
-    sums = scratch({dx->element_count()}, i64, x.device(), stream).as_strided(dx->shape(), dx->strides());
-    fill_with_zeros(largest.emplace(scratch({1}, f64, x.device(), stream)), stream);
-    find_largest.on(stream)(g, *largest, tile_of(g));
-  }
-  if (sums) fill_with_zeros(*sums, stream);
-  SampleTiling tiling = SampleTiling::of(x);
-  bool is_apart = tiling.is_planar && dx && dpoints;
-  kernel.on(stream)(x, points, g, sums, is_apart ? std::nullopt : dpoints, largest, headroom, options, tiling);
-  if (is_apart) kernel.on(stream)(x, points, g, std::nullopt, dpoints, std::nullopt, headroom, options, tiling);
-  if (!largest) return;
-  std::vector<Array> flat = with_fewest_axes({&*sums, &*dx});
-  from_fixed_point.on(stream)(flat[0], flat[1], *largest, headroom, tile_of(flat[0]));
+  static const Derived backward(Kernel(sample_kernel, "grid_sample"));
+  if (options.interpolation == Interpolation::linear && (!dx || repeatable || !is_faster_in_f32(x, g)))
+    return linear_sample_backward(x, points, g, options, repeatable, dx, dpoints, stream);
+  Array out = scratch({1}, g.dtype(), g.device(), stream).broadcast_to(g.shape());
+  pull_back(backward.on(stream, repeatable), x, points, dx, dpoints, seeded(g, out), options);
+}
+
+void grid_sample_second(const Array& x, const Array& points, const Array& g, const MaybeArray& of_dx,
+                        const MaybeArray& of_dpoints, SampleOptions options, bool repeatable, const MaybeArray& dx,
+                        const Array& dpoints, const Array& dg, const Stream& stream) {
+  static const Kernel kernel(sample_change_kernel, "sample_change");
+  static const Derived backward(kernel);
+  SampleTiling t = SampleTiling::of(x);
+  kernel.on(stream)(in_memory_order(x, t), points, dg, of_dx, of_dpoints, options, t);
+  pull_back(backward.on(stream, repeatable), x, points, dx, dpoints, seeded(g, dg), of_dx, of_dpoints, options);
 }
 
 }  // namespace tegula::ops

@@ -2,6 +2,7 @@
 //
 // The mean is the row's first element plus the mean distance from it. A plain sum would leave a rounding error in a
 // constant row, and normalising would scale that error up to the size of real data.
+#include "gradients.h"
 #include "rows.h"
 
 namespace tegula::ops {
@@ -26,9 +27,13 @@ void norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTen
   Tile row = load(from).to(working_type(x.dtype()));
   if (centres) {
     Tile pivot = load(first).to(row.dtype()).fill(0);
-    row -= pivot + sum(row - pivot, -1) / x.size(-1);
+    row -= stop_gradient(pivot + sum(row - pivot, -1) / x.size(-1));
   }
-  store(to, affine(row * rsqrt(sum(row * row, -1) / x.size(-1) + eps), weight, bias, origin));
+  Tile unit = row * rsqrt(sum(row * row, -1) / x.size(-1) + eps);
+  // Centring the result has the same derivative as centring the row, but the gradient then centres the cotangent before
+  // it scales it. Dividing in f64 makes a constant cotangent exactly 0.
+  if (centres) unit = with_gradient_of(unit, unit - (sum(unit, -1).to(f64) / x.size(-1)).to(unit.dtype()));
+  store(to, affine(unit, weight, bias, origin));
 }
 
 /// The first pass merges each chunk's mean and squared deviations into the row's. Unlike a plain sum of squares, that
@@ -95,6 +100,17 @@ Array layer_norm(const Array& x, const NormOptions& options, const Stream& strea
   Array out = Array::empty(x.shape(), x.dtype(), x.device());
   layer_norm(x, options, out, stream);
   return out;
+}
+
+void derived_norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Shape& tile,
+                           const Array& dx, const Array& dweight, const MaybeArray& dbias, const Stream& stream) {
+  static const Backward backward(Kernel(norm_kernel, "norm"));
+  auto run = [&](const auto& bias) {
+    backward.on(stream)(WithGradient{x, dx}, seeded(g, dx), WithGradient{*options.weight, dweight}, bias, options.eps,
+                        centres, RowTiling{tile});
+  };
+  if (options.bias && dbias) return run(WithGradient{*options.bias, *dbias});
+  run(std::nullopt);
 }
 
 }  // namespace tegula::ops

@@ -1,4 +1,6 @@
 // The backward passes of softmax and the norms. A row that outgrows a tile is read again for each pass over it.
+//
+// The kernels are written by hand for where the derived ones are slower. Their own gradients are derived.
 #include <algorithm>
 #include <map>
 
@@ -86,7 +88,7 @@ void norm_backward_kernel(Tensor x, Tensor g, const MaybeTensor& weight, Tile ep
   Tile mean = none, shift = none;
   if (centres) {
     // As in the forward pass, so that a constant row has exactly its own value as its mean.
-    Tile pivot = load(x.tile({chunks.rows, 1}, {rows.index(), 0})).to(none.dtype()).fill(0);
+    Tile pivot = stop_gradient(load(x.tile({chunks.rows, 1}, {rows.index(), 0})).to(none.dtype()).fill(0));
     mean = pivot + mean_of([&](auto& chunk) { return chunk(x) - pivot; });
     shift = mean_of(weighted);
   }
@@ -116,6 +118,14 @@ void norm_parameters_kernel(Tensor x, Tensor g, Tensor moments, bool centres, co
   if (dbias) store(dbias->tile({1, cols}, {part, j}), bias_sums);
 }
 
+/// The derived gradient sums the parameters' gradients as it goes, where the kernels here read `x` and `g` again. That
+/// pays once those have outgrown L2, if the sums fit in registers. It is slow for long rows that no vector divides.
+bool is_faster_derived(const Array& x, RowChunks chunks) {
+  int64_t row_bytes = x.size(1) * size_of(x.dtype());
+  return x.size(0) * row_bytes >= 32 << 20 && chunks.is_whole && row_bytes <= 32 << 10 &&
+         (row_bytes % 16 == 0 || chunks.cols <= 1024);
+}
+
 }  // namespace
 
 void softmax_backward(const Array& y, const Array& g, const Array& dx, const Stream& stream) {
@@ -123,14 +133,23 @@ void softmax_backward(const Array& y, const Array& g, const Array& dx, const Str
   kernel.on(stream)(y, g, dx, RowChunks::of(y));
 }
 
+void softmax_second(const Array& y, const Array& g, const Array& of_dx, bool repeatable, const Array& dy,
+                    const Array& dg, const Stream& stream) {
+  static const Derived backward(Kernel(softmax_backward_kernel, "softmax_backward"));
+  backward.on(stream, repeatable)(WithGradient{y, dy}, WithGradient{g, dg}, seeded(of_dx, dy), RowChunks::of(y));
+}
+
 void norm_backward(const Array& x, const Array& g, const NormOptions& options, bool centres, const Array& dx,
                    const MaybeArray& dweight, const MaybeArray& dbias, const Stream& stream) {
   static const Kernel kernel(norm_backward_kernel, "norm_backward"),
       for_parameters(norm_parameters_kernel, "norm_parameters");
+  RowChunks chunks = RowChunks::of(x);
+  if (dweight && is_faster_derived(x, chunks))
+    return derived_norm_backward(x, g, options, centres, {chunks.rows, chunks.cols}, dx, *dweight, dbias, stream);
   DType type = working_type(x.dtype());
   MaybeArray moments =
       dweight || dbias ? std::optional(scratch({x.size(0), centres ? 2 : 1}, type, x.device(), stream)) : std::nullopt;
-  kernel.on(stream)(x, g, options.weight, options.eps, centres, dx, moments, RowChunks::of(x));
+  kernel.on(stream)(x, g, options.weight, options.eps, centres, dx, moments, chunks);
   if (!moments) return;
   // Where the columns alone can fill the card, no partial sums are needed.
   int64_t length = x.size(1), cols = covering(length, 32),
@@ -147,6 +166,13 @@ void norm_backward(const Array& x, const Array& g, const NormOptions& options, b
     sum_middle(weight_sums->broadcast_to({1, parts, length}), dweight->broadcast_to({1, length}), stream);
   if (parts > 1 && dbias)
     sum_middle(bias_sums->broadcast_to({1, parts, length}), dbias->broadcast_to({1, length}), stream);
+}
+
+void norm_second(const Array& x, const Array& g, const Array& of_dx, double eps, bool centres, bool repeatable,
+                 const Array& dx, const Array& dg, const Stream& stream) {
+  static const Derived backward(Kernel(norm_backward_kernel, "norm_backward"));
+  backward.on(stream, repeatable)(WithGradient{x, dx}, WithGradient{g, dg}, std::nullopt, eps, centres,
+                                  seeded(of_dx, dx), std::nullopt, RowChunks::of(x));
 }
 
 }  // namespace tegula::ops

@@ -17,24 +17,38 @@ void call_each_forward_kernel(DType dtype) {
     ops::layer_norm(x({512, length}), {x({length}), x({length})});
   }
   ops::grid_sample(x({1, 16, 64, 64, 64}), x({1, 1 << 20, 3}));
+  for (ops::Interpolation mode : {ops::Interpolation::nearest, ops::Interpolation::cubic})
+    ops::grid_sample(x({1, 16, 64, 64}), x({1, 65536, 2}), {.interpolation = mode});
   for (int64_t rows : {128, 4096}) ops::matmul(x({rows, 16384}), x({16384, 512}));
   for (int64_t queries : {1, 4096}) ops::attention(x({2, 8, queries, 128}), x({2, 8, 4096, 128}), x({2, 8, 4096, 128}));
 }
 
 void call_each_backward_kernel(DType dtype) {
   auto x = [&](const Shape& shape) { return meta(shape, dtype); };
-  auto rows = [&] { return x({8192, 4096}); };
   auto feats = [&] { return x({65536, 8, 16}); };
   auto points = [&] { return x({65536, 3}); };
   ops::sum_middle(x({4, 8192, 512}), x({4, 512}), {});
-  ops::softmax_backward(rows(), rows(), rows(), {});
-  ops::norm_backward(rows(), rows(), {x({4096})}, true, rows(), x({4096}), x({4096}), {});
+  // These reach the largest tiles of both the hand-written and the derived kernels.
+  for (int64_t length : {4096, 8192, 16384}) {
+    auto rows = [&] { return x({8192, length}); };
+    ops::softmax_backward(rows(), rows(), rows(), {});
+    ops::softmax_second(rows(), rows(), rows(), false, rows(), rows(), {});
+    ops::norm_backward(rows(), rows(), {x({length}), x({length})}, true, rows(), x({length}), x({length}), {});
+    ops::norm_second(rows(), rows(), rows(), 1e-5, true, false, rows(), rows(), {});
+  }
   ops::trilinear_backward(feats(), points(), x({65536, 16}), feats(), points(), {});
   ops::trilinear_second(feats(), points(), x({65536, 16}), feats(), points(), feats(), points(), x({65536, 16}), {});
+  auto image = [&] { return x({1, 64, 64, 64}).permute({0, 3, 1, 2}); };
+  auto places = [&] { return x({1, 65536, 2}); };
+  auto samples = [&] { return x({1, 64, 65536}); };
+  ops::SampleOptions cubic{.interpolation = ops::Interpolation::cubic};
   for (bool repeatable : {false, true}) {
-    ops::grid_sample_backward(x({1, 16, 64, 64}), x({1, 65536, 2}), x({1, 16, 65536}), {}, repeatable,
-                              x({1, 16, 64, 64}), x({1, 65536, 2}), {});
+    ops::grid_sample_backward(x({1, 16, 64, 64}), places(), x({1, 16, 65536}), {}, repeatable, x({1, 16, 64, 64}),
+                              places(), {});
+    ops::grid_sample_backward(image(), places(), samples(), cubic, repeatable, image(), places(), {});
   }
+  ops::grid_sample_second(image(), places(), samples(), image(), places(), cubic, false, image(), places(), samples(),
+                          {});
 }
 
 }  // namespace tegula

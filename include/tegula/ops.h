@@ -34,14 +34,18 @@ void cumsum(const Array& x, const Array& out, const Stream& stream = {});
 /// What lies outside a sampled volume.
 enum class Padding : uint8_t { zeros, border, reflection };
 
+/// `cubic` is for images only, and is Keys's cubic convolution with a = -0.75. `nearest` rounds ties to even.
+enum class Interpolation : uint8_t { linear, nearest, cubic };
+
 struct SampleOptions {
   Padding padding = Padding::zeros;
   /// Whether -1 and 1 are the centres of the outermost elements, and not their outer edges.
   bool align_corners = false;
+  Interpolation interpolation = Interpolation::linear;
   bool operator==(const SampleOptions&) const = default;
 };
 
-/// Linear interpolation, as PyTorch's function of this name: `x` (N,C,H,W) at `points` (N,P,2), or `x` (N,C,D,H,W) at
+/// Interpolation, as PyTorch's function of this name: `x` (N,C,H,W) at `points` (N,P,2), or `x` (N,C,D,H,W) at
 /// `points` (N,P,3), gives (N,C,P). A point's first coordinate is along W. Coordinates are worked out in at least f32.
 Array grid_sample(const Array& x, const Array& points, SampleOptions options = {}, const Stream& stream = {});
 void grid_sample(const Array& x, const Array& points, SampleOptions options, const Array& out,

@@ -128,6 +128,13 @@ Array backwards(const Array& x) {
   return x.as_strided(x.shape(), strides, (x.size(-1) - 1) * x.strides().back());
 }
 
+/// The numbers are places in the lists of names in _exchange.py.
+ops::SampleOptions sample_options(int padding, bool align_corners, int mode) {
+  if (padding < 0 || padding > 2 || mode < 0 || mode > 2)
+    ops::refuse("grid_sample", "padding and mode must be 0, 1 or 2");
+  return {static_cast<ops::Padding>(padding), align_corners, static_cast<ops::Interpolation>(mode)};
+}
+
 }  // namespace
 
 void bind_operations(nb::module_& module) {
@@ -160,8 +167,8 @@ void bind_operations(nb::module_& module) {
         return out;
       });
   bind(
-      module, "grid_sample", +[](On s, In x, In points, int padding, bool align_corners) {
-        return ops::grid_sample(x, points, {static_cast<ops::Padding>(padding), align_corners}, s);
+      module, "grid_sample", +[](On s, In x, In points, int padding, bool align_corners, int mode) {
+        return ops::grid_sample(x, points, sample_options(padding, align_corners, mode), s);
       });
 
   bind(
@@ -169,9 +176,17 @@ void bind_operations(nb::module_& module) {
   bind(
       module, "softmax_backward", +[](On s, In y, In g, In dx) { ops::softmax_backward(y, g, dx, s); });
   bind(
+      module, "softmax_second", +[](On s, In y, In g, In of_dx, bool repeatable, In dy, In dg) {
+        ops::softmax_second(y, g, of_dx, repeatable, dy, dg, s);
+      });
+  bind(
       module, "norm_backward",
-      +[](On s, In x, In g, Maybe weight, double eps, bool centres, In dx, Maybe dweight, Maybe dbias) {
-        ops::norm_backward(x, g, {weight, {}, eps}, centres, dx, dweight, dbias, s);
+      +[](On s, In x, In g, Maybe weight, Maybe bias, double eps, bool centres, In dx, Maybe dweight, Maybe dbias) {
+        ops::norm_backward(x, g, {weight, bias, eps}, centres, dx, dweight, dbias, s);
+      });
+  bind(
+      module, "norm_second", +[](On s, In x, In g, In of_dx, double eps, bool centres, bool repeatable, In dx, In dg) {
+        ops::norm_second(x, g, of_dx, eps, centres, repeatable, dx, dg, s);
       });
   bind(
       module, "trilinear_backward", +[](On s, In feats, In points, In g, Maybe dfeats, Maybe dpoints) {
@@ -184,9 +199,17 @@ void bind_operations(nb::module_& module) {
       });
   bind(
       module, "grid_sample_backward",
-      +[](On s, In x, In points, In g, int padding, bool align_corners, bool repeatable, Maybe dx, Maybe dpoints) {
-        ops::grid_sample_backward(x, points, g, {static_cast<ops::Padding>(padding), align_corners}, repeatable, dx,
-                                  dpoints, s);
+      +[](On s, In x, In points, In g, int padding, bool align_corners, int mode, bool repeatable, Maybe dx,
+          Maybe dpoints) {
+        ops::grid_sample_backward(x, points, g, sample_options(padding, align_corners, mode), repeatable, dx, dpoints,
+                                  s);
+      });
+  bind(
+      module, "grid_sample_second",
+      +[](On s, In x, In points, In g, Maybe of_dx, Maybe of_dpoints, int padding, bool align_corners, int mode,
+          bool repeatable, Maybe dx, In dpoints, In dg) {
+        ops::grid_sample_second(x, points, g, of_dx, of_dpoints, sample_options(padding, align_corners, mode),
+                                repeatable, dx, dpoints, dg, s);
       });
 }
 

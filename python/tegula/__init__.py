@@ -76,6 +76,9 @@ def attention(q: _Array, k: _Array, v: _Array, *, causal: bool = False, scale: f
     return _native.direct.attention(q, k, v, bool(causal), scale)
 
 
-def grid_sample(x: _Array, points: _Array, padding_mode: str = "zeros", align_corners: bool = False) -> _Array:
+def grid_sample(
+    x: _Array, points: _Array, padding_mode: str = "zeros", align_corners: bool = False, *, mode: str = "bilinear"
+) -> _Array:
     """Interpolates x (N,C,[D,]H,W) at points (N,P,2 or 3), which gives (N,C,P)."""
-    return _native.direct.grid_sample(x, points, _exchange.padding_number(padding_mode), bool(align_corners))
+    padding = _exchange.padding_number(padding_mode)
+    return _native.direct.grid_sample(x, points, padding, bool(align_corners), _exchange.mode_number(mode))

@@ -12,12 +12,19 @@ from . import _native
 DTYPE_NAMES: tuple[str, ...] = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 DTYPE_NAMES += ("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64")
 PADDINGS = ("zeros", "border", "reflection")
+MODES = ("bilinear", "nearest", "bicubic")
 
 
 def padding_number(name: str) -> int:
     if name not in PADDINGS:
         raise ValueError(f"padding_mode must be 'zeros', 'border' or 'reflection', not {name!r}")
     return PADDINGS.index(name)
+
+
+def mode_number(name: str) -> int:
+    if name not in MODES:
+        raise ValueError(f"mode must be 'bilinear', 'nearest' or 'bicubic', not {name!r}")
+    return MODES.index(name)
 
 
 def _is_numpy(value: object, kind: str) -> bool:

@@ -96,21 +96,37 @@ class _Forward:
     def matmul(self, a: _Array, b: _Array, tf32: bool, /) -> _Array: ...
     def norm(self, x: _Array, weight: _Array | None, bias: _Array | None, eps: float, centres: bool, /) -> _Array: ...
     def cumsum(self, x: _Array, from_the_end: bool, /) -> _Array: ...
-    def grid_sample(self, x: _Array, points: _Array, padding: int, align_corners: bool, /) -> _Array: ...
+    def grid_sample(self, x: _Array, points: _Array, padding: int, align_corners: bool, mode: int, /) -> _Array: ...
 
 class _Dispatched(_Forward):
     def sum_middle(self, x: _Array, out: _Array, /) -> None: ...
     def softmax_backward(self, y: _Array, g: _Array, dx: _Array, /) -> None: ...
+    def softmax_second(
+        self, y: _Array, g: _Array, of_dx: _Array, repeatable: bool, dy: _Array, dg: _Array, /
+    ) -> None: ...
     def norm_backward(
         self,
         x: _Array,
         g: _Array,
         weight: _Array | None,
+        bias: _Array | None,
         eps: float,
         centres: bool,
         dx: _Array,
         dweight: _Array | None,
         dbias: _Array | None,
+        /,
+    ) -> None: ...
+    def norm_second(
+        self,
+        x: _Array,
+        g: _Array,
+        of_dx: _Array,
+        eps: float,
+        centres: bool,
+        repeatable: bool,
+        dx: _Array,
+        dg: _Array,
         /,
     ) -> None: ...
     def trilinear_backward(
@@ -135,9 +151,26 @@ class _Dispatched(_Forward):
         g: _Array,
         padding: int,
         align_corners: bool,
+        mode: int,
         repeatable: bool,
         dx: _Array | None,
         dpoints: _Array | None,
+        /,
+    ) -> None: ...
+    def grid_sample_second(
+        self,
+        x: _Array,
+        points: _Array,
+        g: _Array,
+        of_dx: _Array | None,
+        of_dpoints: _Array | None,
+        padding: int,
+        align_corners: bool,
+        mode: int,
+        repeatable: bool,
+        dx: _Array | None,
+        dpoints: _Array,
+        dg: _Array,
         /,
     ) -> None: ...
 

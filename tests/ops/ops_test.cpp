@@ -159,11 +159,28 @@ TEST_P(Ops, AConstantRowNormalisesToZero) {
 }
 
 TEST_P(Ops, AConstantRowAddsNothingToTheWeightsGradient) {
-  for (int64_t length : {3000, 9001}) {
+  for (auto [length, is_derived] : {std::pair<int64_t, bool>{3000, false}, {9001, false}, {3000, true}, {2999, true}}) {
     Array x = filled(5.3, {2, length}), dx = filled(1, {2, length}), dweight = filled(1, {length});
-    ops::norm_backward(x, filled(1, {2, length}), {.eps = 1e-12}, true, dx, dweight, {}, {});
+    ops::NormOptions options{.weight = filled(1, {length}), .eps = 1e-12};
+    if (is_derived)
+      ops::derived_norm_backward(x, filled(1, {2, length}), options, true, {1, 3072}, dx, dweight, {}, {});
+    else
+      ops::norm_backward(x, filled(1, {2, length}), options, true, dx, dweight, {}, {});
     EXPECT_EQ(values_of(dweight), Doubles(length, 0));
     EXPECT_EQ(values_of(dx), Doubles(2 * length, 0));
+  }
+}
+
+TEST_P(Ops, CubicSamplesMirrorAtTheEdgeAndHaveGradients) {
+  // Midway between elements, the weights are (-3, 19, 19, -3) / 32, and their slopes (3, -21, 21, -3) / 16.
+  ops::SampleOptions options{ops::Padding::reflection, true, ops::Interpolation::cubic};
+  Array x = array({1, 2, 4, 8, 16}, {1, 1, 1, 5}), points = array({-0.25, 0, 1.25, 0}, {1, 2, 2});
+  EXPECT_TRUE(matches(ops::grid_sample(x, points, options), {87.0 / 32, 420.0 / 32}));
+  for (bool repeatable : {false, true}) {
+    Array dx = filled(7, x.shape()), dpoints = filled(7, points.shape());
+    ops::grid_sample_backward(x, points, filled(32, {1, 1, 2}), options, repeatable, dx, dpoints, {});
+    EXPECT_TRUE(matches(dx, {-3, 19, 16, 13, 19}));
+    EXPECT_TRUE(matches(dpoints, {84, 0, -624, 0}));
   }
 }
 

@@ -29,9 +29,15 @@ CASES = [
     (T.trilinear, [((5, 8, 4), ROWS), ((5, 3), ROWS)]),
     (T.grid_sample, [((5, 2, 4, 4), ROWS), ((5, 3, 2, 2), ROWS)]),
     (T.grid_sample, [((1, 2, 4, 4), WHOLE), ((1, 4, 3, 2), Shard(1))]),
+    (partial(T.grid_sample, mode="bicubic"), [((5, 2, 4, 4), ROWS), ((5, 3, 2, 2), ROWS)]),
 ]
 attend = partial(T.attention, is_causal=True, enable_gqa=True)
 FORWARD_ONLY = [(attend, [((4, 4, 3, 8), place), *[((4, 2, 5, 8), place)] * 2]) for place in (ROWS, Shard(1))]
+
+
+def first_gradient(function, *inputs):
+    result = function(*inputs)
+    return torch.autograd.grad(result, inputs[0], result, create_graph=True)[0]
 
 
 def check(mesh, function, arguments, wanted, communicates=False):
@@ -58,6 +64,10 @@ def main(device):
     for function, arguments in CASES:
         for wanted in (range(len(arguments)), [0]):
             check(mesh, function, arguments, wanted)
+    for function, arguments in CASES:
+        # The gradient of a whole argument is a partial sum, which must be completed before it is used.
+        is_summed = arguments[0][1] is WHOLE and mesh.size() > 1
+        check(mesh, partial(first_gradient, function), arguments, [0], communicates=is_summed)
     for function, arguments in FORWARD_ONLY:
         check(mesh, function, arguments, [])
     # A row that is split must first be put together.

@@ -17,7 +17,7 @@ FUNCTIONS = {
     "add": ("add", None),
     "attention": ("nn.functional.scaled_dot_product_attention", "attn_mask|dropout_p"),
     "cumsum": ("cumsum", None),
-    "grid_sample": ("nn.functional.grid_sample", "mode='(nearest|bicubic)'"),
+    "grid_sample": ("nn.functional.grid_sample", "mode='bicubic' for a volume"),
     "layer_norm": ("nn.functional.layer_norm", None),
     "matmul": ("matmul", None),
     "rms_norm": ("nn.functional.rms_norm", None),

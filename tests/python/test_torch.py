@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch._subclasses import FakeTensorMode
-from torch_cases import CASES, arguments, assert_same_with_gradients, plain_trilinear
+from torch_cases import CASES, arguments, assert_same_with_gradients
 
 import tegula
 import tegula.torch as T
@@ -47,6 +47,7 @@ def test_compiles_whole(name, device):
         ("norm", [(4, 6), (6,), (6,)], [1e-5, True]),
         ("matmul", CASES["matmul"][2], [False]),
         ("grid_sample", [(2, 3, 4, 5), (2, 6, 2)], [0, False]),
+        ("grid_sample", [(2, 3, 4, 5), (2, 6, 2)], [0, False, 2]),
     ],
 )
 def test_passes_opcheck(name, shapes, options, device):
@@ -107,12 +108,14 @@ def test_gradients_of_many_rows_and_of_long_ones(shape, device):
     )
 
 
-@pytest.mark.parametrize("features", [3, 300])
-def test_trilinear_has_second_derivatives(features, device):
-    feats, points = arguments([(3, 8, features), (3, 3)], device)
-    assert_same_with_gradients(T.trilinear, plain_trilinear, [feats, points])
-    assert torch.autograd.gradgradcheck(T.trilinear, [feats, points], fast_mode=True)
-    assert torch.autograd.gradgradcheck(partial(T.trilinear, feats.detach()), [points], fast_mode=True)
+@pytest.mark.parametrize("centres", [False, True])
+def test_gradients_of_a_norm_that_outgrows_the_cache(centres, device):
+    """From 32 MiB on, the gradient is the derived one."""
+    ours, theirs = (T.layer_norm, F.layer_norm) if centres else (T.rms_norm, F.rms_norm)
+    inputs = arguments([(4200, 1000), (1000,), (1000,)][: 2 + centres], device)
+    assert_same_with_gradients(
+        lambda x, *p: ours(x, (1000,), *p, eps=1e-3), lambda x, *p: theirs(x, (1000,), *p, eps=1e-3), inputs
+    )
 
 
 @pytest.mark.parametrize("count", [2, 0])
@@ -125,21 +128,32 @@ def test_trilinear_takes_a_repeated_or_empty_gradient(count, device):
 
 
 @pytest.mark.parametrize(
-    ("axes", "padding_mode", "align_corners", "channels_last"),
+    ("mode", "axes", "padding_mode", "align_corners", "channels_last"),
     [
-        (2, "border", False, True),
-        (2, "reflection", True, False),
-        (2, "zeros", True, True),
-        (3, "border", True, False),
-        (3, "reflection", False, True),
-        (3, "zeros", False, False),
+        ("bilinear", 2, "border", False, True),
+        ("bilinear", 2, "reflection", True, False),
+        ("bilinear", 2, "zeros", True, True),
+        ("bilinear", 3, "border", True, False),
+        ("bilinear", 3, "reflection", False, True),
+        ("bilinear", 3, "zeros", False, False),
+        ("nearest", 2, "reflection", True, True),
+        ("nearest", 3, "zeros", False, True),
+        ("bicubic", 2, "border", False, True),
+        ("bicubic", 2, "reflection", True, False),
     ],
 )
-def test_grid_sample_in_each_mode(axes, padding_mode, align_corners, channels_last, device):
+def test_grid_sample_in_each_mode(mode, axes, padding_mode, align_corners, channels_last, device):
     x, grid = arguments([(2, 5, 4, 1, 6)[: 2 + axes], (2, *(7, 3, 4)[:axes], axes)], device)
     x = x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x
-    options = {"padding_mode": padding_mode, "align_corners": align_corners}
+    options = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
     assert_same_with_gradients(partial(T.grid_sample, **options), partial(F.grid_sample, **options), [x, 3 * grid])
+
+
+def test_the_nearest_of_two_elements_is_the_even_one(device):
+    x = torch.arange(1.0, 6.0, device=device).view(1, 1, 1, 5)
+    grid = torch.tensor([[[[place, 0] for place in (-1.25, -0.75, -0.25, 0.25, 0.75, 1.25)]]], device=device)
+    assert T.grid_sample(x, grid, "nearest", align_corners=True).flatten().tolist() == [1, 1, 3, 3, 5, 5]
+    assert tegula.grid_sample(x, grid[0], align_corners=True, mode="nearest").flatten().tolist() == [1, 1, 3, 3, 5, 5]
 
 
 def test_grid_sample_stays_inside_for_any_coordinate(device):
@@ -152,20 +166,38 @@ def test_grid_sample_stays_inside_for_any_coordinate(device):
     assert torch.equal(x.grad, torch.full_like(x, 0.125))
 
 
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+def test_a_bicubic_sample_that_is_nowhere_is_finite_and_pulls_at_no_point(padding_mode, device):
+    x = torch.tensor([[[[1.0, 2, 3]]]], device=device)
+    grid = torch.tensor([[[[torch.nan, 0], [torch.inf, 0], [-torch.inf, 0]]]], device=device, requires_grad=True)
+    result = T.grid_sample(x, grid, "bicubic", padding_mode)
+    assert set(result.flatten().tolist()) <= ({0} if padding_mode == "zeros" else {1, 2, 3})
+    assert not torch.autograd.grad(result.sum(), grid)[0].any()
+
+
+def test_many_samples_of_a_planar_16_bit_image_are_summed_in_float32(device):
+    """Each element gets 2^16 terms. A sum in bfloat16 would stop growing at 2^8 times their size."""
+    x = torch.zeros(1, 4, 2, 2, dtype=torch.bfloat16, device=device, requires_grad=True)
+    T.grid_sample(x, torch.zeros(1, 512, 512, 2, device=device)).sum().backward()
+    assert torch.equal(x.grad, torch.full_like(x, 2**16))
+
+
 def test_grid_sample_keeps_float32_coordinates(device):
     x = (torch.arange(2001, device=device) % 2).bfloat16().view(1, 1, 1, -1)
     grid = torch.tensor([[[[0.50025, 0]]]], device=device)
     assert T.grid_sample(x, grid, align_corners=True).item() == pytest.approx(0.25, abs=0.002)
 
 
-def test_grid_sample_backward_can_repeat_bit_for_bit(device):
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
+def test_grid_sample_backward_can_repeat_bit_for_bit(mode, device):
     x, grid = arguments([(1, 4, 3, 3), (1, 200, 100, 2)], device, torch.float32)
     above = torch.randn(1, 4, 200, 100, device=device)
-    expected = torch.autograd.grad(F.grid_sample(x.double(), grid.double(), align_corners=False), x, above.double())[0]
+    exact = F.grid_sample(x.double(), grid.double(), mode, align_corners=False)
+    expected = torch.autograd.grad(exact, x, above.double())[0]
     torch.use_deterministic_algorithms(True)
     try:
         forwards, backwards = (
-            torch.autograd.grad(T.grid_sample(x, order(grid)), x, order(above.movedim(1, -1)).movedim(-1, 1))[0]
+            torch.autograd.grad(T.grid_sample(x, order(grid), mode), x, order(above.movedim(1, -1)).movedim(-1, 1))[0]
             for order in (torch.clone, lambda t: t.flip(1))
         )
     finally:
@@ -247,7 +279,12 @@ def test_refuses_by_name():
     for message, call in {
         "alpha is 0.5": lambda: T.add(x.long(), x.long(), alpha=0.5),
         "out": lambda: T.matmul(x, x, out=x),
-        "mode='nearest'": lambda: T.grid_sample(x, x, mode="nearest"),
+        "not 'area'": lambda: T.grid_sample(x, x, mode="area"),
+        "bicubic interpolation needs an image": lambda: tegula.grid_sample(
+            x[None], torch.rand(1, 1, 3), mode="bicubic"
+        ),
+        "'bicubic' for a volume": lambda: T.grid_sample(x[None], torch.rand(1, 1, 1, 1, 3), "bicubic"),
+        "must be 0, 1 or 2": lambda: torch.ops.tegula.grid_sample(x, x[0], 0, False, 3),
         "not 'wrap'": lambda: T.grid_sample(x, x, padding_mode="wrap"),
         "normalized_shape": lambda: T.layer_norm(x, (3,)),
         "complex": lambda: T.transpose(x.to(torch.complex64)),

@@ -78,18 +78,6 @@ def test_vmap_does_not_take_the_batch_for_a_missing_axis():
     assert vmap(vmap(lambda number: T.softmax(number, 0)))(x).equal(x)
 
 
-def test_second_derivatives_work_or_are_refused():
-    def second(function):
-        return grad(lambda *x: gradients_of(function, 1)(*x)[0].square().sum())
-
-    for name in ("matmul", "trilinear", "cumsum"):
-        ours, theirs, inputs = case(name)
-        assert_close(second(ours)(*inputs), second(theirs)(*inputs))
-    ours, _, inputs = case("softmax")
-    with pytest.raises(NotImplementedError, match="softmax_backward has no derivative"):
-        second(ours)(*inputs)
-
-
 def test_transforms_compile():
     ours, theirs, (x, weight) = case("rms_norm")
     for transformed in (lambda f: gradients_of(f, 2), lambda f: vmap(gradients_of(f, 2), (0, None))):

@@ -193,12 +193,12 @@ def grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
 ) -> Tensor:
     """As `torch.nn.functional.grid_sample`, but `grid` may always be float32. It is fastest on channels-last input."""
-    if mode != "bilinear":
-        raise _refuse("grid_sample", f"mode={mode!r}")
     if grid.ndim != input.ndim or input.ndim not in (4, 5):
         raise _native.Error(f"input and grid must both have 4 or 5 axes, but have {input.ndim} and {grid.ndim}")
+    if mode == "bicubic" and input.ndim == 5:
+        raise _refuse("grid_sample", "mode='bicubic' for a volume")
     input, points = _autocast.for_sampling(input, grid.flatten(1, -2))
     result: Tensor = _functions().grid_sample(
-        input, points, _exchange.padding_number(padding_mode), bool(align_corners)
+        input, points, _exchange.padding_number(padding_mode), bool(align_corners), _exchange.mode_number(mode)
     )
     return result.view(*result.shape[:2], *grid.shape[1:-1])

@@ -92,7 +92,13 @@ def _sum_along(op: Operator, batch: _Batch, x: Tensor, dim: int) -> Any:
     return op(x, dim + 1)
 
 
-@_rule(_operators.cumsum, _operators.softmax, _operators.softmax_backward)
+@_rule(
+    _operators.cumsum,
+    _operators.softmax,
+    _operators.softmax_backward,
+    _operators.softmax_second,
+    _operators.norm_second,
+)
 def _along_rows(op: Operator, batch: _Batch, *arguments: Any) -> Any:
     return op(*batch.spread(*arguments))
 
@@ -123,6 +129,7 @@ def _norm_backward(
     _operators.attention,
     _operators.grid_sample,
     _operators.grid_sample_backward,
+    _operators.grid_sample_second,
     _operators.trilinear,
     _operators.trilinear_backward,
     _operators.trilinear_second,

@@ -13,6 +13,7 @@ from .. import _native
 from ._registration import Operator, define
 
 _kernels = _native.dispatched
+_is_deterministic = torch.are_deterministic_algorithms_enabled
 _Gradients = tuple[Tensor | None, ...]
 
 
@@ -20,7 +21,7 @@ def _dense_like(x: Tensor, wanted: int = True) -> Tensor:
     return x.new_empty(x.shape if wanted else 0)
 
 
-def _if(wanted: int, x: Tensor) -> Tensor | None:
+def _if(wanted: int, x: Tensor | None) -> Tensor | None:
     return x if wanted else None
 
 
@@ -32,6 +33,12 @@ def _rows(x: Tensor) -> Tensor:
 def _save_inputs(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
     ctx.save_for_backward(*(each for each in inputs if each is None or isinstance(each, Tensor)))
     ctx.constants = [each for each in inputs if each is not None and not isinstance(each, Tensor)]
+
+
+def _save_for_some_gradients(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+    """A result that nothing used gets None. Zeros would cost a pass over memory, and would not be a DTensor."""
+    _save_inputs(ctx, inputs, output)
+    ctx.set_materialize_grads(False)
 
 
 def _sum_along(x: Tensor, dim: int) -> Tensor:
@@ -132,6 +139,12 @@ def _softmax_backward(y: Tensor, g: Tensor) -> Tensor:
     return dx
 
 
+def _softmax_second(y: Tensor, g: Tensor, of_dx: Tensor) -> tuple[Tensor, Tensor]:
+    dy, dg = _dense_like(y), _dense_like(g)
+    _kernels.softmax_second(_rows(y), _rows(g), _rows(of_dx), _is_deterministic(), _rows(dy), _rows(dg))
+    return dy, dg
+
+
 softmax = define(
     "softmax(Tensor x) -> Tensor",
     _kernels.softmax,
@@ -140,7 +153,16 @@ softmax = define(
     lambda ctx, inputs, output: ctx.save_for_backward(output),
 )
 softmax_backward: Operator = define(
-    "softmax_backward(Tensor y, Tensor g) -> Tensor", _softmax_backward, lambda y, g: _dense_like(y)
+    "softmax_backward(Tensor y, Tensor g) -> Tensor",
+    _softmax_backward,
+    lambda y, g: _dense_like(y),
+    lambda ctx, of_dx: softmax_second(*ctx.saved_tensors, of_dx),
+    _save_inputs,
+)
+softmax_second: Operator = define(
+    "softmax_second(Tensor y, Tensor g, Tensor of_dx) -> (Tensor, Tensor)",
+    _softmax_second,
+    lambda y, g, of_dx: (_dense_like(y), _dense_like(g)),
 )
 
 
@@ -152,6 +174,7 @@ def _norm_backward(
         _rows(x),
         _rows(g),
         weight,
+        bias,
         eps,
         centres,
         _rows(dx),
@@ -174,6 +197,32 @@ def _norm_gradients(ctx: Any, g: Tensor) -> _Gradients:
     return dx, _if(weight is not None, dweight), _if(bias is not None, dbias), None, None
 
 
+def _norm_second(x: Tensor, g: Tensor, of_dx: Tensor, eps: float, centres: bool) -> tuple[Tensor, Tensor]:
+    dx, dg = _dense_like(x), _dense_like(g)
+    _kernels.norm_second(_rows(x), _rows(g), _rows(of_dx), eps, centres, _is_deterministic(), _rows(dx), _rows(dg))
+    return dx, dg
+
+
+def _norm_second_gradients(
+    ctx: Any, of_dx: Tensor | None, of_dweight: Tensor | None, of_dbias: Tensor | None
+) -> _Gradients:
+    """`norm_second` has no weight, so it treats each row apart, however the rows are batched or sharded."""
+    x, g, weight, bias = ctx.saved_tensors
+    wide = torch.promote_types(g.dtype, torch.float32)
+    weighted = g if weight is None else g * weight.to(wide)
+    dx, dg = norm_second(x, weighted, torch.zeros_like(x) if of_dx is None else of_dx, *ctx.constants)
+    dweight = None
+    if weight is not None:
+        dg, dweight = dg * weight, _undo_broadcast(dg * g, weight.shape)
+    if weight is not None and of_dweight is not None:
+        # The sum of of_dweight * dweight is that of g times a norm with of_dweight as its weight.
+        dx = dx + norm_backward(x, g, of_dweight, None, *ctx.constants)[0]
+        dg = dg + norm(x, of_dweight, None, *ctx.constants)
+    if bias is not None and of_dbias is not None:
+        dg = dg + of_dbias
+    return dx, dg, dweight, None, None, None
+
+
 norm = define(
     "norm(Tensor x, Tensor? weight, Tensor? bias, float eps, bool centres) -> Tensor",
     _kernels.norm,
@@ -186,6 +235,13 @@ norm_backward = define(
     " -> (Tensor, Tensor, Tensor)",
     _norm_backward,
     _norm_backward_results,
+    _norm_second_gradients,
+    _save_for_some_gradients,
+)
+norm_second = define(
+    "norm_second(Tensor x, Tensor g, Tensor of_dx, float eps, bool centres) -> (Tensor, Tensor)",
+    _norm_second,
+    lambda x, g, of_dx, eps, centres: (_dense_like(x), _dense_like(g)),
 )
 
 
@@ -211,10 +267,10 @@ def _trilinear_gradients(ctx: Any, g: Tensor) -> _Gradients:
     return tuple(map(_if, ctx.needs_input_grad, trilinear_backward(feats, points, g, *map(int, ctx.needs_input_grad))))
 
 
-def _trilinear_second_gradients(ctx: Any, *above: Tensor) -> _Gradients:
+def _trilinear_second_gradients(ctx: Any, *above: Tensor | None) -> _Gradients:
     feats, points, g = ctx.saved_tensors
     given = [
-        each if was_made else model.new_zeros(()).expand(model.shape)
+        each if was_made and each is not None else model.new_zeros(()).expand(model.shape)
         for each, was_made, model in zip(above, ctx.constants, (feats, points), strict=True)
     ]
     return *trilinear_second(feats, points, g, *given), None, None
@@ -236,7 +292,7 @@ trilinear_backward = define(
         _dense_like(points, wants_points),
     ),
     _trilinear_second_gradients,
-    _save_inputs,
+    _save_for_some_gradients,
 )
 trilinear_second = define(
     "trilinear_second(Tensor feats, Tensor points, Tensor g, Tensor of_dfeats, Tensor of_dpoints)"
@@ -246,39 +302,78 @@ trilinear_second = define(
 )
 
 
+# `mode` comes last and has a default, so that programs which were exported without it still run. PyTorch's dispatcher
+# leaves out an argument that has its default.
+def _grid_sample(x: Tensor, points: Tensor, padding: int, align_corners: bool, mode: int = 0) -> Tensor:
+    return _kernels.grid_sample(x, points, padding, align_corners, mode)
+
+
 def _grid_sample_backward(
-    x: Tensor, points: Tensor, g: Tensor, padding: int, align_corners: bool, wants_x: bool, wants_points: bool
+    x: Tensor, points: Tensor, g: Tensor, padding: int, aligned: bool, wants_x: bool, wants_points: bool, mode: int = 0
 ) -> tuple[Tensor, Tensor]:
-    dx, dpoints = _grid_sample_backward_results(x, points, g, padding, align_corners, wants_x, wants_points)
-    repeatable = torch.are_deterministic_algorithms_enabled()
+    dx, dpoints = _sampling_gradients_like(x, points, wants_x, wants_points)
     _kernels.grid_sample_backward(
-        x, points, g, padding, align_corners, repeatable, _if(wants_x, dx), _if(wants_points, dpoints)
+        x, points, g, padding, aligned, mode, _is_deterministic(), _if(wants_x, dx), _if(wants_points, dpoints)
     )
     return dx, dpoints
 
 
-def _grid_sample_backward_results(
-    x: Tensor, points: Tensor, g: Tensor, padding: int, align_corners: bool, wants_x: bool, wants_points: bool
-) -> tuple[Tensor, Tensor]:
+def _grid_sample_second(
+    x: Tensor, points: Tensor, g: Tensor, of_dx: Tensor | None, of_dpoints: Tensor | None, *options: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    dx, dpoints, dg = _grid_sample_second_results(x, points, g, of_dx, of_dpoints)
+    padding, align_corners, mode = options
+    dx_if_moved = _if(of_dpoints is not None, dx)
+    _kernels.grid_sample_second(
+        x, points, g, of_dx, of_dpoints, padding, align_corners, mode, _is_deterministic(), dx_if_moved, dpoints, dg
+    )
+    return dx, dpoints, dg
+
+
+def _sampling_gradients_like(x: Tensor, points: Tensor, wants_x: bool, wants_points: bool) -> tuple[Tensor, Tensor]:
     """The volume's gradient lies in memory as the volume does."""
     return torch.empty_like(x) if wants_x else x.new_empty(0), _dense_like(points, wants_points)
 
 
+def _grid_sample_second_results(
+    x: Tensor, points: Tensor, g: Tensor, of_dx: Tensor | None, of_dpoints: Tensor | None, *options: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Of the first gradients, only that of the points depends on the volume."""
+    return *_sampling_gradients_like(x, points, of_dpoints is not None, True), _dense_like(g)
+
+
 def _grid_sample_gradients(ctx: Any, g: Tensor) -> _Gradients:
-    (x, points), wanted = ctx.saved_tensors, ctx.needs_input_grad[:2]
-    return *map(_if, wanted, grid_sample_backward(x, points, g, *ctx.constants, *wanted)), None, None
+    (x, points), (padding, align_corners, *mode) = ctx.saved_tensors, ctx.constants
+    wanted = ctx.needs_input_grad[:2]
+    gradients = grid_sample_backward(x, points, g, padding, align_corners, *wanted, *mode)
+    return *map(_if, wanted, gradients), *[None] * len(ctx.constants)
+
+
+def _grid_sample_second_gradients(ctx: Any, of_dx: Tensor | None, of_dpoints: Tensor | None) -> _Gradients:
+    padding, align_corners, has_dx, has_dpoints, *mode = ctx.constants
+    of_dx, of_dpoints = _if(has_dx, of_dx), _if(has_dpoints, of_dpoints)
+    dx, dpoints, dg = grid_sample_second(*ctx.saved_tensors, of_dx, of_dpoints, padding, align_corners, *(mode or [0]))
+    return _if(of_dpoints is not None, dx), dpoints, dg, *[None] * len(ctx.constants)
 
 
 grid_sample = define(
-    "grid_sample(Tensor x, Tensor points, SymInt padding, bool align_corners) -> Tensor",
-    _kernels.grid_sample,
-    lambda x, points, padding, align_corners: x.new_empty(*x.shape[:2], points.shape[1]),
+    "grid_sample(Tensor x, Tensor points, SymInt padding, bool align_corners, SymInt mode=0) -> Tensor",
+    _grid_sample,
+    lambda x, points, *options: x.new_empty(*x.shape[:2], points.shape[1]),
     _grid_sample_gradients,
     _save_inputs,
 )
 grid_sample_backward = define(
     "grid_sample_backward(Tensor x, Tensor points, Tensor g, SymInt padding, bool align_corners,"
-    " bool wants_x, bool wants_points) -> (Tensor, Tensor)",
+    " bool wants_x, bool wants_points, SymInt mode=0) -> (Tensor, Tensor)",
     _grid_sample_backward,
-    _grid_sample_backward_results,
+    lambda x, points, g, padding, align_corners, *rest: _sampling_gradients_like(x, points, *rest[:2]),
+    _grid_sample_second_gradients,
+    _save_for_some_gradients,
+)
+grid_sample_second = define(
+    "grid_sample_second(Tensor x, Tensor points, Tensor g, Tensor? of_dx, Tensor? of_dpoints, SymInt padding,"
+    " bool align_corners, SymInt mode) -> (Tensor, Tensor, Tensor)",
+    _grid_sample_second,
+    _grid_sample_second_results,
 )

@@ -78,6 +78,11 @@ def _softmax_backward(y: Any, g: Any) -> _Ways:
     return ([Shard(dim)] * 3 for dim in range(y.ndim - 1))
 
 
+@_rule("softmax_second", "norm_second", results=2)
+def _second_along_rows(x: Any, *rest: Any) -> _Ways:
+    return ([Shard(dim)] * 5 for dim in range(x.ndim - 1))
+
+
 @_rule("norm_backward", results=3)
 def _norm_backward(x: Any, g: Any, weight: Any, bias: Any, *rest: Any) -> _Ways:
     for dim in range(x.ndim - 1):
@@ -124,6 +129,12 @@ def _grid_sample(*arguments: Any) -> _Ways:
 
 @_rule("grid_sample_backward", results=2)
 def _grid_sample_backward(*arguments: Any) -> _Ways:
-    wants_x, wants_points = arguments[-2:]
+    wants_x, wants_points = arguments[5:7]
     yield [_if(wants_x, Shard(0)), _if(wants_points, Shard(0)), *[Shard(0)] * 3]
     yield [_if(wants_x, _SUMMED), _if(wants_points, Shard(1)), _WHOLE, Shard(1), Shard(2)]
+
+
+@_rule("grid_sample_second", results=3)
+def _grid_sample_second(x: Any, points: Any, g: Any, of_dx: Any, of_dpoints: Any, *options: Any) -> _Ways:
+    yield [_if(of_dpoints, Shard(0)), *[Shard(0)] * 7]
+    yield [_if(of_dpoints, _SUMMED), Shard(1), Shard(2), _WHOLE, Shard(1), Shard(2), _WHOLE, Shard(1)]
