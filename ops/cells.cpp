@@ -121,10 +121,10 @@ Tile Cells::weight(int element, int derived) const {
 std::array<Tile, 3> grid_of_samples(const Tensor& x, const Tensor& points, const Tensor& out, SampleTiling tiling) {
   require(points.size(0) == x.size(0) && points.size(2) == x.rank() - 2);
   require(out.size(0) == x.size(0) && out.size(1) == x.size(1) && out.size(2) == points.size(1));
+  if (!tiling.has_every_channel) return grid(out.tiles({1, tiling.channels, tiling.points}));
   // An extent that is the constant 1 shows that no two blocks load one point, so a derived gradient can store theirs.
-  if (tiling.has_every_channel) require(x.size(1) <= tiling.channels);
-  Tile chunks = tiling.has_every_channel ? full({}, 1, i64) : ceil_div(x.size(1), tiling.channels);
-  return grid({x.size(0), chunks, ceil_div(points.size(1), tiling.points)});
+  require(x.size(1) <= tiling.channels);
+  return grid({x.size(0), 1, ceil_div(points.size(1), tiling.points)});
 }
 
 }  // namespace tegula::ops

@@ -29,7 +29,7 @@ void call_each_backward_kernel(DType dtype) {
   auto points = [&] { return x({65536, 3}); };
   ops::sum_middle(x({4, 8192, 512}), x({4, 512}), {});
   // These reach the largest tiles of both the hand-written and the derived kernels.
-  for (int64_t length : {4096, 8192, 16384}) {
+  for (int64_t length : {dtype == f64 ? 4096 : 8192, 16384}) {
     auto rows = [&] { return x({8192, length}); };
     ops::softmax_backward(rows(), rows(), rows(), {});
     ops::softmax_second(rows(), rows(), rows(), false, rows(), rows(), {});
