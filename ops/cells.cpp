@@ -12,8 +12,8 @@ struct Place {
 /// which lies on the border, has a gradient of 0.
 class Axis {
  public:
-  Axis(Tile size, SampleOptions options)
-      : size_(std::move(size)), span_(options.align_corners ? size_ - 1 : size_), options_(options) {}
+  Axis(const Tile& size, SampleOptions options)
+      : size_(size), span_(options.align_corners ? size - 1 : size), options_(options) {}
 
   std::vector<Tap> taps_at(const Tile& coordinate) const {
     Place place{(coordinate + 1) * (span_ / 2) + start(), span_ / 2};
