@@ -8,20 +8,19 @@ struct Place {
   Tile value, slope;
 };
 
-/// The functions here choose by `where`, and not by `abs` or `minimum`, so that a coordinate which is not finite, or
-/// which lies on the border, has a gradient of 0.
 class Axis {
  public:
   Axis(const Tile& size, SampleOptions options)
-      : size_(size), span_(options.align_corners ? size - 1 : size), options_(options) {}
+      : size_(size), scale_((options.align_corners ? size - 1 : size) / 2), options_(options) {}
 
   std::vector<Tap> taps_at(const Tile& coordinate) const {
-    Place place{(coordinate + 1) * (span_ / 2) + start(), span_ / 2};
+    Place place{(coordinate + 1) * scale_ + start(), scale_};
     if (options_.padding == Padding::reflection) place = reflected(place);
     // As in PyTorch, a cubic pads each tap, so its point must be free to lie outside.
     bool is_cubic = options_.interpolation == Interpolation::cubic;
-    place =
-        options_.padding == Padding::zeros ? within_reach(place, is_cubic ? 2 : 1) : clamped(place, is_cubic ? 2 : 0);
+    if (options_.padding != Padding::zeros) place = clamped(place, is_cubic ? 2 : 0);
+    // The rules of `abs` and `minimum` would give a slope that is not 0 at NaN, or on the border.
+    place.value = with_gradient_of(within_reach(place.value, is_cubic ? 2 : 1), place.slope * coordinate);
     if (is_cubic) return cubic_taps(place);
     if (options_.interpolation == Interpolation::nearest)
       return {{round(place.value).to(i32), full({}, 1, size_.dtype()), zeros({}, size_.dtype())}};
@@ -34,22 +33,22 @@ class Axis {
   double start() const { return options_.align_corners ? 0 : -0.5; }
 
   Place reflected(const Place& place) const {
-    Tile is_before = place.value < start(), distance = where(is_before, start() - place.value, place.value - start());
-    Tile is_mirrored = floor(distance / span_) % 2 != 0, past = distance % span_;
-    return {start() + where(is_mirrored, span_ - past, past),
+    Tile span = 2 * scale_, is_before = place.value < start(), distance = abs(place.value - start());
+    Tile is_mirrored = floor(distance / span) % 2 != 0, past = distance % span;
+    return {start() + where(is_mirrored, span - past, past),
             where(is_mirrored == is_before, place.slope, -place.slope)};
   }
 
   /// To at most `margin` outside. NaN fails every comparison, and so goes to the lower end.
   Place clamped(const Place& place, int margin) const {
-    Tile last = size_ + (margin - 1), is_past_first = place.value > -margin, is_before_last = place.value < last;
-    return {where(is_past_first, where(is_before_last, place.value, last), -margin),
-            where(is_past_first && is_before_last, place.slope, 0)};
+    Tile last = size_ - (1 - margin), is_past_first = place.value > -margin;
+    return {where(is_past_first, minimum(place.value, last), -margin),
+            where(is_past_first && place.value < last, place.slope, 0)};
   }
 
   /// Moves a point that is far outside, or NaN, to where all its taps are absent and their indices fit an i32.
-  Place within_reach(const Place& place, int reach) const {
-    return {where(place.value > -1 - reach && place.value < size_ + reach, place.value, -1 - reach), place.slope};
+  Tile within_reach(const Tile& value, int reach) const {
+    return where(value > -1 - reach && value < size_ + reach, value, -1 - reach);
   }
 
   std::vector<Tap> cubic_taps(const Place& place) const {
@@ -70,7 +69,8 @@ class Axis {
     return {outer(-1, t, slope), inner(0, t, slope), inner(1, 1 - t, -slope), outer(2, 1 - t, -slope)};
   }
 
-  Tile size_, span_;
+  /// `scale_` is how many elements one unit of a coordinate spans.
+  Tile size_, scale_;
   SampleOptions options_;
 };
 

@@ -59,11 +59,11 @@ void pull_back(const Backward& backward, const Array& x, const Array& points, co
   if (dpoints) backward(volume, WithGradient{points, *dpoints}, rest..., t);
 }
 
-/// Atomics on single 16-bit elements are slow. With enough of them, it pays to sum in f32 and convert, as the derived
-/// gradient does.
+/// Atomics on 16-bit elements are slow unless channels come in pairs. With enough of them, it pays to sum in f32 and
+/// convert, as the derived gradient does.
 bool is_faster_in_f32(const Array& x, const Array& g) {
-  return size_of(x.dtype()) == 2 && SampleTiling::of(x).is_planar &&
-         g.element_count() >= std::max<int64_t>(x.element_count(), 1 << 20);
+  bool has_pairs = !SampleTiling::of(x).is_planar && x.size(1) % 2 == 0;
+  return size_of(x.dtype()) == 2 && !has_pairs && g.element_count() >= std::max<int64_t>(x.element_count(), 1 << 20);
 }
 
 }  // namespace

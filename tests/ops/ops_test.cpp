@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "gradients.h"
 #include "reference.h"
@@ -182,6 +183,54 @@ TEST_P(Ops, CubicSamplesMirrorAtTheEdgeAndHaveGradients) {
     EXPECT_TRUE(matches(dx, {-3, 19, 16, 13, 19}));
     EXPECT_TRUE(matches(dpoints, {84, 0, -624, 0}));
   }
+}
+
+double inner(const Array& a, const Array& b) {
+  Doubles values = values_of(a);
+  return std::inner_product(values.begin(), values.end(), values_of(b).begin(), 0.0);
+}
+
+/// Checks that `gradient` is that of `loss` at `x`, by a central difference along `direction`. All are f64.
+void expect_slope(const std::function<double(const Array&)>& loss, const Array& x, const Array& gradient,
+                  const Array& direction) {
+  constexpr double step = 1e-6;
+  Doubles along = values_of(direction);
+  auto moved = [&](double by) {
+    Doubles values = values_of(x);
+    for (size_t i = 0; i < values.size(); ++i) values[i] += by * along[i];
+    return loss(Array::from(values, x.shape(), f64, x.device()));
+  };
+  EXPECT_NEAR(inner(gradient, direction), (moved(step) - moved(-step)) / (2 * step), 1e-5);
+}
+
+TEST_P(Ops, RowsHaveSecondDerivatives) {
+  for (int64_t length : {50, 8200}) {
+    auto noise = [&] { return random({3, length}, f64); };
+    Array x = noise(), g = noise(), of_dx = noise(), dx = noise(), dg = noise(), first = noise();
+    auto loss = [&](const Array& x, const Array& g) {
+      ops::norm_backward(x, g, {}, true, first, {}, {}, {});
+      return inner(first, of_dx);
+    };
+    ops::norm_second(x, g, of_dx, ops::NormOptions{}.eps, true, false, dx, dg, {});
+    expect_slope([&](const Array& moved) { return loss(moved, g); }, x, dx, noise());
+    expect_slope([&](const Array& moved) { return loss(x, moved); }, g, dg, noise());
+  }
+}
+
+TEST_P(Ops, SamplesHaveSecondDerivatives) {
+  auto like = [&](const Array& model) { return random(model.shape(), f64); };
+  Array x = random({2, 3, 4, 5}, f64), points = random({2, 9, 2}, f64), g = random({2, 3, 9}, f64);
+  Array of_dx = like(x), of_dpoints = like(points), dx = like(x), dpoints = like(points), dg = like(g);
+  ops::SampleOptions options{ops::Padding::reflection};
+  auto loss = [&](const Array& x, const Array& points, const Array& g) {
+    Array first_dx = like(x), first_dpoints = like(points);
+    ops::grid_sample_backward(x, points, g, options, false, first_dx, first_dpoints, {});
+    return inner(first_dx, of_dx) + inner(first_dpoints, of_dpoints);
+  };
+  ops::grid_sample_second(x, points, g, of_dx, of_dpoints, options, false, dx, dpoints, dg, {});
+  expect_slope([&](const Array& moved) { return loss(moved, points, g); }, x, dx, like(x));
+  expect_slope([&](const Array& moved) { return loss(x, moved, g); }, points, dpoints, like(points));
+  expect_slope([&](const Array& moved) { return loss(x, points, moved); }, g, dg, like(g));
 }
 
 TEST_P(Ops, TrilinearMayOverwriteItsPoints) {
