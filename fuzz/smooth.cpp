@@ -34,7 +34,8 @@ Tile smooth_function(int kind, const Tile& a, const Tile& b) {
 
 void Generator::write_smooth(const Tensor& out) {
   is_smooth_ = true;
-  int kind = choose_.below(12);
+  int kind = choose_.below(13);
+  if (kind == 12) return write_ragged_rows(out);
   if (kind == 11) return write_summed_products(out);
   if (kind == 10) return write_attention(out);
   if (kind == 9) return write_stencil(out);

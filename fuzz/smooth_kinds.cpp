@@ -105,6 +105,18 @@ void Generator::write_stencil(const Tensor& out) {
   store(result.window(shape, {b, i * shape[1], j * shape[2] + (choose_.rarely(6) ? 1 : 0)}), value);
 }
 
+/// Rows whose bounds are loaded. They may lie in order, overlap, or be empty.
+void Generator::write_ragged_rows(const Tensor& out) {
+  auto [b, i] = grid({out.size(1), out.size(2)});
+  Tile jitter = (load(y_.at(0, 0, i % y_.size(2))).fill(0) / 3).to(i64), length = jitter + choose_.among({1, 4, 0});
+  Tile start =
+      choose_.rarely(3) ? jitter * 3 : i * choose_.among({4, 6, 2}) + (choose_.rarely(2) ? jitter : jitter * 0);
+  Tensor row = x_[choose_.rarely(5) ? zeros({}, i64) : b].narrow(1, start, length);
+  Tile total = zeros({}, f64);
+  for (Tile k : range(ceil_div(length, 2))) total += sum(sin(load(row.tile({8, 2}, {0, k})))).fill(0);
+  store(out.at(0, b, i, 0), total * total);
+}
+
 /// With a slot of the tape for each iteration, for some, or for the first ones.
 void Generator::write_long_loop(const Tensor& out) {
   int64_t width = choose_.among({4, 16});

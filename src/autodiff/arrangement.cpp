@@ -89,6 +89,8 @@ Arrangement::Arrangement(const Saveable& kernel, const std::deque<Routes>& stage
     // An empty array gives the number of parts, if no weight's does.
     if (stages[stage].serial.has_parts && own.of.back() < 0)
       own.of.back() = add({.argument = -1, .dtype = f32, .start = Start::anything, .parts_of = stage, .tile = {0}});
+    if (std::ranges::any_of(stages[stage].of, [](const Route& route) { return route.segments.has_value(); }))
+      own.overlaps = add({.argument = -1, .dtype = i32, .start = Start::zeros, .tile = {1}});
     if (has_fixed_point(stages[stage]))
       own.bounds = add({.argument = -1, .dtype = i64, .start = Start::zeros, .tile = {int64_t{2} * count}});
   }

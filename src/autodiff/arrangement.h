@@ -45,6 +45,8 @@ struct Positions {
   std::vector<std::vector<int>> buffers_of;
   /// For `fixed_point`.
   int bounds = -1;
+  /// For `Route::segments`: one flag, which is set if any of them overlap.
+  int overlaps = -1;
 };
 
 struct Arrangement {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autodiff/boxes.h"
+#include "autodiff/trace_rewriter.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/linear.h"
@@ -31,9 +32,11 @@ class Analysis {
   Analysis(const Function& function, const std::vector<const Op*>& accesses)
       : function_(function), accesses_(accesses), grid_(*find_grid(function)), owners_(find_owners(function)) {}
 
-  std::optional<Footprint> run() {
+  /// An element is taken to tell the index `given`, if there is one.
+  std::optional<Footprint> run(Value given = {}) {
     if (!read_views() || !are_apart()) return std::nullopt;
     find_counters();
+    if (given) told_.insert(given);
     // An index that one axis tells may be what another needs, to tell the next.
     for (size_t before = SIZE_MAX; before != told_.size();) {
       before = told_.size();
@@ -51,6 +54,23 @@ class Analysis {
     // A mask may leave any element out.
     if (!has_pointers()) footprint.reaches = find_reaches();
     return footprint;
+  }
+
+  /// The bounds along this place of the views, if they all share them, and one index of the grid alone decides them.
+  std::optional<Segments> segments_along(size_t place) {
+    auto view = view_of(accesses_[0]).as<View>();
+    Value low = view.lows[place], high = view.highs[place];
+    auto shares_them = [&](const Op* access) {
+      auto own = view_of(access).as<View>();
+      return own.lows[place] == low && own.highs[place] == high;
+    };
+    if (!std::ranges::all_of(accesses_, shares_them) || is_known_on_host(function_, low)) return std::nullopt;
+    find_counters();
+    for (int axis = 0; axis < std::ssize(grid_.body().arguments); ++axis) {
+      auto is_it = [&](Value index) { return index == grid_.body().arguments[axis]; };
+      if (depends_only_on(low, is_it) && depends_only_on(high, is_it)) return Segments{axis, low, high};
+    }
+    return std::nullopt;
   }
 
  private:
@@ -258,6 +278,27 @@ class Analysis {
 
 std::optional<Footprint> find_footprint(const Function& function, const std::vector<const Op*>& accesses) {
   return Analysis(function, accesses).run();
+}
+
+std::optional<Segments> find_segments(const Function& function, const std::vector<const Op*>& accesses) {
+  auto is_window = [&](const Op* access) {
+    return function.defined_by(accessed_memory(*access), Code::window) != nullptr;
+  };
+  if (!std::ranges::all_of(accesses, is_window)) return std::nullopt;
+  size_t places = SIZE_MAX;
+  for (const Op* access : accesses)
+    places = std::min(places, function.definition<View>(accessed_memory(*access)).lows.size());
+  for (size_t place = 0; place < places; ++place) {
+    std::optional<Segments> segments = Analysis(function, accesses).segments_along(place);
+    if (!segments) continue;
+    // Each thread of the kernel that checks them computes a few, so they must come from scalars alone.
+    std::set<Value> sources = sources_of(function, {segments->low, segments->high});
+    if (!std::ranges::all_of(sources, [&](Value value) { return function.shape(value).empty(); })) continue;
+    std::optional<Footprint> footprint =
+        Analysis(function, accesses).run(find_grid(function)->body().arguments[segments->grid_axis]);
+    if (footprint && footprint->ignored_axes.empty()) return segments;
+  }
+  return std::nullopt;
 }
 
 bool follows_axes(const Op& view) { return view.code != Code::pointers && !view.as<View>().offset; }

@@ -23,6 +23,15 @@ struct Footprint {
 /// from the ignored axes.
 std::optional<Footprint> find_footprint(const ir::Function& function, const std::vector<const ir::Op*>& accesses);
 
+/// The range along one axis to which each index of one of the grid's axes narrows a tensor, as for a ragged row.
+struct Segments {
+  int grid_axis;
+  /// They depend on no other index.
+  ir::Value low, high;
+};
+/// Empty unless each element is touched at most once, provided that no two segments overlap.
+std::optional<Segments> find_segments(const ir::Function& function, const std::vector<const ir::Op*>& accesses);
+
 /// Whether it is one of the argument's own views, and not one that the author has laid over it with strides.
 bool follows_axes(const ir::Op& view);
 

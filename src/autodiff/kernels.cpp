@@ -12,6 +12,7 @@
 #include "support/numbers.h"
 #include "tegula/atomics.h"
 #include "tegula/control.h"
+#include "tegula/threads.h"
 
 namespace tegula::autodiff {
 namespace {
@@ -51,15 +52,23 @@ class FixedPoint {
   Window largest_, count_;
 };
 
+enum class Pass : uint8_t {
+  usual,
+  /// For `write_bounds`.
+  measures,
+  /// The segments have been found not to overlap.
+  stores_segments,
+};
+
 class RoutedAdjoints : public Adjoints {
  public:
-  RoutedAdjoints(const Routes& routes, const Positions& positions, Replay& replay, bool only_measures)
-      : routes_(routes), positions_(positions), replay_(replay), trace_(replay.trace), only_measures_(only_measures) {}
+  RoutedAdjoints(const Routes& routes, const Positions& positions, Replay& replay, Pass pass)
+      : routes_(routes), positions_(positions), replay_(replay), trace_(replay.trace), pass_(pass) {}
 
   void give(const Op& load, const Tile& cotangent) override {
     Kind kind = kind_of(load);
     if (kind == Kind::loaded) return;
-    if (only_measures_ && kind != Kind::shadow) {
+    if (only_measures() && kind != Kind::shadow) {
       if (kind == Kind::fixed_point) FixedPoint(positions_, argument_of(load)).measure(cotangent);
     } else if (kind == Kind::stored || kind == Kind::parts) {
       store(window_for(load), cotangent.fill(0));
@@ -70,10 +79,15 @@ class RoutedAdjoints : public Adjoints {
     } else {
       atomic_add(window_for(load), cotangent);
     }
-    if (kind == Kind::atomics || kind == Kind::fixed_point)
+    if (routes_.of[argument_of(load)].segments) {
+      remark(load.where,
+             "this load's gradient is stored if each block's range ends before the next one's starts, which a first "
+             "kernel checks. Otherwise it is added by atomics");
+    } else if (kind == Kind::atomics || kind == Kind::fixed_point) {
       remark(load.where,
              "this load's gradient is added by atomics, since its indices do not show that no two blocks or iterations "
              "load one element");
+    }
   }
 
   Tile take(const Op& write, const std::optional<Tile>& of_result) override {
@@ -104,7 +118,12 @@ class RoutedAdjoints : public Adjoints {
     return forward.definition<Argument>(memory_of_access(forward, access)).argument;
   }
 
-  Kind kind_of(const Op& access) const { return routes_.of[argument_of(access)].kind; }
+  bool only_measures() const { return pass_ == Pass::measures; }
+
+  Kind kind_of(const Op& access) const {
+    const Route& route = routes_.of[argument_of(access)];
+    return route.segments && pass_ == Pass::stores_segments ? Kind::stored : route.kind;
+  }
 
   /// For `replaced`: takes a term from the store of a window, and one from each of its loads, and then stores their
   /// sum.
@@ -115,7 +134,7 @@ class RoutedAdjoints : public Adjoints {
     auto loads = std::ranges::count_if(find_all(routes_.forward.body, Code::load_view), [&](const Op* load) {
       return accessed_memory(*load) == view && routes_.activity.is_active(load->result());
     });
-    if (only_measures_ || std::ssize(terms) <= loads) return;
+    if (only_measures() || std::ssize(terms) <= loads) return;
     store(window_for(access), std::accumulate(terms.begin() + 1, terms.end(), terms[0], add_present).fill(0));
     terms.clear();
   }
@@ -124,7 +143,8 @@ class RoutedAdjoints : public Adjoints {
   Window window_for(const Op& access, bool is_second = false) const {
     int argument = argument_of(access);
     const std::vector<int>& buffers = positions_.buffers_of[argument];
-    detail::TensorValue buffer = trace_.tensor_argument(is_second || only_measures_ ? buffers.back() : buffers.front());
+    detail::TensorValue buffer =
+        trace_.tensor_argument(is_second || only_measures() ? buffers.back() : buffers.front());
     const Op& own = *routes_.forward[accessed_memory(access)].definition;
     OpData data = own.with(replay_[own.operands]);
     data.operands.front() = buffer.view.memory;
@@ -150,7 +170,7 @@ class RoutedAdjoints : public Adjoints {
   const Positions& positions_;
   Replay& replay_;
   Trace& trace_;
-  bool only_measures_;
+  Pass pass_;
   std::map<Value, std::vector<Tile>> old_values_;
 };
 
@@ -183,7 +203,7 @@ void specialise_on_equal_sizes(Replay& replay) {
     }
   }
   for (auto [a, b] : pairs)
-    replay.trace.specialise_on_equality(replay.trace.read(replay.on_host(a)), replay.trace.read(replay.on_host(b)));
+    replay.trace.specialise_on_equality(replay.trace.read(replay.on_demand(a)), replay.trace.read(replay.on_demand(b)));
 }
 
 void describe_residuals(const Writing& stage) {
@@ -201,7 +221,7 @@ void describe_residuals(const Writing& stage) {
   }
 }
 
-void write_sweep(const Writing& stage, bool only_measures) {
+void write_sweep(const Writing& stage, Pass pass) {
   const auto& [kernel, routes, positions] = stage;
   describe_residuals(stage);
   require_sizes(routes, positions);
@@ -212,8 +232,20 @@ void write_sweep(const Writing& stage, bool only_measures) {
   replay.trace.move_to(grid.where);
   replay.bind(grid.body().arguments, replay.trace.begin_grid(grid.with(replay[grid.operands]).as<Grid>()));
   replay.run(grid.body());
-  RoutedAdjoints adjoints(routes, positions, replay, only_measures);
-  Sweep(kernel, replay, routes.activity, adjoints).pull(grid.body());
+  auto sweep = [&](Pass own) {
+    RoutedAdjoints adjoints(routes, positions, replay, own);
+    Sweep(kernel, replay, routes.activity, adjoints).pull(grid.body());
+  };
+  if (positions.overlaps < 0) {
+    sweep(pass);
+  } else {
+    // The first sweep replays the regions in its own branch, so the second must start from the values as they are now.
+    Replay before = replay;
+    when(load(tensor_at(positions.overlaps).at(0)).fill(0) == 0, [&] { sweep(Pass::stores_segments); }).otherwise([&] {
+      replay.go_back_to(before);
+      sweep(pass);
+    });
+  }
   replay.check_repeatable();
 }
 
@@ -221,8 +253,8 @@ void write_sweep(const Writing& stage, bool only_measures) {
 Tile leaves_gaps(Replay& replay, const std::vector<Footprint::Reach>& reaches, const Tensor& argument) {
   Tile touched = full({}, 1, i64);
   for (const Footprint::Reach& reach : reaches) {
-    Tile steps = reach.count ? clamp(replay.on_host(reach.count), 0, wide_limit / reach.step) : full({}, 1, i64);
-    touched = touched * clamp(steps * reach.step, 0, maximum(replay.on_host(reach.high), 0));
+    Tile steps = reach.count ? clamp(replay.on_demand(reach.count), 0, wide_limit / reach.step) : full({}, 1, i64);
+    touched = touched * clamp(steps * reach.step, 0, maximum(replay.on_demand(reach.high), 0));
   }
   return touched != element_count(argument);
 }
@@ -246,9 +278,40 @@ void write_zeros(const Writing& stage) {
   for (const auto& each : counts) when(i < each.second, [&] { store(flat_tile(each.first, flat_width, i), 0); });
 }
 
-void write_bounds(const Writing& stage) { write_sweep(stage, true); }
+void write_overlaps(const Writing& stage) {
+  constexpr int block_threads = 256;
+  const Function& forward = stage.routes.by_blocks;
+  Replay replay(forward, stage.positions.of, stage.routes.unrepeatable);
+  replay.run(forward.body);
+  std::vector<Segments> all;
+  Tile most = zeros({}, i64);
+  Values extents = grid_options(forward).extents;
+  for (const Route& route : stage.routes.of) {
+    if (!route.segments) continue;
+    all.push_back(*route.segments);
+    most = maximum(most, replay.tile(extents[route.segments->grid_axis]));
+  }
+  Tile block = grid({ceil_div(most, block_threads)}, {.threads = block_threads})[0];
+  for (Thread thread : threads()) {
+    Tile index = block * block_threads + thread.index();
+    for (const Segments& segments : all) {
+      auto bound_at = [&](Value bound, const Tile& at) {
+        Replay own = replay;
+        own.bind({find_grid(forward)->body().arguments[segments.grid_axis]}, {own.trace.read(at)});
+        return own.on_demand(bound);
+      };
+      when(index + 1 < replay.tile(extents[segments.grid_axis]), [&] {
+        Tile end = maximum(bound_at(segments.low, index), bound_at(segments.high, index));
+        Tile is_apart = end <= bound_at(segments.low, index + 1);
+        when(!is_apart.fill(false), [&] { atomic_store(tensor_at(stage.positions.overlaps).at(0), 1); });
+      });
+    }
+  }
+}
 
-void write_gradients(const Writing& stage) { write_sweep(stage, false); }
+void write_bounds(const Writing& stage) { write_sweep(stage, Pass::measures); }
+
+void write_gradients(const Writing& stage) { write_sweep(stage, Pass::usual); }
 
 void write_totals(const Writing& stage) {
   constexpr int64_t tile_elements = 8192, many_rows = 512, few_rows = 8;

@@ -15,6 +15,8 @@ struct Writing {
 /// Clears the gradients that are stored, if the forward kernel has not loaded all of their elements. Usually it has,
 /// and this has no blocks.
 void write_zeros(const Writing& stage);
+/// Sets the flag unless each of the segments ends before the next one starts.
+void write_overlaps(const Writing& stage);
 /// A sweep that writes no gradient. It finds the number of terms in each fixed-point gradient, and the largest.
 void write_bounds(const Writing& stage);
 void write_gradients(const Writing& stage);

@@ -140,6 +140,7 @@ void Plan::add_kernels(const runtime::Source& forward, const runtime::Call& call
     bool measures = derivation_->arrangement->positions[stage].bounds >= 0;
     if (std::any_of(routes.begin(), routes.begin() + derivation_->kernel.first_residual(), may_leave_gaps))
       add("_zeros", write_zeros);
+    if (derivation_->arrangement->positions[stage].overlaps >= 0) add("_overlaps", write_overlaps);
     if (measures) add("_bounds", write_bounds);
     add("_backward", write_gradients);
     if (std::ranges::count(routes, Kind::parts, &Route::kind) > 0 &&

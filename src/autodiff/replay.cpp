@@ -82,10 +82,10 @@ void Replay::run(const Op& op) {
   if (unrepeatable_.contains(&op)) wrong_.insert(result);
 }
 
-Tile Replay::on_host(Value value) {
+Tile Replay::on_demand(Value value) {
   if (!(*this)[value]) {
     const Op& op = *forward[value].definition;
-    for (Value operand : op.operands) on_host(operand);
+    for (Value operand : op.operands) on_demand(operand);
     run(op);
   }
   return tile(value);

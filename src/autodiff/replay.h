@@ -19,10 +19,12 @@ class Replay {
   Tile tile(ir::Value value) const { return trace.wrap((*this)[value]); }
   void bind(const ir::Values& values, const ir::Values& replayed);
 
+  void go_back_to(const Replay& earlier) { values_ = earlier.values_; }
+
   void run(const ir::Region& region);
   void run(const ir::Op& op);
-  /// Replays all that a scalar which the host knows is computed from.
-  Tile on_host(ir::Value value);
+  /// Replays a value, and all that it is computed from and has not been replayed yet. That may include no region.
+  Tile on_demand(ir::Value value);
 
   /// Replays the whole loop, with more variables after its own, and returns the last values of them all. `also` is
   /// called at the end of the body, and takes the further variables to their next values.

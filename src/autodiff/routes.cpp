@@ -124,6 +124,8 @@ std::vector<Route> choose_routes(const Stage& stage, const Function& function, S
   Activity activity(function, request.wanted, request.seeded);
   std::vector<Route> routes(request.wanted.size());
   note_strides_and_textures(function, routes);
+  // Beside dots, atomics go through TMA and cost little, and a second way out would take shared memory.
+  bool has_dots = !find_all(function.body, Code::dot).empty();
   // For each set of ignored axes: the arguments that ignore it, and how many elements a block loads from them.
   std::map<Shape, std::pair<int64_t, std::vector<int>>> shared;
   for (auto& [memory, accesses] : accesses_by_memory(function)) {
@@ -141,6 +143,8 @@ std::vector<Route> choose_routes(const Stage& stage, const Function& function, S
     }
     route.kind = request.is_deterministic ? Route::Kind::fixed_point : Route::Kind::atomics;
     std::optional<Footprint> footprint = find_footprint(function, accesses.loads);
+    if (!footprint && route.kind == Route::Kind::atomics && !request.is_differentiable && !has_dots)
+      route.segments = find_segments(function, accesses.loads);
     if (!footprint) continue;
     route.reaches = footprint->reaches;
     if (footprint->ignored_axes.empty()) {

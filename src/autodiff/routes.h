@@ -66,6 +66,9 @@ struct Route {
   bool is_read = false;
   /// For `stored` and `parts`, as in `Footprint`. The values are those of `Routes::by_blocks`.
   std::optional<std::vector<Footprint::Reach>> reaches = {};
+  /// For `atomics`: they give way to stores if a first kernel finds that these do not overlap. The values are those of
+  /// `Routes::by_blocks` too.
+  std::optional<Segments> segments = {};
 };
 
 /// Whether its buffer is not cleared beforehand, though it may have elements that get no gradient.

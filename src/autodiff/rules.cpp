@@ -120,13 +120,25 @@ Tile pull_back_reduce(const Step& step) {
          shifted(cumprod(factors, reduce.axis, {.reverse = true}), reduce.axis, false, 1);
 }
 
+/// Whether a matrix comes from a transpose, by steps that keep its elements in place.
+bool is_transposed(ir::Value matrix) {
+  const ir::Op* op = Trace::current()->function[matrix].definition;
+  if (op == nullptr) return false;
+  if (op->code == Code::permute)
+    return op->as<ir::Permute>().axes == Shape{1, 0} && !is_transposed(op->operands.front());
+  return (op->code == Code::cast || op->code == Code::fill) && is_transposed(op->operands.front());
+}
+
 /// The cotangent is rounded to the operands' type, as a hand-written kernel's is, so that the tensor cores can take it.
 Tile pull_back_dot(const Step& step, size_t operand) {
   DType dtype = is_fp8(step.operands[0].dtype()) ? bf16 : step.operands[0].dtype();
   Tile g = emitted(ir::FillScattered{value_of(step.cotangent)}, step.cotangent).to(dtype);
-  Tile other = transpose(step.operands[1 - operand].to(dtype));
+  Tile other = step.operands[1 - operand].to(dtype);
   DotOptions options{.tf32 = step.op.as<ir::Dot>().tf32};
-  return operand == 0 ? dot(g, other, options) : dot(other, g, options);
+  if (!is_transposed(value_of(step.operands[operand])))
+    return operand == 0 ? dot(g, transpose(other), options) : dot(transpose(other), g, options);
+  // The transpose then cancels the operand's own, so that a sum of such products can stay in the dot's accumulator.
+  return transpose(operand == 0 ? dot(other, transpose(g), options) : dot(transpose(g), other, options));
 }
 
 /// Each of the picks adds its cotangent at its own index.

@@ -25,6 +25,8 @@ Value fold_movement(Builder& builder, const OpData& op, const Shape& shape) {
   Value origin = source_of(*inner);
   if (inner->code == Code::broadcast && function.shape(origin).empty()) return builder.broadcast(origin, shape);
   if (inner->code != op.code) return {};
+  if (op.code == Code::permute)
+    return builder.move(Permute{origin, permuted(inner->as<Permute>().axes, op.as<Permute>().axes)}, shape);
   if (op.code == Code::slice) {
     auto first = inner->as<Slice>(), second = op.as<Slice>();
     if (first.axis != second.axis || !function[source].recomputable) return {};

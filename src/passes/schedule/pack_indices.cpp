@@ -3,11 +3,31 @@
 #include <algorithm>
 
 #include "ir/control.h"
+#include "passes/analysis/registers.h"
 #include "support/numbers.h"
 
 namespace tegula::passes {
 
 using namespace ir;
+
+namespace {
+
+/// A gradient's rare paths, such as the one past the end of a tape, would set the registers of every warp. ptxas spends
+/// many on unrolling their loops, where the usual path needs more warps instead.
+void cap_registers_of_rare_paths(Function& function, const Target& target) {
+  constexpr int cap = 48, most_live = 32;
+  auto is_nested = [](const Op* loop) { return !find_all(loop->body(), Code::loop).empty(); };
+  if (!function.is_derived || std::ranges::none_of(find_all(function.body, Code::loop), is_nested)) return;
+  int64_t live = 0;
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::reduce_in_warp || op.code == Code::reduce || effect_of(op.code) == Effect::writes)
+      live = std::max(live, live_registers(function, op, op));
+  });
+  if (live <= most_live)
+    function.schedule.resident_blocks = target.block_registers / (function.schedule.packed_indices * warp_size * cap);
+}
+
+}  // namespace
 
 void pack_indices(Function& function, const Target& target) {
   const Op* grid = find_grid(function);
@@ -31,6 +51,7 @@ void pack_indices(Function& function, const Target& target) {
   }
   schedule.shared_bytes = packed * share;
   schedule.packed_indices = packed;
+  cap_registers_of_rare_paths(function, target);
 }
 
 }  // namespace tegula::passes

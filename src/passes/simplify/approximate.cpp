@@ -59,6 +59,9 @@ class Approximator : public Rewriter {
 
  private:
   void rewrite(const Op& op) override {
+    if (source.is_derived && op.code == Code::multiply && source.dtype(op.result()) == f32 &&
+        !source.shape(op.result()).empty() && exact_users_[op.result().id] == nullptr)
+      return map(op.result(), gathered_product(mapped(op).as<Binary>()));
     bool has_fast_form = op.code == Code::exp || op.code == Code::exp2 || op.code == Code::divide;
     if (!has_fast_form || source.dtype(op.result()) != f32) return Rewriter::rewrite(op);
     if (const Op* user = exact_users_[op.result().id]) {
@@ -76,14 +79,22 @@ class Approximator : public Rewriter {
     Value x = op.as<Unary>().x;
     if (op.code == Code::exp2) return builder.apply(Code::fast_exp2, {x});
     Value factor = builder.constant(f32, Number::of_real(std::numbers::log2e_v<float>));
-    // A scalar factor of the exponent joins log2(e), which saves a product for each element.
-    std::optional<Binary> product = output.match<Binary>(x, Code::multiply);
-    if (product && output.shape(product->a).empty()) std::swap(product->a, product->b);
-    if (product && output.shape(product->b).empty() && !output.shape(x).empty()) {
-      factor = builder.multiply(product->b, factor);
-      x = product->a;
+    return builder.apply(Code::fast_exp2, {gathered_product({x, factor})});
+  }
+
+  /// The product, with any scalar factors of its operands taken together at the end. The chain rule makes long runs of
+  /// those.
+  Value gathered_product(Binary operands) {
+    Value tile, scalar;
+    auto times = [&](Value& product, Value factor) { product = product ? builder.multiply(product, factor) : factor; };
+    for (Value operand : {operands.a, operands.b}) {
+      std::optional<Binary> inner = output.match<Binary>(operand, Code::multiply);
+      bool is_scaled = inner && output.shape(inner->a).empty() != output.shape(inner->b).empty();
+      for (Value factor : is_scaled ? Values{inner->a, inner->b} : Values{operand})
+        times(output.shape(factor).empty() ? scalar : tile, factor);
     }
-    return builder.apply(Code::fast_exp2, {builder.multiply(x, factor)});
+    if (scalar) times(tile, scalar);
+    return tile;
   }
 
   Value fast_quotient(const Binary& division) {
