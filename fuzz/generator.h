@@ -62,6 +62,7 @@ class Generator {
   void write_summed_products(const Tensor& out);
   void write_attention(const Tensor& out);
   void write_stencil(const Tensor& out);
+  void write_passes(const Tensor& out);
   void write_ragged_rows(const Tensor& out);
   void write_long_loop(const Tensor& out);
 

@@ -34,7 +34,8 @@ Tile smooth_function(int kind, const Tile& a, const Tile& b) {
 
 void Generator::write_smooth(const Tensor& out) {
   is_smooth_ = true;
-  int kind = choose_.below(13);
+  int kind = choose_.below(14);
+  if (kind == 13) return write_passes(out);
   if (kind == 12) return write_ragged_rows(out);
   if (kind == 11) return write_summed_products(out);
   if (kind == 10) return write_attention(out);

@@ -105,6 +105,25 @@ void Generator::write_stencil(const Tensor& out) {
   store(result.window(shape, {b, i * shape[1], j * shape[2] + (choose_.rarely(6) ? 1 : 0)}), value);
 }
 
+/// Two or three passes over a block's rows, each of which uses what the last one found.
+void Generator::write_passes(const Tensor& out) {
+  int64_t rows = choose_.among({1, 4});
+  auto [b, i] = grid({out.size(1), ceil_div(out.size(2), rows)});
+  Tile found = full({rows, 1}, 1, f64);
+  for (int pass = choose_.among({2, 3}); pass-- > 0;) {
+    int64_t width = choose_.among({8, 8, 5});
+    auto X = x_[choose_.rarely(8) ? b / 2 : b].tiles({rows, width});
+    Tile sums = zeros({rows, width}, f64);
+    for (Tile k : range(choose_.rarely(4) ? X.count(1) - 1 : X.count(1))) {
+      Tile term =
+          sin(load(X(i, k)) * found) * (choose_.rarely(3) ? load(y_[0].tile({1, width}, {0, k})).fill(1) : found);
+      if (pass == 0) store(out[0][b].tile({rows, width}, {i, k}), term);
+      sums += term.fill(0);
+    }
+    found = cos(sum(sums, 1));
+  }
+}
+
 /// Rows whose bounds are loaded. They may lie in order, overlap, or be empty.
 void Generator::write_ragged_rows(const Tensor& out) {
   auto [b, i] = grid({out.size(1), out.size(2)});

@@ -24,8 +24,8 @@ std::vector<Buffer> buffers_for(int argument, const Routes& routes, int stage) {
   own.is_gradient = routes.request.wanted[argument];
   if (may_leave_gaps(route)) own.start = Start::anything;
   if (routes.request.seeded[argument]) own.start = Start::cotangent;
-  if (route.kind == Kind::stored || route.kind == Kind::loaded || route.kind == Kind::replaced ||
-      route.kind == Kind::none)
+  if (route.kind == Kind::stored || route.kind == Kind::accumulated || route.kind == Kind::loaded ||
+      route.kind == Kind::replaced || route.kind == Kind::none)
     own.dtype = dtype;
   if (route.kind == Kind::parts) own.parts_of = stage;
   own.is_written = route.kind != Kind::loaded;

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <deque>
+#include <numeric>
+#include <utility>
 
 #include "autodiff/flat.h"
 #include "autodiff/plan.h"
@@ -42,14 +44,22 @@ void clear_elements(Tensor to) {
   store(flat_tile(0, width, grid({ceil_div(element_count(to), width)})[0]), 0);
 }
 
+/// From the axis with the longest stride to that with the shortest.
+std::vector<int> order_in_memory(const Array& array) {
+  std::vector<int> axes(array.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::stable_sort(axes, std::greater<>(), [&](int axis) { return std::abs(array.strides()[axis]); });
+  return axes;
+}
+
 void convert(const Array& from, const Array& to, const Stream& stream) {
   static const Kernel& kernel = *new Kernel(convert_elements, "convert_elements");
-  kernel.on(stream)(from, to);
+  kernel.on(stream)(from.permute(order_in_memory(to)), to.permute(order_in_memory(to)));
 }
 
 void clear(const Array& array, const Stream& stream) {
   static const Kernel& kernel = *new Kernel(clear_elements, "clear_elements");
-  kernel.on(stream)(array);
+  kernel.on(stream)(array.permute(order_in_memory(array)));
 }
 
 /// For each of the call's arguments: its gradient, or null.
@@ -152,7 +162,15 @@ class Execution {
     const Buffer& buffer = plan_->buffers()[number];
     Shape shape = buffer.argument < 0 ? Shape{} : array_of(buffer).shape();
     shape.insert(shape.begin(), own_axes_[number].begin(), own_axes_[number].end());
-    if (!buffer.keeps_strides) return scratch(shape, buffer.dtype, call_.device, stream_);
+    if (buffer.argument < 0 || buffer.parts_of >= 0) return scratch(shape, buffer.dtype, call_.device, stream_);
+    if (!buffer.keeps_strides) {
+      // The kernel's tiles suit the order in which the argument's axes lie.
+      std::vector<int> order = order_in_memory(array_of(buffer));
+      Shape strides(shape.size());
+      for (int64_t stride = 1; int axis : std::vector(order.rbegin(), order.rend()))
+        strides[axis] = std::exchange(stride, stride * shape[axis]);
+      return scratch(shape, buffer.dtype, call_.device, stream_).as_strided(shape, strides);
+    }
     const Shape& strides = array_of(buffer).strides();
     auto [begin, end] = detail::offset_range(shape, strides);
     return scratch({end - begin}, buffer.dtype, call_.device, stream_).as_strided(shape, strides, -begin);
@@ -162,7 +180,8 @@ class Execution {
     const Buffer& buffer = plan_->buffers()[number];
     Array array = suits(buffer) ? *gradients_[buffer.argument] : allocate(number);
     if (buffer.start == Buffer::Start::zeros) clear(array, stream_);
-    if (buffer.start == Buffer::Start::cotangent && !suits(buffer)) convert(*gradients_[buffer.argument], array, stream_);
+    if (buffer.start == Buffer::Start::cotangent && !suits(buffer))
+      convert(*gradients_[buffer.argument], array, stream_);
     return array;
   }
 

@@ -280,6 +280,30 @@ std::optional<Footprint> find_footprint(const Function& function, const std::vec
   return Analysis(function, accesses).run();
 }
 
+bool are_private_to_blocks(const Function& function, const std::vector<const Op*>& accesses) {
+  std::vector<std::vector<Side>> boxes;
+  for (const Op* access : accesses) {
+    const Op& view = *function[accessed_memory(*access)].definition;
+    std::optional<std::vector<Side>> box = follows_axes(view) ? box_of(function, view) : std::nullopt;
+    if (!box) return false;
+    boxes.push_back(*box);
+  }
+  const Op& grid = *find_grid(function);
+  for (size_t axis = 0; axis < grid.body().arguments.size(); ++axis) {
+    bool is_told = function.constant(grid.as<Grid>().extents[axis]) == Number{1};
+    for (size_t place = 0; place < boxes[0].size(); ++place) {
+      auto is_own_tile = [&](const std::vector<Side>& box) {
+        if (place >= box.size() || box[place].extent != boxes[0][place].extent) return false;
+        const auto& [first, extent] = box[place];
+        return first.constant == 0 && first.terms == std::map<Value, int64_t>{{grid.body().arguments[axis], extent}};
+      };
+      is_told = is_told || std::ranges::all_of(boxes, is_own_tile);
+    }
+    if (!is_told) return false;
+  }
+  return true;
+}
+
 std::optional<Segments> find_segments(const Function& function, const std::vector<const Op*>& accesses) {
   auto is_window = [&](const Op* access) {
     return function.defined_by(accessed_memory(*access), Code::window) != nullptr;

@@ -23,6 +23,9 @@ struct Footprint {
 /// from the ignored axes.
 std::optional<Footprint> find_footprint(const ir::Function& function, const std::vector<const ir::Op*>& accesses);
 
+/// Whether no two blocks touch one element, however often each does.
+bool are_private_to_blocks(const ir::Function& function, const std::vector<const ir::Op*>& accesses);
+
 /// The range along one axis to which each index of one of the grid's axes narrows a tensor, as for a ragged row.
 struct Segments {
   int grid_axis;

@@ -72,6 +72,8 @@ class RoutedAdjoints : public Adjoints {
       if (kind == Kind::fixed_point) FixedPoint(positions_, argument_of(load)).measure(cotangent);
     } else if (kind == Kind::stored || kind == Kind::parts) {
       store(window_for(load), cotangent.fill(0));
+    } else if (kind == Kind::accumulated) {
+      accumulate(load, cotangent.fill(0));
     } else if (kind == Kind::replaced) {
       add_to_old_values(load, cotangent);
     } else if (kind == Kind::fixed_point) {
@@ -125,6 +127,14 @@ class RoutedAdjoints : public Adjoints {
     return route.segments && pass_ == Pass::stores_segments ? Kind::stored : route.kind;
   }
 
+  /// The sweep comes to the last loop first.
+  void accumulate(const Op& access, const Tile& term) {
+    const Op* loop = find_owners(routes_.forward).at(&access);
+    Window window = window_for(access);
+    bool is_first = last_loops_.try_emplace(argument_of(access), loop).first->second == loop;
+    store(window, is_first ? term : term + load(window).to(term.dtype()));
+  }
+
   /// For `replaced`: takes a term from the store of a window, and one from each of its loads, and then stores their
   /// sum.
   void add_to_old_values(const Op& access, const Tile& term) {
@@ -172,6 +182,8 @@ class RoutedAdjoints : public Adjoints {
   Trace& trace_;
   Pass pass_;
   std::map<Value, std::vector<Tile>> old_values_;
+  /// For each argument that is `accumulated`.
+  std::map<int, const Op*> last_loops_;
 };
 
 /// What the forward trace took for granted, and that each buffer has its argument's sizes.

@@ -103,6 +103,27 @@ void refuse_fences(const Function& function) {
     fail_at(fence->where, "no gradient is derived for values that pass between blocks; split the kernel in two");
 }
 
+/// Makes the route `accumulated` if the loads are those of several passes over a block's own elements.
+bool take_as_passes(const Function& function, const std::vector<const Op*>& loads, Route& route) {
+  std::map<const Op*, const Op*> owners = find_owners(function);
+  std::vector<std::vector<const Op*>> passes;
+  for (const Op* load : loads) {
+    const Op* loop = owners.at(load);
+    if (loop->code != Code::loop || owners.at(loop)->code != Code::grid) return false;
+    if (passes.empty() || owners.at(passes.back().front()) != loop) passes.emplace_back();
+    passes.back().push_back(load);
+  }
+  std::optional<Footprint> footprint;
+  for (const std::vector<const Op*>& pass : passes) {
+    footprint = find_footprint(function, pass);
+    if (!footprint) return false;
+  }
+  if (!footprint || !are_private_to_blocks(function, loads)) return false;
+  route.kind = Route::Kind::accumulated;
+  route.reaches = footprint->reaches;
+  return true;
+}
+
 /// The gradient of a long row waits at twice as many reductions as its forward kernel, and holds twice as much. Too few
 /// such blocks fit to keep memory busy, so each should take many rows, and load them ahead.
 bool gains_by_streaming(const Function& function) {
@@ -143,6 +164,7 @@ std::vector<Route> choose_routes(const Stage& stage, const Function& function, S
     }
     route.kind = request.is_deterministic ? Route::Kind::fixed_point : Route::Kind::atomics;
     std::optional<Footprint> footprint = find_footprint(function, accesses.loads);
+    if (!footprint && !request.is_differentiable && take_as_passes(function, accesses.loads, route)) continue;
     if (!footprint && route.kind == Route::Kind::atomics && !request.is_differentiable && !has_dots)
       route.segments = find_segments(function, accesses.loads);
     if (!footprint) continue;

@@ -44,6 +44,9 @@ struct Route {
     // For an argument that is only read.
     /// Each element is loaded at most once, so its gradient is stored.
     stored,
+    /// Each element is loaded by one block, once in each of several loops. The last loop's gradient is stored, and the
+    /// others are added to it.
+    accumulated,
     /// All the blocks along some axes of the grid load the same elements. Those axes are cut into parts, each of which
     /// sums its share in registers and stores that.
     parts,
@@ -64,7 +67,7 @@ struct Route {
   /// Whether the kernel does its own arithmetic with the strides, so that a gradient must have the same ones.
   bool keeps_strides = false;
   bool is_read = false;
-  /// For `stored` and `parts`, as in `Footprint`. The values are those of `Routes::by_blocks`.
+  /// For `stored`, `accumulated` and `parts`, as in `Footprint`. The values are those of `Routes::by_blocks`.
   std::optional<std::vector<Footprint::Reach>> reaches = {};
   /// For `atomics`: they give way to stores if a first kernel finds that these do not overlap. The values are those of
   /// `Routes::by_blocks` too.
@@ -73,7 +76,8 @@ struct Route {
 
 /// Whether its buffer is not cleared beforehand, though it may have elements that get no gradient.
 inline bool may_leave_gaps(const Route& route) {
-  return route.reaches && (route.kind == Route::Kind::stored || route.kind == Route::Kind::parts);
+  return route.reaches && (route.kind == Route::Kind::stored || route.kind == Route::Kind::accumulated ||
+                           route.kind == Route::Kind::parts);
 }
 
 struct Routes {

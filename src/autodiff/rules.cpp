@@ -73,7 +73,7 @@ Tile pull_back_binary(const Step& step, bool is_first) {
     case Code::subtract: return is_first ? g : -g;
     // A temperature multiplies scores that are masked to -infinity, whose cotangent is 0.
     case Code::multiply:
-      return g * (own.rank() == 0 && other.rank() > 0 ? clamp(other, -largest(other), largest(other)) : other);
+      return g * (own.rank() == 0 && other.rank() > 0 ? where(other <= -largest(other), 0, other) : other);
     case Code::divide: return is_first ? g * (1 / b) : -(g * (1 / b) * (a * (1 / b)));
     case Code::remainder: return is_first ? g : -(g * round((a - z) / b));
     case Code::pow: return g * (is_first ? where(b == 0, 0, b * pow(a, b - 1)) : where(a == 0, 0, z * log(a)));

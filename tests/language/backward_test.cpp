@@ -61,6 +61,29 @@ TEST_P(Gradients, InFixedPointKeepSmallTermsAndShowInfinities) {
   EXPECT_TRUE(std::isnan(values_of(dx)[0]));
 }
 
+void repeated_squares(Tensor x, Tensor y) {
+  auto [i] = grid({x.size(0)});
+  Tile value = x(i);
+  for ([[maybe_unused]] Tile step : range(y.size(0))) value = value * value;
+  y(i) = value;
+}
+
+TEST_P(Gradients, NeedNotRunALoopAgainThatTheForwardCallHasSaved) {
+  Backward backward{Kernel(repeated_squares)};
+  Array x = array({1, 2, -1}), y = filled(0, {3}), dy = array({1, 1, 2}), dx = filled(NAN, {3});
+  Backward pending = backward.forward(WithGradient{x, dx}, WithGradient{y, dy});
+  EXPECT_EQ(values_of(y), (Doubles{1, 256, 1}));
+  auto launches = [&](const Backward& each) {
+    return explain([&] { each(WithGradient{x, dx}, WithGradient{y, dy}); }).size();
+  };
+  EXPECT_EQ(launches(pending) + 1, launches(backward));
+  for (const Backward& each : {pending, backward}) {
+    dx = filled(NAN, {3});
+    each(WithGradient{x, dx}, WithGradient{y, dy});
+    EXPECT_EQ(values_of(dx), (Doubles{8, 1024, -16}));
+  }
+}
+
 TEST(Backward, RefusesAGradientThatIsUnlikeItsArray) {
   Backward backward{Kernel(scaled_sines)};
   Array x = meta({5, 8}), y = meta({5, 8}, f16);

@@ -34,7 +34,11 @@ class Model:
     def empty(self, dtype: torch.dtype, keeps_strides: bool, first_axes: Sequence[int] = ()) -> Tensor:
         if keeps_strides:
             return torch.empty_strided(self.shape, self.strides, dtype=dtype, device=self.device)
-        return torch.empty((*first_axes, *self.shape), dtype=dtype, device=self.device)
+        if first_axes or 0 in self.strides:
+            return torch.empty((*first_axes, *self.shape), dtype=dtype, device=self.device)
+        # The kernel's tiles suit the order in which the tensor's axes lie.
+        order = sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
+        return torch.empty_permuted(self.shape, order, dtype=dtype, device=self.device)
 
 
 class _Step(Launchable):
