@@ -93,6 +93,16 @@ class Finder {
     return smallest;
   }
 
+  /// Whether it moves with every index of the grid. What many blocks load says little about the size of the data.
+  bool is_blocks_own(Value view) const {
+    std::set<Value> sources = sources_of(function_, {view});
+    for (size_t axis = 0; axis < extents_.size(); ++axis) {
+      if (function_.constant(extents_[axis]) != Number{1} && !sources.contains(block_region(function_).arguments[axis]))
+        return false;
+    }
+    return true;
+  }
+
   void add_tapes(const Op& loop) {
     constexpr int64_t most_slots = 32, least_slots = 4, block_bytes = 8192;
     int64_t state = 0, moved = 0;
@@ -104,18 +114,19 @@ class Finder {
       if (!is_sum) state += bytes_of(function_.type(variable.result));
     }
     walk(loop.body(), [&](const Op& op) {
-      if (op.code == Code::load_view || effect_of(op.code) == Effect::writes)
-        moved += bytes_of(function_.type(accessed_memory(op)));
+      bool is_access = op.code == Code::load_view || effect_of(op.code) == Effect::writes;
+      if (is_access && is_blocks_own(accessed_memory(op))) moved += bytes_of(function_.type(accessed_memory(op)));
     });
+    int64_t slots = std::clamp(block_bytes / std::max<int64_t>(state, 1), least_slots, most_slots);
     auto form = loop.as<Loop>();
     Residual tape{Residual::Kind::tape, &loop, {}, {i64}, extents_};
     if (stop_condition(loop) || !is_known_on_host(function_, form.begin) || !is_known_on_host(function_, form.end)) {
       tape.spacing = Spacing::first;
-      tape.slots = std::clamp(block_bytes / std::max<int64_t>(state, 1), least_slots, most_slots);
+      tape.slots = slots;
     } else if (state > 2 * moved) {
       // A slot for every iteration would take much more memory than the kernel's own data.
       tape.spacing = Spacing::even;
-      tape.slots = most_slots;
+      tape.slots = slots;
     }
     tape.sizes.push_back(slots_of(tape));
     if (stop_condition(loop)) {

@@ -140,6 +140,8 @@ class Sweep::Unwinding {
                       : tape_.slot_bytes() == 0
                           ? "It needs no tape"
                           : cat("Each block saves a tape of ", tape_.slot_bytes(), " bytes for ", slots);
+    if (!find_all(loop_.body(), Code::dot).empty() && !find_all(loop_.body(), Code::reduce).empty())
+      how += ". If it is a running softmax, an OnlineSoftmax has a much faster gradient";
     remark(loop_.where, "this loop is a recurrence, so its gradient runs backwards. " + how);
   }
 
