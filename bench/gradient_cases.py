@@ -76,7 +76,9 @@ def mlp(stage: Stage) -> Case:
         return a @ last.T
 
     def peers(dy: Tensor) -> Peers:
-        return {f"Triton's at {rows} rows": partial(gallery_peers.mlp_backward, x, weights, dy, rows) for rows in (64, 128)}
+        return {
+            f"Triton's at {rows} rows": partial(gallery_peers.mlp_backward, x, weights, dy, rows) for rows in (64, 128)
+        }
 
     # A ReLU whose input rounds to the other side of 0 changes a whole term.
     kernel, out = example("python/forward_only.py", "mlp"), stage.empty(count, 16, dtype=f16)
@@ -87,11 +89,13 @@ def matmul(stage: Stage) -> Case:
     size = stage.choose(200, 4096)
     a, b = leaves(stage.noise(size, size), stage.noise(size, size))
     kernel = example("python/forward_only.py", "matmul")
-    return Case(kernel, [a, b], stage.empty(size, size), torch.matmul, [], lambda dc: {"cuBLAS": lambda: (dc @ b.T, a.T @ dc)})
+    return Case(
+        kernel, [a, b], stage.empty(size, size), torch.matmul, [], lambda dc: {"cuBLAS": lambda: (dc @ b.T, a.T @ dc)}
+    )
 
 
 def composite(stage: Stage) -> Case:
-    sigma, delta, rgb, rays = inputs = rays_of_samples(stage)
+    sigma, _, rgb, rays = inputs = rays_of_samples(stage)
     out, by_hand = stage.empty(len(rays), 4, dtype=f32), example("irregular/composite.py", "gradients")
     leaves(sigma, rgb)
 
@@ -127,7 +131,10 @@ def recurrence(stage: Stage) -> Case:
             states.append(decay * states[-1] + term)
         return torch.stack(states)
 
-    inputs, kernel = leaves(stage.noise(*shape).sigmoid(), stage.noise(*shape)), example("gallery/recurrence.py", "recurrence")
+    inputs, kernel = (
+        leaves(stage.noise(*shape).sigmoid(), stage.noise(*shape)),
+        example("gallery/recurrence.py", "recurrence"),
+    )
     return Case(kernel, inputs, stage.empty(*shape), reference, [64], sample=lambda x: x[-1])
 
 
@@ -174,8 +181,8 @@ def attention(variant: str, stage: Stage) -> Case:
         mask = create_block_mask(sees, None, None, length, length) if has_mask else None
         # Its backward pass runs many times, so it must not reuse the memory of what it has saved.
         with functorch_config.patch(donated_buffer=False), on_graph_stream():
-            own = leaves(*(x.detach() for x in inputs))
-            result = torch.compile(flex_attention)(*own, capped if variant == "capped" else None, mask)
+            q, k, v = own = leaves(*(x.detach() for x in inputs))
+            result = torch.compile(flex_attention)(q, k, v, capped if variant == "capped" else None, mask)
             found: Peers = {"FlexAttention": partial(torch.autograd.grad, result, own, dout, retain_graph=True)}
             found["FlexAttention"]()
         if variant in ("plain", "causal"):
@@ -215,4 +222,5 @@ CASES: dict[str, Callable[[Stage], Case]] = {
     "recurrence": recurrence,
     "mlp": mlp,
     "matmul": matmul,
-} | {f"attention_{name}": partial(attention, name) for name in ("plain", "causal", "window", "capped")}
+    **{f"attention_{name}": partial(attention, name) for name in ("plain", "causal", "window", "capped")},
+}

@@ -86,8 +86,9 @@ void Generator::write_stencil(const Tensor& out) {
   Shape shape{1, choose_.among({4, 1, 16}), choose_.among({8, 5})};
   Tensor result = out[0];
   // The grid may leave the last tiles out.
-  auto [b, i, j] = grid(
+  std::vector<Tile> at = grid(
       {result.size(0), ceil_div(result.size(1), shape[1]), (result.size(2) + choose_.among({0, 7, 4})) / shape[2]});
+  Tile b = at[0], i = at[1], j = at[2];
   auto tap = [&] {
     const Tensor& input = choose_.rarely(4) ? y_ : x_;
     int64_t up = choose_.below(3), left = choose_.below(4), reach = choose_.rarely(3) ? 2 : 0;
@@ -139,7 +140,7 @@ void Generator::write_ragged_rows(const Tensor& out) {
 /// With a slot of the tape for each iteration, for some, or for the first ones.
 void Generator::write_long_loop(const Tensor& out) {
   int64_t width = choose_.among({4, 16});
-  auto [b] = grid({out.size(1)});
+  Tile b = grid({out.size(1)})[0];
   auto row = [&](const Tensor& tensor, const Tile& k) { return load(tensor.tile({1, width, 1}, {b, 0, k})); };
   Tile state = choose_.rarely(2) ? zeros({1, width, 1}, f64) : row(y_, b).fill(1), total = zeros({}, f64);
   Tile length = choose_.rarely(3) ? (load(y_.at(0, 0, b)).fill(1) * 9).to(i64) : out.size(3) * choose_.among({1, 2});

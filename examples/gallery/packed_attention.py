@@ -2,7 +2,6 @@
 
 import math
 
-
 import tegula.language as tg
 from tegula.language import Tile
 

@@ -61,7 +61,8 @@ void describe_residuals(const Writing& stage) {
 }
 
 void write_sweep(const Writing& stage, Pass pass) {
-  const auto& [kernel, routes, positions] = stage;
+  const Routes& routes = stage.routes;
+  const Positions& positions = stage.positions;
   describe_residuals(stage);
   require_sizes(routes, positions);
   Replay replay(routes.forward, positions.of, routes.unrepeatable);
@@ -72,7 +73,7 @@ void write_sweep(const Writing& stage, Pass pass) {
   replay.bind(grid.body().arguments, replay.trace.begin_grid(grid.with(replay[grid.operands]).as<Grid>()));
   replay.run(grid.body());
   auto sweep = [&](Pass own) {
-    Sweep(kernel, replay, routes.activity, *routed_adjoints(routes, positions, replay, own)).pull(grid.body());
+    Sweep(stage.kernel, replay, routes.activity, *routed_adjoints(routes, positions, replay, own)).pull(grid.body());
   };
   if (positions.overlaps < 0) {
     sweep(pass);

@@ -93,7 +93,7 @@ int64_t resident_blocks(const ir::Function& function) {
 }  // namespace
 
 Plan::Plan(const runtime::Program& program, const runtime::Call& call, const Request& request)
-    : derivation_(std::make_shared<Derivation>(Saveable(program.traced(), !request.is_differentiable))) {
+    : derivation_(std::make_shared<Derivation>(Derivation{{program.traced(), !request.is_differentiable}})) {
   auto& [kernel, routes, arrangement] = *derivation_;
   Stages stages(kernel.for_gradient(), request);
   for (const Stage& stage : stages.list) {
@@ -196,9 +196,9 @@ std::vector<Shape> Plan::own_axes(const runtime::Call& call) const {
 }
 
 std::vector<bool> Plan::could_be_whole(const runtime::Call& call) const {
-  std::vector<bool> flags;
+  std::vector<bool> flags(derivation_->stages.size());
   for (int stage = 0; stage < std::ssize(derivation_->stages); ++stage)
-    flags.push_back(derivation_->stages[stage].serial.has_parts && parts_for(stage, call) == 1);
+    flags[stage] = derivation_->stages[stage].serial.has_parts && parts_for(stage, call) == 1;
   return flags;
 }
 

@@ -22,7 +22,9 @@ def on(kernel, device):
 
 def assert_gradients(out, expected, inputs, tolerance):
     above = torch.randn_like(out)
-    pairs = zip(torch.autograd.grad(out, inputs, above), torch.autograd.grad(expected, inputs, above.double()), strict=True)
+    pairs = zip(
+        torch.autograd.grad(out, inputs, above), torch.autograd.grad(expected, inputs, above.double()), strict=True
+    )
     for got, wanted in [(out, expected), *pairs]:
         assert (got.double() - wanted).norm() <= tolerance * wanted.double().norm()
 
@@ -59,7 +61,9 @@ def attention_inputs(device, dtype, key_heads, length=200):
     return [*inputs, torch.full((1,), 0.2, device=device, dtype=torch.promote_types(dtype, torch.float32))]
 
 
-@pytest.mark.parametrize(("key_heads", "reach", "m", "n"), [(2, 1000, 192, 128), (1, 70, 128, 64), (2, 2**63 - 1, 64, 128)])
+@pytest.mark.parametrize(
+    ("key_heads", "reach", "m", "n"), [(2, 1000, 192, 128), (1, 70, 128, 64), (2, 2**63 - 1, 64, 128)]
+)
 @pytest.mark.parametrize("is_deterministic", [False, True])
 def test_attention_with_any_band_and_a_row_that_sees_nothing(key_heads, reach, m, n, is_deterministic, device):
     inputs = attention_inputs(device, torch.bfloat16, key_heads)
@@ -101,7 +105,12 @@ def test_saving_residuals_does_not_change_the_results(device):
 
 
 def test_only_the_queries_gradient_takes_atomics_and_none_does_if_it_must_repeat():
-    arguments = [*attention_inputs("cpu", torch.bfloat16, 2), torch.empty(2, 200, 32).bfloat16(), torch.empty(2, 200), 99]
+    arguments = [
+        *attention_inputs("cpu", torch.bfloat16, 2),
+        torch.empty(2, 200, 32).bfloat16(),
+        torch.empty(2, 200),
+        99,
+    ]
     assert remarks_of(attention, *arguments).count("added by atomics") == 1
     assert "saves 9216 bytes of what this loop gives" in remarks_of(attention, *arguments)
     torch.use_deterministic_algorithms(True)
@@ -111,6 +120,23 @@ def test_only_the_queries_gradient_takes_atomics_and_none_does_if_it_must_repeat
         torch.use_deterministic_algorithms(False)
 
 
+def test_attentions_gradient_has_the_shape_of_a_hand_written_one():
+    """The scores are computed transposed, and the sums for the keys and the values stay in their accumulators."""
+    kernel = example("attention_variants.py", "plain_attention")
+    tensors = torch.empty(4, 2, 32, 1024, 128, dtype=torch.bfloat16)
+    text = kernel.explain(*tensors, 0.1, backward=True, format="ir", after="plan_dots", target="sm_90a")
+    dots = [line for line in text.split("kernel plain_attention_2_backward")[1].splitlines() if "= dot " in line]
+    assert [sum(part in dot for dot in dots) for part in ("unit=wgmma", "transposes_result", ": f32[128,128]")] == [5, 2, 2]
+    assert not any("f32(0)" in dot for dot in dots if ": f32[128,128]" in dot)
+
+
+def test_a_relu_of_a_product_has_no_slope_at_zero():
+    kernel = example("python/forward_only.py", "mlp")
+    x, weights = torch.zeros(5, 16, requires_grad=True), [torch.ones(shape) for shape in ((16, 16), (0, 16, 16), (16, 16))]
+    kernel(x, *weights, y := torch.empty(5, 16), 16)
+    assert not torch.autograd.grad(y.sum(), x)[0].any()
+
+
 @pytest.mark.parametrize("shape", [(200, 136, 264), (1100, 24, 40)])
 def test_products_have_stored_gradients_in_tiles_of_their_own(shape, device):
     rows, depth, columns = shape
@@ -118,7 +144,9 @@ def test_products_have_stored_gradients_in_tiles_of_their_own(shape, device):
     kernel, out = example("gallery/dual_gemm.py", "dual_gemm"), x.new_empty(rows, columns)
     assert "atomic" not in kernel.explain(*inputs, out, 128, 128, 32, backward=True, format="ir")
     on(kernel, device)(*inputs, out, 128, 128, 32)
-    assert_gradients(out, torch.nn.functional.silu(x.double() @ w1.double().T) * (x.double() @ w2.double().T), inputs, 0.01)
+    assert_gradients(
+        out, torch.nn.functional.silu(x.double() @ w1.double().T) * (x.double() @ w2.double().T), inputs, 0.01
+    )
 
 
 @tg.kernel

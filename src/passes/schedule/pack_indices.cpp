@@ -15,7 +15,7 @@ namespace {
 /// A gradient's rare paths, such as the one past the end of a tape, would set the registers of every warp. ptxas spends
 /// many on unrolling their loops, where the usual path needs more warps instead.
 void cap_registers_of_rare_paths(Function& function, const Target& target) {
-  constexpr int cap = 48, most_live = 32;
+  constexpr int cap = 40, most_live = 32;
   auto is_nested = [](const Op* loop) { return !find_all(loop->body(), Code::loop).empty(); };
   if (!function.is_derived || std::ranges::none_of(find_all(function.body, Code::loop), is_nested)) return;
   int64_t live = 0;

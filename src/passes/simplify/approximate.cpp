@@ -59,8 +59,7 @@ class Approximator : public Rewriter {
 
  private:
   void rewrite(const Op& op) override {
-    if (source.is_derived && op.code == Code::multiply && source.dtype(op.result()) == f32 &&
-        !source.shape(op.result()).empty() && exact_users_[op.result().id] == nullptr)
+    if (op.code == Code::multiply && may_regroup(op.result()))
       return map(op.result(), gathered_product(mapped(op).as<Binary>()));
     bool has_fast_form = op.code == Code::exp || op.code == Code::exp2 || op.code == Code::divide;
     if (!has_fast_form || source.dtype(op.result()) != f32) return Rewriter::rewrite(op);
@@ -73,6 +72,12 @@ class Approximator : public Rewriter {
       return Rewriter::rewrite(op);
     }
     map(op.result(), op.code == Code::divide ? fast_quotient(mapped(op).as<Binary>()) : fast_power(mapped(op)));
+  }
+
+  /// The author's own products keep their order, in which they may have been kept from overflowing.
+  bool may_regroup(Value product) const {
+    return source.is_derived && source.dtype(product) == f32 && !source.shape(product).empty() &&
+           (is_fast_math_ || exact_users_[product.id] == nullptr);
   }
 
   Value fast_power(const OpData& op) {
@@ -106,7 +111,7 @@ class Approximator : public Rewriter {
   }
 
   std::vector<const Op*> exact_users_;
-  bool rounds_to_half_ = false;
+  bool rounds_to_half_ = false, is_fast_math_ = grid_options(source).fast_math;
 };
 
 }  // namespace
