@@ -21,6 +21,8 @@ Range Generator::any_band(const Tile& first_row, int64_t rows, int64_t step, con
   Tile reach = scalars_.front() * 5 + 3, end = count;
   if (choose_.rarely(2)) end = choose_.rarely(2) ? ceil_div(first_row + rows, step) : (first_row + reach) / step;
   if (choose_.rarely(4)) end = minimum(end, choose_.rarely(2) ? count : load(y_.at(0, 0, 1)).fill(0).to(i64));
+  if (choose_.rarely(6)) end = (load(y_.at(0, 0, 2)).fill(0) / 2).to(i64);
+  if (choose_.rarely(8)) end = where(first_row < reach * 3, end, 0);
   if (!choose_.rarely(3)) return range(0, end, choose_.rarely(6) ? 2 : 1);
   Tile start = maximum(first_row - reach, 0);
   return range(choose_.rarely(2) ? floor_div(start, step) : start / step, end);
@@ -68,15 +70,20 @@ void Generator::write_attention(const Tensor& out) {
   };
   if (choose_.rarely(6)) add(zeros({}, i64));
   Tile seen = zeros({rows, 1}, f64);
-  for (Tile j : any_band(i * rows, rows, keys, K.count(0))) {
-    int kind = choose_.below(12);
-    if (kind == 0) when(j % 2 == 0, [&] { add(j); });
-    if (kind == 1) {
-      for (Tile again : range(2)) add(j + again);
+  auto loop = [&] {
+    for (Tile j : any_band(i * rows, rows, keys, K.count(0))) {
+      int kind = choose_.below(12);
+      if (kind == 0) when(j % 2 == 0, [&] { add(j); });
+      if (kind == 1) {
+        for (Tile again : range(2)) add(j + again);
+      }
+      if (kind > 1) add(j);
+      if (kind == 2) seen += maximum(softmax.log_sum_exp(), -9).unsqueeze(1).fill(0);
     }
-    if (kind > 1) add(j);
-    if (kind == 2) seen += maximum(softmax.log_sum_exp(), -9).unsqueeze(1).fill(0);
-  }
+  };
+  if (choose_.rarely(5)) when(i * rows >= scalars_.front() * 9, [] {}).otherwise(loop);
+  if (choose_.rarely(5)) when(i * rows < scalars_.front() * 9 + 12, loop);
+  if (!choose_.rarely(5)) loop();
   Tile result = has_values ? softmax.result() + seen : seen;
   if (!has_values || choose_.rarely(3)) result = result + maximum(softmax.log_sum_exp(), -9).unsqueeze(1);
   store(out[0][b].permute({1, 0}).tile({rows, depth}, {i, 0}), result);
@@ -86,7 +93,7 @@ void Generator::write_stencil(const Tensor& out) {
   Shape shape{1, choose_.among({4, 1, 16}), choose_.among({8, 5})};
   Tensor result = out[0];
   // The grid may leave the last tiles out.
-  std::vector<Tile> at = grid(
+  std::array<Tile, 3> at = grid(
       {result.size(0), ceil_div(result.size(1), shape[1]), (result.size(2) + choose_.among({0, 7, 4})) / shape[2]});
   Tile b = at[0], i = at[1], j = at[2];
   auto tap = [&] {

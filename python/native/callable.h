@@ -37,6 +37,8 @@ struct ForwardCall {
   Callable kernel;
   const runtime::Program* program;
   runtime::Call call;
+  /// Of the chip that a report is for. 0 stands for the call's device.
+  int64_t shared_bytes = 0;
 };
 
 }  // namespace tegula::python

@@ -91,10 +91,14 @@ void bind_gradients(nb::module_& module) {
           "plan",
           [](const ForwardCall& forward, const std::vector<bool>& wanted, const std::vector<bool>& seeded,
              bool is_deterministic, bool is_differentiable) -> const Plan& {
-            return forward.kernel.plans->plan_for(*forward.program, forward.call,
-                                                  {wanted, seeded, is_deterministic, is_differentiable});
+            return forward.kernel.plans->plan_for(
+                *forward.program, forward.call,
+                {wanted, seeded, is_deterministic, is_differentiable, {}, forward.shared_bytes});
           },
           nb::rv_policy::reference)
+      .def("plan_for_gpu", [](ForwardCall& forward, int ordinal) { forward.call.device = Device::cuda(ordinal); })
+      .def("plan_for_target",
+           [](ForwardCall& forward, const char* name) { forward.shared_bytes = ir::Target::named(name).shared_bytes; })
       .def("own_axes", [](const ForwardCall& forward, const Plan& plan) { return plan.own_axes(forward.call); });
 }
 

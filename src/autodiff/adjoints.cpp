@@ -42,8 +42,8 @@ class RoutedAdjoints : public Adjoints {
              "kernel checks. Otherwise it is added by atomics");
     } else if (kind == Kind::atomics || kind == Kind::fixed_point) {
       remark(load.where,
-             "this load's gradient is added by atomics, since its indices do not show that no two blocks or iterations "
-             "load one element");
+             cat("this load's gradient is added by atomics", kind == Kind::fixed_point ? " in fixed point" : "",
+                 ", since its indices do not show that no two blocks or iterations load one element"));
     }
   }
 

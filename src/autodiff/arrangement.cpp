@@ -77,10 +77,19 @@ Arrangement::Arrangement(const Saveable& kernel, const std::deque<Routes>& stage
     place(i, static_cast<int>(inputs.size()));
     inputs.push_back(input);
   }
+  // Stages that add to one gradient by atomics share its buffer.
+  std::map<int, int> sums_of;
   for (int stage = 0; stage < std::ssize(stages); ++stage) {
     Positions& own = positions[stage];
     for (int i = 0; i < kernel.first_residual(); ++i) {
-      for (const Buffer& buffer : buffers_for(i, stages[stage], stage)) {
+      bool adds = stages[stage].of[i].kind == Kind::atomics;
+      if (adds && sums_of.contains(i)) {
+        own.buffers_of[i] = {sums_of[i]};
+        continue;
+      }
+      if (adds) sums_of[i] = static_cast<int>(inputs.size() + buffers.size());
+      for (Buffer buffer : buffers_for(i, stages[stage], stage)) {
+        if (adds) buffer.keeps_strides = input_for(i, stages).keeps_strides;
         int position = own.buffers_of[i].emplace_back(add(buffer));
         if (own.of[i] < 0) place(i, position);
         if (buffer.parts_of >= 0) own.of.back() = position;

@@ -63,15 +63,18 @@ class Inverter {
       end = builder_.select(copy_(condition), end, begin);
       return true;
     }
-    const Op* op = function_[condition].definition;
+    if (auto both = function_.match<Binary>(condition, Code::bit_and))
+      return narrow(both->a, begin, end) && narrow(both->b, begin, end);
+    std::optional<Unary> negation = function_.match<Unary>(condition, Code::bit_not);
+    const Op* op = function_[negation ? negation->x : condition].definition;
     if (op == nullptr || !has_form<Binary>(op->code)) return false;
     auto [a, b] = op->as<Binary>();
-    if (op->code == Code::bit_and) return narrow(a, begin, end) && narrow(b, begin, end);
     if ((op->code != Code::less && op->code != Code::less_equal) || function_.dtype(a) != i64) return false;
     int64_t gap = op->code == Code::less ? 1 : 0;
     std::optional<HalfLine> line;
     if (is_invariant(a)) line = at_least(b, builder_.apply(Code::add, known(a), gap));
     if (is_invariant(b)) line = complement(at_least(a, builder_.apply(Code::add, known(b), 1 - gap)));
+    if (negation) line = complement(line);
     if (!line) return false;
     Value& bound = line->rises ? begin : end;
     bound = builder_.apply(line->rises ? Code::max : Code::min, {bound, line->threshold});
@@ -79,12 +82,7 @@ class Inverter {
   }
 
  private:
-  /// And no region's result, since a region cannot be copied.
-  bool is_invariant(Value value) const {
-    return std::ranges::none_of(sources_of(function_, {value}), [&](Value each) {
-      return each == index_ || (function_[each].definition != nullptr && !function_[each].definition->regions.empty());
-    });
-  }
+  bool is_invariant(Value value) const { return can_precede(function_, value, {index_}); }
 
   Value clamped(Value value, int64_t limit) {
     return builder_.apply(Code::max, builder_.apply(Code::min, value, limit), -limit);
@@ -176,9 +174,11 @@ class HostBounds {
     if (code != Code::add && code != Code::subtract && code != Code::min && code != Code::max) return {};
     Value a = bound(operands.a, is_upper), b = bound(operands.b, is_upper != (code == Code::subtract));
     if (a && b) return builder_.apply(code, {a, b});
-    // One side of a minimum bounds it, unless that is only the limit at which a range's end is clamped.
+    // One side of a minimum bounds it, unless that is one of the far limits at which the language clamps an index.
+    constexpr int64_t largest_real_limit = 1 << 24;
     Value either = a ? a : b;
-    bool is_bound = either && code == (is_upper ? Code::min : Code::max) && builder_.function.range(either).min < far;
+    bool is_bound = either && code == (is_upper ? Code::min : Code::max) &&
+                    builder_.function.range(either).min < largest_real_limit;
     return is_bound ? either : Value{};
   }
 
@@ -212,6 +212,15 @@ bool counts_tiles(const Function& function, Value count, Value size, int64_t ext
   if (!quotient || quotient->divisor != extent) return false;
   Linear excess = linear_difference(function, quotient->dividend, size);
   return excess.terms.empty() && excess.constant == (quotient->rounding == Rounding::up ? 0 : extent - 1);
+}
+
+bool can_precede(const Function& function, Value value, const Values& indices) {
+  return std::ranges::none_of(sources_of(function, {value}), [&](Value each) {
+    const Op* op = function[each].definition;
+    if (op == nullptr) return std::ranges::count(indices, each) > 0;
+    // A region cannot be copied early, and a load through pointers has no bounds to make that safe.
+    return !op->regions.empty() || op->code == Code::pointers;
+  });
 }
 
 bool is_never_negative(const Function& function, Value value) {

@@ -18,6 +18,8 @@ std::optional<Quotient> match_quotient(const ir::Function& function, ir::Value v
 ir::Value unclamped(const ir::Function& function, ir::Value end);
 /// Whether `count` is the number of tiles of this extent that cover `size`.
 bool counts_tiles(const ir::Function& function, ir::Value count, ir::Value size, int64_t extent);
+/// Whether a value can be computed before a loop over these indices.
+bool can_precede(const ir::Function& function, ir::Value value, const ir::Values& indices);
 bool is_never_negative(const ir::Function& function, ir::Value value);
 
 /// Gives the builder's own copy of a value of the function that is being read.

@@ -30,13 +30,15 @@ std::set<Value> find_present_scalars(const Function& function) {
   return present;
 }
 
-/// The branch under which a block does all that it does, if there is one.
-const Op* find_guard(const Op& grid) {
-  std::vector<Op*> writers = grid.body().ops;
+/// The one-sided branch or the loop in which a region does all that it does, if there is one.
+const Op* find_shell(const Region& region) {
+  std::vector<Op*> writers = region.ops;
   std::erase_if(writers, [](const Op* op) { return !has_effect(*op, Effect::writes); });
-  bool is_guard = writers.size() == 1 && writers[0]->code == Code::branch && writers[0]->results.empty() &&
-                  writers[0]->arm(false).ops.empty();
-  return is_guard ? writers[0] : nullptr;
+  if (writers.size() != 1 || !writers[0]->results.empty()) return nullptr;
+  const Op* op = writers[0];
+  return (op->code == Code::branch && op->arm(false).ops.empty()) || (op->code == Code::loop && !stop_condition(*op))
+             ? op
+             : nullptr;
 }
 
 class Normaliser : public Rewriter {
@@ -46,6 +48,7 @@ class Normaliser : public Rewriter {
         wanted_(wanted),
         serial_axes_(serial.axes),
         has_parts_(serial.has_parts),
+        peels_loops_(serial.peels_loops),
         present_(find_present_scalars(function)),
         written_(written_memories(function)) {}
 
@@ -53,7 +56,7 @@ class Normaliser : public Rewriter {
   void rewrite(const Op& op) override {
     bool is_for_host = op.code == Code::require || (op.results.size() == 1 && present_.contains(op.result()));
     if (op.code == Code::grid) return rewrite_grid(op);
-    if (&op == guard_) return rewrite_ops(op.arm(true));
+    if (shells_.contains(&op)) return rewrite_ops(op.regions.front());
     if (builder.depth() == 0 && !is_for_host) return before_grid_.push_back(&op);
     switch (op.code) {
       case Code::expect:
@@ -156,11 +159,41 @@ class Normaliser : public Rewriter {
     Loop all{builder.integer(0), builder.integer(1)};
     for (int64_t axis : serial_axes_) all.end = builder.multiply(all.end, builder.apply(Code::max, extents[axis], 0));
     auto writes = [](const Op* op) { return has_effect(*op, Effect::writes); };
-    const Op* guard =
-        serial_axes_.size() == 1 && std::ranges::none_of(before_grid_, writes) ? find_guard(grid) : nullptr;
-    if (guard != nullptr && narrow_to(source, guard->as<Branch>().condition, grid.body().arguments[serial_axes_[0]],
-                                      all.begin, all.end, builder, [&](Value value) { return rewritten_now(value); }))
-      guard_ = guard;
+    bool may_peel = serial_axes_.size() == 1 && std::ranges::none_of(before_grid_, writes);
+    peel(grid, may_peel ? find_shell(grid.body()) : nullptr, all,
+         [&](const Loop& narrowed) { write_serial_loop(grid, narrowed, part, parts); });
+  }
+
+  /// Takes the shells around the block's work outside the serial loop, as far as it can. A branch becomes that loop's
+  /// bounds. A loop goes around it.
+  void peel(const Op& grid, const Op* shell, Loop serial, const std::function<void(const Loop&)>& write) {
+    if (shell == nullptr) return write(serial);
+    Value index = grid.body().arguments[serial_axes_[0]];
+    auto go_on = [&] {
+      shells_.insert(shell);
+      peel(grid, find_shell(shell->regions.front()), serial, write);
+    };
+    Copy copy = [&](Value value) { return rewritten_now(value); };
+    if (shell->code == Code::branch) {
+      bool is_peeled = narrow_to(source, shell->as<Branch>().condition, index, serial.begin, serial.end, builder, copy);
+      return is_peeled ? go_on() : write(serial);
+    }
+    auto own = shell->as<Loop>();
+    if (!peels_loops_ || !can_precede(source, own.begin, {index}) || !can_precede(source, own.end, {index}))
+      return write(serial);
+    // It may not have run at all, if the serial loop is empty.
+    Value begin = copy(own.begin), runs = builder.apply(Code::less, {serial.begin, serial.end});
+    Loop loop{begin, builder.select(runs, copy(own.end), begin), {}, own.step};
+    Region body;
+    builder.enter(body);
+    map(index_of(*shell), builder.loop_index(loop));
+    go_on();
+    builder.leave();
+    builder.append_with_body(loop, body);
+  }
+
+  void write_serial_loop(const Op& grid, const Loop& all, Value part, Value parts) {
+    Values extents = mapped(grid.as<Grid>().extents);
     // The parts take turns, so that neighbouring blocks stay at neighbouring addresses.
     Value first = builder.add(all.begin, part), left = builder.apply(Code::subtract, {all.end, first});
     Value turns = builder.apply(Code::divide, {builder.apply(Code::add, builder.add(left, parts), -1), parts});
@@ -194,12 +227,11 @@ class Normaliser : public Rewriter {
 
   const std::vector<bool>& wanted_;
   const Shape& serial_axes_;
-  bool has_parts_;
+  bool has_parts_, peels_loops_;
   std::set<Value> present_, written_;
   std::vector<const Op*> before_grid_;
-  /// A branch that the bounds of the serial loop have replaced.
-  const Op* guard_ = nullptr;
-  /// What those bounds are computed from.
+  /// Those that have been peeled, and what their conditions and bounds are computed from.
+  std::set<const Op*> shells_;
   std::set<const Op*> early_;
 };
 

@@ -16,6 +16,9 @@ struct SerialAxes {
   /// Whether the grid gets a new first axis, which shares that loop's iterations out. The number of those parts is a
   /// new last argument.
   bool has_parts = false;
+  /// Whether a loop around all of the block's work may go around this one too. What stood before that loop then runs in
+  /// each of its iterations, so no gradient of a load there may be stored.
+  bool peels_loops = false;
 };
 
 /// `wanted` has a flag for each argument.

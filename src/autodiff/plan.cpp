@@ -238,6 +238,7 @@ const runtime::Program& program_to_differentiate(detail::KernelCache& kernel, ru
 const Plan& Plans::plan_for(const runtime::Program& program, const runtime::Call& call, Request request) {
   std::lock_guard lock(mutex_);
   StandardFloats standard;
+  if (request.shared_bytes == 0) request.shared_bytes = runtime::target_of(call.device).shared_bytes;
   auto find = [&] { return &plans_.try_emplace({&program, request}, program, call, request).first->second; };
   const Plan* plan = find();
   request.is_whole = plan->could_be_whole(call);

@@ -163,6 +163,7 @@ std::vector<Route> choose_routes(const Stage& stage, const Function& function, S
       continue;
     }
     route.kind = request.is_deterministic ? Route::Kind::fixed_point : Route::Kind::atomics;
+    if (stage.added_to.contains(*argument)) continue;
     std::optional<Footprint> footprint = find_footprint(function, accesses.loads);
     if (!footprint && !request.is_differentiable && take_as_passes(function, accesses.loads, route)) continue;
     if (!footprint && route.kind == Route::Kind::atomics && !request.is_differentiable && !has_dots)
@@ -182,7 +183,7 @@ std::vector<Route> choose_routes(const Stage& stage, const Function& function, S
                      : std::ranges::max_element(shared, {}, [](const auto& each) { return each.second.first; });
   if (stage.has_serial_axes) serial.axes = stage.serial_axes;
   if (largest != shared.end()) {
-    Function trial = normal_form(stage.function, request.wanted, {largest->first});
+    Function trial = normal_form(stage.function, request.wanted, {largest->first, false, serial.peels_loops});
     Activity in_trial(trial, request.wanted, request.seeded);
     for (int argument : largest->second.second) {
       if (!is_loaded_once(trial, in_trial, argument)) continue;
@@ -202,7 +203,7 @@ Routes::Routes(const Stage& stage, bool has_parts)
     : request(stage.request),
       fills_cotangents(stage.fills_cotangents),
       by_blocks(normal_form(stage.function, request.wanted)),
-      serial{{}, has_parts},
+      serial{{}, has_parts, stage.has_serial_axes},
       of(choose_routes(stage, by_blocks, serial)),
       forward(normal_form(stage.function, request.wanted, serial)),
       activity(forward, request.wanted, request.seeded),

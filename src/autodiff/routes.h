@@ -17,14 +17,13 @@ struct Request {
   bool is_deterministic = false;
   /// Whether the gradient will be differentiated in turn. It must then come from the inputs alone, with no residuals.
   bool is_differentiable = false;
-  /// For each stage: whether its serial axes are not cut into parts. `Plans` decides that.
+  // `Plans` fills in these two.
+  /// For each stage: whether its serial axes are not cut into parts.
   std::vector<bool> is_whole = {};
+  /// What a block can have, unless the caller has said.
+  int64_t shared_bytes = 0;
+  auto fields() const { return std::tie(wanted, seeded, is_deterministic, is_differentiable, is_whole, shared_bytes); }
   bool operator<(const Request& other) const { return fields() < other.fields(); }
-
- private:
-  std::tuple<const std::vector<bool>&, const std::vector<bool>&, bool, bool, const std::vector<bool>&> fields() const {
-    return {wanted, seeded, is_deterministic, is_differentiable, is_whole};
-  }
 };
 
 /// A function to differentiate, and what is asked of it.
@@ -34,6 +33,8 @@ struct Stage {
   /// Whether the grid's axes that become a loop are given. If not, they are those that the largest weight ignores.
   bool has_serial_axes = false;
   Shape serial_axes = {};
+  /// The arguments whose gradients other stages add to as well, and which so take atomics.
+  std::set<int> added_to = {};
   /// Whether the cotangents that it loads count as present zeros past their edges.
   bool fills_cotangents = false;
 };

@@ -68,7 +68,8 @@ int64_t owned_elements(const Stage& stage) {
 
 /// As a matrix product has them: shallow along the loop, and with as large a sum as the registers hold.
 void choose_tiles(Stage& stage) {
-  constexpr int64_t depth_bytes = 128, sum_bytes = 65536, least_extent = 64;
+  constexpr int64_t ample_shared_bytes = 131072, least_extent = 16;
+  int64_t depth_bytes = stage.request.shared_bytes >= ample_shared_bytes ? 128 : 64, sum_bytes = 512 * depth_bytes;
   Function& function = stage.function;
   int64_t bytes = 2;
   for (const Op* dot : find_all(function.body, Code::dot))
@@ -84,7 +85,10 @@ void choose_tiles(Stage& stage) {
       if (extent % depth == 0) extent = depth;
     } else {
       int64_t across = owned_elements(stage) / extent;
-      while (extent * across > most_elements && extent % (2 * least_extent) == 0) extent /= 2;
+      for (int64_t piece = extent; piece >= least_extent && (extent * across > most_elements || extent > widest);
+           --piece) {
+        if (piece % least_extent == 0 && tiles->extent % piece == 0) extent = piece;
+      }
       while (tiles->can_widen && 2 * extent * across <= most_elements && 2 * extent <= widest) extent *= 2;
     }
     if (extent != tiles->extent) function = retiled(function, axis, extent);
@@ -133,50 +137,90 @@ std::vector<Stage> stages_of_terms(const Function& terms, const Request& request
   return stages;
 }
 
-/// Returns why it cannot, or else null.
-const char* exchange(const SummingLoop& loop, const Request& request, Stages& stages) {
-  if (loop.obstacle() != nullptr) return loop.obstacle();
-  Request of_epilogue = request, of_terms = request;
-  size_t count = request.wanted.size() + loop.sums().size();
-  of_epilogue.wanted.resize(count, true);
-  of_epilogue.seeded.resize(count, false);
-  of_terms.wanted.resize(count, false);
-  of_terms.seeded.assign(request.seeded.size(), false);
-  of_terms.seeded.resize(count, true);
-  Function epilogue = loop.epilogue();
-  std::vector<Stage> later = stages_of_terms(loop.terms(), of_terms);
-  if (later.empty() || later.front().serial_axes.empty()) return nullptr;
-  for (const SharedLoads& sharing : find_sharings(epilogue, of_epilogue)) {
-    for (int argument : sharing.arguments) {
-      if (std::ranges::any_of(later, [&](const Stage& stage) { return stage.request.wanted[argument]; }))
-        return "a tensor gets a gradient both from it and from the code around it";
+/// The request for a function that has further sums as its last arguments.
+Request with_sums(Request request, size_t sums, bool adds_to_them) {
+  if (adds_to_them) request.seeded.assign(request.seeded.size(), false);
+  request.wanted.resize(request.wanted.size() + sums, !adds_to_them);
+  request.seeded.resize(request.wanted.size(), adds_to_them);
+  return request;
+}
+
+/// The first loop that sums products and has a gradient, after `skipped` others.
+const Op* find_loop_of_dots(const Function& function, const Activity& activity, size_t skipped) {
+  std::vector<Op*> loops = find_all(function.body, Code::loop);
+  std::erase_if(loops, [&](const Op* op) {
+    return op->results.empty() || !activity.is_active(*op) || find_all(op->body(), Code::dot).empty() ||
+           !activity.only_sums(*op);
+  });
+  return skipped < loops.size() ? loops[skipped] : nullptr;
+}
+
+/// Cuts the kernel at each loop that it can. The first stage is what is left of it.
+std::vector<Stage> cut_at_loops(Stage rest, std::vector<Type>& sums) {
+  std::vector<Stage> later;
+  for (size_t skipped = 0;;) {
+    Activity activity(rest.function, rest.request.wanted, rest.request.seeded);
+    const Op* op = find_loop_of_dots(rest.function, activity, skipped);
+    if (op == nullptr) break;
+    SummingLoop loop(rest.function, activity, *op);
+    const char* obstacle = loop.obstacle();
+    std::vector<Type> own = obstacle == nullptr ? loop.sums() : std::vector<Type>{};
+    std::vector<Stage> stages;
+    if (obstacle == nullptr) stages = stages_of_terms(loop.terms(), with_sums(rest.request, own.size(), true));
+    if (!stages.empty() && stages.front().serial_axes.empty())
+      obstacle =
+          "its operands' windows depend on every index of the grid; give the grid an axis for each index of a tile";
+    if (obstacle != nullptr)
+      rest.function.remark(op->where, "this loop of dots is not exchanged with the grid, since ", obstacle);
+    if (obstacle != nullptr || stages.empty()) {
+      ++skipped;
+      continue;
     }
+    rest = {loop.epilogue(), with_sums(rest.request, own.size(), false)};
+    sums.insert(sums.end(), own.begin(), own.end());
+    std::ranges::move(stages, std::back_inserter(later));
   }
-  for (const Stage& stage : later) {
-    for (size_t i = 0; i < request.wanted.size(); ++i)
-      of_epilogue.wanted[i] = of_epilogue.wanted[i] && !stage.request.wanted[i];
+  for (Stage& stage : later) {
+    const std::vector<ArgumentTraits>& all = rest.function.signature.arguments;
+    std::vector<ArgumentTraits>& own = stage.function.signature.arguments;
+    own.insert(own.end(), all.begin() + std::ssize(own), all.end());
+    stage.request.wanted.resize(all.size());
+    stage.request.seeded.resize(all.size());
   }
-  stages.list.push_back({std::move(epilogue), of_epilogue});
-  std::ranges::move(later, std::back_inserter(stages.list));
-  stages.sums = loop.sums();
-  return nullptr;
+  later.insert(later.begin(), std::move(rest));
+  return later;
+}
+
+/// Leaves each argument wanted only of the stages that give it a gradient. Returns whether any has several.
+bool share_out(std::vector<Stage>& stages, size_t arguments) {
+  std::set<int> of_first;
+  for (const SharedLoads& sharing : find_sharings(stages[0].function, stages[0].request))
+    of_first.insert(sharing.arguments.begin(), sharing.arguments.end());
+  bool has_several = false;
+  for (int i = 0; i < static_cast<int>(arguments); ++i) {
+    auto wants_it = [&](const Stage& stage) { return stage.request.wanted[i]; };
+    if (!of_first.contains(i) && std::any_of(stages.begin() + 1, stages.end(), wants_it))
+      stages[0].request.wanted[i] = false;
+    if (std::ranges::count_if(stages, wants_it) < 2) continue;
+    for (Stage& stage : stages) stage.added_to.insert(i);
+    has_several = true;
+  }
+  return has_several;
 }
 
 void add_exchanged(Function& forward, const Request& request, Stages& stages) {
   passes::simplify_loops(forward);
-  forward = TraceRewriter(forward).run();
-  Activity activity(forward, request.wanted, request.seeded);
-  std::vector<Op*> loops = block_region(forward).ops;
-  std::erase_if(loops, [&](const Op* op) {
-    return op->code != Code::loop || !activity.is_active(*op) || find_all(op->body(), Code::dot).empty() ||
-           !activity.only_sums(*op);
-  });
-  for (const Op* loop : loops) {
-    const char* obstacle =
-        loops.size() > 1 ? "the kernel has several such loops" : exchange({forward, activity, *loop}, request, stages);
-    if (obstacle != nullptr)
-      forward.remark(loop->where, "this loop of dots is not exchanged with the grid, since ", obstacle);
+  std::vector<Type> sums;
+  std::vector<Stage> list = cut_at_loops({TraceRewriter(forward).run(), request}, sums);
+  forward.remarks = list.front().function.remarks;
+  if (list.size() == 1) return;
+  if (share_out(list, request.wanted.size()) && request.is_deterministic) {
+    return forward.remark(find_grid(forward)->where,
+                          "no loop is exchanged with this grid, since a tensor would then get ",
+                          "gradients from several kernels, whose sum would not repeat bit for bit");
   }
+  stages.list = std::move(list);
+  stages.sums = sums;
 }
 
 /// Each of a stencil's inputs gets a stage of its own, and is then no longer `wanted` of the kernel itself.

@@ -14,7 +14,7 @@ struct Stages {
   /// The request's flags cover the function's first arguments.
   Stages(ir::Function forward, Request request);
 
-  /// In the order in which they run. No two give the gradient of one argument.
+  /// In the order in which they run.
   std::vector<Stage> list;
   /// Of the sums whose cotangents pass from the first to the others. They are the functions' last arguments.
   std::vector<ir::Type> sums;

@@ -51,38 +51,78 @@ class EpilogueWriter : public HalfWriter {
   }
 };
 
+/// How far a loop goes. It is taken apart so that each part may be inverted.
+struct End {
+  Value limit;
+  /// If it is false, the loop does not run. It may be null.
+  Value condition = {};
+};
+
+End end_of(const Function& function, const Op& loop) {
+  Value end = unclamped(function, loop.as<Loop>().end);
+  std::optional<Select> choice = function.match<Select>(end);
+  return choice && function.range(choice->otherwise).max <= 0 ? End{choice->then, choice->condition} : End{end};
+}
+
+bool has_host_bound(const Function& function, Value value) {
+  Function scratch = function.clone();
+  Region nowhere;
+  Builder builder(scratch, nowhere);
+  return static_cast<bool>(host_upper_bound(function, value, builder, [](Value same) { return same; }));
+}
+
 class TermsWriter : public HalfWriter {
  public:
   TermsWriter(const Function& function, const Op& loop, const std::vector<SummingLoop::Sum>& sums,
               const std::vector<Type>& types, const std::set<Value>& needed)
-      : HalfWriter(function, loop, sums, types), needed_(needed) {}
+      : HalfWriter(function, loop, sums, types), needed_(needed), end_(end_of(function, loop)) {}
 
  private:
   void rewrite(const Op& op) override {
     if (op.code == Code::grid) return rewrite_grid(op);
-    if (&op == &loop_) return rewrite_iteration();
+    if (&op == &loop_) return stride_ ? rewrite_strided() : rewrite_iteration(place_);
+    if (op.code == Code::branch && encloses(op, loop_)) return rewrite_guard(op);
     bool is_for_host = builder.depth() == 0 && op.regions.empty() && effect_of(op.code) == Effect::none;
     bool is_needed = std::ranges::any_of(op.results, [&](Value result) { return needed_.contains(result); });
     if (is_for_host || is_needed || op.code == Code::require) TraceRewriter::rewrite(op);
   }
 
+  /// If the host cannot bound the loop, the new axis is as long as the grid's last, and each index takes several
+  /// iterations.
   void rewrite_grid(const Op& op) {
     auto grid = mapped(op).as<Grid>();
-    auto loop = loop_.as<Loop>();
-    Value end = host_upper_bound(source, unclamped(source, loop.end), builder, [&](Value x) { return from_host(x); });
+    Value end = host_upper_bound(source, end_.limit, builder, [&](Value x) { return from_host(x); });
+    // With at least two indices, no load before the loop counts as one block's own.
+    if (!end) stride_ = builder.apply(Code::max, grid.extents.back(), 2);
     grid.order.insert(grid.order.begin(), std::ssize(grid.extents));
-    grid.extents.push_back(loop.step > 1 ? covering(end, loop.step) : end);
-    rewrite_grid_as(op, grid, [&](const Values& indices) {
-      map(index_of(loop_), builder.apply(Code::multiply, indices.back(), loop.step));
-    });
+    grid.extents.push_back(!end ? stride_ : step() > 1 ? covering(end, step()) : end);
+    rewrite_grid_as(op, grid, [&](const Values& indices) { place_ = indices.back(); });
   }
 
-  void rewrite_iteration() {
-    auto loop = loop_.as<Loop>();
-    Value index = mapped(index_of(loop_)), runs = builder.truth(true);
-    if (source.constant(loop.begin) != Number{}) runs = plain(Code::less_equal, {mapped(loop.begin), index});
-    if (!is_known_on_host(source, loop.end))
-      runs = plain(Code::bit_and, {runs, plain(Code::less, {index, mapped(loop.end)})});
+  void rewrite_guard(const Op& op) {
+    bool side = std::ranges::any_of(op.arm(true).ops, [&](const Op* inner) { return encloses(*inner, loop_); });
+    Value condition = mapped(op.as<Branch>().condition);
+    builder.when(side ? condition : plain(Code::bit_not, {condition}), [&] { rewrite_ops(op.arm(side)); });
+  }
+
+  void rewrite_strided() {
+    Value left = plain(Code::subtract, {covering(mapped(end_.limit), step()), place_});
+    Value rounded_up = plain(Code::add, {left, plain(Code::subtract, {stride_, builder.integer(1)})});
+    Loop loop{builder.integer(0), plain(Code::divide, {rounded_up, stride_})};
+    Region body;
+    builder.enter(body);
+    rewrite_iteration(plain(Code::add, {place_, plain(Code::multiply, {builder.loop_index(loop), stride_})}));
+    builder.leave();
+    builder.append_with_body(loop, body);
+  }
+
+  void rewrite_iteration(Value number) {
+    Value index = builder.apply(Code::multiply, number, step()), begin = loop_.as<Loop>().begin;
+    map(index_of(loop_), index);
+    Value runs = end_.condition ? mapped(end_.condition) : builder.truth(true);
+    auto demand = [&](Code code, Value a, Value b) { runs = plain(Code::bit_and, {runs, plain(code, {a, b})}); };
+    if (source.constant(begin) != Number{}) demand(Code::less_equal, mapped(begin), index);
+    if (!stride_ && !is_known_on_host(source, end_.limit)) demand(Code::less, index, mapped(end_.limit));
     builder.when(runs, [&] {
       rewrite_ops(loop_.body());
       for (size_t i = 0; i < sums_.size(); ++i) {
@@ -94,15 +134,13 @@ class TermsWriter : public HalfWriter {
     });
   }
 
-  const std::set<Value>& needed_;
-};
+  int64_t step() const { return loop_.as<Loop>().step; }
 
-bool has_host_bound(const Function& function, Value value) {
-  Function scratch = function.clone();
-  Region nowhere;
-  Builder builder(scratch, nowhere);
-  return static_cast<bool>(host_upper_bound(function, value, builder, [](Value same) { return same; }));
-}
+  const std::set<Value>& needed_;
+  End end_;
+  /// The index along the new axis. Only a loop that the host cannot bound has a stride.
+  Value place_, stride_;
+};
 
 }  // namespace
 
@@ -123,6 +161,11 @@ bool SummingLoop::add_terms(Value value, Value start, std::vector<Term>& terms) 
 const char* SummingLoop::find_obstacle(const Activity& activity) {
   auto loop = loop_.as<Loop>();
   Values needed{loop.begin, loop.end};
+  std::map<const Op*, const Op*> owners = find_owners(function_);
+  for (const Op* owner = owners.at(&loop_); owner->code != Code::grid; owner = owners.at(owner)) {
+    if (owner->code != Code::branch) return "it lies inside another loop";
+    needed.push_back(owner->as<Branch>().condition);
+  }
   size_t grid_rank = grid_options(function_).extents.size();
   for (const Carried& variable : carried_by(loop_)) {
     if (!activity.is_active(variable.result)) continue;
@@ -148,8 +191,12 @@ const char* SummingLoop::find_obstacle(const Activity& activity) {
   if (stop_condition(loop_)) return "it can end early";
   bool starts_at_zero = function_.constant(loop.begin) == Number{};
   if (!starts_at_zero && (loop.step > 1 || !is_never_negative(function_, loop.begin)))
-    return "it does not count up from 0, or by 1 from an index that cannot be negative";
-  return has_host_bound(function_, unclamped(function_, loop.end)) ? nullptr : "the host cannot bound its end";
+    return "it neither starts at 0, nor goes up by 1 from an index that cannot be negative; loop over tiles' indices";
+  Value limit = end_of(function_, loop_).limit;
+  bool is_shared = !sources_of(function_, {limit}).contains(block_region(function_).arguments.back());
+  return is_shared || has_host_bound(function_, limit)
+             ? nullptr
+             : "each block has an end of its own, which the host cannot bound";
 }
 
 /// The cotangent of a dot is rounded to its operands' type, so that is all the precision that it needs in memory.

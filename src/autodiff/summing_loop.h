@@ -9,7 +9,7 @@ namespace tegula::autodiff {
 
 class SummingLoop {
  public:
-  /// `loop` stands directly in the grid.
+  /// `loop` lies in the grid.
   SummingLoop(const ir::Function& function, const Activity& activity, const ir::Op& loop);
 
   /// Why the kernel cannot be cut here, or else null.

@@ -134,7 +134,9 @@ Binary compile(const std::string& source, const ir::Target& target) {
 }
 
 Resources resources_of(const Binary& binary) {
-  return {number_before(binary.log, " registers"), number_before(binary.log, " bytes spill stores"),
+  // A warning before this may speak of registers too.
+  size_t summary = std::min(binary.log.find("Used "), binary.log.size());
+  return {number_before(binary.log.substr(summary), " registers"), number_before(binary.log, " bytes spill stores"),
           binary.log.find("are serialized") != std::string::npos};
 }
 

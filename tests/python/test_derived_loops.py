@@ -1,5 +1,6 @@
 """Derived gradients that take several stages, or what the forward kernel has saved. Against autograd in f64."""
 
+import itertools
 import json
 import math
 
@@ -126,13 +127,26 @@ def test_attentions_gradient_has_the_shape_of_a_hand_written_one():
     tensors = torch.empty(4, 2, 32, 1024, 128, dtype=torch.bfloat16)
     text = kernel.explain(*tensors, 0.1, backward=True, format="ir", after="plan_dots", target="sm_90a")
     dots = [line for line in text.split("kernel plain_attention_2_backward")[1].splitlines() if "= dot " in line]
-    assert [sum(part in dot for dot in dots) for part in ("unit=wgmma", "transposes_result", ": f32[128,128]")] == [5, 2, 2]
+    assert [sum(part in dot for dot in dots) for part in ("unit=wgmma", "transposes_result", ": f32[128,128]")] == [
+        5,
+        2,
+        2,
+    ]
     assert not any("f32(0)" in dot for dot in dots if ": f32[128,128]" in dot)
+
+
+def test_a_gradient_takes_smaller_tiles_on_a_chip_with_less_shared_memory():
+    kernel = example("python/tutorials/flash_attention.py", "attention")
+    tensors = torch.empty(4, 2, 32, 1024, 128, dtype=torch.bfloat16)
+    assert "bf16[32,128]" in kernel.explain(*tensors, True, 128, 64, backward=True, format="ir", target="sm_86")
 
 
 def test_a_relu_of_a_product_has_no_slope_at_zero():
     kernel = example("python/forward_only.py", "mlp")
-    x, weights = torch.zeros(5, 16, requires_grad=True), [torch.ones(shape) for shape in ((16, 16), (0, 16, 16), (16, 16))]
+    x, weights = (
+        torch.zeros(5, 16, requires_grad=True),
+        [torch.ones(shape) for shape in ((16, 16), (0, 16, 16), (16, 16))],
+    )
     kernel(x, *weights, y := torch.empty(5, 16), 16)
     assert not torch.autograd.grad(y.sum(), x)[0].any()
 
@@ -194,7 +208,34 @@ def test_a_loop_of_dots_that_is_not_exchanged_says_why():
         tg.store(c.tile((16, 16), (i, 0)), total)
 
     arguments = *torch.empty(3, 64, 64), torch.ones(4, dtype=torch.int32)
-    assert "not exchanged with the grid, since the host cannot bound its end" in remarks_of(some_steps, *arguments)
+    assert "not exchanged with the grid, since each block has an end of its own" in remarks_of(some_steps, *arguments)
+
+
+@tg.kernel
+def packed_attention(q, k, v, out, starts, m=64):
+    """The keys before the diagonal have a loop of their own. Then come all the keys again."""
+    b, i = tg.grid(starts.size(0) - 1, 2)
+    q, k, v, out = (x.narrow(0, starts[b], starts[b + 1] - starts[b]).tiles(m, 32) for x in (q, k, v, out))
+    if i >= q.count(0):
+        return
+    queries, softmax = tg.load(q[i, 0]), tg.OnlineSoftmax(m, 32, 0.2)
+    for end in (i, k.count(0)):
+        for j in range(end):
+            softmax.add(queries @ tg.load(k[j, 0]).T, tg.load(v[j, 0]))
+    out[i, 0] = softmax.result()
+
+
+def test_loops_of_dots_with_loaded_ends_under_a_guard(device):
+    inputs, starts = leaves(device, torch.float16, *[(150, 32)] * 3), [0, 100, 100, 150]
+    arguments = *inputs, torch.empty_like(inputs[0]), torch.tensor(starts, device=device)
+    assert "not exchanged" not in remarks_of(packed_attention, *arguments)
+    on(packed_attention, device)(*arguments)
+    parts = []
+    for first, last in itertools.pairwise(starts):
+        q, k, v = (x[first:last].double() for x in inputs)
+        tile = torch.arange(last - first, device=device) // 64
+        parts.append((q @ k.T * 0.2 + (tile[:, None] > tile) * math.log(2)).softmax(1) @ v)
+    assert_gradients(arguments[3], torch.cat(parts), inputs, 0.005)
 
 
 @tg.kernel

@@ -63,6 +63,10 @@ class Call:
             if may_save:
                 with torch.no_grad():
                     forward = variant.kernel._candidate(variant.kernel._winner(*arguments))._forward_call(*arguments)
+        device = next(iter(models.values())).device
+        # A graph may be traced for a GPU on a machine that has none.
+        if device.type == "cuda" and torch.cuda.is_available():
+            forward.plan_for_gpu(device.index)
         loaded = forward.loaded
         taken = by_slot({name: self.arguments[name] for name in variant.names})
         values = {slot: None if slot in models else value for slot, value in taken.items()}
@@ -76,6 +80,8 @@ class Call:
         cotangents = {slot: torch.empty_like(self.tensors[slot]) for slot in floats if slot in written}
         self.simulates = True  # Nothing runs, not even a tuner.
         derivative, _ = self.derivative({slot: Model.of(x) for slot, x in self.tensors.items()})
+        if options["target"]:
+            derivative.forward.plan_for_target(options["target"])
         reports: list[Any] = []
 
         def explain(step: Launchable, arguments: list[Any]) -> None:
