@@ -59,6 +59,9 @@ class Finder {
 
   void add_loop(const Op& loop) {
     bool rescales = !find_all(loop.body(), Code::rescale).empty();
+    // The gradient may come to such a loop with another shift than the forward kernel did, and so leave with other
+    // sums.
+    if (rescales && find_rescaled_sums(function_, loop).empty()) return;
     for (size_t i = 0; i < loop.results.size(); ++i) {
       Value value = rescales ? loop.results[i] : reduced(loop.results[i]);
       if (fits(value, 0))

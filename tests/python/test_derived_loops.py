@@ -95,6 +95,23 @@ def test_attention_has_gradients_through_its_temperature_and_log_sum_exp_to_seco
     torch.testing.assert_close(derivatives(ours), derivatives(lambda *given: attended(*given, 9)))
 
 
+def test_a_softmax_that_a_second_loop_looks_at(device):
+    @tg.kernel
+    def twice(x, out):
+        row, softmax, seen = tg.grid(x.size(0)), tg.OnlineSoftmax(1, 0, dtype=x.dtype), tg.zeros(1, x.dtype)
+        for k in range(x.size(1) // 4):
+            softmax.add(tg.load(x.tile((1, 4), (row, k))).fill(0))
+        for k in range(x.size(1) // 4):
+            softmax.add(tg.load(x.tile((1, 4), (row, k))).fill(0))
+            seen += softmax.log_sum_exp()
+        tg.store(out.tile(1, row), seen * softmax.log_sum_exp())
+
+    (x,) = leaves(device, torch.float64, (3, 8))
+    twice(x, out := x.new_empty(3))
+    half, whole = (torch.cat([x, x[:, :count]], 1).logsumexp(1) for count in (4, 8))
+    assert_gradients(out, (half + whole) * whole, [x], 1e-12)
+
+
 def test_saving_residuals_does_not_change_the_results(device):
     inputs = attention_inputs(device, torch.float16, 2)
     results = []
