@@ -210,9 +210,8 @@ extern "C" __global__ void hash_grid_gradients(const float* __restrict__ x, cons
                                                const float* scales, float2* dtable, int count, int rows) {
   int n = blockIdx.x * 256 + threadIdx.x, level = blockIdx.y;
   float2 g = dfeatures[level * count + n];
-  visit_corners(x + 3 * n, scales[level], rows, [&](unsigned row, float w) {
-    atomicAdd(dtable + level * rows + row, make_float2(w * g.x, w * g.y));
-  });
+  visit_corners(x + 3 * n, scales[level], rows,
+                [&](unsigned row, float w) { atomicAdd(dtable + level * rows + row, make_float2(w * g.x, w * g.y)); });
 }
 
 extern "C" __global__ void mandelbrot(int* out, int size, int most) {

@@ -154,8 +154,8 @@ std::string disagreement(GradientTrial& trial, const std::vector<Device>& device
   std::vector<double> expected = trial.gradients(current), direction = trial.direction();
   double derived = inner_product(expected, direction), scale = 1 + std::sqrt(inner_product(expected, expected)),
          slope = 0;
-  // A step may cross a kink or a jump, but hardly each of these.
-  bool agrees = std::ranges::any_of(std::array{1e-6, 1e-8, 1e-5, 1e-9}, [&](double step) {
+  // A step may cross a kink or a jump, but hardly each of these. A chaotic recurrence needs the shortest.
+  bool agrees = std::ranges::any_of(std::array{1e-6, 1e-8, 1e-5, 1e-9, 1e-10}, [&](double step) {
     slope = (trial.loss(step) - trial.loss(-step)) / (2 * step);
     return std::abs(slope - derived) < 1e-5 * scale;
   });

@@ -56,10 +56,13 @@ class Emitter {
   }
 
   void declare(Value value) {
-    int64_t count = product(function_.shape(value));
     if (function_.shape(value).empty()) return out_.line(cat(dtype(value), ' ', name(value), "{};"));
-    arrays_ += cat("  alignas(64) ", dtype(value), ' ', name(value), '[', count, "];\n");
-    tile_bytes_ += round_up(count * size_of(dtype(value)), 64);
+    declare_array(name(value), dtype(value), product(function_.shape(value)));
+  }
+
+  void declare_array(const std::string& array, DType type, int64_t count) {
+    arrays_ += cat("  alignas(64) ", type, ' ', array, '[', count, "];\n");
+    tile_bytes_ += round_up(count * size_of(type), 64);
   }
 
   void assign(Value target, const Coordinates& at, const std::string& value) {
@@ -290,12 +293,25 @@ class Emitter {
       return dot.tf32 && type == f32 ? cat("bitcast<f32>(bitcast<u32>(", value, ") & 0xffffe000)") : value;
     };
     assign(op.results, Values{dot.accumulator});
-    rows_.each_row({shape[0], function_.shape(dot.a)[1]}, -1, [&](const Coordinates& left) {
-      out_.line(cat(type, " factor = ", factor(dot.a, left), ';'));
-      rows_.along(left, 1, "0", cat(shape[1]), false, [&](const Coordinates& at) {
-        out_.line(cat(out_.place(op.result(), at), " += factor * ", factor(dot.b, {left[1], at[1]}), ';'));
+    int64_t depth = function_.shape(dot.a)[1], panel = panel_bytes / size_of(type);
+    std::string a = name(op.result()) + "_a", b = name(op.result()) + "_b";
+    declare_array(a, type, shape[0] * depth);
+    declare_array(b, type, depth * round_up(shape[1], panel));
+    rows_.each_element(function_.shape(dot.a), [&](const Coordinates& at) {
+      out_.line(cat("tiles.", a, "[(", at[0], ") * ", depth, " + ", at[1], "] = ", factor(dot.a, at), ';'));
+    });
+    // Each panel of columns lies in one piece, so that it stays in the first cache while all the rows pass by.
+    rows_.each_row({depth, ceil_div(shape[1], panel)}, -1, [&](const Coordinates& at) {
+      std::string first = cat('(', at[1], ") * ", panel),
+                  start = cat("((", at[1], ") * ", depth, " + ", at[0], ") * ", panel);
+      out_.block(cat("for (i64 lane = 0; lane < ", panel, "; ++lane)"), [&] {
+        std::string column = shape[1] % panel == 0 ? cat('(', first, " + lane)")
+                                                   : cat("min<i64>(", first, " + lane, ", shape[1] - 1, ')');
+        out_.line(cat("tiles.", b, '[', start, " + lane] = ", factor(dot.b, {at[0], column}), ';'));
       });
     });
+    out_.line(cat("multiply<", shape[0], ", ", shape[1], ", ", depth, ">(tiles.", name(op.result()), ", tiles.", a,
+                  ", tiles.", b, ");"));
   }
 
   const Function& function_;

@@ -68,6 +68,43 @@ INLINE f32 exponential(f32 x) {
   return (1 + (r + r * r * tail)) * bitcast<f32>(u32(half + 127) << 23) * bitcast<f32>(u32(power - half + 127) << 23);
 }
 
+// A block of sums stays in twelve vector registers for the whole depth.
+#ifdef __AVX512F__
+constexpr int vector_bytes = 64;
+#elif defined(__AVX__) || defined(__aarch64__)
+constexpr int vector_bytes = 32;
+#else
+constexpr int vector_bytes = 16;
+#endif
+template <int Rows, int Columns, int Stride, int Depth, class T> INLINE void multiply_block(T* c, const T* a, const T* b) {
+  typedef T Vector __attribute__((vector_size(vector_bytes), may_alias));
+  constexpr int across = 64 / vector_bytes, lanes = vector_bytes / sizeof(T);
+  Vector sums[Rows][across] = {};
+  for (int k = 0; k < Depth; ++k)
+#pragma GCC unroll 12
+    for (int i = 0; i < Rows; ++i)
+#pragma GCC unroll 4
+      for (int j = 0; j < across; ++j) sums[i][j] += a[i * Depth + k] * ((const Vector*)b)[k * across + j];
+#pragma GCC unroll 12
+  for (int i = 0; i < Rows; ++i)
+#pragma GCC unroll 4
+    for (int j = 0; j < across; ++j) {
+      Vector sum = sums[i][j];
+      for (int lane = 0; lane < lanes && j * lanes + lane < Columns; ++lane) c[i * Stride + j * lanes + lane] += sum[lane];
+    }
+}
+template <int M, int Columns, int Stride, int Depth, class T> void multiply_panel(T* __restrict c, const T* a, const T* b) {
+  constexpr int rows = 12 * vector_bytes / 64, rest = M % rows;
+  for (int i = 0; i < M - rest; i += rows) multiply_block<rows, Columns, Stride, Depth>(c + i * Stride, a + i * Depth, b);
+  if constexpr (rest > 0) multiply_block<rest, Columns, Stride, Depth>(c + (M - rest) * Stride, a + (M - rest) * Depth, b);
+}
+// c += a @ b. `b` lies in panels of 64 bytes of columns.
+template <int M, int N, int K, class T> void multiply(T* c, const T* a, const T* b) {
+  constexpr int panel = 64 / sizeof(T), rest = N % panel;
+  for (int j = 0; j < N - rest; j += panel) multiply_panel<M, panel, N, K>(c + j, a, b + j * K);
+  if constexpr (rest > 0) multiply_panel<M, rest, N, K>(c + N - rest, a, b + (N - rest) * K);
+}
+
 // Replaces `*place` by `next` of it, and returns what it was.
 template <class T, class Next> INLINE T update(T* place, Next next) {
   T old, wanted;

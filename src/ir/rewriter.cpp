@@ -84,8 +84,8 @@ void Rewriter::rewrite_loop(const Op& op) {
       continue;
     }
     // A flag that every iteration sets says only whether there was one.
-    if (source.type(variable.next) == Type{boolean} && source.constant(variable.next) &&
-        source.constant(variable.initial) && !is_used_in(op.body(), variable.argument)) {
+    if (source.type(variable.next) == Type{boolean} && source.constant(variable.next) == Number{1} &&
+        source.constant(variable.initial) == Number{} && !is_used_in(op.body(), variable.argument)) {
       flags.push_back(variable);
       continue;
     }
@@ -98,10 +98,7 @@ void Rewriter::rewrite_loop(const Op& op) {
   for (const Carried& variable : changing) body.yields.push_back(mapped(variable.next));
   builder.leave();
   map(results, builder.append_with_body(loop, body).results);
-  for (const Carried& flag : flags) {
-    Value has_run = builder.apply(Code::less, {loop.begin, loop.end});
-    map(flag.result, builder.select(has_run, mapped(flag.next), mapped(flag.initial)));
-  }
+  for (const Carried& flag : flags) map(flag.result, builder.apply(Code::less, {loop.begin, loop.end}));
 }
 
 void Rewriter::rewrite_branch(const Op& op) {

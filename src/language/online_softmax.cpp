@@ -36,10 +36,9 @@ SoftmaxState softmax_start(int64_t rows, int64_t width, const Operand& scale, DT
   if (Shape shape = trace->term(scale).shape; !shape.empty())
     fail_at(trace->where(), "an OnlineSoftmax's scale is a scalar, not a tile of shape ", shape);
   // The largest score starts finite, since the difference of two infinities is NaN.
-  SoftmaxState state{full({}, scale, dtype), full({rows, 1}, dtype == f64 ? -DBL_MAX : -FLT_MAX, dtype),
-                     zeros({rows, 1}, dtype)};
-  if (width != 0) state.push_back(zeros({rows, width}, dtype));
-  return state;
+  Tile top = full({rows, 1}, dtype == f64 ? -DBL_MAX : -FLT_MAX, dtype), total = zeros({rows, 1}, dtype);
+  if (width == 0) return {full({}, scale, dtype), top, total};
+  return {full({}, scale, dtype), top, total, zeros({rows, width}, dtype)};
 }
 
 SoftmaxState softmax_add(const SoftmaxState& state, const std::vector<Operand>& tiles) {
