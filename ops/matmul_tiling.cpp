@@ -19,18 +19,9 @@ constexpr std::array<Candidate, 5> hopper_tiles{
 constexpr std::array<Candidate, 4> hopper_fp8_tiles{{{128, 192, 1}, {128, 128, 0.92}, {64, 128, 0.6}, {64, 64, 0.4}}};
 constexpr std::array<Candidate, 3> generic_tiles{{{128, 128, 1}, {64, 64, 0.6}, {16, 64, 0.25}}};
 
-/// A core copies each tile before it multiplies, so deep and wide ones pay, as long as they stay in its second cache.
-MatmulTiling tiling_for_cpu(const Array& a, const Array& b) {
-  auto within = [](int64_t size, int64_t least, int64_t most) {
-    return size > 2 * most / 3 ? most : size > least ? most / 4 : least;
-  };
-  return {within(a.size(-2), 6, 192), within(b.size(-1), 16, 256), within(a.size(-1), 16, 256), false, true};
-}
-
 }  // namespace
 
 MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
-  if (a.device() == Device::cpu()) return {tiling_for_cpu(a, b), 1};
   // `tile_overhead` is a tile's fixed cost, in iterations along K. `split_overhead` is the cost of the kernel that sums
   // the parts, in iterations times a tile's elements.
   constexpr double tile_overhead = 3, split_overhead = 8.0 * 128 * 128;
