@@ -266,6 +266,10 @@ def test_writing_over_a_recorded_result_warns(kernels):
 
 def test_writing_a_jax_array_warns(kernels):
     jnp = pytest.importorskip("jax.numpy")
+    if pytest.importorskip("jax").__version_info__ >= (0, 12, 2):
+        with pytest.raises(tegula.Error, match="is written, but is read-only"):
+            kernels.doubled(jnp.ones(8), jnp.zeros(8))
+        return
     with pytest.warns(UserWarning, match="argument 2 of doubled .* JAX") as caught:
         kernels.doubled(jnp.ones(8), jnp.zeros(8))
     assert len(caught) == 1
