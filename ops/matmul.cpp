@@ -78,7 +78,8 @@ void matmul(const Array& a, const Array& b, const MatmulOptions& options, const 
     return out.rank() == 2 ? x : x.broadcast_to(with_matrix(batches_of(out), x.size(-2), x.size(-1)));
   };
   Array left = for_each_batch(a), right = for_each_batch(b);
-  auto [tiling, splits] = plan_matmul(left, right, options.tf32);
+  auto [tiling, splits] =
+      out.device().compiles_for_cpu() ? plan_matmul_for_cpu(left, right) : plan_matmul(left, right, options.tf32);
   if (splits == 1 || out.rank() == 8) return kernel.on(stream)(left, right, out, bias, tiling, options.tf32);
   Shape shape = out.shape();
   shape.insert(shape.begin(), splits);

@@ -20,4 +20,7 @@ struct MatmulPlan {
 /// The plan that is expected to be fastest. `a` and `b` have the same batches.
 MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32);
 
+/// For a device that `compiles_for_cpu`.
+MatmulPlan plan_matmul_for_cpu(const Array& a, const Array& b);
+
 }  // namespace tegula::ops

@@ -36,6 +36,9 @@ class Device {
   int multiprocessors() const;
   /// The most blocks in a cluster, which is 1 on a chip that has none.
   int cluster_blocks() const;
+  /// Whether a call would now be compiled for the CPU, and so should have tiles that suit its caches. Under `explain`
+  /// it is false, since a report is of the GPU's program wherever the arrays are.
+  bool compiles_for_cpu() const;
   /// Waits for all work on the device.
   void synchronize() const;
   bool operator==(const Device&) const = default;

@@ -5,6 +5,7 @@
 #include "cuda/gpu.h"
 #include "ir/tma.h"
 #include "runtime/call.h"
+#include "runtime/observers.h"
 #include "support/text.h"
 
 namespace tegula {
@@ -39,6 +40,8 @@ bool is_fast_dot_operand(const Array& array, int k_axis) {
 int Device::capability() const { return runtime::target_of(*this).capability; }
 
 int Device::cluster_blocks() const { return runtime::target_of(*this).cluster_blocks; }
+
+bool Device::compiles_for_cpu() const { return kind_ == Kind::cpu && !runtime::CallObserver::is_watching(); }
 
 int Device::multiprocessors() const { return runtime::target_of(*this).multiprocessors; }
 
