@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/control.h"
+#include "ir/uses.h"
 #include "support/union_find.h"
 
 namespace tegula::autodiff {
@@ -70,11 +71,7 @@ std::vector<RescaledSums> find_rescaled_sums(const Function& function, const Op&
   std::vector<Op*> rescales = find_all(loop.body(), Code::rescale);
   if (rescales.empty() || has_effect(loop, Effect::writes) || stop_condition(loop)) return {};
   Chains chains(function, loop);
-  std::set<Value> inner(loop.body().arguments.begin(), loop.body().arguments.end());
-  walk(loop.body(), [&](const Op& op) {
-    inner.insert(op.results.begin(), op.results.end());
-    for (const Region& region : op.regions) inner.insert(region.arguments.begin(), region.arguments.end());
-  });
+  std::set<Value> inner = values_defined_in(loop.body());
   std::vector<RescaledSums> all;
   for (const Op* op : rescales) {
     auto rescale = op->as<Rescale>();

@@ -27,6 +27,15 @@ std::set<Value> with_ingredients(const Function& function, Values values) {
   return found;
 }
 
+std::set<Value> values_defined_in(const Region& region) {
+  std::set<Value> values(region.arguments.begin(), region.arguments.end());
+  walk(region, [&](const Op& op) {
+    values.insert(op.results.begin(), op.results.end());
+    for (const Region& inner : op.regions) values.insert(inner.arguments.begin(), inner.arguments.end());
+  });
+  return values;
+}
+
 std::vector<int> count_uses(const Function& function) {
   std::vector<int> uses(function.value_count());
   walk(function.body, [&](const Op& op) {

@@ -53,8 +53,7 @@ std::optional<CounterBound> find_bound(const Function& function, const Op& loop)
   if (goes_on) add_conjuncts(function, goes_on->x, terms);
   // The builder has folded the double negation of `!(a <= b)`.
   if (!goes_on) terms.push_back(stop);
-  std::set<Value> inside(loop.body().arguments.begin(), loop.body().arguments.end());
-  walk(loop.body(), [&](const Op& op) { inside.insert(op.results.begin(), op.results.end()); });
+  std::set<Value> inside = values_defined_in(loop.body());
   for (Value term : terms) {
     std::optional<Linear> sum = as_inequality(function, term, !goes_on);
     for (const Carried& counter : sum ? carried_by(loop) : std::vector<Carried>{}) {
