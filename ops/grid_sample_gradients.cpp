@@ -7,8 +7,8 @@
 namespace tegula::ops {
 namespace {
 
-/// `Backward` lays out, clears and converts its sums in the order of their axes. So the kernels here take a volume with
-/// its axes in the order of its memory.
+/// A repeatable gradient is summed in fixed point, and then converted element by element in the order of its axes. That
+/// coalesces only if the kernels here take a volume with its axes in the order of its memory.
 Array in_memory_order(const Array& x, SampleTiling t) {
   if (t.is_planar) return x;
   return x.rank() == 4 ? x.permute({0, 2, 3, 1}) : x.permute({0, 2, 3, 4, 1});

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "autodiff/adjoints.h"
+#include "autodiff/bytes.h"
 #include "autodiff/flat.h"
 #include "ir/control.h"
-#include "support/numbers.h"
 #include "tegula/control.h"
 
 namespace tegula::autodiff {
@@ -51,7 +51,7 @@ void describe_residuals(const Writing& stage) {
   for (size_t i = 0; i < stage.kernel.residuals.size(); ++i) {
     const Residual& residual = stage.kernel.residuals[i];
     if (residual.kind == Residual::Kind::result && stage.positions.of[stage.kernel.first_residual() + i] >= 0)
-      bytes[residual.loop] += product(residual.type.shape) * size_of(residual.type.dtype);
+      bytes[residual.loop] += bytes_of(residual.type);
   }
   for (const Residual& residual : stage.kernel.residuals) {
     if (bytes.contains(residual.loop))

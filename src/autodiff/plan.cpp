@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autodiff/bytes.h"
 #include "autodiff/kernels.h"
 #include "autodiff/stages.h"
 #include "ir/access.h"
@@ -43,18 +44,13 @@ Kernel derived_kernel(const runtime::Source& forward, const std::string& suffix,
 /// Of a call with this arrangement, and any strides.
 ir::Signature signature_of(const ir::Signature& forward, const Arrangement& arrangement) {
   ir::Signature signature;
-  auto add = [&](ir::ArgumentTraits::Kind kind, DType dtype, size_t rank) {
-    signature.arguments.push_back(
-        {kind, dtype, static_cast<uint8_t>(rank), ir::vector_bytes, static_cast<uint16_t>(signature.arguments.size())});
-  };
   for (const Input& input : arrangement.inputs) {
     const ir::ArgumentTraits& traits = forward.arguments[input.argument];
-    add(traits.kind, traits.dtype, traits.rank);
+    add_argument(signature, traits.dtype, traits.rank, traits.kind);
   }
   for (const Buffer& buffer : arrangement.buffers) {
     size_t rank = buffer.sizes.size() + buffer.tile.size() + (buffer.parts_of >= 0 ? 1 : 0);
-    add(ir::ArgumentTraits::Kind::tensor, buffer.dtype,
-        rank + (buffer.argument >= 0 ? forward.arguments[buffer.argument].rank : 0));
+    add_argument(signature, buffer.dtype, rank + (buffer.argument >= 0 ? forward.arguments[buffer.argument].rank : 0));
   }
   return signature;
 }
@@ -79,11 +75,7 @@ int64_t resident_blocks(const ir::Function& function) {
     if (loop->code != ir::Code::loop) continue;
     // Loads do not run ahead through an inner loop, so only other blocks can hide their latency.
     if (!find_all(loop->body(), ir::Code::loop).empty()) return most_resident;
-    walk(loop->body(), [&](const ir::Op& op) {
-      if (op.code != ir::Code::load_view && op.code != ir::Code::store_view) return;
-      const ir::Type& type = function.type(accessed_memory(op));
-      bytes += product(type.shape) * size_of(type.dtype);
-    });
+    bytes += bytes_moved(function, loop->body());
   }
   // The parts of small weights, or of none, cost next to nothing, and more blocks hide more latency.
   int64_t cheap = std::min(cheap_elements / std::max<int64_t>(weights, 1), most_resident / 2);

@@ -14,7 +14,7 @@ class Reader : public SoftmaxRewriter {
  public:
   explicit Reader(const Saveable& kernel) : SoftmaxRewriter(kernel.function), kernel_(kernel) {
     for (const Residual& residual : kernel.residuals)
-      add_argument(output, residual.type.dtype, residual.sizes.size() + residual.type.shape.size());
+      add_argument(output.signature, residual.type.dtype, residual.sizes.size() + residual.type.shape.size());
   }
 
  private:
@@ -29,7 +29,7 @@ class Reader : public SoftmaxRewriter {
       if (!softmaxes.empty()) return rewrite_softmaxes(op, softmaxes);
     }
     if (op.code == Code::loop) {
-      copy_loop(op, mapped(op.as<Loop>().initial));
+      copy_with_marks(op, mapped(op.as<Loop>().initial));
     } else {
       TraceRewriter::rewrite(op);
     }
@@ -38,21 +38,14 @@ class Reader : public SoftmaxRewriter {
     }
   }
 
-  void copy_loop(const Op& op, const Values& initial) {
-    auto loop = mapped(op).as<Loop>();
-    loop.initial = initial;
-    Region body;
-    builder.enter(body);
-    builder.loop_index(loop);
-    for (Value value : initial) builder.argument(output.type(value));
-    map(op.body().arguments, body.arguments);
-    for (Value argument : op.body().arguments) {
-      if (Value view = view_of(argument)) builder.append(StoreView{view, mapped(argument)});
-    }
-    rewrite_ops(op.body());
-    body.yields = mapped(op.body().yields);
-    builder.leave();
-    map(op.results, builder.append_with_body(loop, body).results);
+  /// A store at the top of the body marks each tape, and the count.
+  void copy_with_marks(const Op& loop, const Values& initial) {
+    copy_loop(loop, initial, [&](const Values& /*further*/) {
+      for (Value argument : loop.body().arguments) {
+        if (Value view = view_of(argument)) builder.append(StoreView{view, mapped(argument)});
+      }
+      return Values{};
+    });
   }
 
   /// Null unless the value is a residual.
@@ -83,7 +76,7 @@ class Reader : public SoftmaxRewriter {
   void rewrite_softmaxes(const Op& loop, const std::vector<RescaledSums>& softmaxes) {
     Values initial = mapped(loop.as<Loop>().initial), finals;
     is_online_ = true;
-    copy_loop(loop, initial);
+    copy_with_marks(loop, initial);
     is_online_ = false;
     for (Value result : loop.results) {
       Value saved = load_saved(result);
@@ -98,7 +91,7 @@ class Reader : public SoftmaxRewriter {
         frozen_shifts_[rescale->as<Rescale>().to] = finals[softmax.shift];
       }
     }
-    copy_loop(loop, initial);
+    copy_with_marks(loop, initial);
     for (size_t i = 0; i < finals.size(); ++i) map(loop.results[i], standing_for(finals[i], mapped(loop.results[i])));
     for (const RescaledSums& softmax : softmaxes) {
       Value shift = finals[softmax.shift];

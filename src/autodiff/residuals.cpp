@@ -3,21 +3,19 @@
 
 #include <algorithm>
 
+#include "autodiff/bytes.h"
 #include "autodiff/rescaled_sums.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/parameters.h"
 #include "ir/uses.h"
 #include "ir/views.h"
-#include "support/numbers.h"
 
 namespace tegula::autodiff {
 namespace {
 
 using namespace ir;
 using Spacing = Residual::Spacing;
-
-int64_t bytes_of(const Type& type) { return product(type.shape) * size_of(type.dtype); }
 
 /// Whether it would compute the same if it ran again without its stores to arguments.
 bool is_repeatable(const Function& function) {
@@ -96,16 +94,6 @@ class Finder {
     return smallest;
   }
 
-  /// Whether it moves with every index of the grid. What many blocks load says little about the size of the data.
-  bool is_blocks_own(Value view) const {
-    std::set<Value> sources = sources_of(function_, {view});
-    for (size_t axis = 0; axis < extents_.size(); ++axis) {
-      if (function_.constant(extents_[axis]) != Number{1} && !sources.contains(block_region(function_).arguments[axis]))
-        return false;
-    }
-    return true;
-  }
-
   void add_tapes(const Op& loop) {
     constexpr int64_t most_slots = 32, least_slots = 4, block_bytes = 8192;
     int64_t state = 0, moved = 0;
@@ -118,7 +106,9 @@ class Finder {
     }
     walk(loop.body(), [&](const Op& op) {
       bool is_access = op.code == Code::load_view || effect_of(op.code) == Effect::writes;
-      if (is_access && is_blocks_own(accessed_memory(op))) moved += bytes_of(function_.type(accessed_memory(op)));
+      // What many blocks load says little about the size of the data.
+      if (is_access && axes_ignored_by(function_, {accessed_memory(op)}).empty())
+        moved += bytes_of(function_.type(accessed_memory(op)));
     });
     int64_t slots = std::clamp(block_bytes / std::max<int64_t>(state, 1), least_slots, most_slots);
     auto form = loop.as<Loop>();
@@ -170,10 +160,9 @@ Saveable::Saveable(const Function& traced, bool may_save) : function(TraceRewrit
   residuals = std::move(finder.found);
 }
 
-int add_argument(Function& function, DType dtype, size_t rank) {
-  auto number = static_cast<uint16_t>(function.signature.arguments.size());
-  function.signature.arguments.push_back(
-      {ArgumentTraits::Kind::tensor, dtype, static_cast<uint8_t>(rank), vector_bytes, number});
+int add_argument(Signature& signature, DType dtype, size_t rank, ArgumentTraits::Kind kind) {
+  auto number = static_cast<uint16_t>(signature.arguments.size());
+  signature.arguments.push_back({kind, dtype, static_cast<uint8_t>(rank), vector_bytes, number});
   return number;
 }
 

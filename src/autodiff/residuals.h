@@ -52,7 +52,8 @@ struct Saveable {
   std::vector<Residual> residuals;
 };
 
-/// Adds a tensor argument of no particular strides, and returns its number.
-int add_argument(ir::Function& function, DType dtype, size_t rank);
+/// Adds an argument of no particular strides, and returns its number.
+int add_argument(ir::Signature& signature, DType dtype, size_t rank,
+                 ir::ArgumentTraits::Kind kind = ir::ArgumentTraits::Kind::tensor);
 
 }  // namespace tegula::autodiff

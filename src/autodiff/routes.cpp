@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autodiff/bytes.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/views.h"
@@ -128,14 +129,11 @@ bool take_as_passes(const Function& function, const std::vector<const Op*>& load
 /// such blocks fit to keep memory busy, so each should take many rows, and load them ahead.
 bool gains_by_streaming(const Function& function) {
   constexpr int64_t least_bytes = 8192, most_bytes = 32768;
-  int64_t bytes = 0, reductions = 0;
+  int64_t bytes = bytes_moved(function, block_region(function)), reductions = 0;
   bool is_plain = true;
   walk(block_region(function), [&](const Op& op) {
     is_plain = is_plain && op.regions.empty() && op.code != Code::dot && op.code != Code::atomic_view;
     if (op.code == Code::reduce) ++reductions;
-    if (op.code != Code::load_view && op.code != Code::store_view) return;
-    const Type& type = function.type(accessed_memory(op));
-    bytes += product(type.shape) * size_of(type.dtype);
   });
   return is_plain && reductions > 1 && bytes >= least_bytes && bytes <= most_bytes;
 }

@@ -93,22 +93,14 @@ class Saver : public SoftmaxRewriter {
       if (residual.loop == &op) count_position = position;
     });
     if (count_position >= 0) loop.initial.push_back(builder.integer(0));
-    Region body;
-    builder.enter(body);
-    builder.loop_index(loop);
-    for (Value initial : loop.initial) builder.argument(output.type(initial));
-    map(op.body().arguments, body.arguments);
-    for_each_saved(Residual::Kind::tape, [&](const Residual& tape, int position) {
-      if (tape.loop == &op) save_in_tape(tape, position, loop);
+    Values results = copy_loop(op, loop.initial, [&](Values counts) {
+      for_each_saved(Residual::Kind::tape, [&](const Residual& tape, int position) {
+        if (tape.loop == &op) save_in_tape(tape, position, loop);
+      });
+      for (Value& count : counts) count = builder.apply(Code::add, count, 1);
+      return counts;
     });
-    Value counted = count_position >= 0 ? builder.apply(Code::add, body.arguments.back(), 1) : Value{};
-    rewrite_ops(op.body());
-    body.yields = mapped(op.body().yields);
-    if (counted) body.yields.push_back(counted);
-    builder.leave();
-    Values results = builder.append_with_body(loop, body).results;
-    map(op.results, results);
-    if (counted) save(count_position, {}, results.back());
+    if (count_position >= 0) save(count_position, {}, results.back());
   }
 
   void save_in_tape(const Residual& tape, int position, const Loop& loop) {

@@ -34,15 +34,9 @@ std::vector<SharedLoads> find_sharings(const Function& function, const Request& 
     std::optional<int> argument = argument_number(function, memory_of_access(function, *load));
     if (argument && activity.is_active(load->result())) views[*argument].push_back(load->as<LoadView>().view);
   }
-  const Op& grid = *find_grid(function);
   std::vector<SharedLoads> all;
   for (const auto& [argument, own] : views) {
-    std::set<Value> sources = sources_of(function, own);
-    Shape axes;
-    for (int axis = 0; axis < std::ssize(grid.body().arguments); ++axis) {
-      bool is_single = function.constant(grid.as<Grid>().extents[axis]) == Number{1};
-      if (!is_single && !sources.contains(grid.body().arguments[axis])) axes.push_back(axis);
-    }
+    Shape axes = axes_ignored_by(function, own);
     auto sharing = std::ranges::find(all, axes, &SharedLoads::axes);
     if (sharing == all.end()) sharing = all.insert(sharing, {axes});
     sharing->arguments.push_back(argument);

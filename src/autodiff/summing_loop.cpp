@@ -21,7 +21,8 @@ class HalfWriter : public TraceRewriter {
              const std::vector<Type>& types)
       : TraceRewriter(function), loop_(loop), sums_(sums), types_(types) {
     for (const Type& type : types)
-      arguments_.push_back(add_argument(output, type.dtype, grid_options(function).extents.size() + type.shape.size()));
+      arguments_.push_back(
+          add_argument(output.signature, type.dtype, grid_options(function).extents.size() + type.shape.size()));
   }
 
  protected:

@@ -1,8 +1,8 @@
 // The reverse sweep through a loop that must run backwards. Each iteration needs the loop's variables as they were
 // before it. They come from a tape, or are computed again from a checkpoint in registers.
+#include "autodiff/bytes.h"
 #include "autodiff/sweep.h"
 #include "ir/control.h"
-#include "support/numbers.h"
 #include "tegula/elementwise.h"
 
 namespace tegula::autodiff {
@@ -130,8 +130,7 @@ class Sweep::Unwinding {
 
   void describe() const {
     int64_t bytes = 0;
-    for (Value result : loop_.results)
-      bytes += product(sweep_.forward_.shape(result)) * size_of(sweep_.forward_.dtype(result));
+    for (Value result : loop_.results) bytes += bytes_of(sweep_.forward_.type(result));
     std::string slots = tape_.spacing() == Spacing::all     ? "each iteration"
                         : tape_.spacing() == Spacing::first ? cat("each of the first ", tape_.slots(), " iterations")
                                                             : cat("each of ", tape_.slots(), " checkpoints");

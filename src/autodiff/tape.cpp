@@ -1,10 +1,10 @@
 #include "autodiff/tape.h"
 
+#include "autodiff/bytes.h"
 #include "autodiff/rules.h"
 #include "ir/access.h"
 #include "ir/control.h"
 #include "ir/views.h"
-#include "support/numbers.h"
 #include "tegula/elementwise.h"
 
 namespace tegula::autodiff {
@@ -54,7 +54,7 @@ Tape::Tape(Replay& replay, const Saveable& kernel, const Op& loop, const Counts&
     slot_axis_ = residual.sizes.size() - 1;
     spacing_ = residual.spacing;
     slots_ = residual.slots;
-    slot_bytes_ += product(residual.type.shape) * size_of(residual.type.dtype);
+    slot_bytes_ += bytes_of(residual.type);
   }
 }
 

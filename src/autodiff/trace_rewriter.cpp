@@ -1,5 +1,7 @@
 #include "autodiff/trace_rewriter.h"
 
+#include "ir/control.h"
+
 namespace tegula::autodiff {
 
 using namespace ir;
@@ -35,6 +37,25 @@ void TraceRewriter::rewrite_grid_as(const Op& op, const Grid& grid, const std::f
   rewrite_ops(op.body());
   builder.leave();
   builder.append_with_body(grid, body);
+}
+
+Values TraceRewriter::copy_loop(const Op& op, const Values& initial,
+                                const std::function<Values(const Values&)>& start) {
+  auto loop = mapped(op).as<Loop>();
+  loop.initial = initial;
+  Region body;
+  builder.enter(body);
+  builder.loop_index(loop);
+  for (Value value : initial) builder.argument(output.type(value));
+  map(op.body().arguments, body.arguments);
+  Values further = start({body.arguments.begin() + std::ssize(op.body().arguments), body.arguments.end()});
+  rewrite_ops(op.body());
+  body.yields = mapped(op.body().yields);
+  body.yields.insert(body.yields.end(), further.begin(), further.end());
+  builder.leave();
+  Values results = builder.append_with_body(loop, body).results;
+  map(op.results, results);
+  return results;
 }
 
 Value TraceRewriter::from_host(Value value) {
@@ -82,6 +103,17 @@ std::set<Value> sources_of(const Function& function, Values values) {
     }
   }
   return found;
+}
+
+Shape axes_ignored_by(const Function& function, const Values& values) {
+  std::set<Value> sources = sources_of(function, values);
+  Values extents = grid_options(function).extents;
+  Shape axes;
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    bool is_single = function.constant(extents[axis]) == Number{1};
+    if (!is_single && !sources.contains(block_region(function).arguments[axis])) axes.push_back(axis);
+  }
+  return axes;
 }
 
 }  // namespace tegula::autodiff
