@@ -55,16 +55,6 @@ ir::Signature signature_of(const ir::Signature& forward, const Arrangement& arra
   return signature;
 }
 
-Shape on_host(const ir::Function& function, const ir::Values& values, const runtime::Call& call) {
-  runtime::HostValues host;
-  std::vector<int> places;
-  for (ir::Value value : values) places.push_back(host.add(function, value));
-  const std::vector<ir::Number>& all = host.evaluate(call.arguments);
-  Shape numbers;
-  for (int place : places) numbers.push_back(std::max<int64_t>(all[place].bits, 0));
-  return numbers;
-}
-
 /// How many blocks a multiprocessor needs. One with dots takes all of it; others must have enough loads in flight.
 int64_t resident_blocks(const ir::Function& function) {
   constexpr int64_t bytes_in_flight = 32768, most_resident = 64, cheap_elements = 8192;
@@ -84,16 +74,30 @@ int64_t resident_blocks(const ir::Function& function) {
 
 }  // namespace
 
+Plan::Sizes::Sizes(const ir::Function& function, const ir::Values& values) {
+  for (ir::Value value : values) places_.push_back(host_.add(function, value));
+}
+
+Shape Plan::Sizes::at(const runtime::Call& call) const {
+  const std::vector<ir::Number>& all = host_.evaluate(call.arguments);
+  Shape sizes;
+  for (int place : places_) sizes.push_back(std::max<int64_t>(all[place].bits, 0));
+  return sizes;
+}
+
 Plan::Plan(const runtime::Program& program, const runtime::Call& call, const Request& request)
     : derivation_(std::make_shared<Derivation>(Derivation{{program.traced(), !request.is_differentiable}})) {
   auto& [kernel, routes, arrangement] = *derivation_;
   Stages stages(kernel.for_gradient(), request);
   for (const Stage& stage : stages.list) {
     bool is_whole = routes.size() < request.is_whole.size() && request.is_whole[routes.size()];
-    resident_blocks_.push_back(resident_blocks(routes.emplace_back(stage, !is_whole).forward));
+    const Routes& own = routes.emplace_back(stage, !is_whole);
+    resident_blocks_.push_back(resident_blocks(own.forward));
+    grid_extents_.emplace_back(own.by_blocks, grid_options(own.by_blocks).extents);
   }
   arrangement.emplace(kernel, routes, stages.sums, std::vector(kernel.residuals.size(), true));
   if (!kernel.residuals.empty()) arrangement = Arrangement(kernel, routes, stages.sums, find_needed_residuals());
+  for (const Buffer& buffer : buffers()) buffer_sizes_.emplace_back(forward(), buffer.sizes);
   add_kernels(program.source(), call);
   add_savers(program, call);
 }
@@ -179,8 +183,9 @@ void Plan::check(const runtime::Source& source, const runtime::Call& call) const
 
 std::vector<Shape> Plan::own_axes(const runtime::Call& call) const {
   std::vector<Shape> all;
-  for (const Buffer& buffer : buffers()) {
-    Shape& axes = all.emplace_back(on_host(forward(), buffer.sizes, call));
+  for (size_t i = 0; i < buffers().size(); ++i) {
+    const Buffer& buffer = buffers()[i];
+    Shape& axes = all.emplace_back(buffer_sizes_[i].at(call));
     axes.insert(axes.end(), buffer.tile.begin(), buffer.tile.end());
     if (buffer.parts_of >= 0) axes.insert(axes.begin(), parts_for(buffer.parts_of, call));
   }
@@ -198,7 +203,7 @@ int64_t Plan::parts_for(int stage, const runtime::Call& call) const {
   // A part should take several indices, since it stores its sums, and those are read again.
   constexpr int64_t least_indices = 8;
   const Routes& routes = derivation_->stages[stage];
-  Shape extents = on_host(routes.by_blocks, grid_options(routes.by_blocks).extents, call);
+  Shape extents = grid_extents_[stage].at(call);
   int64_t serial = 1, others = 1;
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
     int64_t& count = std::ranges::count(routes.serial.axes, axis) > 0 ? serial : others;

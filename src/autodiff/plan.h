@@ -43,6 +43,17 @@ class Plan {
     std::optional<Arrangement> arrangement = {};
   };
 
+  /// Sizes that the host works out at each call. A negative one counts as 0.
+  class Sizes {
+   public:
+    Sizes(const ir::Function& function, const ir::Values& values);
+    Shape at(const runtime::Call& call) const;
+
+   private:
+    runtime::HostValues host_;
+    std::vector<int> places_;
+  };
+
   std::vector<bool> find_needed_residuals() const;
   void add_kernels(const runtime::Source& forward, const runtime::Call& call);
   void add_savers(const runtime::Program& program, const runtime::Call& call);
@@ -54,6 +65,9 @@ class Plan {
   std::optional<Savers> savers_;
   /// For each stage.
   std::vector<int64_t> resident_blocks_;
+  std::vector<Sizes> grid_extents_;
+  /// For each buffer.
+  std::vector<Sizes> buffer_sizes_;
 };
 
 /// Finds the program to differentiate for a bound call. It takes identical arguments as separate ones, since each has a
