@@ -63,7 +63,6 @@ class Launchable:
         self._key = unique_key(key)
         self._repeats = _native.Repeats()
         self._backward: Callable[..., None] | None = None
-        self._backward_constants: dict[str, Any] = {}
         # Whether the compiler wrote it, from what another kernel captured at the time.
         self._is_derived = False
         # The kernels of each plan for a gradient.
@@ -140,13 +139,6 @@ class Launchable:
         self._backward, self._saved_names = function, wanted[1:]
         return function
 
-    def derive_with(self, **constants: Any) -> None:
-        """Derives the gradient from the kernel with these constants, such as smaller tiles. They must not change what
-        the kernel computes."""
-        if unknown := constants.keys() - self._all_parameters():
-            raise TypeError(f"{self.name} has no parameter {min(unknown)}")
-        self._backward_constants = constants
-
     def __repr__(self) -> str:
         return f"<kernel {self.name}{self.__signature__}>"
 
@@ -160,13 +152,6 @@ class Launchable:
     def _stays_symbolic(self, name: str) -> bool:
         """Whether a graph passes this number at run time, and is not specialised on it."""
         raise NotImplementedError
-
-    def _all_parameters(self) -> set[str]:
-        return set(self.__signature__.parameters)
-
-    def _variant_to_differentiate(self, arguments: dict[str, Any]) -> Variant | None:
-        """None if it is the one that runs."""
-        return self._variant(arguments | self._backward_constants) if self._backward_constants else None
 
     def _as_helper(self) -> Callable[..., Any]:
         refuse(f"a kernel cannot launch {self.name}")

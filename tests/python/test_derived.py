@@ -361,16 +361,6 @@ def test_a_sigmoid_that_saturates_has_a_finite_gradient():
     assert torch.autograd.grad(y.sum(), x)[0].tolist() == [[0, 1]]
 
 
-def test_the_gradient_may_have_tiles_of_its_own():
-    kernel = tg.tune(m=[16, 32])(tg.kernel(linear.__wrapped__))
-    kernel.derive_with(m=8, k=32)
-    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in CASES["linear"][1]]
-    kernel(*inputs, c := torch.zeros(21, 40, dtype=torch.float64))
-    assert "f64[8,32]" in kernel.explain(*inputs, c.detach(), backward=True, format="ir")
-    expected = torch.autograd.grad(CASES["linear"][2](*inputs).sum(), inputs)
-    torch.testing.assert_close(torch.autograd.grad(c.sum(), inputs), expected)
-
-
 def through_bits(x, out):
     out[0] = (x[0].bitcast(tg.i32) & 0x7FFFFFFF).bitcast(tg.f32)  # here: bitcast has no derivative
 

@@ -47,7 +47,6 @@ class TunedKernel(Launchable):
         self._progress = _ProgressBar(kernel.name)
         # By the first candidate's native kernel, which stands for the other constants and for what is captured.
         self._variants: dict[_native.Kernel, Variant] = {}
-        self._backward_constants = kernel._backward_constants
         if kernel._backward is not None:
             self.backward(kernel._backward)
 
@@ -60,15 +59,6 @@ class TunedKernel(Launchable):
 
     def _stays_symbolic(self, name: str) -> bool:
         return self.kernel._stays_symbolic(name)
-
-    def _all_parameters(self) -> set[str]:
-        return self.kernel._all_parameters()
-
-    def _variant_to_differentiate(self, arguments: dict[str, Any]) -> Variant | None:
-        if not self._backward_constants:
-            return None
-        first = {name: self.candidates[0].get(name, default) for name, default in self._tuned.items()}
-        return self.kernel._variant(arguments | first | self._backward_constants)
 
     def _bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         if given := self._tuned.keys() & named.keys():

@@ -95,7 +95,7 @@ class Derivative:
     # The arguments that the compiler numbers, in its order. The tensors among them have models, and no values.
     values: dict[Slot, Any]
     models: dict[Slot, Model]
-    # Whether it is derived from the very kernel that the call runs, and that may have something to save.
+    # Whether the kernel may have something to save, and is known to be the one that the call runs.
     may_save: bool
 
     def run_forward(

@@ -50,16 +50,15 @@ class Call:
         written, read = self._variant.kernel._effects(*values)
         return [slots[i] for i in written if slots[i] in self.tensors], [slots[i] for i in read]
 
-    def derivative(self, models: dict[Slot, Model]) -> tuple[Derivative, list[Slot]]:
+    def derivative(self, models: dict[Slot, Model], may_tune: bool = True) -> tuple[Derivative, list[Slot]]:
         """Also gives the arguments that the kernel loads from."""
-        examples = {name: _example(value) for name, value in self.arguments.items()}
-        variant = self.kernel._variant_to_differentiate(examples) or self._variant
-        arguments = variant.values(examples | self.kernel._backward_constants)
+        variant = self._variant
+        arguments = [_example(value) for value in variant.values(self.arguments)]
         forward = variant.kernel._forward_call(*arguments)
-        may_save = forward.has_loops and variant is self._variant
+        may_save = forward.has_loops
         if may_save and variant.kernel._is_tuned:
             # The kernel that saves must be the tuner's choice, and a graph does not know that until it runs.
-            may_save = self._is_plain and not self.simulates
+            may_save = may_tune and self._is_plain and not self.simulates
             if may_save:
                 with torch.no_grad():
                     forward = variant.kernel._candidate(variant.kernel._winner(*arguments))._forward_call(*arguments)
@@ -78,8 +77,7 @@ class Call:
         floats = [slot for slot, x in self.tensors.items() if x.is_floating_point()]
         wanted = [slot for slot in floats if self.tensors[slot].requires_grad]
         cotangents = {slot: torch.empty_like(self.tensors[slot]) for slot in floats if slot in written}
-        self.simulates = True  # Nothing runs, not even a tuner.
-        derivative, _ = self.derivative({slot: Model.of(x) for slot, x in self.tensors.items()})
+        derivative, _ = self.derivative({slot: Model.of(x) for slot, x in self.tensors.items()}, may_tune=False)
         if options["target"]:
             derivative.forward.plan_for_target(options["target"])
         reports: list[Any] = []
