@@ -104,6 +104,16 @@ TEST(Approximate, UsesFastInstructionsForWhatIsRoundedTo16Bits) {
   EXPECT_TRUE(run.remarks_nothing());
 }
 
+TEST(Approximate, JoinsAnExponentsFactorWithItsOwnUnlessThatOverflows) {
+  auto scaled_by = [](const std::string& factor) {
+    return with_replaced(rounds_a_quotient, "%power = exp %x",
+                         "%y = multiply %x, f32(" + factor + ") : f32[32]\n%power = exp %y");
+  };
+  EXPECT_TRUE(PassRun("approximate", scaled_by("2")).gives({"%y = multiply %x, f32(2.88539", "fast_exp2 %y"}));
+  EXPECT_TRUE(PassRun("approximate", scaled_by("-3e38"))
+                  .gives({"%y = multiply %x, f32(-3", "%z = multiply %y, f32(1.442695", "fast_exp2 %z"}));
+}
+
 TEST(Approximate, InvertsASharedDivisorOnce) {
   PassRun run("approximate", with_replaced(rounds_a_quotient, "divide %power, %x", "divide %power, %total"));
   EXPECT_TRUE(run.gives({"%total = scalar", "%inverse = fast_reciprocal %total : f32", "multiply ...%inverse"}));

@@ -12,19 +12,36 @@ using namespace ir;
 
 namespace {
 
-/// A gradient's rare paths, such as the one past the end of a tape, would set the registers of every warp. ptxas spends
-/// many on unrolling their loops, where the usual path needs more warps instead.
+/// A loop that only some iterations of another take, and only to compute values. In a gradient, that is how the
+/// iterations past the end of a tape get their variables.
+const Op* find_rare_loop(const Function& function) {
+  for (const Op* outer : find_all(function.body, Code::loop)) {
+    for (const Op* branch : find_all(outer->body(), Code::branch)) {
+      std::vector<Op*> loops = find_all(branch->arm(true), Code::loop);
+      if (!loops.empty() && find_all(branch->arm(false), Code::loop).empty() && !has_effect(*branch, Effect::writes))
+        return loops.front();
+    }
+  }
+  return nullptr;
+}
+
+/// A gradient's rare path would set the registers of every warp. ptxas spends many on unrolling its loops, where the
+/// usual path needs more warps instead.
 void cap_registers_of_rare_paths(Function& function, const Target& target) {
   constexpr int cap = 40, most_live = 32;
-  auto is_nested = [](const Op* loop) { return !find_all(loop->body(), Code::loop).empty(); };
-  if (!function.is_derived || std::ranges::none_of(find_all(function.body, Code::loop), is_nested)) return;
+  const Op* rare = function.is_derived ? find_rare_loop(function) : nullptr;
+  if (rare == nullptr) return;
   int64_t live = 0;
   walk(function.body, [&](const Op& op) {
     if (op.code == Code::reduce_in_warp || op.code == Code::reduce || effect_of(op.code) == Effect::writes)
       live = std::max(live, live_registers(function, op, op));
   });
-  if (live <= most_live)
-    function.schedule.resident_blocks = target.block_registers / (function.schedule.packed_indices * warp_size * cap);
+  if (live > most_live) {
+    return function.remark(rare->where,
+                           "the rare path that computes this loop's variables again may cost every warp registers. ",
+                           "They are capped only if at most ", most_live, " are live, and here ", live, " are");
+  }
+  function.schedule.resident_blocks = target.block_registers / (function.schedule.packed_indices * warp_size * cap);
 }
 
 }  // namespace

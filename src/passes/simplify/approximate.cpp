@@ -1,5 +1,7 @@
 #include "passes/simplify/approximate.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "ir/control.h"
@@ -74,17 +76,29 @@ class Approximator : public Rewriter {
     map(op.result(), op.code == Code::divide ? fast_quotient(mapped(op).as<Binary>()) : fast_power(mapped(op)));
   }
 
-  /// The author's own products keep their order, in which they may have been kept from overflowing.
+  /// The author's own products keep their order, in which they may have been kept from overflowing. The exception is
+  /// an exponent: see `fast_power`.
   bool may_regroup(Value product) const {
     return source.is_derived && source.dtype(product) == f32 && !source.shape(product).empty() &&
            (is_fast_math_ || exact_users_[product.id] == nullptr);
   }
 
+  /// exp(x * s) becomes exp2(x * (s * log2(e))) in any kernel, which saves a softmax a product for each score.
   Value fast_power(const OpData& op) {
     Value x = op.as<Unary>().x;
     if (op.code == Code::exp2) return builder.apply(Code::fast_exp2, {x});
     Value factor = builder.constant(f32, Number::of_real(std::numbers::log2e_v<float>));
-    return builder.apply(Code::fast_exp2, {gathered_product({x, factor})});
+    return builder.apply(Code::fast_exp2,
+                         {has_huge_factor(x) ? builder.multiply(x, factor) : gathered_product({x, factor})});
+  }
+
+  /// Whether it is a product with a constant that log2(e) would make infinite, as a mask times the lowest float is.
+  bool has_huge_factor(Value x) const {
+    const Op* product = output.defined_by(x, Code::multiply);
+    return product != nullptr && std::ranges::any_of(product->operands, [&](Value operand) {
+             std::optional<Number> number = output.constant(operand);
+             return number && std::isinf(static_cast<float>(number->real()) * std::numbers::log2e_v<float>);
+           });
   }
 
   /// The product, with any scalar factors of its operands taken together at the end. The chain rule makes long runs of
