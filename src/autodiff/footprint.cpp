@@ -304,6 +304,11 @@ bool are_private_to_blocks(const Function& function, const std::vector<const Op*
   return true;
 }
 
+bool is_in_segment(const Function& function, const Op& access) {
+  std::optional<View> view = function.match<View>(accessed_memory(access), Code::window);
+  return view && !std::ranges::all_of(view->lows, [&](Value low) { return is_known_on_host(function, low); });
+}
+
 std::optional<Segments> find_segments(const Function& function, const std::vector<const Op*>& accesses) {
   auto is_window = [&](const Op* access) {
     return function.defined_by(accessed_memory(*access), Code::window) != nullptr;

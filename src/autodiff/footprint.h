@@ -32,6 +32,8 @@ struct Segments {
   /// They depend on no other index.
   ir::Value low, high;
 };
+/// Whether the access is to a window whose tensor is narrowed from a place that the host does not know.
+bool is_in_segment(const ir::Function& function, const ir::Op& access);
 /// Empty unless each element is touched at most once, provided that no two segments overlap.
 std::optional<Segments> find_segments(const ir::Function& function, const std::vector<const ir::Op*>& accesses);
 

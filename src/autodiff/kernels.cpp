@@ -46,7 +46,6 @@ void specialise_on_equal_sizes(Replay& replay) {
 }
 
 void describe_residuals(const Writing& stage) {
-  for (const Remark& each : stage.routes.forward.remarks) remark(each.where, each.text);
   std::map<const Op*, int64_t> bytes;
   for (size_t i = 0; i < stage.kernel.residuals.size(); ++i) {
     const Residual& residual = stage.kernel.residuals[i];
@@ -63,6 +62,8 @@ void describe_residuals(const Writing& stage) {
 void write_sweep(const Writing& stage, Pass pass) {
   const Routes& routes = stage.routes;
   const Positions& positions = stage.positions;
+  for (const Remark& each : routes.forward.remarks) remark(each.where, each.text);
+  for (const Remark& each : routes.remarks) remark(each.where, each.text);
   describe_residuals(stage);
   require_sizes(routes, positions);
   Replay replay(routes.forward, positions.of, routes.unrepeatable);

@@ -160,8 +160,17 @@ class Normaliser : public Rewriter {
     for (int64_t axis : serial_axes_) all.end = builder.multiply(all.end, builder.apply(Code::max, extents[axis], 0));
     auto writes = [](const Op* op) { return has_effect(*op, Effect::writes); };
     bool may_peel = serial_axes_.size() == 1 && std::ranges::none_of(before_grid_, writes);
-    peel(grid, may_peel ? find_shell(grid.body()) : nullptr, all,
+    const Op* shell = find_shell(grid.body());
+    if (shell != nullptr && shell->code == Code::branch && serial_axes_.size() > 1)
+      remark_on_guard(*shell, "that loop covers several axes");
+    peel(grid, may_peel ? shell : nullptr, all,
          [&](const Loop& narrowed) { write_serial_loop(grid, narrowed, part, parts); });
+  }
+
+  void remark_on_guard(const Op& branch, const char* reason) {
+    output.remark(branch.where,
+                  "the gradient loops over blocks of the grid, and tests this condition for each. It does not ",
+                  "become that loop's bounds, since ", reason);
   }
 
   /// Takes the shells around the block's work outside the serial loop, as far as it can. A branch becomes that loop's
@@ -176,7 +185,10 @@ class Normaliser : public Rewriter {
     Copy copy = [&](Value value) { return rewritten_now(value); };
     if (shell->code == Code::branch) {
       bool is_peeled = narrow_to(source, shell->as<Branch>().condition, index, serial.begin, serial.end, builder, copy);
-      return is_peeled ? go_on() : write(serial);
+      if (is_peeled) return go_on();
+      remark_on_guard(*shell,
+                      "it is not comparisons, joined by &, in which one side only rises or only falls with the index");
+      return write(serial);
     }
     auto own = shell->as<Loop>();
     if (!peels_loops_ || !can_precede(source, own.begin, {index}) || !can_precede(source, own.end, {index}))

@@ -127,24 +127,48 @@ bool take_as_passes(const Function& function, const std::vector<const Op*>& load
 
 /// The gradient of a long row waits at twice as many reductions as its forward kernel, and holds twice as much. Too few
 /// such blocks fit to keep memory busy, so each should take many rows, and load them ahead.
-bool gains_by_streaming(const Function& function) {
+bool gains_by_streaming(const Function& function, std::vector<Remark>& remarks) {
   constexpr int64_t least_bytes = 8192, most_bytes = 32768;
-  int64_t bytes = bytes_moved(function, block_region(function)), reductions = 0;
-  bool is_plain = true;
-  walk(block_region(function), [&](const Op& op) {
-    is_plain = is_plain && op.regions.empty() && op.code != Code::dot && op.code != Code::atomic_view;
-    if (op.code == Code::reduce) ++reductions;
-  });
-  return is_plain && reductions > 1 && bytes >= least_bytes && bytes <= most_bytes;
+  const Region& block = block_region(function);
+  std::vector<Op*> reductions = find_all(block, Code::reduce);
+  int64_t bytes = bytes_moved(function, block);
+  // With shorter rows, or fewer waits, enough blocks fit as they are. Dots have a pipeline of their own.
+  if (reductions.size() < 2 || bytes < least_bytes || !find_all(block, Code::dot).empty()) return false;
+  auto is_plain = [](const Op* op) { return op->regions.empty() && op->code != Code::atomic_view; };
+  bool are_plain = std::ranges::all_of(block.ops, is_plain);
+  if (are_plain && bytes <= most_bytes) return true;
+  std::string reason = are_plain ? cat("a block moves ", bytes, " bytes, and the limit is ", most_bytes)
+                                 : "the kernel has a loop, a branch or atomics";
+  remarks.push_back({reductions.front()->where,
+                     "the gradient does not load later rows while it waits for this reduction, since " + reason});
+  return false;
 }
 
-std::vector<Route> choose_routes(const Stage& stage, const Function& function, SerialAxes& serial) {
+/// For loads that would take atomics: the ranges that let them be stores instead, if they are of ragged rows.
+std::optional<Segments> segments_to_store(const Function& function, const Request& request,
+                                          const std::vector<const Op*>& loads, std::vector<Remark>& remarks) {
+  auto ragged = std::ranges::find_if(loads, [&](const Op* load) { return is_in_segment(function, *load); });
+  if (ragged == loads.end() || request.is_differentiable) return std::nullopt;
+  auto give_up = [&](const char* reason) {
+    remarks.push_back({(*ragged)->where, cat("the gradient of these ragged rows is not stored, since ", reason)});
+    return std::nullopt;
+  };
+  if (request.is_deterministic) return give_up("it must repeat bit for bit even if they overlap");
+  // Beside dots, atomics go through TMA and cost little.
+  if (!find_all(function.body, Code::dot).empty())
+    return give_up("a second way out would take shared memory from the dots");
+  if (std::optional<Segments> segments = find_segments(function, loads)) return segments;
+  return give_up(
+      "the loads do not take each element once from one range, whose bounds are scalars that follow from one index "
+      "of the grid");
+}
+
+std::vector<Route> choose_routes(const Stage& stage, const Function& function, SerialAxes& serial,
+                                 std::vector<Remark>& remarks) {
   const Request& request = stage.request;
   Activity activity(function, request.wanted, request.seeded);
   std::vector<Route> routes(request.wanted.size());
   note_strides_and_textures(function, routes);
-  // Beside dots, atomics go through TMA and cost little, and a second way out would take shared memory.
-  bool has_dots = !find_all(function.body, Code::dot).empty();
   // For each set of ignored axes: the arguments that ignore it, and how many elements a block loads from them.
   std::map<Shape, std::pair<int64_t, std::vector<int>>> shared;
   for (auto& [memory, accesses] : accesses_by_memory(function)) {
@@ -164,9 +188,10 @@ std::vector<Route> choose_routes(const Stage& stage, const Function& function, S
     if (stage.added_to.contains(*argument)) continue;
     std::optional<Footprint> footprint = find_footprint(function, accesses.loads);
     if (!footprint && !request.is_differentiable && take_as_passes(function, accesses.loads, route)) continue;
-    if (!footprint && route.kind == Route::Kind::atomics && !request.is_differentiable && !has_dots)
-      route.segments = find_segments(function, accesses.loads);
-    if (!footprint) continue;
+    if (!footprint) {
+      route.segments = segments_to_store(function, request, accesses.loads, remarks);
+      continue;
+    }
     route.reaches = footprint->reaches;
     if (footprint->ignored_axes.empty()) {
       route.kind = Route::Kind::stored;
@@ -189,7 +214,7 @@ std::vector<Route> choose_routes(const Stage& stage, const Function& function, S
       serial.axes = largest->first;
     }
   }
-  bool streams = serial.axes.empty() && !request.is_differentiable && gains_by_streaming(function);
+  bool streams = serial.axes.empty() && !request.is_differentiable && gains_by_streaming(function, remarks);
   for (int axis = 0; streams && axis < std::ssize(grid_options(function).extents); ++axis) serial.axes.push_back(axis);
   serial.has_parts = serial.has_parts && (streams || std::ranges::count(routes, Route::Kind::parts, &Route::kind) > 0);
   return routes;
@@ -202,7 +227,7 @@ Routes::Routes(const Stage& stage, bool has_parts)
       fills_cotangents(stage.fills_cotangents),
       by_blocks(normal_form(stage.function, request.wanted)),
       serial{{}, has_parts, stage.has_serial_axes},
-      of(choose_routes(stage, by_blocks, serial)),
+      of(choose_routes(stage, by_blocks, serial, remarks)),
       forward(normal_form(stage.function, request.wanted, serial)),
       activity(forward, request.wanted, request.seeded),
       unrepeatable(find_unrepeatable(by_blocks, forward)) {}

@@ -92,6 +92,8 @@ struct Routes {
   /// The kernel in normal form, with its own grid.
   const ir::Function by_blocks;
   SerialAxes serial;
+  /// Why a cheaper route was not taken.
+  std::vector<ir::Remark> remarks;
   /// For each argument.
   const std::vector<Route> of;
   /// The normal form in which the serial axes are a loop. It is the one to sweep.

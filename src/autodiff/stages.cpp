@@ -61,33 +61,67 @@ int64_t owned_elements(const Stage& stage) {
 }
 
 /// As a matrix product has them: shallow along the loop, and with as large a sum as the registers hold.
-void choose_tiles(Stage& stage) {
-  constexpr int64_t ample_shared_bytes = 131072, least_extent = 16;
-  int64_t depth_bytes = stage.request.shared_bytes >= ample_shared_bytes ? 128 : 64, sum_bytes = 512 * depth_bytes;
-  Function& function = stage.function;
-  int64_t bytes = 2;
-  for (const Op* dot : find_all(function.body, Code::dot))
-    bytes = std::max<int64_t>(bytes, size_of(function.dtype(dot->as<Dot>().a)));
-  int64_t depth = depth_bytes / bytes, most_elements = sum_bytes / bytes;
-  // Where a dot feeds another, its result and that one's cotangent need registers too.
-  int64_t widest = only_multiplies(function) ? 256 : 128;
-  for (auto axis = static_cast<int>(grid_options(function).extents.size()); axis-- > 0;) {
-    std::optional<TileAxis> tiles = find_tile_axis(function, axis);
-    if (!tiles) continue;
-    int64_t extent = tiles->extent;
-    if (std::ranges::count(stage.serial_axes, axis) > 0) {
-      if (extent % depth == 0) extent = depth;
-    } else {
-      int64_t across = owned_elements(stage) / extent;
-      for (int64_t piece = extent; piece >= least_extent && (extent * across > most_elements || extent > widest);
-           --piece) {
-        if (piece % least_extent == 0 && tiles->extent % piece == 0) extent = piece;
-      }
-      while (tiles->can_widen && 2 * extent * across <= most_elements && 2 * extent <= widest) extent *= 2;
+class TileChooser {
+ public:
+  explicit TileChooser(Stage& stage) : stage_(stage), function_(stage.function) {
+    constexpr int64_t ample_shared_bytes = 131072;
+    int64_t depth_bytes = stage.request.shared_bytes >= ample_shared_bytes ? 128 : 64, bytes = 2;
+    for (const Op* dot : find_all(function_.body, Code::dot)) {
+      bytes = std::max<int64_t>(bytes, size_of(function_.dtype(dot->as<Dot>().a)));
+      where_ = dot->where;
     }
-    if (extent != tiles->extent) function = retiled(function, axis, extent);
+    depth_ = depth_bytes / bytes;
+    most_elements_ = 512 * depth_;
+    // Where a dot feeds another, its result and that one's cotangent need registers too.
+    widest_ = only_multiplies(function_) ? 256 : 128;
   }
-}
+
+  void run() {
+    bool has_depth = false, has_width = false;
+    for (auto axis = static_cast<int>(grid_options(function_).extents.size()); axis-- > 0;) {
+      std::optional<TileAxis> tiles = find_tile_axis(function_, axis);
+      if (!tiles) continue;
+      bool is_serial = std::ranges::count(stage_.serial_axes, axis) > 0;
+      (is_serial ? has_depth : has_width) = true;
+      int64_t extent = is_serial ? depth_for(*tiles) : width_for(*tiles);
+      if (extent != tiles->extent) function_ = retiled(function_, axis, extent);
+    }
+    // An axis of batches has no tiles either, so only the lack of any is worth a remark.
+    if (has_depth && has_width) return;
+    function_.remark(where_, "this dot's gradient keeps the forward kernel's tiles along ",
+                     has_depth ? "its result" : "its sum",
+                     ", since no index of the grid or the loop steps by whole tiles along an axis that every operation "
+                     "can take in pieces");
+  }
+
+ private:
+  int64_t depth_for(const TileAxis& tiles) {
+    if (tiles.extent % depth_ == 0) return depth_;
+    function_.remark(where_, "this dot's gradient sums in steps of ", tiles.extent,
+                     ", as the forward kernel's tiles do, since that is no multiple of ", depth_);
+    return tiles.extent;
+  }
+
+  int64_t width_for(const TileAxis& tiles) {
+    constexpr int64_t least_extent = 16;
+    int64_t across = owned_elements(stage_) / tiles.extent, extent = tiles.extent;
+    auto fits = [&](int64_t width) { return width * across <= most_elements_ && width <= widest_; };
+    for (int64_t piece = extent; piece >= least_extent && !fits(extent); --piece) {
+      if (piece % least_extent == 0 && tiles.extent % piece == 0) extent = piece;
+    }
+    while (tiles.can_widen && fits(2 * extent)) extent *= 2;
+    if (!fits(extent)) {
+      function_.remark(where_, "this dot's gradient may spill registers, since its tiles of ", tiles.extent,
+                       " have no divisor that is small enough and a multiple of ", least_extent);
+    }
+    return extent;
+  }
+
+  Stage& stage_;
+  Function& function_;
+  SourceLine where_;
+  int64_t depth_, most_elements_, widest_;
+};
 
 /// A sum's cotangent is in memory as 0 where the sum is absent. So its dots need no edges, and without them the
 /// cotangent needs no mask, which would keep TMA from loading it.
@@ -125,7 +159,7 @@ std::vector<Stage> stages_of_terms(const Function& terms, const Request& request
     for (int argument : sharing.arguments) (is_own ? stages.back() : stages.front()).request.wanted[argument] = true;
   }
   for (Stage& stage : stages) {
-    choose_tiles(stage);
+    TileChooser(stage).run();
     fill_operands(stage.function);
   }
   return stages;
@@ -217,23 +251,38 @@ void add_exchanged(Function& forward, const Request& request, Stages& stages) {
   stages.sums = sums;
 }
 
+/// The stage that gathers the gradient of a stencil's input. It is empty if the argument is none, or does not need one.
+std::optional<Stage> gathering_stage(Function& forward, Request request, int argument) {
+  const Op* tap = find_overlapping_window(forward, argument);
+  if (tap == nullptr) return std::nullopt;
+  request.wanted.assign(request.wanted.size(), false);
+  request.wanted[argument] = true;
+  Routes before({forward.clone(), request}, false);
+  Route::Kind kind = before.of[argument].kind;
+  if (kind != Route::Kind::atomics && kind != Route::Kind::fixed_point) return std::nullopt;
+  auto give_up = [&](const char* obstacle) {
+    forward.remark(tap->where, "this stencil's gradient is not gathered, since ", obstacle);
+    return std::nullopt;
+  };
+  std::variant<Gather, const char*> found = as_gather(forward, argument);
+  Gather* gather = std::get_if<Gather>(&found);
+  if (gather == nullptr) return give_up(std::get<const char*>(found));
+  if (std::ranges::count(before.of, Route::Kind::shadow, &Route::kind) > 0)
+    return give_up("the kernel may store an element twice");
+  Stage stage{.function = std::move(gather->function), .request = request, .fills_cotangents = gather->is_linear};
+  if (Routes(stage, false).of[argument].kind != Route::Kind::stored)
+    return give_up("blocks that differ along another axis of the grid may load the same elements");
+  return stage;
+}
+
 /// Each of a stencil's inputs gets a stage of its own, and is then no longer `wanted` of the kernel itself.
-std::vector<Stage> take_gathers(const Function& forward, Request& request) {
+std::vector<Stage> take_gathers(Function& forward, Request& request) {
   std::vector<Stage> gathers;
   for (int argument = 0; argument < std::ssize(request.wanted); ++argument) {
-    std::optional<Gather> gather = request.wanted[argument] ? as_gather(forward, argument) : std::nullopt;
-    if (!gather) continue;
-    Request alone = request;
-    alone.wanted.assign(request.wanted.size(), false);
-    alone.wanted[argument] = true;
-    Stage stage{.function = std::move(gather->function), .request = alone, .fills_cotangents = gather->is_linear};
-    Routes before({forward.clone(), alone}, false);
-    if (before.of[argument].kind == Route::Kind::stored ||
-        std::ranges::count(before.of, Route::Kind::shadow, &Route::kind) > 0 ||
-        Routes(stage, false).of[argument].kind != Route::Kind::stored)
-      continue;
+    std::optional<Stage> stage = request.wanted[argument] ? gathering_stage(forward, request, argument) : std::nullopt;
+    if (!stage) continue;
     request.wanted[argument] = false;
-    gathers.push_back(std::move(stage));
+    gathers.push_back(std::move(*stage));
   }
   return gathers;
 }

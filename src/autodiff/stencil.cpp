@@ -259,30 +259,55 @@ class GatherWriter : public TraceRewriter {
 
 }  // namespace
 
-std::optional<Gather> as_gather(const Function& function, int argument) {
+const Op* find_overlapping_window(const Function& function, int argument) {
+  for (const Op* window : find_all(function.body, Code::window)) {
+    auto view = window->as<View>();
+    if (argument_number(function, view.memory) != argument) continue;
+    for (size_t axis = 0; axis < view.axes.size(); ++axis) {
+      Linear start = linear_coordinate(function, view.coordinates[view.axes[axis]]);
+      int64_t extent = function.shape(window->result())[axis];
+      bool is_shifted = start.constant != 0 || start.terms.size() > 1;
+      for (Value index : block_region(function).arguments) {
+        auto step = start.terms.find(index);
+        if (step != start.terms.end() && (extent > step->second || (extent == step->second && is_shifted)))
+          return window;
+      }
+    }
+  }
+  return nullptr;
+}
+
+std::variant<Gather, const char*> as_gather(const Function& function, int argument) {
   constexpr size_t most_operations = 10000;
   std::vector<Op*> stores = find_all(function.body, Code::store_view);
   auto is_to_window = [&](const Op* store) {
     return function.defined_by(store->as<StoreView>().view, Code::window) != nullptr &&
            std::ranges::count(block_region(function).ops, store) > 0;
   };
-  if (find_grid(function) == nullptr || stores.empty() || !std::ranges::all_of(stores, is_to_window) ||
-      !find_all(function.body, Code::atomic_view).empty())
-    return std::nullopt;
+  if (!find_all(function.body, Code::atomic_view).empty()) return "the kernel has atomics";
+  // A loop that carries tiles has stores too, which mark its tapes.
+  auto has_stores = [](const Op* loop) { return has_effect(*loop, Effect::writes); };
+  if (std::ranges::any_of(find_all(function.body, Code::loop), has_stores))
+    return "the kernel has a loop on the device; loop over the taps while tracing, with constant bounds";
+  if (stores.empty() || !std::ranges::all_of(stores, is_to_window))
+    return "a result is not stored to a window, or is stored in a branch";
   std::set<Value> written = written_memories(function);
   for (const Op* load : find_all(function.body, Code::load_view)) {
-    if (written.contains(memory_of_access(function, *load))) return std::nullopt;
+    if (written.contains(memory_of_access(function, *load))) return "the kernel loads from memory that it writes";
   }
   Lattice lattice(function, *stores.front());
   Taps taps(function, lattice, argument);
   for (const Op* store : stores) {
     Lattice own(function, *store);
     auto [view, data] = store->as<StoreView>();
-    if (own.indices != lattice.indices || own.extents != lattice.extents || !lattice.fits(*function[view].definition) ||
-        !taps.visit(data, Shape(lattice.extents.size())))
-      return std::nullopt;
+    if (own.indices != lattice.indices || own.extents != lattice.extents || !lattice.fits(*function[view].definition))
+      return "the results are not all tiled alike, by indices of the grid";
+    if (!taps.visit(data, Shape(lattice.extents.size())))
+      return "a result is not elementwise in windows and slices at constant distances from the block's tile";
   }
-  if (taps.distances.size() < 2 || taps.distances.size() * taps.operations() > most_operations) return std::nullopt;
+  if (taps.distances.size() < 2) return "it has no two taps at constant distances";
+  if (taps.distances.size() * taps.operations() > most_operations)
+    return "its arithmetic is too long to repeat for each tap";
   return Gather{GatherWriter(function, lattice, taps, argument).run(), taps.is_linear};
 }
 

@@ -5,6 +5,8 @@
 // lets only that load have a gradient. So each block loads just one window that has one.
 #pragma once
 
+#include <variant>
+
 #include "ir/ir.h"
 
 namespace tegula::autodiff {
@@ -16,8 +18,13 @@ struct Gather {
   bool is_linear;
 };
 
-/// The function has the kernel's gradient for `argument`, provided that the kernel stores no element twice. It is empty
-/// unless the kernel is elementwise in shifted windows and slices, with several taps of that argument.
-std::optional<Gather> as_gather(const ir::Function& function, int argument);
+/// A window of the argument that moves with the grid, and reaches into a neighbouring block's tile. Null if it has
+/// none.
+const ir::Op* find_overlapping_window(const ir::Function& function, int argument);
+
+/// The function has the kernel's gradient for `argument`, provided that the kernel stores no element twice. The kernel
+/// must be elementwise in shifted windows and slices, with several taps of that argument. If not, this gives the
+/// reason.
+std::variant<Gather, const char*> as_gather(const ir::Function& function, int argument);
 
 }  // namespace tegula::autodiff

@@ -1,5 +1,7 @@
 // The reverse sweep through a loop that must run backwards. Each iteration needs the loop's variables as they were
 // before it. They come from a tape, or are computed again from a checkpoint in registers.
+#include <algorithm>
+
 #include "autodiff/bytes.h"
 #include "autodiff/sweep.h"
 #include "ir/control.h"
@@ -139,9 +141,19 @@ class Sweep::Unwinding {
                       : tape_.slot_bytes() == 0
                           ? "It needs no tape"
                           : cat("Each block saves a tape of ", tape_.slot_bytes(), " bytes for ", slots);
-    if (!find_all(loop_.body(), Code::dot).empty() && !find_all(loop_.body(), Code::reduce).empty())
-      how += ". If it is a running softmax, an OnlineSoftmax has a much faster gradient";
-    remark(loop_.where, "this loop is a recurrence, so its gradient runs backwards. " + how);
+    remark(loop_.where, "this loop is a recurrence, so its gradient runs backwards. " + how + advice());
+  }
+
+  const char* advice() const {
+    const Region& body = loop_.body();
+    if (!find_all(body, Code::rescale).empty()) {
+      return ". An OnlineSoftmax needs no recurrence if its loop stores nothing, cannot end early, and does not look "
+             "at its sums";
+    }
+    auto is_maximum = [](const Op* op) { return op->as<Reduce>().combiner == Code::max; };
+    bool has_powers = !find_all(body, Code::exp).empty() || !find_all(body, Code::exp2).empty();
+    bool is_like_softmax = has_powers && std::ranges::any_of(find_all(body, Code::reduce), is_maximum);
+    return is_like_softmax ? ". If it is a running softmax, an OnlineSoftmax has a much faster gradient" : "";
   }
 
   Sweep& sweep_;

@@ -299,6 +299,75 @@ def test_ragged_rows_may_overlap(rows, device):
     assert_gradients(out, torch.stack([x[at : at + count].sin().sum() ** 2 for at, count in rows]), [x], 1e-12)
 
 
+def product(x, w, y, m, prepare=lambda tile: tile, is_needed=lambda i: True):
+    i, total = tg.grid(y.tiles(m, 64).count(0)), tg.zeros((m, 64))
+    if is_needed(i):
+        for k in range(x.tiles(m, 64).count(1)):
+            total += prepare(tg.load(x.tile((m, 64), (i, k)))) @ tg.load(w.tile((64, 64), (k, 0)))
+        y.tiles(m, 64)[i, 0] = total
+
+
+def stencil_in_a_loop(x, w, y):
+    i, total = tg.grid(y.tiles(8, 64).count(0)), tg.zeros((8, 64))
+    for tap in range(w.size(0)):
+        total += tg.load(x.window((8, 64), (8 * i + tap, 0))).fill(0)
+    y.tiles(8, 64)[i, 0] = total
+
+
+def ragged_rows_read_twice(x, w, y):
+    i = tg.grid(y.size(0))
+    rows = x.narrow(0, w[i, 0].to(tg.i64), 9)
+    y.tiles(1, 64)[i, 0] = sum(tg.load(rows.window((8, 64), (at, 0))) for at in (0, 1)).sum(0, keepdims=True)
+
+
+def long_rows(x, w, y):
+    i = tg.grid(x.size(0))
+    row = tg.load(x.tile((1, 8192), (i, 0)))
+    y.tiles(1, 8192)[i, 0] = (row - row.max()) / row.sum()
+
+
+def running_softmax(x, w, y):
+    i, top, total = tg.grid(x.size(0)), tg.zeros(()), tg.zeros(())
+    for k in range(x.size(1) // 8):
+        scores = tg.load(x[i].tile(8, k)).fill(0)
+        higher = tg.maximum(top, scores.max())
+        top, total = higher, total * tg.exp(top - higher) + tg.exp(scores - higher).sum()
+    y[i, 0] = total
+
+
+def softmax_that_stores(x, w, y):
+    i, softmax = tg.grid(x.size(0)), tg.OnlineSoftmax(1, 0)
+    for k in range(x.size(1) // 8):
+        softmax.add(tg.load(x.tile((1, 8), (i, k))).fill(0))
+        y[i].tiles(1)[k] = softmax.log_sum_exp()
+
+
+@pytest.mark.parametrize(
+    ("function", "constants", "remark"),
+    [
+        (product, [48], "sums in steps of 48"),
+        (product, [64, lambda tile: tg.cumsum(tile, 0)], "keeps the forward kernel's tiles along its sum"),
+        (product, [64, lambda tile: tile, lambda i: i % 3 == 0], "does not become that loop's bounds"),
+        (stencil_in_a_loop, [], "not gathered, since the kernel has a loop on the device"),
+        (ragged_rows_read_twice, [], "ragged rows is not stored, since the loads do not take each element once"),
+        (long_rows, [], "a block moves 65536 bytes"),
+        (running_softmax, [], "an OnlineSoftmax has a much faster gradient"),
+        (softmax_that_stores, [], "An OnlineSoftmax needs no recurrence if"),
+    ],
+)
+def test_a_gradient_says_what_it_gave_up(function, constants, remark):
+    assert remark in remarks_of(tg.kernel(function), *torch.empty(3, 256, 256), *constants)
+
+
+def test_only_a_gradient_with_a_rare_path_has_its_registers_capped():
+    def is_capped(is_counted):
+        arguments = *torch.empty(2, 1 << 16, 7), torch.empty(1 << 16, dtype=torch.int32), is_counted
+        return "resident_blocks" in orbits.explain(*arguments, backward=True, format="ir", after="pack_indices")
+
+    assert is_capped(False)
+    assert not is_capped(True)
+
+
 def test_a_row_that_is_read_twice_needs_no_atomics(device):
     @tg.kernel
     def softmax(x, y):
