@@ -9,6 +9,7 @@ namespace tegula {
 using namespace ir;
 
 std::vector<Report> explain(const std::function<void()>& work, const std::string& target) {
+  runtime::AssumedGpu gpu;
   std::optional<runtime::AssumedTarget> assumed;
   if (!target.empty()) assumed.emplace(Target::named(target));
   std::vector<Report> reports;

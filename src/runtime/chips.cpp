@@ -5,13 +5,13 @@
 #include "cuda/gpu.h"
 #include "ir/tma.h"
 #include "runtime/call.h"
-#include "runtime/observers.h"
 #include "support/text.h"
 
 namespace tegula {
 namespace {
 
 thread_local const ir::Target* assumed = nullptr;
+thread_local bool is_gpu_assumed = false;
 
 }  // namespace
 
@@ -25,6 +25,10 @@ runtime::AssumedTarget::AssumedTarget(const ir::Target& target)
     : target_(target), outer_(std::exchange(assumed, &target_)) {}
 
 runtime::AssumedTarget::~AssumedTarget() { assumed = outer_; }
+
+runtime::AssumedGpu::AssumedGpu() : outer_(std::exchange(is_gpu_assumed, true)) {}
+
+runtime::AssumedGpu::~AssumedGpu() { is_gpu_assumed = outer_; }
 
 bool runtime::is_target_assumed() { return assumed != nullptr; }
 
@@ -41,7 +45,7 @@ int Device::capability() const { return runtime::target_of(*this).capability; }
 
 int Device::cluster_blocks() const { return runtime::target_of(*this).cluster_blocks; }
 
-bool Device::compiles_for_cpu() const { return kind_ == Kind::cpu && !runtime::CallObserver::is_watching(); }
+bool Device::compiles_for_cpu() const { return kind_ == Kind::cpu && !is_gpu_assumed; }
 
 int Device::multiprocessors() const { return runtime::target_of(*this).multiprocessors; }
 

@@ -21,6 +21,18 @@ class AssumedTarget {
   const ir::Target* outer_;
 };
 
+/// While one of these lives, no device on its thread `compiles_for_cpu`.
+class AssumedGpu {
+ public:
+  AssumedGpu();
+  ~AssumedGpu();
+  AssumedGpu(const AssumedGpu&) = delete;
+  AssumedGpu& operator=(const AssumedGpu&) = delete;
+
+ private:
+  bool outer_;
+};
+
 /// Whether an `AssumedTarget` lives on this thread.
 bool is_target_assumed();
 

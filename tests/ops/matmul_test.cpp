@@ -76,6 +76,13 @@ TEST_P(Matmul, SplitsALongDepth) {
   EXPECT_TRUE(matches(out, reference::matmul(a, b, bias)));
 }
 
+TEST(MatmulOnTheCpu, IsExplainedWithTheTilesOfAGpu) {
+  auto explained = [](const Array& x) { return explain([&] { ops::matmul(x, x); })[0].ir(); };
+  EXPECT_EQ(explained(Array::empty({512, 512}, f32, Device::cpu())), explained(meta({512, 512})));
+  EXPECT_TRUE(Device::cpu().compiles_for_cpu());
+  EXPECT_FALSE(Device::sim().compiles_for_cpu());
+}
+
 TEST_P(Matmul, OverNoDepthGivesZeros) {
   Array nothing = filled(0, {1}, f16);
   EXPECT_EQ(values_of(ops::matmul(nothing.as_strided({128, 0}, {1, 1}), filled(0, {0, 128}, f16))),
