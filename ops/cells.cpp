@@ -78,7 +78,9 @@ class Axis {
 
 SampleTiling SampleTiling::of(const Array& x) {
   // For a planar volume, all points are sampled from a few channels at a time, so that those channels stay in L2.
-  if (x.strides()[1] != 1 || x.size(1) == 1) return {128, covering(x.size(1), 2), true, x.size(1) <= 2};
+  // A CPU spends longer on finding a point's cell, and so shares that among more of them.
+  int64_t few = x.device().compiles_for_cpu() ? 4 : 2;
+  if (x.strides()[1] != 1 || x.size(1) == 1) return {128, covering(x.size(1), few), true, x.size(1) <= few};
   int64_t channels = covering(x.size(1), 32);
   return {std::min<int64_t>(128, 2048 / (channels * size_of(x.dtype()))), channels, false, x.size(1) <= channels};
 }
