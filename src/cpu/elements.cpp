@@ -6,20 +6,8 @@
 #include "support/text.h"
 
 namespace tegula::cpu {
-namespace {
 
 using namespace ir;
-
-std::string flat_index(const Coordinates& at, const Shape& shape) {
-  std::vector<std::string> terms;
-  Shape strides = dense_strides(shape);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1) terms.push_back(strides[axis] == 1 ? at[axis] : cat(at[axis], " * ", strides[axis]));
-  }
-  return terms.empty() ? "0" : joined(terms, " + ");
-}
-
-}  // namespace
 
 std::string literal(Number value, DType dtype) {
   uint64_t bits = 0;
@@ -61,8 +49,7 @@ Elements::Elements(const Function& function) : function_(function), is_held_(fun
 std::string Elements::name(Value value) { return cat('v', value.id); }
 
 std::string Elements::place(Value value, const Coordinates& at) const {
-  const Shape& shape = function_.shape(value);
-  return shape.empty() ? name(value) : cat("tiles.", name(value), '[', flat_index(at, shape), ']');
+  return function_.shape(value).empty() ? name(value) : array_of(value).element(at);
 }
 
 std::string Elements::get(Value value, const Coordinates& at) {

@@ -4,12 +4,9 @@
 
 #include <map>
 
-#include "ir/ir.h"
+#include "cpu/tile_array.h"
 
 namespace tegula::cpu {
-
-/// An expression for each axis.
-using Coordinates = std::vector<std::string>;
 
 class Elements {
  public:
@@ -18,6 +15,9 @@ class Elements {
   /// Whether the value is stored in a variable or an array, rather than computed at each use.
   bool is_held(ir::Value value) const { return is_held_[value.id]; }
   static std::string name(ir::Value value);
+  /// Says where a held tile is, before its first use.
+  void hold_in(ir::Value value, const TileArray& array) { arrays_.insert_or_assign(value, array); }
+  const TileArray& array_of(ir::Value value) const { return arrays_.at(value); }
   /// The element, in a held tile.
   std::string place(ir::Value value, const Coordinates& at) const;
   /// The expression for one element. Both may emit lines that compute its subexpressions.
@@ -36,6 +36,7 @@ class Elements {
 
   const ir::Function& function_;
   std::vector<bool> is_held_;
+  std::map<ir::Value, TileArray> arrays_;
   /// What has been worked out in the blocks that are open.
   std::map<std::pair<ir::Value, Coordinates>, std::string> known_;
   std::string text_;

@@ -25,7 +25,10 @@ constexpr int most_inline_operations = 24;
 
 class Emitter {
  public:
-  explicit Emitter(const Function& function) : function_(function), out_(function), rows_(function, out_) {}
+  explicit Emitter(const Function& function) : function_(function), out_(function), rows_(function, out_) {
+    for (const Op* dot : find_all(function.body, Code::dot))
+      tiles_of_dots_.insert({dot->as<Dot>().a, dot->as<Dot>().b, dot->result()});
+  }
 
   Emitted run() {
     int number = 0;
@@ -57,12 +60,28 @@ class Emitter {
 
   void declare(Value value) {
     if (function_.shape(value).empty()) return out_.line(cat(dtype(value), ' ', name(value), "{};"));
-    declare_array(name(value), dtype(value), product(function_.shape(value)));
+    out_.hold_in(value, declared(array_for(value)));
   }
 
-  void declare_array(const std::string& array, DType type, int64_t count) {
-    arrays_ += cat("  alignas(64) ", type, ' ', array, '[', count, "];\n");
-    tile_bytes_ += round_up(count * size_of(type), 64);
+  /// `multiply` takes a dot's tiles where they are. One that is loaded keeps the order of its memory.
+  TileArray array_for(Value tile) {
+    const Type& type = function_.type(tile);
+    if (!tiles_of_dots_.contains(tile)) return TileArray::dense(name(tile), type);
+    const Op* load = function_.defined_by(tile, Code::load);
+    bool is_by_columns = load != nullptr && type.shape[0] > 1 && rows_.slope(Access(*load).offsets, 0) == 1;
+    return TileArray::padded(name(tile), type, is_by_columns ? 0 : 1);
+  }
+
+  TileArray declared(TileArray array) {
+    arrays_ += cat("  alignas(", line_bytes, ") ", array.type.dtype, ' ', array.name, '[', array.count, "];\n");
+    tile_bytes_ += round_up(array.bytes(), line_bytes);
+    return array;
+  }
+
+  /// Calls `visit` for each element of a held value, in the order in which they lie.
+  void each_element(Value value, const Visit& visit) {
+    const Shape& shape = function_.shape(value);
+    rows_.each_element(shape, shape.empty() ? -1 : out_.array_of(value).inner, visit);
   }
 
   void assign(Value target, const Coordinates& at, const std::string& value) {
@@ -71,8 +90,7 @@ class Emitter {
 
   void assign(const Values& targets, const Values& sources) {
     for (size_t i = 0; i < targets.size(); ++i)
-      rows_.each_element(function_.shape(targets[i]),
-                         [&](const Coordinates& at) { assign(targets[i], at, out_.get(sources[i], at)); });
+      each_element(targets[i], [&](const Coordinates& at) { assign(targets[i], at, out_.get(sources[i], at)); });
   }
 
   void emit_ops(const Region& region) {
@@ -124,7 +142,7 @@ class Emitter {
     const Shape& shape = function_.shape(op.result());
     Visit fill = [&](const Coordinates& at) { assign(op.result(), at, out_.compute(op, at)); };
     if (shape.empty()) return fill({});
-    rows_.each_element(shape, fill);
+    each_element(op.result(), fill);
   }
 
   void emit_grid(const Op& op) {
@@ -186,13 +204,17 @@ class Emitter {
   void emit_access(const Op& op) {
     Access access(op);
     const Shape& shape = function_.shape(access.data);
-    int axis = Rows::inner_axis(shape);
+    int axis = access.writes || shape.empty() ? inner_axis(shape) : out_.array_of(op.result()).inner;
     int64_t extent = axis < 0 ? 1 : shape[axis];
+    bool is_contiguous = rows_.slope(access.offsets, axis) == 1;
     rows_.each_row(shape, axis, [&](const Coordinates& row) {
       auto is_present = rows_.bound(access.mask, row, axis, extent);
+      // Offsets that are held would hide from the C++ compiler that the row lies in one piece.
+      if (is_contiguous) out_.line(cat("i64 start = ", out_.get(access.offsets, row), ';'));
       auto clear = [&](const Coordinates& at) { assign(op.result(), at, "0"); };
       auto move = [&](const Coordinates& at) {
-        std::string test = is_present(at), offset = out_.get(access.offsets, at),
+        std::string test = is_present(at),
+                    offset = is_contiguous ? "start + " + at[axis] : out_.get(access.offsets, at),
                     place = cat(name(access.memory), '[', offset, ']');
         if (!access.writes)
           return assign(op.result(), at, cat("load_if(", test, ", ", name(access.memory), ", ", offset, ')'));
@@ -217,7 +239,7 @@ class Emitter {
     DType type = dtype(op.result()), working = is_narrow_float(type) ? f32 : type;
     const Shape& shape = function_.shape(reduce.tile);
     int axis = reduce.axis;
-    int64_t lanes = axis == Rows::inner_axis(shape) && shape[axis] >= 2 * partial_results ? partial_results : 1;
+    int64_t lanes = axis == inner_axis(shape) && shape[axis] >= 2 * partial_results ? partial_results : 1;
     std::string identity = literal(identity_of(combiner, working), working);
     rows_.each_row(shape, axis, [&](const Coordinates& row) {
       auto is_present = rows_.bound(reduce.mask, row, axis, shape[axis]);
@@ -284,39 +306,45 @@ class Emitter {
     });
   }
 
+  /// An operand of a dot in the result's type: its own array, or else a copy.
+  TileArray factor_of(const Op& op, Value operand, const char* suffix) {
+    DType type = dtype(op.result());
+    bool truncates = op.as<Dot>().tf32 && type == f32, is_held = out_.is_held(operand);
+    if (is_held && dtype(operand) == type && !truncates) return out_.array_of(operand);
+    const Shape& shape = function_.shape(operand);
+    int inner = is_held ? out_.array_of(operand).inner : 1;
+    TileArray copy = declared(TileArray::padded(name(op.result()) + suffix, {type, shape}, inner));
+    rows_.each_element(shape, inner, [&](const Coordinates& at) {
+      std::string value = converted(out_.get(operand, at), dtype(operand), type);
+      if (truncates) value = cat("bitcast<f32>(bitcast<u32>(", value, ") & 0xffffe000)");
+      out_.line(cat(copy.element(at), " = ", value, ';'));
+    });
+    return copy;
+  }
+
   void emit_dot(const Op& op) {
     auto dot = op.as<Dot>();
-    DType type = dtype(op.result());
-    const Shape& shape = function_.shape(op.result());
-    auto factor = [&](Value operand, const Coordinates& at) {
-      std::string value = converted(out_.get(operand, at), dtype(operand), type);
-      return dot.tf32 && type == f32 ? cat("bitcast<f32>(bitcast<u32>(", value, ") & 0xffffe000)") : value;
+    auto matrix = [](const TileArray& array) {
+      return cat("Matrix<", array.type.dtype, ", ", array.strides[0], ", ", array.strides[1], ">{tiles.", array.name,
+                 '}');
     };
+    TileArray a = factor_of(op, dot.a, "_a"), b = factor_of(op, dot.b, "_b");
+    int64_t rows = a.type.shape[0], depth = a.type.shape[1], columns = b.type.shape[1];
+    if (b.inner == 0) {
+      TileArray by_rows = declared(TileArray::padded(name(op.result()) + "_rows", b.type, 1));
+      out_.line(cat("turn<", depth, ", ", columns, ">(", matrix(by_rows), ", ", matrix(b), ");"));
+      b = by_rows;
+    }
     assign(op.results, Values{dot.accumulator});
-    int64_t depth = function_.shape(dot.a)[1], panel = panel_bytes / size_of(type);
-    std::string a = name(op.result()) + "_a", b = name(op.result()) + "_b";
-    declare_array(a, type, shape[0] * depth);
-    declare_array(b, type, depth * round_up(shape[1], panel));
-    rows_.each_element(function_.shape(dot.a), [&](const Coordinates& at) {
-      out_.line(cat("tiles.", a, "[(", at[0], ") * ", depth, " + ", at[1], "] = ", factor(dot.a, at), ';'));
-    });
-    // Each panel of columns lies in one piece, so that it stays in the first cache while all the rows pass by.
-    rows_.each_row({depth, ceil_div(shape[1], panel)}, -1, [&](const Coordinates& at) {
-      std::string first = cat('(', at[1], ") * ", panel),
-                  start = cat("((", at[1], ") * ", depth, " + ", at[0], ") * ", panel);
-      out_.block(cat("for (i64 lane = 0; lane < ", panel, "; ++lane)"), [&] {
-        std::string column = shape[1] % panel == 0 ? cat('(', first, " + lane)")
-                                                   : cat("min<i64>(", first, " + lane, ", shape[1] - 1, ')');
-        out_.line(cat("tiles.", b, '[', start, " + lane] = ", factor(dot.b, {at[0], column}), ';'));
-      });
-    });
-    out_.line(cat("multiply<", shape[0], ", ", shape[1], ", ", depth, ">(tiles.", name(op.result()), ", tiles.", a,
-                  ", tiles.", b, ");"));
+    const TileArray& c = out_.array_of(op.result());
+    out_.line(
+        cat("multiply<", rows, ", ", columns, ", ", depth, ">(", matrix(c), ", ", matrix(a), ", ", matrix(b), ");"));
   }
 
   const Function& function_;
   Elements out_;
   Rows rows_;
+  std::set<Value> tiles_of_dots_;
   std::string arrays_;
   int64_t tile_bytes_ = 0;
   int expectations_ = 0, tile_operations_ = 0;

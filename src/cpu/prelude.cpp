@@ -68,41 +68,68 @@ INLINE f32 exponential(f32 x) {
   return (1 + (r + r * r * tail)) * bitcast<f32>(u32(half + 127) << 23) * bitcast<f32>(u32(power - half + 127) << 23);
 }
 
-// A block of sums stays in twelve vector registers for the whole depth.
+template <class T, int RowStride, int ColumnStride> struct Matrix {
+  T* elements;
+  INLINE T& operator()(i64 i, i64 j) const { return elements[i * RowStride + j * ColumnStride]; }
+  INLINE Matrix from(i64 i, i64 j) const { return {&(*this)(i, j)}; }
+};
+
+// Copies a matrix that lies by columns into one that lies by rows, in squares of four.
+template <int M, int N, class T, int Pitch, class From> void turn(Matrix<T, Pitch, 1> to, From from) {
+  typedef T Four __attribute__((vector_size(4 * sizeof(T)), aligned(sizeof(T)), may_alias));
+  constexpr int m = M - M % 4, n = N - N % 4;
+  for (i64 i = 0; i < m; i += 4)
+    for (i64 j = 0; j < n; j += 4) {
+      Four a = (Four&)from(i, j), b = (Four&)from(i, j + 1), c = (Four&)from(i, j + 2), d = (Four&)from(i, j + 3);
+      Four ab{a[0], b[0], a[1], b[1]}, cd{c[0], d[0], c[1], d[1]}, later_ab{a[2], b[2], a[3], b[3]}, later_cd{c[2], d[2], c[3], d[3]};
+      (Four&)to(i, j) = Four{ab[0], ab[1], cd[0], cd[1]};
+      (Four&)to(i + 1, j) = Four{ab[2], ab[3], cd[2], cd[3]};
+      (Four&)to(i + 2, j) = Four{later_ab[0], later_ab[1], later_cd[0], later_cd[1]};
+      (Four&)to(i + 3, j) = Four{later_ab[2], later_ab[3], later_cd[2], later_cd[3]};
+    }
+  for (i64 i = 0; i < M; ++i)
+    for (i64 j = i < m ? n : 0; j < N; ++j) to(i, j) = from(i, j);
+}
+
+// A block of sums stays in three quarters of the vector registers for the whole depth.
 #ifdef __AVX512F__
-constexpr int vector_bytes = 64;
+constexpr int vector_bytes = 64, block_vectors = 24, block_width = 4;
 #elif defined(__AVX__) || defined(__aarch64__)
-constexpr int vector_bytes = 32;
+constexpr int vector_bytes = 32, block_vectors = 12, block_width = 2;
 #else
-constexpr int vector_bytes = 16;
+constexpr int vector_bytes = 16, block_vectors = 12, block_width = 2;
 #endif
-template <int Rows, int Columns, int Stride, int Depth, class T> INLINE void multiply_block(T* c, const T* a, const T* b) {
+template <int Rows, int Width, int Depth, class T, int Pitch, class A, class B> INLINE void multiply_block(Matrix<T, Pitch, 1> c, A a, B b) {
   typedef T Vector __attribute__((vector_size(vector_bytes), may_alias));
-  constexpr int across = 64 / vector_bytes, lanes = vector_bytes / sizeof(T);
-  Vector sums[Rows][across] = {};
-  for (int k = 0; k < Depth; ++k)
+  constexpr int lanes = vector_bytes / sizeof(T);
+  Vector sums[Rows][Width] = {};
+  for (i64 k = 0; k < Depth; ++k)
 #pragma GCC unroll 12
     for (int i = 0; i < Rows; ++i)
 #pragma GCC unroll 4
-      for (int j = 0; j < across; ++j) sums[i][j] += a[i * Depth + k] * ((const Vector*)b)[k * across + j];
+      for (int j = 0; j < Width; ++j) sums[i][j] += a(i, k) * (Vector&)b(k, j * lanes);
 #pragma GCC unroll 12
   for (int i = 0; i < Rows; ++i)
 #pragma GCC unroll 4
-    for (int j = 0; j < across; ++j) {
-      Vector sum = sums[i][j];
-      for (int lane = 0; lane < lanes && j * lanes + lane < Columns; ++lane) c[i * Stride + j * lanes + lane] += sum[lane];
-    }
+    for (int j = 0; j < Width; ++j) (Vector&)c(i, j * lanes) += sums[i][j];
 }
-template <int M, int Columns, int Stride, int Depth, class T> void multiply_panel(T* __restrict c, const T* a, const T* b) {
-  constexpr int rows = 12 * vector_bytes / 64, rest = M % rows;
-  for (int i = 0; i < M - rest; i += rows) multiply_block<rows, Columns, Stride, Depth>(c + i * Stride, a + i * Depth, b);
-  if constexpr (rest > 0) multiply_block<rest, Columns, Stride, Depth>(c + (M - rest) * Stride, a + (M - rest) * Depth, b);
+// A panel of `b`, `Width` vectors wide, stays in the cache while all the rows pass by.
+template <int M, int Width, int Depth, class C, class A, class B> __attribute__((noinline)) void multiply_panel(C c, A a, B b) {
+  constexpr int rows = Width == 1 ? 12 : block_vectors / Width, rest = M % rows;
+  for (i64 i = 0; i < M - rest; i += rows) multiply_block<rows, Width, Depth>(c.from(i, 0), a.from(i, 0), b);
+  if constexpr (rest > 0) multiply_block<rest, Width, Depth>(c.from(M - rest, 0), a.from(M - rest, 0), b);
 }
-// c += a @ b. `b` lies in panels of 64 bytes of columns.
-template <int M, int N, int K, class T> void multiply(T* c, const T* a, const T* b) {
-  constexpr int panel = 64 / sizeof(T), rest = N % panel;
-  for (int j = 0; j < N - rest; j += panel) multiply_panel<M, panel, N, K>(c + j, a, b + j * K);
-  if constexpr (rest > 0) multiply_panel<M, rest, N, K>(c + N - rest, a, b + (N - rest) * K);
+// c += a @ b. The rows of `b` and `c` are padded to whole vectors.
+template <int M, int N, int K, class T, int Pitch, class A, class B> void multiply(Matrix<T, Pitch, 1> c, A a, B b) {
+  constexpr int lanes = vector_bytes / sizeof(T), vectors = (N + lanes - 1) / lanes, rest = vectors % block_width;
+  // What was left in the padding may be subnormal, and so slow.
+  for (i64 j = N; j < vectors * lanes; ++j) {
+    for (i64 k = 0; k < K; ++k) b(k, j) = 0;
+    for (i64 i = 0; i < M; ++i) c(i, j) = 0;
+  }
+  constexpr int whole = (vectors - rest) * lanes;
+  for (i64 j = 0; j < whole; j += block_width * lanes) multiply_panel<M, block_width, K>(c.from(0, j), a, b.from(0, j));
+  if constexpr (rest > 0) multiply_panel<M, rest, K>(c.from(0, whole), a, b.from(0, whole));
 }
 
 // Replaces `*place` by `next` of it, and returns what it was.

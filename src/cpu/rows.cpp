@@ -8,12 +8,6 @@ namespace tegula::cpu {
 
 using namespace ir;
 
-int Rows::inner_axis(const Shape& shape) {
-  auto axis = static_cast<int>(shape.size()) - 1;
-  while (axis >= 0 && shape[axis] == 1) --axis;
-  return axis;
-}
-
 void Rows::each_row(const Shape& shape, int axis, const Visit& visit) {
   Coordinates at(shape.size(), "0");
   std::string loops;
@@ -32,8 +26,7 @@ void Rows::along(Coordinates at, int axis, const std::string& begin, const std::
   elements_.block(cat("for (i64 j = ", begin, "; j < ", end, "; ++j)"), [&] { visit(at); });
 }
 
-void Rows::each_element(const Shape& shape, const Visit& visit) {
-  int axis = inner_axis(shape);
+void Rows::each_element(const Shape& shape, int axis, const Visit& visit) {
   each_row(shape, axis,
            [&](const Coordinates& row) { along(row, axis, "0", cat(axis < 0 ? 1 : shape[axis]), false, visit); });
 }

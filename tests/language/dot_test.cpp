@@ -27,6 +27,17 @@ void product(Tensor a, Tensor b, Tensor c, Tile first, Cut t) {
   store(C(i, j), acc);
 }
 
+TEST_P(Dot, TakesOddTilesThatLieByRowsOrByColumns) {
+  auto matrix = [&](int64_t rows, int64_t columns, bool is_by_columns) {
+    return is_by_columns ? random({columns, rows}).permute({1, 0}) : random({rows, columns});
+  };
+  for (int order = 0; order < 4; ++order) {
+    Array a = matrix(30, 25, order % 2 == 1), b = matrix(25, 90, order >= 2), c = filled(0, {30, 90});
+    Kernel{product}(a, b, c, 0, Cut{13, 83, 10, true});
+    EXPECT_TRUE(matches(c, reference::matmul(a, b))) << order;
+  }
+}
+
 TEST_P(Dot, TakesAnyExtentsOnBothPaths) {
   Kernel kernel(product);
   Array a = random({150, 104}, bf16), b = random({104, 280}, bf16);
