@@ -119,7 +119,8 @@ class TileChooser {
 
   Stage& stage_;
   Function& function_;
-  SourceLine where_;
+  /// The last dot's line, for remarks.
+  SourceLine where_ = find_grid(function_)->where;
   int64_t depth_, most_elements_, widest_;
 };
 
