@@ -58,7 +58,7 @@ endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-add_library(tegula_reference STATIC reference/reference.cpp)
+add_library(tegula_reference STATIC reference/reference.cpp reference/whole_attention.cpp)
 target_include_directories(tegula_reference PUBLIC reference)
 target_link_libraries(tegula_reference PUBLIC tegula)
 

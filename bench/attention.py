@@ -1,4 +1,4 @@
-"""Times attention beside cuDNN, decoding beside a copy, and two of the examples beside FlexAttention."""
+"""Times attention and its gradients beside cuDNN, decoding beside a copy, and two examples beside FlexAttention."""
 
 import argparse
 import json
@@ -60,6 +60,30 @@ def beside_cudnn(batch: int, length: int, depth: int, causal: bool) -> str:
     return f"{own:8.1f} us  {operations / own / 1e6:4.0f} TFLOP/s  {peer / own:.3f} of cuDNN"
 
 
+def training(depth: int, causal: bool) -> str:
+    """The forward and the backward pass together, through autograd."""
+    q, k, v, above = (noise(4, 32, 4096, depth) for _ in range(4))
+
+    def gradients(attend: Callable[..., Tensor], *tensors: Tensor) -> tuple[Tensor, ...]:
+        *inputs, g = tensors
+        leaves = [x.detach().requires_grad_() for x in inputs]
+        return torch.autograd.grad(attend(*leaves, is_causal=causal), leaves, g)
+
+    def theirs() -> tuple[Tensor, ...]:
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            return gradients(F.scaled_dot_product_attention, q, k, v, above)
+
+    ours = partial(gradients, T.attention, q, k, v, above)
+    expected = gradients(F.scaled_dot_product_attention, *(x[-1, -1].double() for x in (q, k, v, above)))
+    for work in (ours, theirs):
+        for found, wanted in zip(work(), expected, strict=True):
+            if not (found[-1, -1] - wanted).norm() < 0.01 * wanted.norm():
+                raise SystemExit("a gradient is wrong")
+    own, peer = rested_times(2, ours, theirs)
+    operations = (7 if causal else 14) * q.numel() * 4096
+    return f"{own:8.1f} us  {operations / own / 1e6:4.0f} TFLOP/s  {peer / own:.3f} of cuDNN"
+
+
 def decoding() -> str:
     q, k, v = noise(8, 32, 1, 128), noise(8, 8, 32768, 128), noise(8, 8, 32768, 128)
     ours = partial(T.attention, q, k, v, enable_gqa=True)
@@ -112,6 +136,9 @@ def all_cases() -> Iterator[tuple[str, Callable[[], str]]]:
     ):
         for causal in (False, True):
             yield name_of(batch, length, depth, causal), partial(beside_cudnn, batch, length, depth, causal)
+    for depth in (128, 64):
+        for causal in (False, True):
+            yield f"training D={depth}{' causal' * causal}", partial(training, depth, causal)
     yield "decoding", decoding
     for name in ("soft_capping", "sliding_window"):
         yield name, partial(beside_flex, name)

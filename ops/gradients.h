@@ -44,6 +44,32 @@ void derived_norm_backward(const Array& x, const Array& g, const NormOptions& op
 void norm_second(const Array& x, const Array& g, const Array& of_dx, double eps, bool centres, bool repeatable,
                  const Array& dx, const Array& dg, const Stream& stream);
 
+/// What attention gives, and its backward pass needs.
+struct AttentionResults {
+  Array out;
+  MaybeArray log_sum_exp;
+  /// For a mask of floats: what the log-sum-exp lost by rounding, like it in shape and type. Such a mask may hide a
+  /// whole row with the lowest float, beside which the logarithm of the row's sum is lost altogether.
+  MaybeArray remainder;
+};
+/// All are row-major. `dmask` has four axes, each of which is 1 or as long as in (B,H,L,S).
+struct AttentionGradients {
+  Array dq, dk, dv;
+  MaybeArray dmask;
+};
+void attention_forward(const Array& q, const Array& k, const Array& v, const AttentionOptions& options,
+                       const AttentionResults& results, const Stream& stream);
+/// If it is `repeatable`, dq gets a kernel of its own in place of atomics.
+void attention_backward(const Array& q, const Array& k, const Array& v, const AttentionOptions& options,
+                        const AttentionResults& results, const Array& g, const MaybeArray& of_log_sum_exp,
+                        bool repeatable, const AttentionGradients& gradients, const Stream& stream);
+
+/// `log_sum_exp` is like `out`, and is all that the backward pass needs beside the arguments.
+void cross_entropy_forward(const Array& logits, const Array& targets, CrossEntropyOptions options, const Array& out,
+                           const MaybeArray& log_sum_exp, const Stream& stream);
+void cross_entropy_backward(const Array& logits, const Array& targets, CrossEntropyOptions options,
+                            const Array& log_sum_exp, const Array& g, const Array& dlogits, const Stream& stream);
+
 void trilinear_backward(const Array& feats, const Array& points, const Array& g, const MaybeArray& dfeats,
                         const MaybeArray& dpoints, const Stream& stream);
 void trilinear_second(const Array& feats, const Array& points, const Array& g, const Array& of_dfeats,

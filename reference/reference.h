@@ -13,6 +13,7 @@ std::vector<double> add(const Array& a, const Array& b);
 std::vector<double> transpose(const Array& x);
 std::vector<double> trilinear(const Array& feats, const Array& points);
 std::vector<double> matmul(const Array& a, const Array& b, const std::optional<Array>& bias = {});
+/// Of the options, this takes `causal` and `scale`. whole_attention.h has the others.
 std::vector<double> attention(const Array& q, const Array& k, const Array& v, const ops::AttentionOptions& options);
 /// The score of a query and a key, from their product and their positions.
 using ScoreRule = std::function<double(double product, int64_t query, int64_t key)>;

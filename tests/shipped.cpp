@@ -19,8 +19,23 @@ void call_each_forward_kernel(DType dtype) {
   ops::grid_sample(x({1, 16, 64, 64, 64}), x({1, 1 << 20, 3}));
   for (ops::Interpolation mode : {ops::Interpolation::nearest, ops::Interpolation::cubic})
     ops::grid_sample(x({1, 16, 64, 64}), x({1, 65536, 2}), {.interpolation = mode});
+  ops::cross_entropy(x({512, 50257}), meta({512}, i64));
   for (int64_t rows : {128, 4096}) ops::matmul(x({rows, 16384}), x({16384, 512}));
   for (int64_t queries : {1, 4096}) ops::attention(x({2, 8, queries, 128}), x({2, 8, 4096, 128}), x({2, 8, 4096, 128}));
+}
+
+void call_attention_backward(DType dtype, int64_t head, bool has_mask) {
+  auto heads = [&] { return meta({2, 8, 4096, head}, dtype); };
+  auto rows = [&] { return meta({2, 8, 4096}, ops::working_type(dtype)); };
+  ops::AttentionOptions options;
+  ops::AttentionResults results{heads(), rows(), {}};
+  ops::AttentionGradients gradients{heads(), heads(), heads(), {}};
+  if (has_mask) {
+    options.mask = meta({1, 8, 4096, 4096}, dtype);
+    gradients.dmask = meta({1, 8, 4096, 4096}, dtype);
+    results.remainder = rows();
+  }
+  ops::attention_backward(heads(), heads(), heads(), options, results, heads(), {}, false, gradients, {});
 }
 
 void call_each_backward_kernel(DType dtype) {
@@ -36,6 +51,9 @@ void call_each_backward_kernel(DType dtype) {
     ops::norm_backward(rows(), rows(), {x({length}), x({length})}, true, rows(), x({length}), x({length}), {});
     ops::norm_second(rows(), rows(), rows(), 1e-5, true, false, rows(), rows(), {});
   }
+  call_attention_backward(dtype, 128, false);
+  Array per_row = meta({512}, ops::working_type(dtype));
+  ops::cross_entropy_backward(x({512, 50257}), meta({512}, i64), {}, per_row, per_row, x({512, 50257}), {});
   ops::trilinear_backward(feats(), points(), x({65536, 16}), feats(), points(), {});
   ops::trilinear_second(feats(), points(), x({65536, 16}), feats(), points(), feats(), points(), x({65536, 16}), {});
   auto image = [&] { return x({1, 64, 64, 64}).permute({0, 3, 1, 2}); };

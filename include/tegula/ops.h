@@ -69,15 +69,41 @@ struct AttentionOptions {
   bool causal = false;
   /// By default, 1 / sqrt(D).
   std::optional<double> scale = {};
+  /// Moves the `causal` diagonal so that the last query sees the last key, as when the earlier keys come from a cache.
+  bool from_bottom_right = false;
+  /// Broadcasts to (B,H,L,S). Bools say which keys a query sees. Floats are added to the scaled scores.
+  std::optional<Array> mask = {};
+  /// The chance that a weight is dropped. It needs `seeds`, (B,H) of i64: a head's seed alone decides which ones are.
+  double dropout = 0;
+  std::optional<Array> seeds = {};
+  /// For sequences that are packed end to end along L and S: sequence n is the rows from starts[n] up to starts[n + 1],
+  /// and its queries see only its own keys. They are i32 or i64, and `key_starts` is `query_starts` by default.
+  std::optional<Array> query_starts = {}, key_starts = {};
+  /// A second result, (B,H,L) in f32, or in f64 for f64: the logarithm of each softmax's divisor.
+  std::optional<Array> log_sum_exp = {};
 };
 
 /// softmax(q @ k^T * scale) @ v, for `q` (B,H,L,D), `k` (B,G,S,D) and `v` (B,G,S,E) of one float type, with D and E up
-/// to 256. Each H / G neighbouring heads of `q` share one of `k` and `v`. With no keys the result is 0. Few queries
-/// against many keys take a few megabytes of `scratch`.
+/// to 256. Each H / G neighbouring heads of `q` share one of `k` and `v`. A query that sees no key gives 0. Few
+/// queries against many keys take a few megabytes of `scratch`.
 Array attention(const Array& q, const Array& k, const Array& v, const AttentionOptions& options = {},
                 const Stream& stream = {});
 void attention(const Array& q, const Array& k, const Array& v, const AttentionOptions& options, const Array& out,
                const Stream& stream = {});
+
+struct CrossEntropyOptions {
+  /// A row with this target has a loss of 0.
+  int64_t ignore_index = -100;
+  /// The share of each target that is spread evenly over all the classes.
+  double label_smoothing = 0;
+};
+
+/// The loss of each row of `logits` (N,C), for the classes `targets` (N). The result is (N) in f32, or in f64 for f64.
+/// A target that is neither a class nor ignored stops the kernel, as `assert_that` does.
+Array cross_entropy(const Array& logits, const Array& targets, CrossEntropyOptions options = {},
+                    const Stream& stream = {});
+void cross_entropy(const Array& logits, const Array& targets, CrossEntropyOptions options, const Array& out,
+                   const Stream& stream = {});
 
 struct NormOptions {
   /// One float for each element of a row.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <memory>
 #include <span>
 
@@ -20,6 +21,7 @@ class CallKey {
 
   void add(nb::handle tensor);
   void add(double number) { append(std::bit_cast<int64_t>(number)); }
+  void add(std::integral auto number) { append(number); }
   void add(std::optional<double> number) {
     append(number ? 1 : 0);
     add(number.value_or(0));

@@ -179,4 +179,10 @@ nb::object Exchange::give(const Array& array) const {
   return nb::module_::import_("tegula._exchange").attr("like")(first_, exported);
 }
 
+nb::object Exchange::give(const std::vector<Array>& arrays) const {
+  nb::list results;
+  for (const Array& array : arrays) results.append(give(array));
+  return nb::tuple(results);
+}
+
 }  // namespace tegula::python

@@ -44,10 +44,10 @@ class Exchange : detail::Allocator {
     finish();
   }
 
-  /// The same, for work that makes an array. Returns that as the first tensor's kind.
+  /// The same, for work that makes an array, or a vector of them. Returns that, or a tuple, as the first tensor's kind.
   template <class Work>
   nb::object result_of(Work work) {
-    std::optional<Array> result;
+    std::optional<decltype(work(stream_))> result;
     run([&](const Stream& stream) { result.emplace(work(stream)); });
     return give(*result);
   }
@@ -63,6 +63,7 @@ class Exchange : detail::Allocator {
   void start() const;
   void finish() const;
   nb::object give(const Array& array) const;
+  nb::object give(const std::vector<Array>& arrays) const;
 
   Thread thread_;
   std::optional<Device> host_;

@@ -1,8 +1,9 @@
 // Forward passes make their results. Backward passes fill the tensors that they are given.
 #include <nanobind/stl/optional.h>
+#include "attention_call.h"
 #include "bindings.h"
-#include "gradients.h"
 #include "plain.h"
+#include "recorded_call.h"
 #include "shortcuts.h"
 
 namespace tegula::python {
@@ -47,23 +48,20 @@ class Operation {
 
   /// For `tegula.torch`. The operator costs more than a launch, so it is used only where PyTorch must see the call.
   nb::object eager(typename Passed<Parameters>::Type... passed) {
-    if (!recorder_.is_valid()) {
-      operator_ = nb::object(nb::module_::import_("tegula.torch._operators").attr(name_)).release();
-      recorder_ = nb::object(nb::module_::import_("tegula.torch._registration").attr("RECORDERS")[name_]).release();
-    }
+    find_operator();
     if (!pytorch::is_thread_plain()) return operator_(passed...);
     CallKey key(passed...);
     if (!key.is_plain()) return operator_(passed...);
-    return (Passed<Parameters>::needs_gradient(passed) || ...) ? recorder_(passed...) : by_shortcut(key, passed...);
+    return recorded(by_shortcut(key, passed...), passed...);
   }
 
   /// For the shortest calls, before Python looks at their types: the result if a shortcut gives it, else None.
   nb::object again(typename Passed<Parameters>::Type... passed) {
     if (!pytorch::is_thread_plain()) return nb::none();
     CallKey key(passed...);
-    if (!key.is_plain() || (Passed<Parameters>::needs_gradient(passed) || ...)) return nb::none();
+    if (!key.is_plain()) return nb::none();
     nb::object result = shortcuts_.repeat(key);
-    return result.is_valid() ? result : nb::none();
+    return result.is_valid() ? recorded(std::move(result), passed...) : nb::none();
   }
 
   /// For the operator's kernel. PyTorch's dispatcher has already shown the call to all that watch the thread.
@@ -80,10 +78,29 @@ class Operation {
   }
 
  private:
+  void find_operator() {
+    if (recorder_.is_valid()) return;
+    operator_ = nb::object(nb::module_::import_("tegula.torch._operators").attr(name_)).release();
+    recorder_ = nb::object(nb::module_::import_("tegula.torch._registration").attr("RECORDERS")[name_]).release();
+  }
+
+  /// `result`, with a history if autograd needs one.
+  nb::object recorded(nb::object result, typename Passed<Parameters>::Type... passed) {
+    if (!(Passed<Parameters>::needs_gradient(passed) || ...)) return result;
+    find_operator();
+    // The objects that `cast` makes last until the end of the statement.
+    return with_history(recorder_, std::array{nb::cast(passed).ptr()...}, result);
+  }
+
+  /// Only an operation with one result has shortcuts.
   nb::object by_shortcut(const CallKey& key, typename Passed<Parameters>::Type... passed) {
     if (nb::object result = shortcuts_.repeat(key); result.is_valid()) return result;
     Exchange exchange(Exchange::Thread::cleared);
-    return shortcuts_.learn(key, exchange, bound(exchange, passed...));
+    if constexpr (std::is_same_v<Result, Array>) {
+      return shortcuts_.learn(key, exchange, bound(exchange, passed...));
+    } else {
+      return exchange.result_of(bound(exchange, passed...));
+    }
   }
 
   /// The operation with its arguments taken, as a function of the stream.
@@ -135,12 +152,54 @@ ops::SampleOptions sample_options(int padding, bool align_corners, int mode) {
   return {static_cast<ops::Padding>(padding), align_corners, static_cast<ops::Interpolation>(mode)};
 }
 
+using In = const Array&;
+using Maybe = const ops::MaybeArray&;
+using On = const Stream&;
+
+/// Gives the result, the log-sum-exp and its remainder, which is empty unless the mask holds floats.
+std::vector<Array> attention_forward(On s, In q, In k, In v, Maybe mask, Maybe seeds, Maybe query_starts,
+                                     Maybe key_starts, bool causal, bool from_bottom_right, std::optional<double> scale,
+                                     double dropout) {
+  Shape shape = ops::attention_shape(q, k, v), rows(shape.begin(), shape.end() - 1);
+  bool adds_mask = mask && is_float(mask->dtype());
+  DType working = ops::working_type(q.dtype());
+  Array out = Array::empty(shape, q.dtype(), q.device()), log_sum_exp = Array::empty(rows, working, q.device());
+  Array remainder = Array::empty(adds_mask ? rows : Shape{0}, working, q.device());
+  ops::attention_forward(q, k, v, {causal, scale, from_bottom_right, mask, dropout, seeds, query_starts, key_starts},
+                         {out, log_sum_exp, adds_mask ? ops::MaybeArray(remainder) : std::nullopt}, s);
+  return {out, log_sum_exp, remainder};
+}
+
+void attention_backward(On s, In q, In k, In v, Maybe mask, Maybe seeds, Maybe query_starts, Maybe key_starts, In out,
+                        In log_sum_exp, Maybe remainder, In g, Maybe of_log_sum_exp, bool causal,
+                        bool from_bottom_right, std::optional<double> scale, double dropout, bool repeatable, In dq,
+                        In dk, In dv, Maybe dmask) {
+  ops::attention_backward(q, k, v, {causal, scale, from_bottom_right, mask, dropout, seeds, query_starts, key_starts},
+                          {out, log_sum_exp, remainder}, g, of_log_sum_exp, repeatable, {dq, dk, dv, dmask}, s);
+}
+
+/// Gives the losses and the log-sum-exp.
+std::vector<Array> cross_entropy(On s, In logits, In targets, int64_t ignore_index, double label_smoothing) {
+  auto rows = [&] { return Array::empty(targets.shape(), ops::working_type(logits.dtype()), logits.device()); };
+  Array losses = rows(), log_sum_exp = rows();
+  ops::cross_entropy_forward(logits, targets, {ignore_index, label_smoothing}, losses, log_sum_exp, s);
+  return {losses, log_sum_exp};
+}
+
+/// Whether an operator's kernel can be called on these arguments with nothing in PyTorch missing the call.
+bool needs_no_dispatch(const nb::args& arguments) {
+  for (nb::handle each : arguments) {
+    if (each.is_none() || PyLong_Check(each.ptr()) || PyFloat_Check(each.ptr())) continue;
+    if (!pytorch::plain_view(each) || pytorch::needs_gradient(each)) return false;
+  }
+  return pytorch::is_thread_plain();
+}
+
 }  // namespace
 
 void bind_operations(nb::module_& module) {
-  using In = const Array&;
-  using Maybe = const ops::MaybeArray&;
-  using On = const Stream&;
+  module.def("forward_that_saves_with", forward_that_saves_with);
+  module.def("needs_no_dispatch", needs_no_dispatch);
   bind(
       module, "add", +[](On s, In a, In b) { return ops::add(a, b, s); });
   bind(
@@ -155,6 +214,8 @@ void bind_operations(nb::module_& module) {
       module, "attention", +[](On s, In q, In k, In v, bool causal, std::optional<double> scale) {
         return ops::attention(q, k, v, {causal, scale}, s);
       });
+  bind(module, "attention_forward", attention_forward);
+  bind(module, "cross_entropy", cross_entropy);
   bind(
       module, "norm", +[](On s, In x, Maybe weight, Maybe bias, double eps, bool centres) {
         return centres ? ops::layer_norm(x, {weight, bias, eps}, s) : ops::rms_norm(x, {weight, bias, eps}, s);
@@ -173,8 +234,20 @@ void bind_operations(nb::module_& module) {
 
   bind(
       module, "sum_middle", +[](On s, In x, In out) { ops::sum_middle(x, out, s); });
+  bind(module, "attention_backward", attention_backward);
   bind(
-      module, "softmax_backward", +[](On s, In y, In g, In dx) { ops::softmax_backward(y, g, dx, s); });
+      module, "cross_entropy_backward",
+      +[](On s, In logits, In targets, In log_sum_exp, In g, int64_t ignore_index, double label_smoothing) {
+        Array dlogits = Array::empty(logits.shape(), logits.dtype(), logits.device());
+        ops::cross_entropy_backward(logits, targets, {ignore_index, label_smoothing}, log_sum_exp, g, dlogits, s);
+        return dlogits;
+      });
+  bind(
+      module, "softmax_backward", +[](On s, In y, In g) {
+        Array dx = Array::empty(y.shape(), y.dtype(), y.device());
+        ops::softmax_backward(y, g, dx, s);
+        return dx;
+      });
   bind(
       module, "softmax_second", +[](On s, In y, In g, In of_dx, bool repeatable, In dy, In dg) {
         ops::softmax_second(y, g, of_dx, repeatable, dy, dg, s);

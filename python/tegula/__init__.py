@@ -3,7 +3,7 @@
 Each function returns an array of its first argument's kind. They record no gradients: `tegula.torch` does.
 """
 
-from typing import TypeVar
+from typing import Any, Literal, TypeVar, overload
 
 from . import _exchange, _native
 from ._load import Kernels, load
@@ -15,6 +15,7 @@ __all__ = [
     "Kernels",
     "add",
     "attention",
+    "cross_entropy",
     "cumsum",
     "grid_sample",
     "layer_norm",
@@ -71,9 +72,47 @@ def matmul(a: _Array, b: _Array, *, tf32: bool = False) -> _Array:
     return _native.direct.matmul(a, b, bool(tf32))
 
 
-def attention(q: _Array, k: _Array, v: _Array, *, causal: bool = False, scale: float | None = None) -> _Array:
-    """softmax(q @ k.mT * scale) @ v, for q (B,H,L,D), k (B,G,S,D) and v (B,G,S,E), where G divides H."""
-    return _native.direct.attention(q, k, v, bool(causal), scale)
+@overload
+def attention(q: _Array, k: _Array, v: _Array, *, return_lse: Literal[False] = ..., **options: Any) -> _Array: ...
+@overload
+def attention(
+    q: _Array, k: _Array, v: _Array, *, return_lse: Literal[True], **options: Any
+) -> tuple[_Array, _Array]: ...
+def attention(  # type: ignore[misc]
+    q: _Array,
+    k: _Array,
+    v: _Array,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+    from_bottom_right: bool = False,
+    mask: _Array | None = None,
+    dropout: float = 0.0,
+    seeds: _Array | None = None,
+    query_starts: _Array | None = None,
+    key_starts: _Array | None = None,
+    return_lse: bool = False,
+) -> _Array | tuple[_Array, _Array]:
+    """softmax(q @ k.mT * scale) @ v, for q (B,H,L,D), k (B,G,S,D) and v (B,G,S,E), where G divides H.
+
+    The options are those of C++'s `AttentionOptions`. With `return_lse`, the log-sum-exp (B,H,L) is a second result.
+    """
+    if (
+        mask is None
+        and query_starts is None
+        and key_starts is None
+        and not (from_bottom_right or dropout or return_lse)
+    ):
+        return _native.direct.attention(q, k, v, bool(causal), scale)
+    out, lse, _ = _native.direct.attention_forward(
+        q, k, v, mask, seeds, query_starts, key_starts, bool(causal), bool(from_bottom_right), scale, dropout
+    )
+    return (out, lse) if return_lse else out
+
+
+def cross_entropy(logits: _Array, targets: _Array, *, ignore_index: int = -100, label_smoothing: float = 0.0) -> _Array:
+    """The loss of each row of `logits` (N,C) for the classes `targets` (N), in float32 or float64."""
+    return _native.direct.cross_entropy(logits, targets, ignore_index, label_smoothing)[0]
 
 
 def grid_sample(

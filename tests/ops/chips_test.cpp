@@ -50,6 +50,10 @@ TEST_P(EveryChip, HoldsAttentionAtEveryHeadSize) {
   }
 }
 
+TEST_P(EveryChip, HoldsTheGradientsOfTheWidestAttention) {
+  for (DType dtype : {bf16, f64}) expect_to_fit([&] { call_attention_backward(dtype, 256, true); });
+}
+
 TEST_P(EveryChip, HoldsMatmul) {
   std::vector<DType> types = floats();
   types.push_back(i8);

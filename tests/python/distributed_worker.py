@@ -24,6 +24,7 @@ CASES = [
     (partial(T.cumsum, dim=1), [((5, 7, 2), ROWS)]),
     (lambda x, w: T.rms_norm(x, (7,), w), [((4, 3, 7), ROWS), ((7,), WHOLE)]),
     (lambda x, w, b: T.layer_norm(x, (7,), w, b), [((5, 7), ROWS), ((7,), WHOLE), ((7,), WHOLE)]),
+    (lambda x, t: T.cross_entropy(x, (7 * t).long(), reduction="none") * t, [((5, 7), ROWS), ((5,), ROWS)]),
     (T.matmul, [((5, 3, 4), ROWS), ((5, 4, 2), ROWS)]),
     (T.matmul, [((4, 3, 4), ROWS), ((4, 2), WHOLE)]),
     (T.trilinear, [((5, 8, 4), ROWS), ((5, 3), ROWS)]),
@@ -32,7 +33,11 @@ CASES = [
     (partial(T.grid_sample, mode="bicubic"), [((5, 2, 4, 4), ROWS), ((5, 3, 2, 2), ROWS)]),
 ]
 attend = partial(T.attention, is_causal=True, enable_gqa=True)
-FORWARD_ONLY = [(attend, [((4, 4, 3, 8), place), *[((4, 2, 5, 8), place)] * 2]) for place in (ROWS, Shard(1))]
+# These have no second derivative. The mask is shared by the batch, but split with the heads.
+FIRST_ORDER = [
+    (attend, [((4, 4, 3, 8), place), *[((4, 2, 5, 8), place)] * 2, ((1, 4, 3, 5), of_mask)])
+    for place, of_mask in ((ROWS, WHOLE), (Shard(1), Shard(1)))
+]
 
 
 def first_gradient(function, *inputs):
@@ -68,8 +73,9 @@ def main(device):
         # The gradient of a whole argument is a partial sum, which must be completed before it is used.
         is_summed = arguments[0][1] is WHOLE and mesh.size() > 1
         check(mesh, partial(first_gradient, function), arguments, [0], communicates=is_summed)
-    for function, arguments in FORWARD_ONLY:
-        check(mesh, function, arguments, [])
+    for function, arguments in FIRST_ORDER:
+        check(mesh, function, arguments[:3], [])
+        check(mesh, function, arguments, range(4))
     # A row that is split must first be put together.
     check(mesh, partial(T.softmax, dim=-1), [((4, 6), Shard(1))], [], communicates=mesh.size() > 1)
     print("agreed")

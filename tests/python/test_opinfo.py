@@ -6,6 +6,7 @@ import re
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
+from torch_cases import dropout_factors, plain_attention
 
 import tegula
 import tegula.torch as T
@@ -15,7 +16,8 @@ pytest.importorskip("expecttest", reason="PyTorch's test inputs need the package
 # OpInfo's name for each function, and the options that the function may refuse.
 FUNCTIONS = {
     "add": ("add", None),
-    "attention": ("nn.functional.scaled_dot_product_attention", "attn_mask|dropout_p"),
+    "attention": ("nn.functional.scaled_dot_product_attention", None),
+    "cross_entropy": ("nn.functional.cross_entropy", "probabilities"),
     "cumsum": ("cumsum", None),
     "grid_sample": ("nn.functional.grid_sample", "mode='bicubic' for a volume"),
     "layer_norm": ("nn.functional.layer_norm", None),
@@ -34,16 +36,23 @@ def op_infos(name):
     return [each for each in op_db if each.name == FUNCTIONS[name][0]]
 
 
-def outcome(function, sample, dtype, is_differentiated):
+def attention_with_our_dropout(q, k, v, dropout_p, is_causal, enable_gqa):
+    """PyTorch's own would drop other weights."""
+    scores = (q @ k.mT).shape
+    seen = torch.ones(scores[-2:], dtype=torch.bool, device=q.device).tril(0 if is_causal else scores[-1])
+    return plain_attention(q, k, v, seen, dropout_factors(scores, dropout_p, q.device))[0]
+
+
+def outcome(function, sample, dtype, has_only_first_gradient):
     """The result, and its gradients for a fixed weighting of its elements."""
 
     def prepared(x):
+        is_differentiated = x is sample.input or not has_only_first_gradient
         return x.detach().to(dtype).requires_grad_(is_differentiated) if x.is_floating_point() else x
 
     given, named = tree_map_only(torch.Tensor, prepared, ((sample.input, *sample.args), sample.kwargs))
+    torch.manual_seed(0)
     result = function(*given, **named)
-    if not is_differentiated:
-        return [result]
     leaves = [x for x in tree_leaves((given, named)) if isinstance(x, torch.Tensor) and x.requires_grad]
     above = torch.arange(result.numel(), device=result.device).view(result.shape) % 7 - 3
     return [result, *torch.autograd.grad(result, leaves, above.to(result.dtype), materialize_grads=True)]
@@ -63,18 +72,22 @@ def assert_agree(found, expected, sample):
 def test_each_sample_agrees_or_is_refused(name, layout, device):
     if (name, layout, device) == ("grid_sample", "contiguous", "cpu"):
         pytest.skip("these take the host's compiler long, and test_torch.py samples contiguous inputs in each mode")
-    refusable, is_differentiated = FUNCTIONS[name][1], name != "attention"
+    if (name, layout, device) == ("attention", "strided", "cpu"):
+        pytest.skip("these take the host's compiler long, and test_transformers.py has inputs that are not contiguous")
+    # PyTorch gives cross entropy's weights no gradient.
+    refusable, has_only_first_gradient = FUNCTIONS[name][1], name == "cross_entropy"
     agreed = 0
     for info in op_infos(name):
         for dense in info.sample_inputs(device, torch.float32):
             sample = dense if layout == "contiguous" else dense.noncontiguous()
             try:
-                found = outcome(getattr(T, name), sample, torch.float32, is_differentiated)
+                found = outcome(getattr(T, name), sample, torch.float32, has_only_first_gradient)
             except NotImplementedError as refusal:
                 if not refusable or not re.search(refusable, str(refusal)):
                     raise
                 continue
-            assert_agree(found, outcome(info.op, dense, torch.float64, is_differentiated), sample)
+            theirs = attention_with_our_dropout if dense.kwargs.get("dropout_p") else info.op
+            assert_agree(found, outcome(theirs, dense, torch.float64, has_only_first_gradient), sample)
             agreed += 1
     assert agreed > 0
 

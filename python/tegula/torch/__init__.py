@@ -8,10 +8,13 @@ from torch.compiler import is_dynamo_compiling
 
 from .. import _exchange, _native
 from . import _autocast, _batching, _kernels, _operators, _promotion  # noqa: F401 (two of them only register)
+from ._attention import attention
+from ._operators import functions as _functions
 
 __all__ = [
     "add",
     "attention",
+    "cross_entropy",
     "cumsum",
     "grid_sample",
     "layer_norm",
@@ -23,13 +26,9 @@ __all__ = [
 ]
 
 _eager = _native.eager
+_is_any_autocast_enabled = torch._C._is_any_autocast_enabled
 _add_again: Callable[..., Tensor | None] = _native.again.add
 _trilinear_again: Callable[..., Tensor | None] = _native.again.trilinear
-
-
-def _functions() -> "_native._Forward":
-    """Dynamo must see the operators. Otherwise the native module decides whether a call needs them."""
-    return _operators if is_dynamo_compiling() else _eager  # type: ignore[return-value]
 
 
 def _refuse(function: str, option: str) -> NotImplementedError:
@@ -80,6 +79,9 @@ def trilinear(feats: Tensor, points: Tensor) -> Tensor:
 
 def softmax(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
     """As `torch.softmax`."""
+    # The usual call is spelt out, since each further Python call would add a twentieth to its time.
+    if dim == -1 and dtype is None and not is_dynamo_compiling() and not _is_any_autocast_enabled() and input.ndim > 0:
+        return _eager.softmax(input)
     return _along("softmax", _autocast.for_sums(input) if dtype is None else input.to(dtype), dim)
 
 
@@ -155,38 +157,47 @@ def _uses_tf32() -> bool:
     return bool(allows_tf32())
 
 
-def attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: None = None,
+    ignore_index: int = -100,
+    reduce: None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
 ) -> Tensor:
-    """As `torch.nn.functional.scaled_dot_product_attention`, with no mask tensor, no dropout and no gradients."""
-    if attn_mask is not None or dropout_p != 0:
-        raise _refuse("attention", "dropout_p" if attn_mask is None else "attn_mask")
-    if torch.is_grad_enabled() and (query.requires_grad or key.requires_grad or value.requires_grad):
-        raise _refuse("attention", "gradients; call it under torch.no_grad(), or detach its arguments")
-    q, k, v = _autocast.for_products(query, key, value)
-    if min(q.ndim, k.ndim, v.ndim) < 2:
-        raise _native.Error(f"query, key and value need 2 axes or more, but have {q.ndim}, {k.ndim} and {v.ndim}")
-    forward: Callable[..., Tensor] = _functions().attention
-    if q.ndim == 4 and k.shape[:-2] == v.shape[:-2] == (q.shape[0], k.shape[1] if enable_gqa else q.shape[1]):
-        return forward(q, k, v, bool(is_causal), scale)
-
-    rank = max(q.ndim, k.ndim, v.ndim)
-    q, k, v = (x[(None,) * (max(rank, 4) - x.ndim)] for x in (q, k, v))
-    key_heads = k.shape[-3] if v.shape[-3] == 1 else v.shape[-3]
-    heads = key_heads if q.shape[-3] == 1 else q.shape[-3]
-    if key_heads not in (1, heads) and not enable_gqa:
-        raise _native.Error(f"query has {heads} heads and key has {key_heads}; to share them, pass enable_gqa=True")
-    batches = torch.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3])
-    q, k, v = (x.expand(*batches, n, -1, -1).flatten(0, -4) for x, n in ((q, heads), (k, key_heads), (v, key_heads)))
-    result = forward(q, k, v, bool(is_causal), scale)
-    return result.view((*batches, *result.shape[1:])[-rank:])
+    """As `torch.nn.functional.cross_entropy`, for targets that are the classes' numbers."""
+    if size_average is not None or reduce is not None:
+        raise _refuse("cross_entropy", "size_average and reduce; pass reduction")
+    if target.is_floating_point():
+        raise _refuse("cross_entropy", "probabilities as its target")
+    if weight is not None and label_smoothing != 0:
+        raise _refuse("cross_entropy", "weight together with label_smoothing")
+    if reduction not in ("none", "sum", "mean"):
+        raise ValueError(f"reduction must be 'none', 'sum' or 'mean', not {reduction!r}")
+    logits = input.movedim(1, -1) if input.ndim > 2 else input
+    if input.ndim == 0 or target.shape != logits.shape[:-1]:
+        raise _native.Error(
+            f"input and target must be (N,C,...) and (N,...), but are {list(input.shape)} and {list(target.shape)}"
+        )
+    if weight is not None and weight.shape != logits.shape[-1:]:
+        raise _native.Error(f"weight is {list(weight.shape)}, but there are {logits.shape[-1]} classes")
+    target = target.long()
+    rows, classes = (logits, target) if input.ndim == 2 else (logits.unsqueeze(0).flatten(0, -2), target.flatten())
+    losses = _functions().cross_entropy(rows, classes, ignore_index, float(label_smoothing))[0]
+    # Under autocast PyTorch would first copy the logits to float32. The kernel works in that type anyway.
+    dtype = losses.dtype if _autocast.is_active_for(input) else input.dtype
+    weights = None
+    if weight is not None:
+        is_counted = classes != ignore_index
+        weights = weight[classes * is_counted].to(losses.dtype) * is_counted
+        losses = losses * weights
+    if reduction == "none":
+        return losses.view(target.shape).to(dtype)
+    if reduction == "sum":
+        return losses.sum().to(dtype)
+    return (losses.sum() / (classes != ignore_index if weights is None else weights).sum()).to(dtype)
 
 
 def grid_sample(

@@ -17,6 +17,10 @@ def _active_device(x: Tensor) -> str | None:
     return device if device is not None and torch.is_autocast_enabled(device) else None
 
 
+def is_active_for(x: Tensor) -> bool:
+    return _active_device(x) is not None
+
+
 def for_sums(x: Tensor) -> Tensor:
     """Sums along rows run in float32 on a GPU."""
     return x.float() if x.is_cuda and torch.is_autocast_enabled("cuda") and _is_eligible(x) else x

@@ -56,7 +56,9 @@ def _map_results(function: Callable[[Any], Tensor], results: Any) -> Any:
 
 def _one_by_one(op: Operator, batch: _Batch, *arguments: Any) -> Any:
     if batch.size == 0:
-        raise NotImplementedError("Tegula's norms cannot be mapped over an empty batch of weights or biases")
+        raise NotImplementedError(
+            "Tegula cannot map over an empty batch of weights, biases or packed sequences' starts"
+        )
     spread = batch.spread(*arguments)
     results = [op(*(x[i] if isinstance(x, Tensor) else x for x in spread)) for i in range(batch.size)]
     return _map_results(torch.stack, tuple(zip(*results, strict=True)) if isinstance(results[0], tuple) else results)
@@ -141,3 +143,30 @@ def _with_own_batch(op: Operator, batch: _Batch, *arguments: Any) -> Any:
     count = spread[0].shape[1]
     # A gradient that is not wanted is empty, and is the only result with one axis.
     return _map_results(lambda y: y.unflatten(0, (batch.size, count if y.ndim > 1 else 0)), results)
+
+
+@_rule(_operators.cross_entropy, _operators.cross_entropy_backward, least_axes=2)
+def _cross_entropy(op: Operator, batch: _Batch, *arguments: Any) -> Any:
+    spread = batch.spread(*arguments)
+    results = op(*(x.flatten(0, 1) if isinstance(x, Tensor) else x for x in spread))
+    return _map_results(lambda y: y.unflatten(0, spread[0].shape[:2]), results)
+
+
+@_rule(_operators.attention_forward, _operators.attention_backward)
+def _attention(op: Operator, batch: _Batch, *arguments: Any) -> Any:
+    mask_at, starts = 3, slice(5, 7)
+    # All of a call's heads have the same packed sequences.
+    if any(batch.is_mapped[starts]):
+        return _one_by_one(op, batch, *arguments)
+    spread = batch.spread(*arguments)
+    count, mask = spread[0].shape[1], spread[mask_at]
+    if mask is not None:
+        spread[mask_at] = mask.expand(-1, count, -1, -1, -1)
+    spread[starts] = None, None
+    joined = [x.flatten(0, 1) if isinstance(x, Tensor) else x for x in spread]
+    joined[starts] = arguments[starts]
+    results = [y.unflatten(0, (batch.size, count if y.ndim > 1 else 0)) for y in op(*joined)]
+    wants_mask = op is _operators.attention_backward and arguments[-1]
+    if wants_mask and mask.shape[1] != count:
+        results[-1] = results[-1].sum(1, keepdim=True)
+    return tuple(results)

@@ -4,17 +4,29 @@ Their results are dense. A gradient that is not wanted is returned as an empty t
 """
 
 import math
+import sys
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from .. import _native
-from ._registration import Operator, define
+from ._attention_operators import attention as attention
+from ._attention_operators import attention_backward as attention_backward
+from ._attention_operators import attention_forward as attention_forward
+from ._registration import Operator, define, run
 
 _kernels = _native.dispatched
 _is_deterministic = torch.are_deterministic_algorithms_enabled
 _Gradients = tuple[Tensor | None, ...]
+_NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
+_operators: Any = sys.modules[__name__]
+
+
+def functions() -> "_native._Forward":
+    """Dynamo must see the operators. Otherwise the native module decides whether a call needs them."""
+    return _operators if is_dynamo_compiling() else _native.eager
 
 
 def _dense_like(x: Tensor, wanted: int = True) -> Tensor:
@@ -27,12 +39,16 @@ def _if(wanted: int, x: Tensor | None) -> Tensor | None:
 
 def _rows(x: Tensor) -> Tensor:
     """`Size.numel` would turn symbolic sizes into fixed ones, and so compile a graph for each."""
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def _save_inputs(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
-    ctx.save_for_backward(*(each for each in inputs if each is None or isinstance(each, Tensor)))
-    ctx.constants = [each for each in inputs if each is not None and not isinstance(each, Tensor)]
+    """Every operator's tensors come before its other arguments."""
+    count = len(inputs)
+    while isinstance(inputs[count - 1], _NUMBERS):
+        count -= 1
+    ctx.save_for_backward(*inputs[:count])
+    ctx.constants = inputs[count:]
 
 
 def _save_for_some_gradients(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
@@ -52,24 +68,22 @@ def _sum_along_result(x: Tensor, dim: int) -> Tensor:
     return x.new_empty((*x.shape[:dim], 1, *x.shape[dim + 1 :]))
 
 
-def _save_shapes(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.shapes = [each.shape for each in inputs if isinstance(each, Tensor)]
-
-
 sum_along = define(
     "sum_along(Tensor x, SymInt dim) -> Tensor",
     _sum_along,
     _sum_along_result,
-    lambda ctx, g: (g.expand(ctx.shapes[0]), None),
-    _save_shapes,
+    lambda ctx, g: (g.expand(ctx.shape), None),
+    lambda ctx, inputs, output: setattr(ctx, "shape", inputs[0].shape),
 )
 
 
 def _undo_broadcast(g: Tensor, shape: torch.Size) -> Tensor:
+    if g.shape == shape:
+        return g
     for dim in range(g.ndim):
         own = dim - g.ndim + len(shape)
         if g.shape[dim] != 1 and (own < 0 or shape[own] == 1):
-            g = sum_along(g, dim)
+            g = run(sum_along, g, dim)
     return g.reshape(shape)
 
 
@@ -85,12 +99,12 @@ add = define(
     _kernels.add,
     lambda a, b: a.new_empty(torch.broadcast_shapes(a.shape, b.shape)),
     _add_gradients,
-    _save_shapes,
+    lambda ctx, inputs, output: setattr(ctx, "shapes", (inputs[0].shape, inputs[1].shape)),
 )
 
 
 transpose: Operator = define(
-    "transpose(Tensor x) -> Tensor", _kernels.transpose, lambda x: _dense_like(x.mT), lambda ctx, g: transpose(g)
+    "transpose(Tensor x) -> Tensor", _kernels.transpose, lambda x: _dense_like(x.mT), lambda ctx, g: run(transpose, g)
 )
 
 
@@ -98,7 +112,7 @@ cumsum: Operator = define(
     "cumsum(Tensor x, bool from_the_end) -> Tensor",
     _kernels.cumsum,
     lambda x, from_the_end: _dense_like(x),
-    lambda ctx, g: (cumsum(g, not ctx.from_the_end), None),
+    lambda ctx, g: (run(cumsum, g, not ctx.from_the_end), None),
     lambda ctx, inputs, output: setattr(ctx, "from_the_end", inputs[1]),
 )
 
@@ -110,15 +124,13 @@ def _matmul_result(a: Tensor, b: Tensor, tf32: bool) -> Tensor:
 
 def _matmul_gradients(ctx: Any, g: Tensor) -> _Gradients:
     (a, b), (tf32,) = ctx.saved_tensors, ctx.constants
-    da = _undo_broadcast(matmul(g, b.mT, tf32), a.shape) if ctx.needs_input_grad[0] else None
+    da = _undo_broadcast(run(matmul, g, b.mT, tf32), a.shape) if ctx.needs_input_grad[0] else None
     if not ctx.needs_input_grad[1]:
         return da, None, None
-    # For one matrix against a batch, the batch becomes part of the depth.
-    return (
-        da,
-        matmul(_rows(a).mT, _rows(g), tf32) if b.ndim == 2 else _undo_broadcast(matmul(a.mT, g, tf32), b.shape),
-        None,
-    )
+    if b.ndim == 2:
+        # For one matrix against a batch, the batch becomes part of the depth.
+        return da, run(matmul, _rows(a).mT, _rows(g), tf32), None
+    return da, _undo_broadcast(run(matmul, a.mT, g, tf32), b.shape), None
 
 
 matmul = define(
@@ -126,17 +138,10 @@ matmul = define(
 )
 
 
-attention = define(
-    "attention(Tensor q, Tensor k, Tensor v, bool causal, float? scale) -> Tensor",
-    _kernels.attention,
-    lambda q, k, v, causal, scale: q.new_empty(*q.shape[:3], v.shape[3]),
-)
-
-
 def _softmax_backward(y: Tensor, g: Tensor) -> Tensor:
-    dx = _dense_like(y)
-    _kernels.softmax_backward(_rows(y), _rows(g), _rows(dx))
-    return dx
+    dx = _kernels.softmax_backward(_rows(y), _rows(g))
+    # Unlike a view, this leaves a result that autograd lets its users change in place.
+    return dx if y.ndim == 2 else dx.resize_(y.shape)
 
 
 def _softmax_second(y: Tensor, g: Tensor, of_dx: Tensor) -> tuple[Tensor, Tensor]:
@@ -149,7 +154,7 @@ softmax = define(
     "softmax(Tensor x) -> Tensor",
     _kernels.softmax,
     lambda x: _dense_like(x),
-    lambda ctx, g: softmax_backward(ctx.saved_tensors[0], g),
+    lambda ctx, g: run(softmax_backward, ctx.saved_tensors[0], g),
     lambda ctx, inputs, output: ctx.save_for_backward(output),
 )
 softmax_backward: Operator = define(
@@ -163,6 +168,48 @@ softmax_second: Operator = define(
     "softmax_second(Tensor y, Tensor g, Tensor of_dx) -> (Tensor, Tensor)",
     _softmax_second,
     lambda y, g, of_dx: (_dense_like(y), _dense_like(g)),
+)
+
+
+def _cross_entropy_results(logits: Tensor, targets: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+    working = torch.promote_types(logits.dtype, torch.float32)
+    return logits.new_empty(targets.shape, dtype=working), logits.new_empty(targets.shape, dtype=working)
+
+
+def _save_for_cross_entropy(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    _save_for_some_gradients(ctx, (*inputs[:2], output[1], *inputs[2:]), output)
+    ctx.mark_non_differentiable(output[1])
+
+
+def _cross_entropy_gradients(ctx: Any, g: Tensor | None, _: object) -> _Gradients:
+    dlogits = None if g is None else run(cross_entropy_backward, *ctx.saved_tensors, g, *ctx.constants)
+    return dlogits, None, None, None
+
+
+def _cross_entropy_second_gradients(ctx: Any, of_dlogits: Tensor) -> _Gradients:
+    """The first gradient is g times the softmax of the logits, less a constant."""
+    logits, targets, log_sum_exp, g = ctx.saved_tensors
+    slopes = cross_entropy_backward(logits, targets, log_sum_exp, torch.ones_like(g), *ctx.constants)
+    counted = (g * (targets != ctx.constants[0])).unsqueeze(1)
+    dlogits = (softmax_backward(softmax(logits), of_dlogits) * counted).to(logits.dtype)
+    return dlogits, None, None, (of_dlogits.to(g.dtype) * slopes).sum(1), None, None
+
+
+# The results are each row's loss and its log-sum-exp, which is only for the backward pass.
+cross_entropy = define(
+    "cross_entropy(Tensor logits, Tensor targets, SymInt ignore_index, float label_smoothing) -> (Tensor, Tensor)",
+    _kernels.cross_entropy,
+    _cross_entropy_results,
+    _cross_entropy_gradients,
+    _save_for_cross_entropy,
+)
+cross_entropy_backward: Operator = define(
+    "cross_entropy_backward(Tensor logits, Tensor targets, Tensor log_sum_exp, Tensor g, SymInt ignore_index,"
+    " float label_smoothing) -> Tensor",
+    _kernels.cross_entropy_backward,
+    lambda logits, *rest: _dense_like(logits),
+    _cross_entropy_second_gradients,
+    _save_inputs,
 )
 
 
@@ -193,7 +240,7 @@ def _norm_backward_results(
 
 def _norm_gradients(ctx: Any, g: Tensor) -> _Gradients:
     x, weight, bias = ctx.saved_tensors
-    dx, dweight, dbias = norm_backward(x, g, weight, bias, *ctx.constants)
+    dx, dweight, dbias = run(norm_backward, x, g, weight, bias, *ctx.constants)
     return dx, _if(weight is not None, dweight), _if(bias is not None, dbias), None, None
 
 
@@ -264,7 +311,8 @@ def _trilinear_second(
 
 def _trilinear_gradients(ctx: Any, g: Tensor) -> _Gradients:
     feats, points = ctx.saved_tensors
-    return tuple(map(_if, ctx.needs_input_grad, trilinear_backward(feats, points, g, *map(int, ctx.needs_input_grad))))
+    wanted = ctx.needs_input_grad
+    return tuple(map(_if, wanted, run(trilinear_backward, feats, points, g, *map(int, wanted))))
 
 
 def _trilinear_second_gradients(ctx: Any, *above: Tensor | None) -> _Gradients:
@@ -345,7 +393,7 @@ def _grid_sample_second_results(
 def _grid_sample_gradients(ctx: Any, g: Tensor) -> _Gradients:
     (x, points), (padding, align_corners, *mode) = ctx.saved_tensors, ctx.constants
     wanted = ctx.needs_input_grad[:2]
-    gradients = grid_sample_backward(x, points, g, padding, align_corners, *wanted, *mode)
+    gradients = run(grid_sample_backward, x, points, g, padding, align_corners, *wanted, *mode)
     return *map(_if, wanted, gradients), *[None] * len(ctx.constants)
 
 

@@ -10,15 +10,17 @@ from typing import Any
 
 import torch
 from torch import DispatchKey, DispatchKeySet
+from torch.compiler import is_dynamo_compiling
 
-from .. import _tensors
+from .. import _native, _tensors
 
 Operator = Callable[..., Any]
 # The registrations last only as long as this object does.
 _LIBRARY = torch.library.Library("tegula", "FRAGMENT")
-# For each operator's name, a function that runs its kernel and records the call for autograd. The native module calls
-# it on plain tensors, where the dispatcher would have nothing else to do, and would double the time.
+# For each operator's name, a function that records a call for autograd. The native module calls it after it has run the
+# kernel on plain tensors, where the dispatcher would have nothing else to do, and would double the time.
 RECORDERS: dict[str, Operator] = {}
+_kernels: dict[Operator, Callable[..., Any]] = {}
 _batching_rules: dict[Operator, Callable[..., Any]] = {}
 
 
@@ -46,8 +48,16 @@ def define(
         _serve_autograd(op, kernel, device)
     _serve_subclasses(op)
     _serve_transforms(op, gradients, save)
-    RECORDERS[name] = _recorder(name, kernel, gradients, save)
+    RECORDERS[name] = _recorder(name, gradients, save)
+    _kernels[op] = kernel
     return op
+
+
+def run(op: Operator, *arguments: Any) -> Any:
+    """For backward passes: calls the operator, or just its kernel if nothing in PyTorch needs to see the call."""
+    if not is_dynamo_compiling() and _native.needs_no_dispatch(*arguments):
+        return _kernels[op](*arguments)
+    return op(*arguments)
 
 
 def define_batching(op: Any, rule: Callable[..., Any]) -> None:
@@ -56,18 +66,12 @@ def define_batching(op: Any, rule: Callable[..., Any]) -> None:
     _batching_rules[op] = rule
 
 
-def _recorder(
-    name: str, kernel: Callable[..., Any], gradients: Callable[..., Any], save: Callable[..., None]
-) -> Operator:
-    def forward(ctx: Any, *arguments: Any) -> Any:
-        output = kernel(*arguments)
-        save(ctx, arguments, output)
-        return output
-
+def _recorder(name: str, gradients: Callable[..., Any], save: Callable[..., None]) -> Operator:
     # The class's name shows in `grad_fn` and in profiles.
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(gradients)}
+    methods = {"forward": staticmethod(_native.forward_that_saves_with(save)), "backward": staticmethod(gradients)}
     function: Any = type(f"tegula_{name}", (torch.autograd.Function,), methods)
-    apply: Operator = function.apply
+    # `Function.apply` would first look for transforms, in Python, and the native module has seen that there are none.
+    apply: Operator = super(torch.autograd.Function, function).apply
     return apply
 
 

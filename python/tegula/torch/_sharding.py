@@ -98,12 +98,45 @@ def _matmul(a: Any, b: Any, tf32: bool) -> _Ways:
     yield [_SUMMED, Shard(a.ndim - 1), Shard(b.ndim - 2)]
 
 
+def _attention_splits(q: Any, k: Any) -> list[Shard]:
+    # Each device must get the heads of the keys that its queries share.
+    splits_heads = k.shape[1] == q.shape[1] or k.shape[1] % q.mesh.size() == 0
+    return [Shard(0), Shard(1)] if splits_heads else [Shard(0)]
+
+
+def _attention_inputs(split: Shard, mask: Any) -> list[Any]:
+    """The places of q, k, v, the mask, the seeds and the starts of packed sequences."""
+    return [split, split, split, _broadcast(mask, split.dim, 4) if mask else _WHOLE, split, _WHOLE, _WHOLE]
+
+
 @_rule("attention")
 def _attention(q: Any, k: Any, *rest: Any) -> _Ways:
+    return ([split] * 4 for split in _attention_splits(q, k))
+
+
+@_rule("attention_forward", results=3)
+def _attention_forward(q: Any, k: Any, v: Any, mask: Any, *rest: Any) -> _Ways:
+    has_remainder = mask and mask.tensor_meta.dtype.is_floating_point
+    for split in _attention_splits(q, k):
+        yield [split, split, _if(has_remainder, split), *_attention_inputs(split, mask)]
+
+
+@_rule("attention_backward", results=4)
+def _attention_backward(q: Any, k: Any, v: Any, mask: Any, *rest: Any) -> _Ways:
+    for split in _attention_splits(q, k):
+        inputs = _attention_inputs(split, mask)
+        of_mask = _SUMMED if inputs[3] is _WHOLE else split
+        yield [split, split, split, _if(rest[-1], of_mask), *inputs, *[split] * 5]
+
+
+@_rule("cross_entropy", results=2)
+def _cross_entropy(*arguments: Any) -> _Ways:
     yield [Shard(0)] * 4
-    # Each device must get the heads of the keys that its queries share.
-    if k.shape[1] == q.shape[1] or k.shape[1] % q.mesh.size() == 0:
-        yield [Shard(1)] * 4
+
+
+@_rule("cross_entropy_backward")
+def _cross_entropy_backward(*arguments: Any) -> _Ways:
+    yield [Shard(0)] * 5
 
 
 @_rule("trilinear")
