@@ -90,6 +90,7 @@ std::span<int> s;' | "$compiler" -std=c++20 -fsyntax-only -xc++ - 2>/dev/null; t
     has_command chromium || has_command chromium-browser || want chromium chromium
     want_module torch 'torch>=2.11'
     want_module expecttest expecttest
+    want_module transformers 'transformers>=5.17'
     [[ -e $(build/venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] || want python3-dev python3-devel
     install_missing
     # For the pycute inside it, which needs none of its dependencies.
