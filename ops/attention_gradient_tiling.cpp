@@ -16,13 +16,14 @@ bool holds_both_sums(const AttentionCall& call) { return wider_head(call) <= 128
 
 std::vector<GradientTiling> gradient_tilings(const AttentionCall& call, bool owns_keys) {
   int64_t head = wider_head(call);
+  std::vector<GradientTiling> tilings;
   if (size_of(call.q.dtype()) > 2) {
-    // The compiler would give so small a tile of scores one warp, whose registers cannot hold the sums of a wide head.
-    std::vector<GradientTiling> tilings;
-    for (int64_t side = head <= 128 ? 32 : 16; side >= 4; side /= 2) tilings.push_back({side, side, true, 128});
+    if (head <= 128) tilings.push_back({32, 32});
+    // Two warps have the registers for the sums of a wide head, but one needs less shared memory.
+    tilings.push_back({.owned = 16, .step = 16, .threads = 64});
+    if (head * size_of(call.q.dtype()) <= 1024) tilings.push_back({.owned = 16, .step = 16, .threads = 32});
     return tilings;
   }
-  std::vector<GradientTiling> tilings;
   if (has_fast_operands(call)) {
     // A mask and dropout's hash take the registers that a longer step would need.
     bool has_room = head <= (owns_keys ? 64 : 128) && !call.mask && !call.seeds;

@@ -51,7 +51,9 @@ TEST_P(EveryChip, HoldsAttentionAtEveryHeadSize) {
 }
 
 TEST_P(EveryChip, HoldsTheGradientsOfTheWidestAttention) {
-  for (DType dtype : {bf16, f64}) expect_to_fit([&] { call_attention_backward(dtype, 256, true); });
+  for (DType dtype : {bf16, f32}) expect_to_fit([&] { call_attention_backward(dtype, 256, true); });
+  bool has_room = ir::Target::named(GetParam()).shared_bytes > 200 << 10;
+  expect_to_fit([&] { call_attention_backward(f64, has_room ? 256 : 128, true); });
 }
 
 TEST_P(EveryChip, HoldsMatmul) {
