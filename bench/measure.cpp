@@ -19,7 +19,15 @@ void random_kernel(Tensor out, const Tile& seed) {
   store(Out(i), 2 * random_uniform(seed, i * 1024 + arange(1024)) - 1);
 }
 
-std::vector<double> interleaved_medians(const std::vector<Work>& contenders, int rounds, double (*time)(const Work&)) {
+void pack_kernel(Tensor from, Tensor to) {
+  Tile rest = grid(to.tiles({256}))[0] * 256 + arange(256), offsets = zeros({256}, i64), places = rest;
+  for (int axis = from.rank(); axis-- > 0; rest = rest / from.size(axis))
+    offsets += rest % from.size(axis) * from.stride(axis);
+  store(to.at(places), load(from.data() + offsets, {.mask = places < to.size(0)}));
+}
+
+std::vector<double> interleaved_medians(const std::vector<Work>& contenders, int rounds,
+                                        const std::function<double(const Work&)>& time) {
   std::vector<std::vector<double>> times(contenders.size());
   for (int round = 0; round < rounds; ++round) {
     for (size_t i = 0; i < contenders.size(); ++i) times[i].push_back(time(contenders[i]));
@@ -38,6 +46,13 @@ Array random_array(const Shape& shape, DType dtype, uint32_t seed) {
   static const Kernel kernel(random_kernel, "random");
   Array array = Array::empty(shape, dtype, Device::cuda());
   kernel(array.as_strided({array.element_count()}, {1}), seed);
+  return array;
+}
+
+Array packed_copy(const Array& view) {
+  static const Kernel kernel(pack_kernel, "pack");
+  Array array = Array::empty(view.shape(), view.dtype(), view.device());
+  kernel(view, array.as_strided({array.element_count()}, {1}));
   return array;
 }
 
@@ -64,10 +79,10 @@ std::vector<double> time_on_gpu(const std::vector<Work>& contenders) {
   });
 }
 
-std::vector<double> time_rested(const std::vector<Work>& contenders) {
+std::vector<double> time_rested(const std::vector<Work>& contenders, Rests rests) {
   static const Array busywork = Array::empty({1 << 25}, f32, Device::cuda());
-  return interleaved_medians(contenders, 9, [](const Work& work) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(40));
+  return interleaved_medians(contenders, rests.rounds, [&](const Work& work) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(rests.milliseconds));
     copy(busywork.narrow(0, 0, 1 << 24), busywork.narrow(0, 1 << 24, 1 << 24));  // Hides the time to queue the work.
     Event start = Stream().record();
     work();

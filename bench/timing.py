@@ -25,7 +25,7 @@ def on_graph_stream() -> Iterator[None]:
     torch.cuda.synchronize()
 
 
-def rested_times(calls: int, *contenders: Work) -> list[float]:
+def rested_times(calls: int, *contenders: Work, rounds: int = 9, pause: float = 0.04) -> list[float]:
     """In microseconds. They take turns, with a pause before each, or all would share one throttled clock."""
 
     def record(work: Work) -> torch.cuda.CUDAGraph:
@@ -38,7 +38,7 @@ def rested_times(calls: int, *contenders: Work) -> list[float]:
 
     def once(graph: torch.cuda.CUDAGraph) -> float:
         first, last = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        time.sleep(0.04)
+        time.sleep(pause)
         first.record()
         graph.replay()
         last.record()
@@ -46,6 +46,5 @@ def rested_times(calls: int, *contenders: Work) -> list[float]:
         return float(1000 * first.elapsed_time(last) / calls)
 
     graphs = [record(work) for work in contenders]
-    return [
-        statistics.median(times) for times in zip(*([once(graph) for graph in graphs] for _ in range(9)), strict=True)
-    ]
+    turns = [[once(graph) for graph in graphs] for _ in range(rounds)]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]

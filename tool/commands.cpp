@@ -7,6 +7,7 @@
 #include "operations.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "sweep.h"
 #include "tegula/layout.h"
 #include "tegula/report.h"
 
@@ -73,8 +74,10 @@ void layout_command(const LayoutOptions& options) {
 }
 
 void bench_command(const BenchOptions& options) {
-  bench::Results results = bench::run(options.filter, std::cout);
-  if (!options.json.empty()) replace_file(options.json, {to_json(results)});
+  std::string figures = options.seed
+                            ? bench::sweep({*options.seed, options.count, options.filter, options.lists}, std::cout)
+                            : to_json(bench::run(options.filter, std::cout));
+  if (!options.json.empty()) replace_file(options.json, {figures});
 }
 
 }  // namespace tegula::tool

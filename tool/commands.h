@@ -35,6 +35,10 @@ void info_command();
 
 struct BenchOptions {
   std::string filter, json;
+  /// The seed of a sweep, which replaces the fixed cases.
+  std::optional<uint32_t> seed;
+  int count = 40;
+  bool lists = false;
 };
 void bench_command(const BenchOptions& options);
 

@@ -69,7 +69,15 @@ void add_bench(CLI::App& app, BenchOptions& options) {
       app.add_subcommand("bench", "Time each operation beside a copy and a naive kernel, or cuBLAS; needs a GPU");
   command->add_option("FILTER", options.filter, "Run only the cases whose name contains this");
   command->add_option("--json", options.json, "Also write the figures to this file");
-  command->footer("Example:\n  tegula bench transpose --json transpose.json");
+  CLI::Option* sweep =
+      command->add_option("--sweep", options.seed,
+                          "With this seed, draw random shapes, types, strides and axes in place of the fixed cases");
+  command->add_option("--count", options.count, "How many problems a sweep draws for each operation")
+      ->check(CLI::Range(1, 10000))
+      ->capture_default_str()
+      ->needs(sweep);
+  command->add_flag("--list", options.lists, "Only name the sweep's problems, which needs no GPU")->needs(sweep);
+  command->footer("Example:\n  tegula bench transpose --json transpose.json\n  tegula bench softmax --sweep 7");
   command->callback([&] { bench_command(options); });
 }
 
