@@ -81,19 +81,30 @@ class IntegerRules {
   Value sum(Code code) {
     int64_t offset = wrapping(code, x_.offset, y_.offset);
     if (known_) return code == Code::add && x_.offset == 0 && offset != 0 ? Value{} : plus(x_.base, offset);
-    if (Value rounded = code == Code::add ? rounded_down() : Value{}) return rounded;
+    if (Value rounded = code == Code::add ? rounded_down(b_) : Value{}) return rounded;
     if (code == Code::subtract && x_.base == y_.base) return builder_.constant(function_.dtype(a_), wrapped(offset));
     if (!x_.base || (x_.offset == 0 && y_.offset == 0)) return {};
     return plus(builder_.apply(code, {x_.base, y_.base}), offset);
   }
 
-  /// a + -(a & mask) is a & ~mask, whose low bits are known.
-  Value rounded_down() {
-    auto negation = function_.match<Unary>(b_, Code::negate);
-    auto low = negation ? function_.match<Binary>(negation->x, Code::bit_and) : std::nullopt;
-    if (!low || low->a != a_) return {};
-    std::optional<Number> mask = function_.constant(low->b);
+  /// a - (a & mask) is a & ~mask, whose low bits are known. Null unless `low` is such a part of a.
+  Value without(Value low) {
+    auto part = function_.match<Binary>(low, Code::bit_and);
+    std::optional<Number> mask = part && part->a == a_ ? function_.constant(part->b) : std::nullopt;
     return mask ? builder_.apply(Code::bit_and, a_, ~mask->bits) : Value{};
+  }
+
+  /// a + `term`, if that takes away a's low bits, by itself or beside one other term.
+  Value rounded_down(Value term, bool may_have_other = true) {
+    if (auto negation = function_.match<Unary>(term, Code::negate)) return without(negation->x);
+    if (auto difference = function_.match<Binary>(term, Code::subtract)) {
+      if (Value rounded = without(difference->b)) return builder_.add(rounded, difference->a);
+    }
+    if (auto sum = function_.match<Binary>(term, Code::add); sum && may_have_other) {
+      if (Value rounded = rounded_down(sum->a, false)) return builder_.add(rounded, sum->b);
+      if (Value rounded = rounded_down(sum->b, false)) return builder_.add(rounded, sum->a);
+    }
+    return {};
   }
 
   Number wrapped(int64_t value) const { return convert({value}, i64, function_.dtype(a_)); }
