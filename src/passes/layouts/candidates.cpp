@@ -141,6 +141,7 @@ Layouts LayoutMaker::make(const Candidate& candidate) const {
   for (const Family* family : order_) {
     if (layouts.of_family[family->number]) continue;
     AccessPattern suited = pattern(*family, candidate.blocks);
+    suited.max_width = std::clamp(candidate.widest_bytes / suited.element_bytes, 1, suited.max_width);
     // In a loop, copies would repeat the arithmetic, and take registers that could hold the next iterations' loads.
     bool is_in_loop = std::ranges::any_of(family->accesses, [&](const Op* op) { return loads_in_loops_.contains(op); });
     auto share = static_cast<uint64_t>(product(suited.shape) / candidate.warps / warp_size);

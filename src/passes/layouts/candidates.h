@@ -16,6 +16,8 @@ struct Candidate {
   std::map<int, AxisLimit> limits = {};
   /// Whether every small tile gets narrower vectors, if full ones would leave threads to hold copies.
   bool shares_out = false;
+  /// The widest vector of any tile.
+  int widest_bytes = ir::vector_bytes;
 };
 
 class LayoutMaker {

@@ -214,8 +214,29 @@ class Search {
     return improved;
   }
 
+  /// If the largest tile is reduced or scanned across its vectors, each element of a vector needs shuffles of its own.
+  /// Narrower vectors leave a thread fewer results, and more of the elements of each.
+  bool try_narrower_vectors() {
+    const AccessPattern& pattern = maker_.pattern(largest(), best_.blocks);
+    auto is_across = [&](Value tile, int axis) {
+      return &families_.of(tile) == &largest() && axis != pattern.axes_by_stride()[0];
+    };
+    bool works_across = false, improved = false;
+    walk(function_.body, [&](const Op& op) {
+      if (op.code == Code::reduce) works_across |= is_across(op.as<Reduce>().tile, op.as<Reduce>().axis);
+      if (op.code == Code::scan) works_across |= is_across(op.result(), op.as<Scan>().axis);
+    });
+    const Candidate start = best_;
+    for (int bytes = vector_bytes / 2; works_across && bytes >= 4; bytes /= 2) {
+      Candidate candidate = start;
+      candidate.widest_bytes = bytes;
+      improved |= consider(candidate);
+    }
+    return improved;
+  }
+
   bool try_changes(const std::vector<int>& axes) {
-    bool improved = false;
+    bool improved = try_narrower_vectors();
     for (int axis : axes) improved |= try_axis(axis);
     Candidate narrower = best_;
     narrower.shares_out = true;
