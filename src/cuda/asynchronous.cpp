@@ -95,6 +95,11 @@ std::string asynchronous_instruction(const Spelling& spelling) {
     case Code::wait: return volatile_ptx(cat(instructions_of(op.as<Wait>().queue).wait, ' ', op.as<Wait>().pending));
     case Code::register_fence: return register_fence(spelling);
     case Code::proxy_fence: return volatile_ptx("fence.proxy.async.shared::cta");
+    // The second instruction lets the next kernel start early in its turn.
+    case Code::await_last_kernel: return volatile_ptx("griddepcontrol.wait; griddepcontrol.launch_dependents");
+    case Code::prefetch_map:
+      return cat("if (", spelling.name(op.as<PrefetchMap>().predicate), ") ",
+                 volatile_ptx("prefetch.tensormap [%0]", {map_input(spelling, op.as<PrefetchMap>().map)}));
     case Code::wgmma_fence: return volatile_ptx("wgmma.fence.sync.aligned");
     case Code::cp_async: return cp_async(spelling);
     case Code::tma_load: return tma_load(spelling);

@@ -20,6 +20,7 @@
   X(device_resident_registers, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 82)        \
   X(device_block_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)       \
   X(function_dynamic_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)          \
+  X(launch_overlaps, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                  \
   X(pointer_memory_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                   \
   X(pointer_is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                     \
   X(pointer_ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                    \
@@ -96,6 +97,7 @@
   X(resident_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, Handle, int, size_t)                       \
   X(launch, cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,  \
     void**, void**)                                                                                                \
+  X(launch_with, cuLaunchKernelEx, const LaunchOptions*, Handle, void**, void**)                                   \
   X(encode_tensor_map, cuTensorMapEncodeTiled, TensorMap*, int, unsigned, void*, const uint64_t*, const uint64_t*, \
     const unsigned*, const unsigned*, int, int, int, int)                                                          \
   X(create_pool, cuMemPoolCreate, Handle*, const PoolProperties*)                                                  \
@@ -136,6 +138,20 @@ using Handle = void*;
 /// CUtensorMap.
 struct alignas(64) TensorMap {
   uint64_t opaque[16];
+};
+
+/// CUlaunchAttribute.
+struct LaunchAttribute {
+  int kind = 0;
+  alignas(8) int value[16] = {};
+};
+
+/// CUlaunchConfig.
+struct LaunchOptions {
+  unsigned blocks[3] = {}, threads[3] = {}, shared_bytes = 0;
+  Handle stream = nullptr;
+  const LaunchAttribute* attributes = nullptr;
+  unsigned attribute_count = 0;
 };
 
 /// CUmemPoolProps.

@@ -122,14 +122,16 @@ class Emitter {
       case Code::tma_store:
       case Code::commit:
       case Code::wait:
+      case Code::await_last_kernel:
+      case Code::prefetch_map:
       case Code::proxy_fence:
       case Code::wgmma_fence:
       case Code::register_fence: return asynchronous_instruction(spelling);
       default: break;
     }
     // ptxas moves a read-only load past stores and barriers as it likes, and an ordinary load not at all.
-    if (is_access(op.code))
-      return access(spelling, read_only_.contains(accessed_memory(op)) && !function_.schedule.batches_loads);
+    bool keeps_order = function_.schedule.batches_loads || function_.schedule.launches_early;
+    if (is_access(op.code)) return access(spelling, read_only_.contains(accessed_memory(op)) && !keeps_order);
     if (is_elementwise(op.code)) return elementwise(spelling);
     return effect_of(op.code) == Effect::none ? register_operation(spelling) : statement(spelling);
   }

@@ -52,10 +52,27 @@ std::string call_helper(const Spelling& spelling, std::string name, const std::s
              '(', joined(operands, ", "), ')');
 }
 
+/// Before sm_90 there is only a quarter of this instruction, of 8 rows and a depth of 4.
+std::string wide_mma(const Spelling& spelling) {
+  return call_helper(spelling, "mma_m16n8k8_f64",
+                     R"(double k[2] = {__hiloint2double(b.y, b.x), __hiloint2double(b.w, b.z)};
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+d"(d.w[0]), "+d"(d.w[1]), "+d"(d.w[2]), "+d"(d.w[3])
+      : "d"(a.w[0]), "d"(a.w[1]), "d"(a.w[2]), "d"(a.w[3]), "d"(k[0]), "d"(k[1]));
+#else
+  #pragma unroll
+  for (int i = 0; i < 4; ++i)
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(d.w[i % 2 * 2]), "+d"(d.w[i % 2 * 2 + 1]) : "d"(a.w[i]), "d"(k[i / 2]));
+#endif)");
+}
+
 std::string warp_mma(const Spelling& spelling) {
   const Function& function = spelling.function;
   auto mma = spelling.op.as<Mma>();
   const Type &a = function.type(mma.a), &b = function.type(mma.b), &d = function.type(spelling.op.result());
+  if (d.dtype == f64) return wide_mma(spelling);
   std::string form = cat("m16n8k", 32 / size_of(a.dtype), ".row.col.", sum_type(d), '.', ptx_type(a.dtype), '.',
                          ptx_type(b.dtype), '.', sum_type(d));
   Bindings bindings;

@@ -37,12 +37,13 @@ Module::Module(const Gpu& gpu, const std::string& cubin, const std::string& entr
         "reserving shared memory");
 }
 
-void Module::launch(int64_t blocks, void** parameters, Handle stream) const {
+void Module::launch(int64_t blocks, void** parameters, Handle stream, bool is_early) const {
   if (collector_count > 0) LaunchedModules::add_to_all(module_);
   UsingGpu scope(gpu_);
-  int status =
-      Driver::get().launch(function_, blocks, 1, 1, threads_, 1, 1, shared_bytes_, stream, parameters, nullptr);
-  check_queued(status, "launching a kernel", gpu_, stream);
+  static constexpr LaunchAttribute early{launch_overlaps, {1}};
+  LaunchOptions options{
+      {static_cast<unsigned>(blocks), 1, 1}, {threads_, 1, 1}, shared_bytes_, stream, &early, is_early ? 1U : 0U};
+  check_queued(Driver::get().launch_with(&options, function_, parameters, nullptr), "launching a kernel", gpu_, stream);
 }
 
 LaunchedModules::LaunchedModules() {

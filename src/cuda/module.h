@@ -12,7 +12,8 @@ class Module {
  public:
   Module(const Gpu& gpu, const std::string& cubin, const std::string& entry, int threads, int64_t shared_bytes);
 
-  void launch(int64_t blocks, void** parameters, Handle stream) const;
+  /// If it `is_early`, the kernel itself must wait for the stream's last one.
+  void launch(int64_t blocks, void** parameters, Handle stream, bool is_early = false) const;
   Handle function() const { return function_; }
 
  private:

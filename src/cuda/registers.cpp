@@ -34,7 +34,7 @@ std::string extract(const Spelling& spelling) {
   const std::string& source = spelling.name(form.pack);
   const Type &whole = spelling.function.type(form.pack), &part = spelling.function.type(spelling.op.result());
   int first_byte = static_cast<int>(form.first) * size_of(whole.dtype), bytes = bytes_of(part);
-  if (holds_floats(whole) && part.shape.empty()) return word_of(source, bytes_of(whole), first_byte / 4);
+  if (holds_floats(whole) && part.shape.empty()) return word_of(source, bytes_of(whole), static_cast<int>(form.first));
   auto word = [&](int i) {
     std::string held = word_of(source, bytes_of(whole), first_byte / 4 + i);
     return holds_floats(whole) && !holds_floats(part) ? to_bits(held, f32) : held;

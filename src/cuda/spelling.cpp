@@ -62,10 +62,12 @@ std::string word_of(const std::string& pack, int bytes, int index) {
   return bytes <= 4 ? pack : bytes <= ir::vector_bytes ? cat(pack, '.', "xyzw"[index]) : cat(pack, ".w[", index, ']');
 }
 
-bool holds_floats(const ir::Type& type) { return type.dtype == f32 && bytes_of(type) > ir::vector_bytes; }
+bool holds_floats(const ir::Type& type) {
+  return (type.dtype == f32 || type.dtype == f64) && bytes_of(type) > ir::vector_bytes;
+}
 
 std::string type_name(const ir::Type& type) {
-  if (holds_floats(type)) return cat("Floats<", type.shape[0], '>');
+  if (holds_floats(type)) return cat("Floats<", type.shape[0], type.dtype == f64 ? ", double>" : ">");
   if (!type.shape.empty()) return raw_type(bytes_of(type));
   switch (type.dtype) {
     case i32: return "int";
@@ -165,7 +167,8 @@ std::string Helpers::global_store(int bytes) {
 std::string Helpers::text() const {
   return "typedef signed char i8;\ntypedef short i16;\ntypedef long long i64;\ntypedef unsigned char u8, e4m3, e5m2;\n"
          "typedef unsigned short u16, f16, bf16;\ntypedef unsigned u32;\ntypedef unsigned long long u64;\n"
-         "template <int N> struct Words { u32 w[N]; };\ntemplate <int N> struct Floats { float w[N]; };\nstruct "
+         "template <int N> struct Words { u32 w[N]; };\ntemplate <int N, class T = float> struct Floats { T w[N]; "
+         "};\nstruct "
          "alignas(64) TensorMap { u64 opaque[16]; };\n" +
          definitions_;
 }

@@ -10,7 +10,8 @@ namespace tegula::detail {
 namespace {
 
 Roofline roofline_of(const Workload& work, const ir::Card& card) {
-  double tensor_peak = card.tensor_operations * 2 / work.tensor_element_bytes;
+  double tensor_peak =
+      work.tensor_element_bytes == 8 ? card.wide_operations : card.tensor_operations * 2 / work.tensor_element_bytes;
   bool is_on_tensor_cores = work.tensor_operations / tensor_peak > work.float_operations / card.float_operations;
   double operations = is_on_tensor_cores ? work.tensor_operations : work.float_operations;
   double peak = is_on_tensor_cores ? tensor_peak : card.float_operations;

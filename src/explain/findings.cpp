@@ -147,8 +147,9 @@ class Finder {
            least_ - std::max(assessment_.roofline.memory_seconds,
                              2 * assessment_.roofline.operations / card_.tensor_operations)});
     }
-    auto on_mma = std::ranges::find_if(
-        dots, [](const auto& dot) { return dot.unit == DotUnit::mma && !dot.why_not_wgmma.empty(); });
+    auto on_mma = std::ranges::find_if(dots, [](const auto& dot) {
+      return dot.unit == DotUnit::mma && dot.dtype != f64 && !dot.why_not_wgmma.empty();
+    });
     if (on_mma != dots.end()) {
       add({on_mma->where, "generic_products", cat("This dot cannot use wgmma, since ", on_mma->why_not_wgmma, '.'),
            "Change that, and the compiler takes the faster path by itself.", arithmetic / generic_share - least_});

@@ -2,6 +2,7 @@
 
 #include "explain/explanation.h"
 #include "ir/access.h"
+#include "ir/fragments.h"
 #include "ir/printer.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -111,7 +112,7 @@ class Sampler {
     }
     DType dtype = op.code == Code::mma ? threads_.dtype(op.as<Mma>().a) : op.as<Wgmma>().a_type;
     workload_.tensor_element_bytes = size_of(dtype);
-    workload_.tensor_operations += 2 * threads * count * 32 / size_of(dtype);
+    workload_.tensor_operations += 2 * threads * count * static_cast<double>(instruction_depth(dtype));
   }
 
   void add_load_waits(const Region& region, double warps) {

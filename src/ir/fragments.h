@@ -10,8 +10,8 @@
 namespace tegula::ir {
 
 inline constexpr int slab_rows = 16, warpgroup_warps = 4;
-/// The depth (K) of one mma or wgmma, in bytes.
-inline constexpr int step_bytes = 32;
+/// The depth (K) of one mma or wgmma, in elements.
+inline int64_t instruction_depth(DType dtype) { return std::max(32 / size_of(dtype), 8); }
 
 struct Fragments {
   Fragments(const Function& function, const Op& op);
@@ -21,12 +21,18 @@ struct Fragments {
   /// For a first operand in registers.
   Distribution left_operand(int64_t unpadded_depth) const;
   /// The format of operand `side` in shared memory. `inner` is the preferred contiguous axis, which is overridden if
-  /// the tensor cores cannot transpose this type.
+  /// the unit can read this type only along K.
   SharedFormat format(int side, DType dtype, int inner) const;
   int64_t block_rows() const { return slab_rows * warps_down * slabs; }
 
   DotUnit unit;
   bool transposes_result;
+  /// Shared memory serves a vector at twice the rate if each lane reads the same one as the lane 1 or 2 from it. With
+  /// bit 0 of the lane along the columns and bit 1 along the rows, that holds for both operands of an FMA.
+  bool alternates_lanes;
+  /// For f64 on the tensor cores. A lane then takes two neighbouring k in place of the instruction's k and k + 4, so
+  /// that it can read them as one vector. Both operands do, so the sum has the same terms.
+  bool pairs_depth;
   /// Of a @ b.
   Shape shape;
   int64_t blocks, warps_down, warps_across, slabs, width;

@@ -146,11 +146,13 @@ struct Schedule {
   bool frees_registers = false;
   /// Whether a loop issues the loads of several iterations at once, which ptxas must not move down to their uses.
   bool batches_loads = false;
+  /// Whether a block may start before the stream's last kernel has ended, and so must `await_last_kernel`.
+  bool launches_early = false;
   /// Whether the passes must do without all the shared memory that they can, since their first choice did not fit.
   bool is_frugal = false;
   int64_t shared_bytes = 0;
   TEGULA_FIELDS(blocks, packed_indices, producer_warps, is_persistent, persistent_blocks, multicasts, ping_pong,
-                resident_blocks, frees_registers, batches_loads, is_frugal, shared_bytes)
+                resident_blocks, frees_registers, batches_loads, launches_early, is_frugal, shared_bytes)
 };
 
 /// What a pass did not do at one of the author's lines, and why. The report shows it.

@@ -38,10 +38,10 @@ const Limits& limits_of(int capability) {
 }
 
 Card typical_card(int capability) {
-  if (capability == 80) return {"A100 SXM 80GB", 108, 1.41e9, 2039e9, 312e12, 19.5e12};
-  if (capability < 89) return {"RTX 3090", 82, 1.70e9, 936e9, 71e12, 35.6e12};
-  if (capability == 89 || capability >= 120) return {"RTX 4090", 128, 2.52e9, 1008e9, 165e12, 82.6e12};
-  return {"H100 SXM", 132, 1.98e9, 3350e9, 989e12, 67e12};
+  if (capability == 80) return {"A100 SXM 80GB", 108, 1.41e9, 2039e9, 312e12, 19.5e12, 19.5e12};
+  if (capability < 89) return {"RTX 3090", 82, 1.70e9, 936e9, 71e12, 35.6e12, 0.56e12};
+  if (capability == 89 || capability >= 120) return {"RTX 4090", 128, 2.52e9, 1008e9, 165e12, 82.6e12, 1.29e12};
+  return {"H100 SXM", 132, 1.98e9, 3350e9, 989e12, 67e12, 67e12};
 }
 
 }  // namespace
@@ -58,6 +58,7 @@ Target Target::of_capability(int capability) {
           .tma = capability >= 90,
           .wgmma = capability == 90,
           .fp8 = capability >= 89,
+          .dependent_launch = capability >= 90,
           .packed_bf16 = capability >= 90,
           .vector_atomics = capability >= 90,
           .card = typical_card(capability)};

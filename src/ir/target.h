@@ -19,6 +19,8 @@ struct Card {
   double cycles, bytes;
   /// Operations on dense 16-bit floats in the tensor cores, and on f32 outside them.
   double tensor_operations, float_operations;
+  /// On f64 in the tensor cores.
+  double wide_operations;
 };
 
 /// The passes' tuning constants. They affect speed, never results. They were tuned on an H200, and other chips use the
@@ -88,6 +90,8 @@ struct Target {
   /// Whether it has the Tensor Memory Accelerator, and the warpgroup matrix instruction.
   bool tma = false, wgmma = false;
   bool fp8 = false;
+  /// Whether a kernel can start before the one before it has ended.
+  bool dependent_launch = false;
   /// Whether it adds and multiplies pairs of bf16.
   bool packed_bf16 = false;
   /// Whether it adds whole vectors of f32, f16 and bf16 to global memory atomically.

@@ -233,6 +233,12 @@ struct TensorMap {
   TEGULA_FIELDS(memory, sizes, strides, box, row_bytes)
 };
 
+/// Fetches a tensor map into TMA's cache.
+struct PrefetchMap {
+  Value map, predicate;
+  TEGULA_FIELDS(map, predicate)
+};
+
 /// Copies one box into a shared buffer, and counts its bytes on element `index` of `mbarriers`.
 struct TmaLoad {
   Value buffer, offset, predicate, map, mbarriers, index;
@@ -256,7 +262,7 @@ struct SharedAddress {
   TEGULA_FIELDS(buffer)
 };
 
-/// `mma.sync` on fragments of 16 rows, 8 columns and 32 bytes of depth.
+/// `mma.sync` on fragments of 16 rows, 8 columns and 32 bytes of depth, or 64 for f64.
 struct Mma {
   Value a, b, accumulator;
   TEGULA_FIELDS(a, b, accumulator)

@@ -331,13 +331,15 @@ struct Dot {
   int64_t depth = 0;
   /// Whether the result is the transpose of a @ b. `plan_dots` has then swapped and transposed the author's operands.
   bool transposes_result = false;
+  /// For FMA: whether the lanes take turns along the rows and the columns. See `Fragments`.
+  bool alternates_lanes = false;
   std::string why_not_wgmma = {};
   /// Set by `cut_dots`: the dot gives only as many of the product's columns as its result has, from this one on.
   int64_t first_column = 0;
   /// Also set by `cut_dots`: the sum starts at zero, and `accumulator` only lends it its registers.
   bool overwrites = false;
   TEGULA_FIELDS(a, b, accumulator, tf32, a_keeps_edges, b_keeps_edges, unit, warps_down, warps_across, depth,
-                transposes_result, why_not_wgmma, first_column, overwrites)
+                transposes_result, alternates_lanes, why_not_wgmma, first_column, overwrites)
 
   /// Side 0 is `a`, and side 1 is `b`. A side is also that operand's axis that is not summed over.
   Value& operand(int side) { return side == 0 ? a : b; }

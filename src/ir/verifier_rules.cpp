@@ -851,6 +851,12 @@ void Rules::rule(const TensorMap& form) const {
 }
 
 template <>
+void Rules::rule(const PrefetchMap& form) const {
+  demand(function_.defined_by(form.map, Code::tensor_map) != nullptr, "it takes a tensor map");
+  demand(type(form.predicate) == Type{boolean}, "its predicate is a bool");
+}
+
+template <>
 void Rules::rule(const TmaLoad& form) const {
   is_tma_copy(form.buffer, form.offset, form.predicate, form.map, form.coordinates);
   is_mbarrier(form.mbarriers, form.index);
@@ -872,7 +878,9 @@ void Rules::rule(const SharedAddress& form) const {
 template <>
 void Rules::rule(const Mma& form) const {
   auto bytes = [&](Value fragment) { return product(shape(fragment)) * size_of(dtype(fragment)); };
-  demand(bytes(form.a) == 16 && bytes(form.b) == 8 && bytes(form.accumulator) == 16, "a fragment has the wrong size");
+  int64_t word = std::max(size_of(dtype(form.a)), 4);
+  demand(bytes(form.a) == 4 * word && bytes(form.b) == 2 * word && bytes(form.accumulator) == 4 * word,
+         "a fragment has the wrong size");
   demand(type(form.accumulator) == result(), "it gives its accumulator's type");
 }
 

@@ -10,6 +10,7 @@
 #include "passes/layouts/split_reductions.h"
 #include "passes/lower/drop_warnings.h"
 #include "passes/lower/free_registers.h"
+#include "passes/lower/launch_early.h"
 #include "passes/lower/lower.h"
 #include "passes/lower/narrow_integers.h"
 #include "passes/lower/sink_to_stores.h"
@@ -161,6 +162,8 @@ constexpr std::array pass_list{
     Pass{"drop_warnings", Dialect::threads, call<drop_warnings>},
     // It counts the loads that the GPU's program ends up with.
     Pass{"free_registers", Dialect::threads, call<free_registers>},
+    // Last, so that no pass moves an access above its wait.
+    Pass{"launch_early", Dialect::threads, call<launch_early>},
 };
 
 /// The passes up to and including `last`, and those after it.

@@ -66,7 +66,8 @@ void Launcher::launch(const Arguments& arguments, cuda::Handle stream) const {
   pointers.push_back(&first_block);
   int64_t blocks = launched_clusters(threads_, arguments, gpu_.target.multiprocessors);
   for (; first_block < blocks; first_block += most)
-    module_.launch(std::min(blocks - first_block, most) * threads_.cluster_size(), pointers.data(), stream);
+    module_.launch(std::min(blocks - first_block, most) * threads_.cluster_size(), pointers.data(), stream,
+                   threads_.schedule.launches_early);
 }
 
 }  // namespace tegula::runtime

@@ -258,6 +258,8 @@ void Warp::execute(const Op& op, LaneMask lanes) {
   switch (op.code) {
     case Code::memory:
     case Code::last_iteration:
+    case Code::await_last_kernel:
+    case Code::prefetch_map:
     case Code::mbarrier_wait:
     case Code::barrier:
     case Code::ping_pong_wait:

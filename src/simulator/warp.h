@@ -168,6 +168,7 @@ class Warp {
   };
   Matrix matrix_in_shared(const ir::Op& op, const SharedOperand& operand, int first_row, int rows);
   void mma(const ir::Op& op);
+  void wide_mma(const ir::Op& op);
   void wgmma(const ir::Op& op);
   /// result = a @ transpose(b) + accumulator, if there is one.
   void multiply(ir::Value result, const Matrix& a, const Matrix& b, ir::Value accumulator);

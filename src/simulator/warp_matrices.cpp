@@ -1,6 +1,7 @@
 // The tensor cores, from their raw operands: registers, and descriptors of shared memory. This is written from PTX's
 // definitions, independently of the compiler's layouts. tests/simulator/instructions_test.cpp checks it against a real
 // chip.
+#include <cmath>
 #include <cstring>
 
 #include "simulator/counters.h"
@@ -116,7 +117,23 @@ void Warp::require_finished(const Op& user, Value value) const {
 void Warp::mma(const Op& op) {
   if (launch_.dry) return;
   auto [a, b, accumulator] = op.as<Mma>();
+  if (function_.dtype(a) == f64) return wide_mma(op);
   multiply(op.result(), matrix_in_registers(a, 16), matrix_in_registers(b, 8), accumulator);
+}
+
+// Lane 4g + t holds the depths t and t + 4 of a's rows g and g + 8, and of b's column g.
+void Warp::wide_mma(const Op& op) {
+  auto [a, b, accumulator] = op.as<Mma>();
+  auto at = [&](Value pack, int index, int lane) { return std::bit_cast<double>(registers(pack)[index][lane]); };
+  for (int lane = 0; lane < warp_size; ++lane) {
+    for (int index = 0; index < 4; ++index) {
+      int column = lane % 4 * 2 + index % 2;
+      double sum = at(accumulator, index, lane);
+      for (int k = 0; k < 8; ++k)
+        sum = std::fma(at(a, index / 2 + k / 4 * 2, lane / 4 * 4 + k % 4), at(b, k / 4, 4 * column + k % 4), sum);
+      registers(op.result())[index][lane] = std::bit_cast<uint64_t>(sum);
+    }
+  }
 }
 
 void Warp::wgmma(const Op& op) {

@@ -56,6 +56,9 @@ TEST(DriverApi, AgreesWithTheToolkit) {
   EXPECT_EQ(offsetof(PoolProperties, handle_types), offsetof(CUmemPoolProps, handleTypes));
   EXPECT_EQ(offsetof(PoolProperties, location_type), offsetof(CUmemPoolProps, location.type));
   EXPECT_EQ(offsetof(PoolProperties, ordinal), offsetof(CUmemPoolProps, location.id));
+  EXPECT_EQ(offsetof(cuda::LaunchAttribute, value), offsetof(CUlaunchAttribute, value));
+  EXPECT_EQ(sizeof(cuda::LaunchAttribute), sizeof(CUlaunchAttribute));
+  EXPECT_EQ(offsetof(cuda::LaunchOptions, attribute_count), offsetof(CUlaunchConfig, numAttrs));
   EXPECT_EQ(offsetof(cuda::ArrayDescription, channels), offsetof(CUDA_ARRAY3D_DESCRIPTOR, NumChannels));
   EXPECT_EQ(offsetof(cuda::BoxCopy, from.device), offsetof(CUDA_MEMCPY3D, srcDevice));
   EXPECT_EQ(offsetof(cuda::BoxCopy, to.array), offsetof(CUDA_MEMCPY3D, dstArray));

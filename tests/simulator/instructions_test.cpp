@@ -135,6 +135,12 @@ TEST_P(Instructions, WarpProducts) {
     p.give_sums(p.builder.make(mma, {sum_type(dtype), {4}}));
     expect_recorded(cat("mma ", dtype), p, device());
   }
+  Probe p(f64);
+  Values left;
+  for (int64_t i = 0; i < 4; ++i) left.push_back(p.builder.extract(p.read(p.input, i / 2), i % 2));
+  Mma mma{p.builder.pack(left), p.read(p.input, 2), p.builder.pack(Values(4, p.builder.cast(p.thread, f64)))};
+  p.give_sums(p.builder.make(mma, {f64, {4}}));
+  expect_recorded("mma f64", p, device());
 }
 
 TEST_P(Instructions, WarpgroupProducts) {

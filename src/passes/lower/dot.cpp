@@ -1,5 +1,6 @@
 // Lowers a dot to FMAs, `mma.sync` or wgmma. The registers are in the order that fragments.h gives them.
 #include "ir/ranges.h"
+#include "ir/tma.h"
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"
 
@@ -93,6 +94,31 @@ class DotLowering {
     }
   }
 
+  /// What `read_matrices` gives, for elements of 32 or 64 bits, which a lane can read by themselves.
+  Values read_words(const TileInShared& tile, int side, Value first, int64_t k) {
+    Value lane = lowering_.lane(), across = builder_.add(first, lowering_.digit_of(lane, 4, 8));
+    Value deep = plus(times(lowering_.digit_of(lane, 1, 4), parts_.pairs_depth ? 2 : 1), k);
+    int64_t widest = parts_.pairs_depth && tile.format.inner != side ? 2 : 1;
+    Values words;
+    for (int64_t word = 0; word < 4; ++word) {
+      int64_t lower = side == 0 ? word % 2 : word / 2, later = side == 0 ? word / 2 : word % 2;
+      Value row = plus(across, 8 * lower), at = plus(deep, later * (parts_.pairs_depth ? 1 : 4));
+      words.push_back(element(tile, side == 0 ? Values{row, at} : Values{at, row}, widest));
+    }
+    return words;
+  }
+
+  /// The fragments of 16 rows of a, or of twice 8 columns of b.
+  Values read_fragments(const TileInShared& tile, int side, Value first, int64_t k) {
+    int64_t half = parts_.step / 4;
+    if (parts_.pairs_depth || (tile.format.inner == side && !tensor_cores_transpose(tile.format.dtype))) {
+      Values words = read_words(tile, side, first, k);
+      return side == 0 ? Values{packed(words, 0, 4)} : Values{packed(words, 0, 2), packed(words, 2, 2)};
+    }
+    Value all = read_matrices(tile, side, first, k);
+    return side == 0 ? Values{all} : Values{builder_.extract(all, 0, half), builder_.extract(all, half, half)};
+  }
+
   /// One `ldmatrix` of four matrices: 16 rows of a (or columns of b) from `first`, by one step of depth from `k`.
   Value read_matrices(const TileInShared& tile, int side, Value first, int64_t k) {
     Value lane = lowering_.lane(), own_row = lowering_.digit_of(lane, 1, 8);
@@ -114,12 +140,12 @@ class DotLowering {
     for (int64_t k = 0; k < parts_.depth; k += parts_.step) {
       Values lefts;
       for (int64_t slab = 0; slab < parts_.slabs; ++slab)
-        lefts.push_back(a_ ? read_matrices(*a_, 0, plus(top, slab_start(slab)), k)
+        lefts.push_back(a_ ? read_fragments(*a_, 0, plus(top, slab_start(slab)), k)[0]
                            : held[(slab * parts_.depth + k) / parts_.step]);
-      Value rights;
+      Values rights;
       for (int64_t column = 0; column < parts_.width; column += 8) {
-        if (column % 16 == 0) rights = read_matrices(b_, 1, plus(left, column), k);
-        Value right = builder_.extract(rights, column / 8 % 2 * parts_.step / 4, parts_.step / 4);
+        if (column % 16 == 0) rights = read_fragments(b_, 1, plus(left, column), k);
+        Value right = rights[column / 8 % 2];
         for (int64_t slab = 0; slab < parts_.slabs; ++slab) {
           int64_t first = (slab * parts_.width + column) / 2;
           unpack_sums(builder_.make(Mma{lefts[slab], right, packed(sums_, first, 4)}, {dtype_, {4}}), first);

@@ -50,7 +50,7 @@ class Planner {
           {trace_to_load(function, dot.a, contiguity, inputs), trace_to_load(function, dot.b, contiguity, inputs)},
           function.shape(op->result())});
       DType dtype = function.dtype(dot.a);
-      if (size_of(dtype) <= 2 || (dtype == f32 && dot.tf32)) plan.unit = DotUnit::mma;
+      if (dtype != f32 || dot.tf32) plan.unit = DotUnit::mma;
       siblings_[family_behind(op->result())].push_back(&plan);
       operand_families_.insert({family_behind(dot.a), family_behind(dot.b)});
       votes_to_transpose_[family_behind(dot.a)] += is_transposed(dot.a) ? 1 : -1;
@@ -90,7 +90,10 @@ class Planner {
     return (op->code == Code::permute && op->as<Permute>().axes == Shape{1, 0}) != is_transposed(source_of(*op));
   }
 
+  bool is_wide(const DotPlan& plan) const { return function_.dtype(plan.op->result()) == f64; }
+
   bool any_on(DotUnit unit) const { return std::ranges::count(plans_, unit, &DotPlan::unit) > 0; }
+  bool is_all_fma() const { return !any_on(DotUnit::mma) && !any_on(DotUnit::wgmma); }
 
   /// Among the dots on this unit, if there are any, and otherwise among all.
   const Shape& largest(DotUnit unit) const {
@@ -116,6 +119,7 @@ class Planner {
 
   const char* why_not_wgmma(const DotPlan& plan, bool transposes) const {
     if (plan.unit == DotUnit::fma) return "its type does not suit the tensor cores";
+    if (is_wide(plan)) return "it has no form for f64";
     if (!target_.wgmma) return "only the target sm_90a has it, and not sm_90";
     if (2 * plan.shape[transposes ? 1 : 0] <= warpgroup_rows)
       return "it has 32 rows or fewer, and cannot work transposed";
@@ -235,6 +239,7 @@ class Planner {
     if (product(largest(DotUnit::mma)) / function_.threads() + operand_registers > registers_at_entry(target_, warps))
       return false;
     return std::ranges::any_of(plans_, [&](const DotPlan& plan) {
+      if (is_wide(plan)) return false;
       auto suits_tma = [&](int side) {
         return plan.sources[side].suits_wgmma(function_, side) && plan.sources[side].load->as<Load>().tma;
       };
@@ -252,8 +257,9 @@ class Planner {
     int64_t warps = function_.body.warps, rows = ceil_div(shape[0], function_.schedule.blocks);
     bool has_register_operand =
         std::ranges::any_of(plans_, [](const DotPlan& plan) { return plan.sources[0].load == nullptr; });
+    // For FMA, it is a thread's share that counts. It has an eighth of its warp's rows, but a quarter of the columns.
     auto cost = [&](int64_t down) {
-      return ceil_div(rows, slab_rows * down) + ceil_div(shape[1], slab_rows * warps / down);
+      return ceil_div(rows, slab_rows * down) + (is_all_fma() ? 2 : 1) * ceil_div(shape[1], slab_rows * warps / down);
     };
     int64_t best = largest_factor(warps, ceil_div(rows, slab_rows));
     for (int64_t down = best; down > 0 && !has_register_operand; --down) {
@@ -275,6 +281,8 @@ class Planner {
     dot.warps_across = function_.body.warps / dot.warps_down;
     dot.depth = function_.shape(dot.a)[1];
     dot.transposes_result = plan.transposes;
+    // A result that may meet the tensor cores' keeps their layout.
+    dot.alternates_lanes = is_all_fma();
     dot.why_not_wgmma = plan.why_not_wgmma;
     if (plan.transposes) {
       Value a = transposed(builder, dot.b);

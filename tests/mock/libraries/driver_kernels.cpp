@@ -75,6 +75,17 @@ Result cuLaunchKernel(Module* module, unsigned, unsigned, unsigned, unsigned, un
   return success;
 }
 
+struct LaunchConfig {
+  std::array<unsigned, 3> grid, block;
+  unsigned shared_bytes;
+  Stream* stream;
+};
+
+Result cuLaunchKernelEx(const LaunchConfig* config, Module* module, void** parameters, void** extra) {
+  return cuLaunchKernel(module, config->grid[0], 1, 1, config->block[0], 1, 1, config->shared_bytes, config->stream,
+                        parameters, extra);
+}
+
 Result cuTensorMapEncodeTiled(void*, unsigned type, unsigned rank, uint64_t address, const uint64_t* sizes,
                               const uint64_t* strides, const unsigned* box, const unsigned* steps, unsigned interleave,
                               unsigned swizzle, unsigned promotion, unsigned fill) {

@@ -1,0 +1,57 @@
+#include "passes/lower/launch_early.h"
+
+#include <algorithm>
+
+#include "ir/access.h"
+#include "ir/builder.h"
+
+namespace tegula::passes {
+
+using namespace ir;
+
+namespace {
+
+/// Whether it has no loop, and reads all that it needs before its first store or barrier.
+bool reads_first(const Function& function) {
+  bool is_past_reads = false, holds = true;
+  walk(function.body, [&](const Op& op) {
+    bool reads = effect_of(op.code) == Effect::reads && function.type(accessed_memory(op)).space == Space::global;
+    if (op.code == Code::loop || (reads && is_past_reads)) holds = false;
+    if (effect_of(op.code) == Effect::writes || op.code == Code::barrier) is_past_reads = true;
+  });
+  return holds && !function.has_register_cap() && function.cluster_size() == 1;
+}
+
+}  // namespace
+
+void launch_early(Function& function, const Target& target) {
+  Schedule& schedule = function.schedule;
+  // A texture's read is a constant to ptxas too.
+  schedule.launches_early = target.dependent_launch &&
+                            (schedule.producer_warps > 0 || schedule.batches_loads || reads_first(function)) &&
+                            find_all(function.body, Code::sample).empty();
+  if (!schedule.launches_early) return;
+  std::vector<Op*>& ops = function.body.ops;
+  auto first_use = std::ranges::find_if(ops, [&](Op* outer) {
+    bool uses_memory = false;
+    walk(*outer, [&](const Op& op) {
+      uses_memory = uses_memory || op.code == Code::tma_load || op.code == Code::tma_store ||
+                    op.code == Code::assembly || op.code == Code::print ||
+                    (op.code != Code::tensor_map && std::ranges::any_of(op.operands, [&](Value operand) {
+                       return function.type(operand).space == Space::global;
+                     }));
+    });
+    return uses_memory;
+  });
+  Region prologue;
+  Builder builder(function, prologue);
+  builder.where = ops.front()->where;
+  for (auto op = ops.begin(); op != first_use; ++op) {
+    if ((*op)->code != Code::tensor_map) continue;
+    builder.append(PrefetchMap{(*op)->result(), builder.apply(Code::equal, builder.index(Code::thread_index), 0)});
+  }
+  builder.fence(Code::await_last_kernel);
+  ops.insert(first_use, prologue.ops.begin(), prologue.ops.end());
+}
+
+}  // namespace tegula::passes
