@@ -31,7 +31,7 @@ TEST(Remarks, ReachTheData) {
 }
 
 TEST(Remarks, SayWhyADotsOperandIsNotVectorised) {
-  Report report = explain([] { ops::matmul(meta({512, 515}, f16), meta({515, 512}, f16)); }, "sm_80")[0];
+  Report report = explain([] { ops::matmul(meta({4096, 515}, f16), meta({515, 4096}, f16)); }, "sm_80")[0];
   EXPECT_TRUE(contains(report.text(), "this load moves 2 bytes at a time, not 16, because its offsets"));
 }
 

@@ -26,6 +26,7 @@ inline const std::map<std::string, uint64_t> recorded_results{
     {"mma e5m2", 0x3bb6fbad38476726},
     {"mma f16", 0xeace84a28db2e1c7},
     {"mma f32", 0xc9ce4d5f384e7fa9},
+    {"mma f64", 0xd6dab47b6972241b},
     {"mma i8", 0x3bb6fbad38476726},
     {"stmatrix", 0xe62a3541a82a61ff},
     {"stmatrix.trans", 0xf3411a49122761d5},

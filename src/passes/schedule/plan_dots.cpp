@@ -281,8 +281,8 @@ class Planner {
     dot.warps_across = function_.body.warps / dot.warps_down;
     dot.depth = function_.shape(dot.a)[1];
     dot.transposes_result = plan.transposes;
-    // A result that may meet the tensor cores' keeps their layout.
-    dot.alternates_lanes = is_all_fma();
+    // A result keeps the tensor cores' layout if it may meet theirs, or leave through `stage_stores`.
+    dot.alternates_lanes = is_all_fma() && function_.schedule.producer_warps == 0;
     dot.why_not_wgmma = plan.why_not_wgmma;
     if (plan.transposes) {
       Value a = transposed(builder, dot.b);
