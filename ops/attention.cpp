@@ -40,6 +40,7 @@ void attention_kernel(Tensor q, Tensor k, Tensor v, const MaybeTensor& mask, con
   Tile acc = zeros({t.rows, width}, working);
   for (Tile j : range(minimum(part * share, steps), minimum((part + 1) * share, steps))) {
     Tile scores = tiles.scores(dot(queries, transpose(load(K(j, 0)))), i, j);
+    scores = tiles.without_future(scores, -INFINITY, i, j);
     // Lazy rescaling: `top` need only be near the maximum, so keep it until the maximum is 4 above it in the exponent.
     // While it stays, `fade` is 1, and the accumulator's rescale is skipped.
     Tile largest = amax(scores, 1), next = where((largest - top) * unit <= 4, top, largest);
@@ -171,6 +172,11 @@ void attention_forward(const Array& q, const Array& k, const Array& v, const Att
   call.check(results);
   check_apart("attention", results.out, {{"q", q}, {"k", k}, {"v", v}});
   if (call.mask) check_apart("attention", results.out, {{"the mask", *call.mask}});
+  if (results.log_sum_exp) {
+    for (const Array* other : {&q, &k, &v, &results.out}) {
+      if (overlap(*results.log_sum_exp, *other)) refuse("attention", "log_sum_exp overlaps q, k, v or out");
+    }
+  }
   AttentionResults written = results;
   join_heads(call, written);
   attend(call, written, stream);

@@ -28,9 +28,13 @@ class RowTerms {
       : in_(in), given_(given), tiles_(tiles), i_(i) {}
 
   Tile weights(const Tile& products, const Tile& j) const {
-    Tile scores = tiles_.scores(products, i_, j), offset = tiles_.of_queries(given_.offsets, i_);
-    if (!given_.remainder) return in_.power(scores * in_.unit - offset);
-    return in_.power(((scores - offset) - tiles_.of_queries(*given_.remainder, i_)) * in_.unit);
+    // A row past the last query has products of 0, but an added mask could still make its weights overflow.
+    Tile scores = tiles_.scores(products, i_, j);
+    Tile offset = tiles_.of_queries(given_.offsets, i_, in_.adds_mask() ? INFINITY : 0);
+    Tile exponents = given_.remainder ? ((scores - offset) - tiles_.of_queries(*given_.remainder, i_)) * in_.unit
+                                      : scores * in_.unit - offset;
+    // Hiding the future last keeps the exponentials out of the code that is compiled both with and without its mask.
+    return tiles_.without_future(in_.power(exponents), 0, i_, j);
   }
 
   /// `pulls` are the products of g and the values.
@@ -68,7 +72,7 @@ void row_terms_kernel(Tensor out, Tensor g, Tensor log_sum_exp, const MaybeTenso
 
 void key_gradients_kernel(Tensor q, Tensor k, Tensor v, const MaybeTensor& mask, const MaybeTensor& seeds,
                           const MaybeTensor& slots, Tile scale, Tile unit, Tile dropout, ScoreRules rules, Tensor g,
-                          Tensor offsets, Tensor deltas, const MaybeTensor& remainder, GradientTiling t, Tile shares,
+                          Tensor offsets, Tensor deltas, const MaybeTensor& remainder, GradientTiling t,
                           bool has_one_head, const MaybeTensor& dq_sums, const MaybeTensor& dk, const MaybeTensor& dv) {
   AttentionInputs in{q, k, v, mask, seeds, slots, scale, unit, dropout, rules};
   GradientInputs given{g, offsets, deltas, remainder};
@@ -78,11 +82,11 @@ void key_gradients_kernel(Tensor q, Tensor k, Tensor v, const MaybeTensor& mask,
   if (dv) require(dv->size(2) == v.size(2) && dv->size(3) == v.size(3));
   int64_t depth = padded_head(q.constant_size(3)), width = padded_head(v.constant_size(3));
   DType working = working_type(q.dtype());
-  Tile count = slot_count(slots, k.size(2), t.owned);
-  std::array<Tile, 3> at = grid({q.size(0), shares, count}, t.grid_options());
+  Tile shares = dk ? dk->size(1) : dv ? dv->size(1) : q.size(1);
+  if (has_one_head) require(shares == q.size(1));
+  std::array<Tile, 3> at = grid({q.size(0), shares, slot_count(slots, k.size(2), t.owned)}, t.grid_options());
   Tile b = at[0], share = at[1], heads = q.size(1) / shares, key_head = share / (shares / k.size(1));
-  // Under a causal mask the first keys have the most work, and blocks are balanced for work that grows with the index.
-  Sequence sequence(q, k, slots, rules.causal ? count - 1 - at[2] : at[2]);
+  Sequence sequence(q, k, slots, at[2]);
   Tile j = sequence.tile;
 
   Tile keys = load(sequence.keys_of(k[b][key_head]).tile({t.owned, depth}, {j, 0}));

@@ -18,7 +18,7 @@ void row_terms_kernel(Tensor out, Tensor g, Tensor log_sum_exp, const MaybeTenso
 /// a head for each share. It adds to `dq_sums` by atomics, and leaves their scaling to its caller.
 void key_gradients_kernel(Tensor q, Tensor k, Tensor v, const MaybeTensor& mask, const MaybeTensor& seeds,
                           const MaybeTensor& slots, Tile scale, Tile unit, Tile dropout, ScoreRules rules, Tensor g,
-                          Tensor offsets, Tensor deltas, const MaybeTensor& remainder, GradientTiling t, Tile shares,
+                          Tensor offsets, Tensor deltas, const MaybeTensor& remainder, GradientTiling t,
                           bool has_one_head, const MaybeTensor& dq_sums, const MaybeTensor& dk, const MaybeTensor& dv);
 
 /// A block owns a tile of queries, and loops over the keys.

@@ -47,9 +47,10 @@ class AttentionBackward {
   void for_keys(const MaybeArray& dq_sums, const MaybeArray& dk, const MaybeArray& dv) const {
     static const Kernel kernel(key_gradients_kernel, "attention_key_gradients");
     with_first_tiling_that_fits(true, [&](const GradientTiling& tiling) {
-      int64_t parts = blocks_per_group(call_, tiling.owned), shares = parts * call_.k.size(1);
+      int64_t parts = blocks_per_group(call_, tiling.owned);
+      bool has_one_head = parts * call_.k.size(1) == call_.q.size(1);
       MaybeArray dk_parts = parts_of(dk, parts), dv_parts = parts_of(dv, parts);
-      if (!launch(kernel, true, tiling, shares, shares == call_.q.size(1), dq_sums, dk_parts, dv_parts)) return false;
+      if (!launch(kernel, true, tiling, has_one_head, dq_sums, dk_parts, dv_parts)) return false;
       if (parts == 1) return true;
       if (dk && dk_parts) add_parts(*dk_parts, *dk);
       if (dv && dv_parts) add_parts(*dv_parts, *dv);

@@ -44,21 +44,23 @@ Tile ScoreTiles::first_query_tile_seeing(const Tile& j) const {
 
 Tile ScoreTiles::scores(Tile products, const Tile& i, const Tile& j) const {
   if (in_.rules.negates) products = -products;
-  if (in_.mask) {
-    Tensor mask = (*in_.mask)[batch_][head_];
-    // The scores say which elements are absent, so the mask need not.
-    Tile given;
-    if (in_.rules.mask_is_one_row) {
-      given = by_key(load(mask[0].tile({keys_}, {j})).fill(0));
-    } else {
-      Tile rows = load(mask.tile({queries_, keys_}, {i, j})).fill(0);
-      given = keys_first_ ? transpose(rows) : rows;
-    }
-    products = in_.adds_mask() ? products * in_.scale + given.to(products.dtype()) : where(given, products, -INFINITY);
+  if (!in_.mask) return products;
+  Tensor mask = (*in_.mask)[batch_][head_];
+  // The products say which elements are absent, so the mask need not.
+  Tile given;
+  if (in_.rules.mask_is_one_row) {
+    given = by_key(load(mask[0].tile({keys_}, {j})).fill(0));
+  } else {
+    Tile rows = load(mask.tile({queries_, keys_}, {i, j})).fill(0);
+    given = keys_first_ ? transpose(rows) : rows;
   }
-  if (!in_.rules.causal) return products;
+  return in_.adds_mask() ? products * in_.scale + given.to(products.dtype()) : where(given, products, -INFINITY);
+}
+
+Tile ScoreTiles::without_future(const Tile& x, double filler, const Tile& i, const Tile& j) const {
+  if (!in_.rules.causal) return x;
   Tile is_seen = j * keys_ + by_key(arange(keys_)) <= diagonal(i * queries_ + by_query(arange(queries_)));
-  return where(is_seen, products, -INFINITY);
+  return where(is_seen, x, filler);
 }
 
 // Philox for each weight would cost several times the rest of the kernel. So Philox gives each head two keys, and a

@@ -41,14 +41,16 @@ class ScoreTiles {
   Tile key_tiles_seen_by(const Tile& i) const;
   Tile first_query_tile_seeing(const Tile& j) const;
 
-  /// The scores, from the products of the queries and the keys. Hidden ones are -infinity.
+  /// The scores, from the products of the queries and the keys. Those that a mask of bools hides are -infinity.
   Tile scores(Tile products, const Tile& i, const Tile& j) const;
+  /// `x`, with `filler` where a causal call hides a key.
+  Tile without_future(const Tile& x, double filler, const Tile& i, const Tile& j) const;
   /// `x`, with zeros where dropout drops a weight.
   Tile kept(const Tile& x, const Tile& i, const Tile& j) const;
 
-  /// Loads the i-th queries' elements of `x` (B,H,L), or zeros, in the shape that broadcasts against a tile.
-  Tile of_queries(const Tensor& x, const Tile& i) const {
-    return by_query(load(sequence_.queries_of(x[batch_][head_]).tile({queries_}, {i})).fill(0));
+  /// Loads the i-th queries' elements of `x` (B,H,L), or `filler`, in the shape that broadcasts against a tile.
+  Tile of_queries(const Tensor& x, const Tile& i, double filler = 0) const {
+    return by_query(load(sequence_.queries_of(x[batch_][head_]).tile({queries_}, {i})).fill(filler));
   }
 
  private:

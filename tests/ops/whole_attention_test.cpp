@@ -112,7 +112,8 @@ TEST_P(WholeAttention, AddsAMaskOfFloatsAndGivesItsGradient) {
   // A row of the lowest floats has equal weights, although its log-sum-exp rounds to that float.
   std::fill_n(added.begin() + 300, 150, -FLT_MAX);
   check({.heads = 2, .key_heads = 2}, {.scale = -0.1, .mask = array(added, {1, 1, 70, 150})});
-  check({.batches = 2, .keys = 40}, {.causal = true, .mask = random({2, 1, 1, 40}, bf16)});
+  // A bias that grows with the key's position is far beyond what exp can take.
+  check({.batches = 2, .keys = 60}, {.causal = true, .mask = counting({2, 1, 1, 60}, bf16)});
   check({.heads = 2, .queries = 9, .keys = 40, .depth = 8, .dtype = f32}, {.mask = random({1, 2, 9, 1})});
 }
 

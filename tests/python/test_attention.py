@@ -190,6 +190,14 @@ def test_transforms_keep_the_dropped_weights(device):
     assert_close((jacobian * v).flatten(1).sum(1), out)
 
 
+@pytest.mark.parametrize(("batches", "queries", "keys"), [(0, 6, 10), (2, 0, 10), (2, 6, 0)])
+def test_empty_tensors_have_gradients(batches, queries, keys, device):
+    inputs = arguments([(batches, 4, queries, 8), *[(batches, 2, keys, 8)] * 2], device)
+    out = ours(*inputs)
+    gradients = torch.autograd.grad(out, inputs, torch.ones_like(out))
+    assert_close([out, *gradients], [torch.zeros_like(x) for x in (inputs[0], *inputs)])
+
+
 def test_a_second_derivative_is_refused():
     inputs = arguments(SHAPES, "cpu")
     out = ours(*inputs)
