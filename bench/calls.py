@@ -1,4 +1,5 @@
-"""What a call of a Python kernel costs the host, beside Triton and torch.add: a later call, and the very first."""
+"""What calls cost the host: operations that record gradients, beside PyTorch's; and, if there is a GPU, a later call of
+a Python kernel and the very first, beside Triton and torch.add."""
 
 import os
 import statistics
@@ -9,11 +10,13 @@ import time
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 import triton
 import triton.language as tl
 from gallery_peers import jit
 
 import tegula.language as tg
+import tegula.torch as T
 
 
 @tg.kernel
@@ -50,11 +53,35 @@ def contenders() -> dict[str, Callable[[], object]]:
 
 
 def seconds_of(call: Callable[[], object], count: int) -> float:
-    torch.cuda.synchronize()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
     start = time.perf_counter()
     for _ in range(count):
         call()
     return (time.perf_counter() - start) / count
+
+
+def median_seconds(*calls: Callable[[], object]) -> list[float]:
+    rounds = [[seconds_of(call, 200) for call in calls] for _ in range(101)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def print_recorded_calls(device: str) -> None:
+    """The tensors are so small that a GPU keeps up with the host."""
+    x, w = (torch.rand(shape, device=device, requires_grad=True) for shape in ((8, 64), (64,)))
+    above = torch.rand_like(x)
+    pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
+        "softmax": (lambda: T.softmax(x, -1), lambda: torch.softmax(x, -1)),
+        "softmax and its gradient": (
+            lambda: torch.autograd.grad(T.softmax(x, -1), x, above),
+            lambda: torch.autograd.grad(torch.softmax(x, -1), x, above),
+        ),
+        "add": (lambda: T.add(x, w), lambda: torch.add(x, w)),
+        "layer_norm": (lambda: T.layer_norm(x, (64,), w), lambda: F.layer_norm(x, (64,), w)),
+    }
+    for name, pair in pairs.items():
+        own, peer = median_seconds(*pair)
+        print(f"recorded, {name:24} {1e6 * own:6.2f} us, {own / peer:.2f} times PyTorch's, on {device}")
 
 
 def first_call(name: str) -> float:
@@ -69,6 +96,8 @@ def first_call(name: str) -> float:
 
 
 def main() -> None:
+    if not torch.cuda.is_available():
+        return print_recorded_calls("cpu")
     calls = contenders()
     check = calls.pop("check")
     if sys.argv[1:]:
@@ -78,10 +107,10 @@ def main() -> None:
     for name in ("tegula", "tegula, tuned", "triton"):
         calls[name]()
         check()
-    rounds = [[seconds_of(call, 200) for call in calls.values()] for _ in range(101)]
     print(torch.cuda.get_device_name())
-    for name, times in zip(calls, zip(*rounds, strict=True), strict=True):
-        print(f"a later call, {name:20} {1e6 * statistics.median(times):6.2f} us")
+    print_recorded_calls("cuda")
+    for name, seconds in zip(calls, median_seconds(*calls.values()), strict=True):
+        print(f"a later call, {name:20} {1e6 * seconds:6.2f} us")
     for name in ("tegula", "triton"):
         print(f"the first call, {name:18} {statistics.median(first_call(name) for _ in range(3)):6.3f} s")
 
