@@ -53,6 +53,10 @@ const std::vector<Operation> operations{
      {"X", "POINTS"},
      "interpolates (N,C,[D,]H,W) at (N,P,2 or 3) points, with zeros outside",
      [](Inputs in) { return ops::grid_sample(in[0], in[1]); }},
+    {"cross_entropy",
+     {"LOGITS", "TARGETS"},
+     "the loss of each row of (N,C), or 0 where the target is -100",
+     [](Inputs in) { return ops::cross_entropy(in[0], in[1]); }},
     {"cumsum", {"X"}, "over the last axis", [](Inputs in) { return ops::cumsum(in[0]); }},
 };
 

@@ -183,3 +183,9 @@ c++ "$@" && touch "$0.compiled"
     tegula.output("run", "cumsum", x, "-o", out, "--device", "cpu", TEGULA_CXX=str(compiler))
     assert np.load(out).tolist() == [1, 2, 3]
     assert (tmp_path / "picky.compiled").exists()
+
+
+def test_cross_entropy(run):
+    logits, targets = uniform(3, 11), np.array([10, -100, 0])
+    losses = np.log(np.exp(logits.astype(np.float64)).sum(1)) - logits[range(3), [10, 0, 0]]
+    assert_close(run("cross_entropy", logits, targets, device="sim"), losses * [1, 0, 1], np.float32)

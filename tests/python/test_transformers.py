@@ -19,6 +19,15 @@ WORDS = ["<end>", "tiles", "cover", "the", "roof", "and", "rain", "runs", "off"]
 TOKENS = {"vocab_size": len(WORDS), "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
 
 
+@pytest.fixture(autouse=True)
+def _one_thread():
+    """On tensors this small, PyTorch's threads only wait for each other, and for long if the machine is busy."""
+    count = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(count)
+
+
 def gpt2():
     dropouts = {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0}
     return GPT2Config(n_layer=2, n_embd=32, n_head=4, n_positions=32, initializer_range=0.3, **dropouts, **TOKENS)
