@@ -97,6 +97,8 @@ def first_call(name: str) -> float:
 
 def main() -> None:
     if not torch.cuda.is_available():
+        # Waking PyTorch's threads would be most of its time.
+        torch.set_num_threads(1)
         return print_recorded_calls("cpu")
     calls = contenders()
     check = calls.pop("check")
