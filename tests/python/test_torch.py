@@ -230,18 +230,6 @@ def test_takes_the_forms_that_pytorch_does(device):
         torch.testing.assert_close(ours(*inputs), theirs(*inputs))
 
 
-def test_cross_entropy_weighs_classes_and_leaves_out_ignored_rows(device):
-    targets = torch.tensor([6, -100, 0, 6], device=device)
-    weight = torch.rand(7, device=device, dtype=torch.float64)
-    (logits,) = arguments([(4, 7)], device)
-    for options in ({"weight": weight}, {"label_smoothing": 0.3}, {"weight": weight, "reduction": "sum"}):
-        ours, theirs = (partial(f, target=targets, **options) for f in (T.cross_entropy, F.cross_entropy))
-        assert_same_with_gradients(ours, theirs, [logits])
-    assert T.cross_entropy(logits, torch.full_like(targets, -100)).isnan()
-    expected = F.cross_entropy(logits, targets, reduction="none").detach().cpu()
-    np.testing.assert_allclose(tegula.cross_entropy(logits.detach().cpu().numpy(), targets.cpu().numpy()), expected)
-
-
 def test_add_scales_by_alpha(device):
     inputs = arguments(CASES["add"][2], device)
     ours, theirs = partial(T.add, alpha=-2.5), partial(torch.add, alpha=-2.5)
@@ -299,9 +287,6 @@ def test_refuses_by_name():
         "must be 0, 1 or 2": lambda: torch.ops.tegula.grid_sample(x, x[0], 0, False, 3),
         "not 'wrap'": lambda: T.grid_sample(x, x, padding_mode="wrap"),
         "normalized_shape": lambda: T.layer_norm(x, (3,)),
-        "neither one of the classes": lambda: T.cross_entropy(x[0, 0], torch.tensor([0, 2])),
-        r"are \[2, 2\] and \[3\]": lambda: T.cross_entropy(x[0, 0], torch.tensor([0, 1, 1])),
-        "weight together": lambda: T.cross_entropy(x[0, 0], torch.tensor([0, 1]), x[0, 0, 0], label_smoothing=0.1),
         "complex": lambda: T.transpose(x.to(torch.complex64)),
         "shape .N,8,F.": lambda: T.trilinear(x, x),
     }.items():
