@@ -41,6 +41,27 @@ TEST_P(Gpu, AWrappedStreamForksAndJoinsDuringACapture) {
   EXPECT_EQ(values_of(x), Doubles(4, 5));
 }
 
+/// Each element comes from the other end, which the last kernel wrote last.
+void reverse_and_count(Tensor from, Tensor to) {
+  Tile at = grid(to.tiles({256}))[0] * 256 + arange(256);
+  store(to.at(at), load(from.at(from.size(0) - 1 - at)).fill(0) + 1);
+}
+
+TEST_P(Gpu, AKernelThatLaunchesEarlyWaitsForTheLastOne) {
+  constexpr int64_t count = 1 << 18;
+  Array x = filled(0, {count}), y = filled(0, {count});
+  Kernel kernel(reverse_and_count);
+  auto work = [&](const Stream& stream) {
+    for (int i = 0; i < 200; ++i) kernel.on(stream)(i % 2 == 0 ? x : y, i % 2 == 0 ? y : x);
+  };
+  work({});
+  Graph(device(), work).launch();
+  EXPECT_EQ(values_of(x), Doubles(count, 400));
+  if (device().capability() >= 90) {
+    EXPECT_TRUE(contains(explain([&] { kernel(x, y); })[0].cuda(), "griddepcontrol.wait"));
+  }
+}
+
 [[noreturn]] void ask_then_fork_and_add() {
   Device best = Device::best();
   if (fork() == 0) {

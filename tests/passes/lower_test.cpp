@@ -173,5 +173,32 @@ TEST(FreeRegisters, AlwaysDoesWithProducerWarps) {
   EXPECT_EQ(launch_bounds_for(0, "schedule producer_warps=4"), "__launch_bounds__(256, 1)");
 }
 
+constexpr const char* copies_an_element = R"(kernel k
+    tensor strides="unit"
+    tensor strides="unit"
+    warps=1 {
+      %from = memory argument=0 : global f32
+      %to = memory argument=1 : global f32
+      %lane = thread_index : i32
+      %x = read %from, %lane, true : f32
+      write %to, %lane, true, %x
+    })";
+
+TEST(LaunchEarly, WaitsJustBeforeTheFirstAccessAndGivesUpReadOnlyLoads) {
+  PassRun run("launch_early", copies_an_element);
+  EXPECT_TRUE(run.gives({"launches_early=true", "thread_index", "await_last_kernel", "read"}));
+  EXPECT_EQ(count_of(cuda::emit(run.kernel().function), "ld.global.nc"), 0);
+}
+
+TEST(LaunchEarly, LeavesAKernelWhoseLoadCouldMovePastAStore) {
+  PassRun run("launch_early", with_replaced(copies_an_element, "%x = read", "write %to, 40, true, f32(1)\n%x = read"));
+  EXPECT_TRUE(run.changes_nothing());
+  EXPECT_EQ(count_of(cuda::emit(run.kernel().function), "ld.global.nc"), 1);
+}
+
+TEST(LaunchEarly, NeedsSm90) {
+  EXPECT_TRUE(PassRun("launch_early", copies_an_element, {ir::Target::named("sm_80")}).changes_nothing());
+}
+
 }  // namespace
 }  // namespace tegula

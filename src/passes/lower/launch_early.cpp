@@ -22,27 +22,29 @@ bool reads_first(const Function& function) {
   return holds && !function.has_register_cap() && function.cluster_size() == 1;
 }
 
+/// Whether it, or anything inside it, may touch what other kernels see.
+bool reaches_outside(const Function& function, Op& outer) {
+  auto is_global = [&](Value operand) { return function.type(operand).space == Space::global; };
+  bool reaches = false;
+  walk(outer, [&](const Op& op) {
+    if (op.code == Code::tensor_map) return;
+    reaches = reaches || op.code == Code::tma_load || op.code == Code::tma_store || op.code == Code::assembly ||
+              op.code == Code::print || std::ranges::any_of(op.operands, is_global);
+  });
+  return reaches;
+}
+
 }  // namespace
 
 void launch_early(Function& function, const Target& target) {
   Schedule& schedule = function.schedule;
-  // A texture's read is a constant to ptxas too.
-  schedule.launches_early = target.dependent_launch &&
-                            (schedule.producer_warps > 0 || schedule.batches_loads || reads_first(function)) &&
-                            find_all(function.body, Code::sample).empty();
-  if (!schedule.launches_early) return;
   std::vector<Op*>& ops = function.body.ops;
-  auto first_use = std::ranges::find_if(ops, [&](Op* outer) {
-    bool uses_memory = false;
-    walk(*outer, [&](const Op& op) {
-      uses_memory = uses_memory || op.code == Code::tma_load || op.code == Code::tma_store ||
-                    op.code == Code::assembly || op.code == Code::print ||
-                    (op.code != Code::tensor_map && std::ranges::any_of(op.operands, [&](Value operand) {
-                       return function.type(operand).space == Space::global;
-                     }));
-    });
-    return uses_memory;
-  });
+  bool needs_no_read_only_loads = schedule.producer_warps > 0 || schedule.batches_loads || reads_first(function);
+  // A texture's read is a constant to ptxas too.
+  if (!target.dependent_launch || !needs_no_read_only_loads || !find_all(function.body, Code::sample).empty()) return;
+  auto first_use = std::ranges::find_if(ops, [&](Op* op) { return reaches_outside(function, *op); });
+  if (first_use == ops.end()) return;
+  schedule.launches_early = true;
   Region prologue;
   Builder builder(function, prologue);
   builder.where = ops.front()->where;

@@ -64,6 +64,8 @@ class Planner {
     // The consumers beside a producer are whole warpgroups.
     if (!has_wgmma) function_.body.warps = std::max(warps_for_mma(), has_own_rings(function_) ? warpgroup_warps : 1);
     if (has_wgmma || wants_producers_for_mma()) function_.schedule.producer_warps = warpgroup_warps;
+    // A result keeps the tensor cores' layout if it may meet theirs, or leave through `stage_stores`.
+    alternates_lanes_ = is_all_fma() && !has_own_rings(function_);
     std::map<const Op*, const DotPlan*> by_op;
     for (const DotPlan& plan : plans_) by_op[plan.op] = &plan;
     edit_in_place(function_, [&](Builder& builder, Op& op) {
@@ -281,8 +283,7 @@ class Planner {
     dot.warps_across = function_.body.warps / dot.warps_down;
     dot.depth = function_.shape(dot.a)[1];
     dot.transposes_result = plan.transposes;
-    // A result keeps the tensor cores' layout if it may meet theirs, or leave through `stage_stores`.
-    dot.alternates_lanes = is_all_fma() && function_.schedule.producer_warps == 0;
+    dot.alternates_lanes = alternates_lanes_;
     dot.why_not_wgmma = plan.why_not_wgmma;
     if (plan.transposes) {
       Value a = transposed(builder, dot.b);
@@ -305,6 +306,7 @@ class Planner {
   std::set<Family> operand_families_;
   /// How many more dots take a family as their first operand transposed than as it is.
   std::map<Family, int> votes_to_transpose_;
+  bool alternates_lanes_ = false;
 };
 
 }  // namespace
