@@ -155,14 +155,18 @@ std::string disagreement(GradientTrial& trial, const std::vector<Device>& device
   double derived = inner_product(expected, direction), scale = 1 + std::sqrt(inner_product(expected, expected)),
          slope = 0;
   // A step may cross a kink or a jump, but hardly each of these. A chaotic recurrence needs the shortest.
+  auto difference = [&](double step) { return (trial.loss(step) - trial.loss(-step)) / (2 * step); };
+  auto is_near = [&](double estimate) { return std::abs((slope = estimate) - derived) < 1e-5 * scale; };
   bool agrees = std::ranges::any_of(std::array{1e-6, 1e-8, 1e-5, 1e-9, 1e-10}, [&](double step) {
-    slope = (trial.loss(step) - trial.loss(-step)) / (2 * step);
-    return std::abs(slope - derived) < 1e-5 * scale;
+    // Richardson's extrapolation takes away the error that comes from the curvature.
+    double plain = difference(step);
+    return is_near(plain) || is_near((4 * difference(step / 2) - plain) / 3);
   });
   if (!agrees) return cat("the gradient gives a slope of ", fixed(derived, 6), ", not ", fixed(slope, 6));
   for (Device device : devices) {
     std::vector<double> actual = trial.gradients(current = device);
-    auto is_close = [&](double a, double b) { return std::abs(a - b) < 1e-8 * scale; };
+    // A chaotic recurrence magnifies the devices' different roundings as much as it does its gradient.
+    auto is_close = [&](double a, double b) { return std::abs(a - b) < std::max(1e-8, 1e-11 * scale) * scale; };
     if (!trial.saved_results.empty() && !std::ranges::equal(trial.saved_results, trial.results(0), is_close))
       return "the kernel gives other results when it saves residuals";
     auto [got, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin(), is_close);
