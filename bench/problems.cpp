@@ -116,6 +116,24 @@ Problem draw_norm(Dice& dice, const char* operation, int parameters) {
   return {operation, views};
 }
 
+Problem draw_cross_entropy(Dice& dice) {
+  DType dtype = dice.float_type();
+  int64_t classes = dice.extent(10, 262144, 0.5), rows = many(dice, dtype) / classes;
+  return {"cross_entropy",
+          {row_major(dtype, {rows, classes}, "iC"), row_major(i64, {rows}, "i"), row_major(f32, {rows}, "i")}};
+}
+
+/// Images at random points, with their channels as planes or side by side.
+Problem draw_grid_sample(Dice& dice) {
+  DType dtype = dice.float_type();
+  int64_t channels = dice.extent(1, 128, 0.3), height = dice.extent(16, 256, 0.3), width = dice.extent(16, 256, 0.3);
+  int64_t points = height * width, images = std::max<int64_t>(many(dice, dtype) / 2 / channels / points, 1);
+  View x = row_major(dtype, {images, channels, height, width}, "bcHW");
+  return {"grid_sample",
+          {dice.chance(0.5) ? with_fastest(x, 1) : x, row_major(f32, {images, points, 2}, "bpX"),
+           row_major(dtype, {images, channels, points}, "bcp")}};
+}
+
 Problem draw_matmul(Dice& dice, DType dtype, const char* option, int64_t most_flops) {
   enum class Form : uint8_t { plain, shared_weight, batched };
   Form form = dice.one_of({Form::plain, Form::plain, Form::plain, Form::shared_weight, Form::batched});
@@ -200,7 +218,9 @@ std::vector<Group> draw_problems(uint32_t seed, int count) {
       {"matmul in tf32", [](Dice& dice) { return draw_matmul(dice, f32, "tf32", 300 * billion); }},
       {"matmul in f32", [](Dice& dice) { return draw_matmul(dice, f32, "", 50 * billion); }},
       {"matmul in f64", [](Dice& dice) { return draw_matmul(dice, f64, "", 50 * billion); }},
-      {"attention", draw_attention}};
+      {"attention", draw_attention},
+      {"cross_entropy", draw_cross_entropy},
+      {"grid_sample", draw_grid_sample}};
   std::vector<Group> groups;
   for (const auto& [name, draw] : kinds) {
     Dice dice(100 * seed + groups.size());

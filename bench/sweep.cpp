@@ -2,88 +2,20 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cctype>
 #include <cmath>
 #include <future>
 #include <ostream>
 #include <thread>
 
-#include "cases.h"
 #include "cublas.h"
 #include "measure.h"
-#include "problems.h"
-#include "reference.h"
+#include "problem_calls.h"
 #include "support/json.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
 namespace tegula::bench {
 namespace {
-
-ops::NormOptions norm_options(const Arrays& x) { return {x[1], x.size() > 3 ? std::optional(x[2]) : std::nullopt}; }
-
-void run_problem(const Problem& problem, const Arrays& x, const Stream& stream) {
-  const std::string& name = problem.operation;
-  if (name == "add") ops::add(x[0], x[1], x[2], stream);
-  if (name == "transpose") ops::transpose(x[0], x[1], stream);
-  if (name == "trilinear") ops::trilinear(x[0], x[1], x[2], stream);
-  if (name == "softmax") ops::softmax(x[0], x[1], stream);
-  if (name == "cumsum") ops::cumsum(x[0], x[1], stream);
-  if (name == "rms_norm") ops::rms_norm(x[0], norm_options(x), x.back(), stream);
-  if (name == "layer_norm") ops::layer_norm(x[0], norm_options(x), x.back(), stream);
-  if (name == "matmul") ops::matmul(x[0], x[1], {.tf32 = problem.option == "tf32"}, x[2], stream);
-  if (name == "attention") ops::attention(x[0], x[1], x[2], {.causal = problem.option == "causal"}, x[3], stream);
-}
-
-std::vector<double> expected_of(const Problem& problem, const Arrays& x) {
-  const std::string& name = problem.operation;
-  if (name == "add") return reference::add(x[0], x[1]);
-  if (name == "transpose") return reference::transpose(x[0]);
-  if (name == "trilinear") return reference::trilinear(x[0], x[1]);
-  if (name == "softmax") return reference::softmax(x[0]);
-  if (name == "cumsum") return reference::cumsum(x[0]);
-  if (name == "matmul") return reference::matmul(x[0], x[1]);
-  if (name == "attention") return reference::attention(x[0], x[1], x[2], {.causal = problem.option == "causal"});
-  return reference::norm(x[0], norm_options(x), name == "layer_norm");
-}
-
-/// A small corner of the arrays that is a whole problem: the first, or the last.
-Arrays corner_of(const Problem& problem, Arrays arrays, bool is_last) {
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    const std::string& letters = problem.views[i].axes;
-    for (int axis = 0; axis < std::ssize(letters); ++axis) {
-      char letter = letters[axis];
-      if (std::islower(letter) == 0) continue;
-      int64_t size = arrays[i].size(axis), length = std::min<int64_t>(letter == 'b' || letter == 'h' ? 1 : 12, size);
-      // What a causal query sees depends on its place.
-      bool stays_first = letter == 'l' && problem.option == "causal";
-      arrays[i] = arrays[i].narrow(axis, is_last && !stays_first ? size - length : 0, length);
-    }
-    arrays[i] = packed_copy(arrays[i]);
-  }
-  return arrays;
-}
-
-void check_corners(const Problem& problem, const Arrays& arrays, const char* who) {
-  for (bool is_last : {false, true}) {
-    Arrays corner = corner_of(problem, arrays, is_last);
-    double error = reference::error_of(corner.back(), expected_of(problem, corner));
-    // The sums have thousands of terms, or millions, and a long softmax is subnormal in f16.
-    DType dtype = corner.back().dtype();
-    double allowed = 16 * reference::tolerance(problem.option == "tf32" ? f16 : dtype);
-    if (!(error <= allowed)) fail(who, " is wrong for ", problem.name(), ": its error is ", fixed(error, 6));
-  }
-}
-
-Arrays arrays_for(const Problem& problem, uint32_t seed) {
-  Arrays arrays;
-  for (const View& view : problem.views) {
-    int64_t span = 1;
-    for (size_t axis = 0; axis < view.shape.size(); ++axis) span += (view.shape[axis] - 1) * view.strides[axis];
-    arrays.push_back(random_array({span}, view.dtype, 8 * seed + arrays.size()).as_strided(view.shape, view.strides));
-  }
-  return arrays;
-}
 
 /// Compiling takes far longer than timing, so it is done first, on every core.
 void compile_all(const std::vector<Problem>& problems) {

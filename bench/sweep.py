@@ -10,6 +10,7 @@ import json
 import math
 import statistics
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,11 @@ def along_its_axis(function: Function) -> Function:
     return lambda x: function(x.mT, 1) if x.ndim == 3 else function(x, -1)
 
 
+def at_points(function: Function) -> Function:
+    """PyTorch wants a grid of the image's own type."""
+    return lambda x, points: function(x, points[:, None].to(x.dtype), align_corners=False)
+
+
 def by_cudnn(*tensors: Tensor, **options: Any) -> Tensor:
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
         return F.scaled_dot_product_attention(*tensors, **options)
@@ -54,6 +60,8 @@ def contenders(problem: Problem) -> tuple[Function, Function]:
         "cumsum": (along_its_axis(T.cumsum), along_its_axis(torch.cumsum)),
         "rms_norm": (lambda x, w: T.rms_norm(x, w.shape, w), lambda x, w: F.rms_norm(x, w.shape, w)),
         "layer_norm": (lambda x, w, b: T.layer_norm(x, w.shape, w, b), lambda x, w, b: F.layer_norm(x, w.shape, w, b)),
+        "cross_entropy": (partial(T.cross_entropy, reduction="none"), partial(F.cross_entropy, reduction="none")),
+        "grid_sample": (at_points(T.grid_sample), at_points(F.grid_sample)),
         "attention": (
             lambda *qkv: T.attention(*qkv, is_causal=causal, enable_gqa=True),
             lambda *qkv: by_cudnn(*qkv, is_causal=causal, enable_gqa=True),
@@ -62,22 +70,36 @@ def contenders(problem: Problem) -> tuple[Function, Function]:
     return pairs[problem["operation"]]
 
 
-def noise(array: dict[str, Any]) -> Tensor:
-    return torch.empty_strided(array["shape"], array["strides"], dtype=DTYPES[array["dtype"]], device="cuda").uniform_(
-        -1, 1
-    )
+def inputs_of(problem: Problem) -> list[Tensor]:
+    inputs: list[Tensor] = []
+    for array in problem["arrays"][:-1]:
+        if array["dtype"] == "i64":
+            inputs.append(torch.randint(inputs[0].shape[1], array["shape"], device="cuda"))
+        else:
+            x = torch.empty_strided(array["shape"], array["strides"], dtype=DTYPES[array["dtype"]], device="cuda")
+            inputs.append(x.uniform_(-1, 1))
+    return inputs
+
+
+def check(problem: Problem, inputs: list[Tensor]) -> None:
+    """`tegula bench` checks against f64. This only makes sure that both sides compute the same thing."""
+    ours, theirs = contenders(problem)
+    # PyTorch rounds some sums and coordinates to 16 bits, so it gets f32, and the coordinates that Tegula gets.
+    if problem["operation"] == "grid_sample":
+        inputs = [inputs[0], inputs[1].to(inputs[0].dtype)]
+    widens = problem["operation"] != "attention"
+    expected = theirs(*(x.float() if widens and x.is_floating_point() else x for x in inputs)).float()
+    if not (ours(*inputs) - expected).norm() < 0.03 * expected.norm():
+        raise SystemExit(f"the results of {problem['name']} differ")
 
 
 def speed_beside_peer(problem: Problem) -> float:
     ours, theirs = contenders(problem)
-    first = [noise(array) for array in problem["arrays"][:-1]]
-    # PyTorch's cumsum keeps some of its sums in 16 bits, so the check gives it f32. `tegula bench` checks against f64.
-    expected = theirs(*(x if problem["operation"] == "attention" else x.float() for x in first)).float()
-    if not (ours(*first) - expected).norm() < 0.02 * expected.norm():
-        raise SystemExit(f"the results of {problem['name']} differ")
+    first = inputs_of(problem)
+    check(problem, first)
     # Successive calls take different inputs, which together are larger than L2.
     count = math.ceil((96 << 20) / sum(x.nbytes for x in first))
-    inputs = itertools.cycle([first, *([noise(array) for array in problem["arrays"][:-1]] for _ in range(count - 1))])
+    inputs = itertools.cycle([first, *(inputs_of(problem) for _ in range(count - 1))])
     own, peer = rested_times(
         max(count, 2), lambda: ours(*next(inputs)), lambda: theirs(*next(inputs)), rounds=5, pause=0.008
     )

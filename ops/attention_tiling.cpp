@@ -14,14 +14,25 @@ struct AttentionCandidate {
   double efficiency;
 };
 
-constexpr std::array<AttentionCandidate, 5> hopper_attention_tiles{{{128, {192, 128, false}, 1},
-                                                                    {128, {128, 128, false}, 0.88},
-                                                                    {128, {64, 128, false}, 0.55},
+constexpr std::array<AttentionCandidate, 7> hopper_attention_tiles{{{128, {192, 128, false}, 1},
+                                                                    {128, {192, 96, false}, 0.91},
+                                                                    {128, {128, 128, false}, 0.83},
+                                                                    {128, {64, 128, false}, 0.6},
+                                                                    {128, {64, 64, false}, 0.62},
                                                                     {256, {128, 64, false}, 0.72},
-                                                                    {256, {64, 64, false}, 0.4}}};
+                                                                    {256, {64, 64, false}, 0.56}}};
 constexpr std::array<AttentionCandidate, 4> generic_attention_tiles{
     {{128, {128, 64}, 1}, {128, {64, 64}, 0.9}, {256, {64, 32}, 0.7}, {256, {16, 32}, 0.25}}};
 constexpr std::array<AttentionCandidate, 2> wide_attention_tiles{{{128, {32, 32}, 1}, {256, {16, 16}, 0.5}}};
+
+/// A few queries against a short cache. Memory's latency decides, so small blocks with no producer warps are fastest,
+/// two to a multiprocessor. Joining parts takes another launch, so keys are split only as far as that needs.
+AttentionPlan short_decoding_plan(const Array& q, const Array& k, const Array& v) {
+  int64_t heads = std::max<int64_t>(q.size(0) * q.size(1), 1), processors = q.device().multiprocessors();
+  int64_t least_keys = 4 * heads < processors ? 256 : 1024;
+  int64_t splits = std::max<int64_t>(std::min(2 * processors / heads, k.size(2) / least_keys), 1);
+  return {{16, std::max(q.size(3), v.size(3)) > 128 ? 64 : 128}, splits, 0};
+}
 
 }  // namespace
 
@@ -31,9 +42,8 @@ int64_t padded_head(int64_t size) {
 }
 
 std::vector<AttentionPlan> plan_attention(const Array& q, const Array& k, const Array& v, bool causal) {
-  // `tile_overhead` is a tile's fixed cost, counted in keys. `split_overhead` is the cost of the kernel that joins the
-  // parts, counted in scores.
-  constexpr int64_t tile_overhead = 128, most_splits = 128, least_steps = 4;
+  // `split_overhead` is the cost of the kernel that joins the parts, counted in scores.
+  constexpr int64_t most_splits = 128, least_steps = 4;
   constexpr double split_overhead = 4.0 * 128 * 128;
   std::span<const AttentionCandidate> candidates = generic_attention_tiles;
   if (is_fast_dot_operand(q, 3) && is_fast_dot_operand(k, 3) && is_fast_dot_operand(v, 2))
@@ -51,13 +61,16 @@ std::vector<AttentionPlan> plan_attention(const Array& q, const Array& k, const 
     int64_t fitting =
         std::clamp<int64_t>(std::min(processors / tiles, seen / tiling.keys / least_steps), 1, most_splits);
     for (int64_t splits : {int64_t{1}, fitting}) {
-      double keys = static_cast<double>(ceil_div(seen, splits) + tile_overhead);
+      // Starting and ending a tile takes about as long as one more iteration.
+      auto keys = static_cast<double>((ceil_div(seen, splits * tiling.keys) + 1) * tiling.keys);
       double cost = static_cast<double>(ceil_div(tiles * splits, processors) * tiling.rows) * keys / efficiency +
                     (splits > 1 ? split_overhead : 0);
       plans.insert(std::ranges::upper_bound(plans, cost, {}, &AttentionPlan::cost), {tiling, splits, cost});
       if (fitting == 1) break;
     }
   }
+  if (candidates.data() == hopper_attention_tiles.data() && q.size(2) <= 16 && k.size(2) < 16384)
+    plans.insert(plans.begin(), short_decoding_plan(q, k, v));
   return plans;
 }
 

@@ -25,6 +25,12 @@ void check_apart(const char* operation, const Array& out, std::initializer_list<
 /// The type in which to compute with elements of this one.
 inline DType working_type(DType dtype) { return dtype == f64 ? f64 : f32; }
 
+/// The elements in a thread's widest access.
+inline int64_t vector_elements(DType dtype) { return 16 / size_of(dtype); }
+
+/// Whether a kernel is worth compiling for just one of this array's sizes. Small calls often come in many sizes.
+inline bool is_worth_own_kernel(const Array& x) { return x.element_count() >= 1 << 18; }
+
 /// Views of `arrays` for a kernel that may visit elements in any order: broadcast to the last array's shape, with the
 /// axes in its memory order, and as few of them as the strides allow, but at least one. The last `kept` axes stay.
 std::vector<Array> with_fewest_axes(std::initializer_list<const Array*> arrays, int kept = 0);

@@ -31,11 +31,14 @@ void matmul_kernel(Tensor a, Tensor b, Tensor c, const MaybeTensor& bias, Matmul
   store(C(i, j), with_bias(acc, bias, j));
 }
 
-void sum_parts_kernel(Tensor parts, Tensor c, const MaybeTensor& bias, const Shape& tile) {
+void sum_parts_kernel(Tensor parts, Tensor c, const MaybeTensor& bias, const Shape& tile, int64_t most_parts) {
+  require(parts.size(0) <= most_parts);
+  for (int axis = 0; axis < c.rank(); ++axis) require(parts.size(axis + 1) == c.size(axis));
   Tiles C = c.tiles(tile);
   std::vector<Tile> at = grid(C);
   Tile total = zeros(tile, parts.dtype());
-  for (Tile part : range(parts.size(0))) total += load(parts[part].tiles(tile)(at)).fill(0);
+  // With no loop on the device, all the loads are in flight at once.
+  for (int64_t part = 0; part < most_parts; ++part) total += load(parts[part].tiles(tile)(at)).fill(0);
   store(C(at), with_bias(total, bias, at.back()));
 }
 
@@ -53,6 +56,32 @@ Shape product_shape(const Array& a, const Array& b) {
   std::optional<Shape> batches = broadcast_shapes(batches_of(a), batches_of(b));
   if (!batches) refuse("matmul", "the batches must broadcast" + both());
   return with_matrix(*batches, a.size(-2), b.size(-1));
+}
+
+/// Views with one shape of batches, less those that share `b`: if the strides allow, they become more rows.
+std::array<Array, 3> with_fewest_batches(const Array& a, const Array& b, const Array& out) {
+  std::array views{a, b, out};
+  if (out.rank() == 2) return views;
+  for (Array& view : views) view = view.broadcast_to(with_matrix(batches_of(out), view.size(-2), view.size(-1)));
+  auto& [left, right, result] = views;
+  while (result.rank() > 2) {
+    int last = result.rank() - 3;
+    auto continues_rows = [&](const Array& x) {
+      return x.size(-2) == 1 || x.strides()[last] == x.size(-2) * x.strides()[last + 1];
+    };
+    int64_t count = result.size(last);
+    if (count != 1 && (count == 0 || right.strides()[last] != 0 || !continues_rows(left) || !continues_rows(result)))
+      break;
+    for (Array& view : views) {
+      Shape shape = view.shape(), strides = view.strides();
+      if (&view != &right && shape[last + 1] == 1) strides[last + 1] = strides[last];
+      if (&view != &right) shape[last + 1] *= count;
+      shape.erase(shape.begin() + last);
+      strides.erase(strides.begin() + last);
+      view = view.as_strided(shape, strides);
+    }
+  }
+  return views;
 }
 
 DType result_type(const Array& a, const Array& b) {
@@ -74,18 +103,16 @@ void matmul(const Array& a, const Array& b, const MatmulOptions& options, const 
   }
   check_apart("matmul", out, {{"a", a}, {"b", b}});
   if (bias) check_apart("matmul", out, {{"bias", *bias}});
-  auto for_each_batch = [&](const Array& x) {
-    return out.rank() == 2 ? x : x.broadcast_to(with_matrix(batches_of(out), x.size(-2), x.size(-1)));
-  };
-  Array left = for_each_batch(a), right = for_each_batch(b);
+  auto [left, right, result] = with_fewest_batches(a, b, out);
   auto [tiling, splits] =
       out.device().compiles_for_cpu() ? plan_matmul_for_cpu(left, right) : plan_matmul(left, right, options.tf32);
-  if (splits == 1 || out.rank() == 8) return kernel.on(stream)(left, right, out, bias, tiling, options.tf32);
-  Shape shape = out.shape();
+  if (splits == 1 || result.rank() == 8) return kernel.on(stream)(left, right, result, bias, tiling, options.tf32);
+  Shape shape = result.shape();
   shape.insert(shape.begin(), splits);
   Array parts = scratch(shape, is_float(dtype) ? working_type(dtype) : i32, out.device(), stream);
   kernel.on(stream)(left, right, parts, std::nullopt, tiling, options.tf32);
-  sum_parts.on(stream)(parts, out, bias, grown(Shape(out.rank(), 1), out.shape(), 512));
+  sum_parts.on(stream)(parts, result, bias, grown(Shape(result.rank(), 1), result.shape(), 512),
+                       ceil_div(splits, 4) * 4);
 }
 
 Array matmul(const Array& a, const Array& b, const MatmulOptions& options, const Stream& stream) {

@@ -1,3 +1,5 @@
+// Chooses tiles and splits by a model of the time. Its constants were fitted to an H100's times for the problems of
+// `tegula bench --sweep`, with the seeds 1 to 4.
 #include "matmul_tiling.h"
 
 #include <algorithm>
@@ -7,55 +9,152 @@
 namespace tegula::ops {
 namespace {
 
-struct Candidate {
-  int64_t m, n;
-  /// Its share of the best tile's rate, when the card is full.
-  double efficiency;
+struct TileSize {
+  int64_t m, n, k;
 };
 
-constexpr std::array<Candidate, 5> hopper_tiles{
-    {{128, 256, 1}, {128, 192, 0.97}, {128, 128, 0.92}, {64, 128, 0.7}, {64, 64, 0.45}}};
-/// These tiles are smaller, since an 8-bit float dot needs registers for a second accumulator.
-constexpr std::array<Candidate, 4> hopper_fp8_tiles{{{128, 192, 1}, {128, 128, 0.92}, {64, 128, 0.6}, {64, 64, 0.4}}};
-constexpr std::array<Candidate, 3> generic_tiles{{{128, 128, 1}, {64, 64, 0.6}, {16, 64, 0.25}}};
+/// One way to multiply: the tiles that suit it, and how long an iteration's dot takes.
+struct Engine {
+  std::span<const TileSize> tiles;
+  /// A multiprocessor's multiply-adds in a nanosecond, if it did nothing else.
+  double rate;
+  /// Reading an operand's element takes as long as this many multiply-adds.
+  double read_cost;
+  double iteration_nanoseconds;
+  bool is_generic;
+};
+
+constexpr std::array<TileSize, 13> wgmma_tiles{{{128, 256, 64},
+                                                {128, 192, 64},
+                                                {128, 160, 64},
+                                                {128, 128, 64},
+                                                {128, 96, 64},
+                                                {64, 256, 64},
+                                                {64, 192, 64},
+                                                {64, 128, 64},
+                                                {64, 96, 128},
+                                                {64, 64, 128},
+                                                {32, 64, 128},
+                                                {16, 128, 128},
+                                                {16, 64, 256}}};
+/// 8-bit floats leave out the first, since they need registers for a second accumulator.
+constexpr std::array<TileSize, 5> wgmma_byte_tiles{
+    {{128, 256, 128}, {128, 192, 128}, {128, 128, 128}, {64, 128, 128}, {64, 64, 128}}};
+constexpr std::array<TileSize, 6> wgmma_tf32_tiles{
+    {{128, 256, 32}, {128, 128, 32}, {64, 128, 32}, {128, 64, 32}, {64, 64, 64}, {16, 64, 64}}};
+/// For a dot that works transposed, because only its first operand lies along K.
+constexpr std::array<TileSize, 6> transposed_tf32_tiles{
+    {{256, 128, 32}, {128, 128, 32}, {64, 128, 32}, {128, 64, 32}, {64, 64, 64}, {16, 64, 64}}};
+constexpr std::array<TileSize, 4> mma_tiles{{{128, 128, 32}, {64, 128, 64}, {64, 64, 32}, {16, 64, 32}}};
+constexpr std::array<TileSize, 3> mma_byte_tiles{{{128, 128, 64}, {64, 64, 64}, {16, 64, 64}}};
+constexpr std::array<TileSize, 5> word_tiles{{{128, 128, 32}, {128, 64, 16}, {64, 64, 32}, {32, 64, 32}, {16, 64, 32}}};
+constexpr std::array<TileSize, 4> f64_tiles{{{64, 64, 16}, {32, 64, 32}, {32, 32, 32}, {16, 64, 32}}};
+
+Engine engine_for(const Array& a, const Array& b, bool tf32) {
+  bool is_a_fast = is_fast_dot_operand(a, -1), is_b_fast = is_fast_dot_operand(b, -2);
+  switch (size_of(a.dtype())) {
+    case 1:
+      if (!is_a_fast || !is_b_fast) return {mma_byte_tiles, 2600, 20, 25, true};
+      return {std::span(wgmma_byte_tiles).subspan(is_float(a.dtype()) ? 1 : 0), 11280, 50, 89, false};
+    case 2:
+      return is_a_fast && is_b_fast ? Engine{wgmma_tiles, 5640, 25, 89, false} : Engine{mma_tiles, 1300, 10, 25, true};
+    case 4:
+      if (!tf32) return {word_tiles, 170, 1, 60, true};
+      if (!is_a_fast && !is_b_fast) return {word_tiles, 600, 2, 30, true};
+      return {is_b_fast ? wgmma_tf32_tiles : transposed_tf32_tiles, 2100, 8, 16, false};
+    default: return {f64_tiles, 200, 1, 10, true};
+  }
+}
+
+/// Of two things that overlap, though not perfectly.
+double overlapped(double a, double b) { return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b)); }
+
+double real(int64_t number) { return static_cast<double>(number); }
+
+class TimeModel {
+ public:
+  TimeModel(const Array& a, const Array& b, const Engine& engine)
+      : engine_(engine),
+        rows_(std::max<int64_t>(a.size(-2), 1)),
+        columns_(std::max<int64_t>(b.size(-1), 1)),
+        depth_(std::max<int64_t>(a.size(-1), 1)),
+        bytes_(size_of(a.dtype())),
+        processors_(a.device().multiprocessors()),
+        a_waste_(waste_of(a)),
+        b_waste_(waste_of(b)),
+        b_lies_along_n_(b.strides().back() == 1) {
+    for (int axis = 0; axis + 2 < a.rank(); ++axis) batches_ *= std::max<int64_t>(a.size(axis), 1);
+  }
+
+  int64_t tiles(const TileSize& tile) const { return batches_ * ceil_div(rows_, tile.m) * ceil_div(columns_, tile.n); }
+
+  /// Leaves out what is the same for all plans.
+  double nanoseconds(const MatmulPlan& plan) const {
+    // The rates are in bytes a nanosecond, for one multiprocessor or for the card.
+    constexpr double load_rate = 187, store_rate = 69, l2_rate = 13100, memory_rate = 2740, parts_rate = 2460;
+    constexpr double tile_start = 245, sum_start = 940, pair_start = 510;
+    const auto& [m, n, k, paired, is_generic] = plan.tiling;
+    int64_t down = ceil_div(rows_, m), across = ceil_div(columns_, n), all_steps = ceil_div(depth_, k);
+    int64_t blocks = batches_ * (paired ? down + down % 2 : down) * across * plan.splits;
+    double steps = real(ceil_div(all_steps, plan.splits));
+    // Such a tile of b comes in narrow panels, which TMA loads slowly.
+    bool is_narrow = b_lies_along_n_ && n * bytes_ % 128 != 0;
+    double from_a = real(rows_) / real(down) * a_waste_;
+    double from_b = real(columns_) / real(across) * (b_waste_ + (is_narrow ? 1.15 : 0)) / (paired ? 1.5 : 1);
+    double loaded = (from_a + from_b) * real(depth_ * bytes_) / real(all_steps);
+    double dot =
+        (real(m * n) + engine_.read_cost * real(m + n)) * real(k) / engine_.rate + engine_.iteration_nanoseconds;
+    double stored = real(plan.splits > 1 ? std::max<int64_t>(bytes_, 4) : bytes_);
+    double busiest = real(ceil_div(blocks, processors_)) *
+                     (steps * overlapped(dot, loaded / load_rate) + tile_start + real(m * n) * stored / store_rate);
+    double results = real(batches_ * rows_ * columns_);
+    double memory = (real(batches_ * (rows_ + columns_)) * real(depth_) + results) * real(bytes_) / memory_rate;
+    double time = overlapped(std::max(busiest, real(blocks) * steps * loaded / l2_rate), memory);
+    if (plan.splits > 1) time += sum_start + results * real(plan.splits) * stored / parts_rate;
+    return time + (paired ? pair_start : 0);
+  }
+
+ private:
+  /// Rows that straddle cache lines, or sectors, load as slowly as if they were this many times as long.
+  static double waste_of(const Array& x) {
+    int64_t pitch = std::max(x.strides().back(), x.strides().end()[-2]) * size_of(x.dtype());
+    return pitch % 32 != 0 ? 2.7 : pitch % 128 != 0 ? 1.36 : 1;
+  }
+
+  const Engine& engine_;
+  int64_t rows_, columns_, depth_, bytes_, processors_, batches_ = 1;
+  double a_waste_, b_waste_;
+  bool b_lies_along_n_;
+};
 
 }  // namespace
 
 MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
-  // `tile_overhead` is a tile's fixed cost, in iterations along K. `split_overhead` is the cost of the kernel that sums
-  // the parts, in iterations times a tile's elements.
-  constexpr double tile_overhead = 3, split_overhead = 8.0 * 128 * 128;
-  int64_t rows = a.size(-2), columns = b.size(-1), bytes = size_of(a.dtype()), batches = 1,
-          processors = a.device().multiprocessors();
-  for (int axis = 0; axis + 2 < a.rank(); ++axis) batches *= a.size(axis);
-  bool is_hopper = (bytes <= 2 || (tf32 && bytes == 4)) && is_fast_dot_operand(a, a.rank() - 1) &&
-                   is_fast_dot_operand(b, b.rank() - 2);
-  std::span<const Candidate> candidates = generic_tiles;
-  if (is_hopper)
-    candidates = bytes == 1 && is_float(a.dtype()) ? std::span<const Candidate>(hopper_fp8_tiles) : hopper_tiles;
-  if (bytes == 8) candidates = candidates.subspan(1);
-  int64_t k = (is_hopper ? 128 : 64) / bytes, steps = ceil_div(a.size(-1), k);
-
-  auto is_off_line = [&](const Array& x) {
-    return std::max(x.strides().back(), x.strides().end()[-2]) * bytes % 128 != 0;
-  };
-  bool straddles_lines = is_off_line(a) || is_off_line(b);
+  constexpr int64_t most_splits = 24, least_steps = 2;
+  Engine engine = engine_for(a, b, tf32);
+  TimeModel model(a, b, engine);
+  int64_t rows = a.size(-2), processors = a.device().multiprocessors();
   MatmulPlan best{};
   double least = INFINITY;
-  for (const auto& [m, n, efficiency] : candidates) {
-    int64_t tiles = std::max<int64_t>(batches * ceil_div(rows, m) * ceil_div(columns, n), 1);
-    for (int64_t splits : {int64_t{1}, std::max<int64_t>(std::min(processors / tiles, steps / 4), 1)}) {
-      auto waves = static_cast<double>(ceil_div(tiles * splits, processors));
-      double cost = waves * (static_cast<double>(ceil_div(steps, splits)) + tile_overhead) *
-                        static_cast<double>(m * n) / efficiency +
-                    (splits > 1 ? split_overhead : 0);
-      if (cost >= least) continue;
-      // Multicast pairs rows of tiles. With an odd number of rows the last is computed twice, which is affordable only
-      // if there are many.
-      best = {{m, n, k, is_hopper && straddles_lines && (ceil_div(rows, m) % 2 == 0 || rows > 16 * m), !is_hopper},
-              splits};
-      least = cost;
-    }
+  auto consider = [&](const MatmulPlan& plan) {
+    double time = model.nanoseconds(plan);
+    if (time >= least) return;
+    best = plan;
+    least = time;
+  };
+  for (const TileSize& tile : engine.tiles) {
+    const auto& [m, n, k] = tile;
+    MatmulTiling tiling{m, n, k, false, engine.is_generic};
+    consider({tiling, 1});
+    // Without producer warps, it takes several blocks on a multiprocessor to keep it busy.
+    int64_t slots = engine.is_generic ? 2 * processors : processors;
+    int64_t filling = std::min({slots / model.tiles(tile), ceil_div(a.size(-1), k) / least_steps, most_splits});
+    if (filling > 1) consider({tiling, filling});
+    if (filling > 3) consider({tiling, filling / 2});
+    // Multicast pairs rows of tiles. With an odd number of rows the last is computed twice, which is affordable only
+    // if there are many. The two accumulators of 8-bit floats leave no registers for it.
+    bool can_pair = !engine.is_generic && m == 128 && (size_of(a.dtype()) > 1 || !is_float(a.dtype()));
+    if (can_pair && (ceil_div(rows, m) % 2 == 0 || rows > 16 * m)) consider({{m, n, k, true, false}, 1});
   }
   return best;
 }

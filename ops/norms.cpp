@@ -2,22 +2,49 @@
 //
 // The mean is the row's first element plus the mean distance from it. A plain sum would leave a rounding error in a
 // constant row, and normalising would scale that error up to the size of real data.
+#include "chunks.h"
 #include "gradients.h"
-#include "rows.h"
 
 namespace tegula::ops {
 namespace {
 
+/// The elements of a weight or a bias from `origin` on. It may be a matrix of `shifted_copies`.
+Tile part_of(const Tensor& parameter, int64_t length, const Tile& origin, DType rows) {
+  if (parameter.rank() == 1) return load(parameter.window({length}, {origin}));
+  int64_t vector = vector_elements(rows);
+  Tile aligned = (origin + vector - 1) & -vector;
+  return load(parameter[aligned - origin].window({length}, {aligned})).fill(0);
+}
+
 /// Scales and shifts the part of a normalised row that starts at `origin`.
-Tile affine(Tile part, const MaybeTensor& weight, const MaybeTensor& bias, const Tile& origin) {
-  if (weight) part *= load(weight->window({part.size(-1)}, {origin}));
-  if (bias) part += load(bias->window({part.size(-1)}, {origin}));
+Tile affine(Tile part, const Tensor& x, const MaybeTensor& weight, const MaybeTensor& bias, const Tile& origin) {
+  if (weight) part *= part_of(*weight, part.size(-1), origin, x.dtype());
+  if (bias) part += part_of(*bias, part.size(-1), origin, x.dtype());
   return part;
 }
 
 void require_fit(const Tensor& x, const MaybeTensor& weight, const MaybeTensor& bias) {
-  if (weight) require(weight->size(0) == x.size(-1));
-  if (bias) require(bias->size(0) == x.size(-1));
+  if (weight && weight->rank() == 1) require(weight->size(0) == x.size(-1));
+  if (bias && bias->rank() == 1) require(bias->size(0) == x.size(-1));
+}
+
+void shifted_copies_kernel(Tensor parameter, Tensor copies) {
+  constexpr int64_t width = 2048;
+  auto [shift, j] = grid(copies.tiles({1, width}));
+  store(copies[shift].tile({width}, {j}), load(parameter.window({width}, {j * width - shift})).fill(0));
+}
+
+/// In a realigned window, a parameter is misaligned, and each of its vectors takes two loads and a shift. So a call
+/// with many rows first makes a copy for each misalignment: row m starts with m zeros.
+MaybeArray shifted_copies(const MaybeArray& parameter, const Rows& rows, const Stream& stream) {
+  static const Kernel kernel(shifted_copies_kernel, "shifted_copies");
+  const Array& x = rows.x();
+  int64_t length = x.size(-1);
+  if (!parameter || !rows.tiling.realigns || x.element_count() < std::max<int64_t>(1 << 22, 32 * length))
+    return parameter;
+  Array copies = scratch({vector_elements(x.dtype()), (length / 16 + 2) * 16}, parameter->dtype(), x.device(), stream);
+  kernel.on(stream)(*parameter, copies);
+  return copies;
 }
 
 void norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTensor& bias, Tile eps, bool centres,
@@ -33,34 +60,34 @@ void norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTen
   // Centring the result has the same derivative as centring the row, but the gradient then centres the cotangent before
   // it scales it. Dividing in f64 makes a constant cotangent exactly 0.
   if (centres) unit = with_gradient_of(unit, unit - (sum(unit, -1).to(f64) / x.size(-1)).to(unit.dtype()));
-  store(to, affine(unit, weight, bias, origin));
+  store(to, affine(unit, x, weight, bias, origin));
 }
 
-/// The first pass merges each chunk's mean and squared deviations into the row's. Unlike a plain sum of squares, that
-/// does not lose precision to cancellation.
+/// A summary is the sum of the squared deviations, and if it `centres`, their count and their mean. Unlike a plain sum
+/// of squares, that does not lose precision to cancellation.
 void streaming_norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTensor& bias, Tile eps,
-                           bool centres, int64_t chunk) {
+                           bool centres, const RowTiling& tiling, Pass pass, const MaybeTensor& summaries) {
   require_fit(x, weight, bias);
-  auto [from, to] = one_row(x, out);
-  auto X = from.tiles({chunk}), Out = to.tiles({chunk});
   DType type = working_type(x.dtype());
-  Tile pivot = centres ? load(from.at(0)).to(type).fill(0) : zeros({}, type);
-  Tile mean = zeros({}, type), squares = mean;
-  for (Tile k : range(X.count(0))) {
-    Tile part = load(X(k)).to(type);
-    if (centres) {
-      part -= pivot;
-      Tile seen = (k * chunk).to(type), count = minimum(x.size(-1) - k * chunk, chunk).to(type);
-      Tile part_mean = sum(part) / count, gap = part_mean - mean, share = count / (seen + count);
-      squares += gap * gap * seen * share;
-      mean += gap * share;
-      part -= part_mean;
-    }
-    squares += sum(part * part);
-  }
-  mean += pivot;
-  Tile scale = rsqrt(squares / x.size(-1) + eps.to(type));
-  for (Tile k : range(X.count(0))) store(Out(k), affine((load(X(k)).to(type) - mean) * scale, weight, bias, k * chunk));
+  auto summarise = [&](const Chunks& chunks, const Tile& k) {
+    Tile part = load(chunks.from(k)).to(type);
+    if (!centres) return Summary{sum(part * part, 1)};
+    Tile pivot = load(chunks.first()).to(type).fill(0);
+    Tile count = (minimum(chunks.origin(k + 1), x.size(-1)) - maximum(chunks.origin(k), 0)).to(type);
+    Tile gap = sum(part - pivot, 1) / count, centred = part - pivot - gap;
+    return Summary{sum(centred * centred, 1), count.broadcast_to(pivot.shape()), pivot + gap};
+  };
+  auto merge = [&](const Summary& a, const Summary& b) {
+    if (!centres) return Summary{a[0] + b[0]};
+    Tile count = a[1] + b[1], share = b[1] / maximum(count, 1), gap = b[2] - a[2];
+    // The order of the product keeps an empty summary's share at 0, even if the gap's square would overflow.
+    return Summary{a[0] + b[0] + a[1] * share * gap * gap, count, a[2] + gap * share};
+  };
+  auto write = [&](const Chunks& chunks, const Tile& k, const Summary& row) {
+    Tile part = load(chunks.from(k)).to(type), scale = rsqrt(row[0] / x.size(-1) + eps.to(type));
+    store(chunks.to(k), affine((centres ? part - row[2] : part) * scale, x, weight, bias, chunks.origin(k)));
+  };
+  run_passes(x, out, tiling, pass, summaries, {std::vector(centres ? 3 : 1, 0.0), summarise, merge, write});
 }
 
 void normalise(const char* operation, bool centres, const Array& x, const Array& out, const NormOptions& options,
@@ -75,9 +102,12 @@ void normalise(const char* operation, bool centres, const Array& x, const Array&
     refuse(operation,
            name + (" must have shape " + to_string(Shape{x.size(-1)})) + " to match x, but is " + to_string(**array));
   }
-  if (rows.streams())
-    return streaming.on(stream)(rows.x(), rows.out(), options.weight, options.bias, options.eps, centres, rows.chunk);
-  in_one_tile.on(stream)(rows.x(), rows.out(), options.weight, options.bias, options.eps, centres, rows.tiling);
+  MaybeArray weight = shifted_copies(options.weight, rows, stream), bias = shifted_copies(options.bias, rows, stream);
+  if (rows.are_whole)
+    return in_one_tile.on(stream)(rows.x(), rows.out(), weight, bias, options.eps, centres, rows.tiling);
+  launch_passes(rows, centres ? 3 : 1, stream, [&](Pass pass, const MaybeArray& summaries) {
+    streaming.on(stream)(rows.x(), rows.out(), weight, bias, options.eps, centres, rows.tiling, pass, summaries);
+  });
 }
 
 }  // namespace
@@ -107,7 +137,7 @@ void derived_norm_backward(const Array& x, const Array& g, const NormOptions& op
   static const Backward backward(Kernel(norm_kernel, "norm"));
   auto run = [&](const auto& bias) {
     backward.on(stream)(WithGradient{x, dx}, seeded(g, dx), WithGradient{*options.weight, dweight}, bias, options.eps,
-                        centres, RowTiling{tile});
+                        centres, RowTiling{tile, false, tile.back() > 1024 ? tile.back() - 1023 : 0});
   };
   if (options.bias && dbias) return run(WithGradient{*options.bias, *dbias});
   run(std::nullopt);

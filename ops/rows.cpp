@@ -1,9 +1,106 @@
 #include "rows.h"
 
+#include <algorithm>
+#include <cstdlib>
+
 namespace tegula::ops {
 namespace {
 
-constexpr int64_t row_granule = 1024, vector_bytes = 16;
+constexpr int64_t row_granule = 1024, chunk_elements = 4096;
+
+/// The elements that the registers of a block hold, or those of a cluster of so many blocks.
+int64_t most_elements(DType dtype, int blocks) {
+  if (!is_float(dtype) || dtype == f64) return 8192;
+  return blocks > 1 ? int64_t{32768} * blocks : 16384;
+}
+
+bool lie_side_by_side(const Array& x) {
+  return x.rank() > 1 && x.size(-1) > 1 && x.strides().end()[-2] == 1 && std::abs(x.strides().back()) > 1;
+}
+
+/// One row, for the lengths that round up to the same multiple of `granule`. `slack` more elements must fit too.
+RowTiling snug_tiling(const Array& x, int64_t granule, int64_t slack = 0) {
+  Shape tile(x.rank(), 1);
+  tile.back() = ceil_div(x.size(-1) + slack, granule) * granule;
+  return {tile, false, tile.back() - granule + 1 - slack};
+}
+
+RowTiling for_any_length_up_to_a_power_of_two(const Array& x) {
+  Shape tile(x.rank(), 1);
+  tile.back() = covering(x.size(-1), row_granule);
+  return {tile};
+}
+
+/// Short rows that no vector divides. The very short ones get a kernel for just their length, in which they are one run
+/// that moves in vectors. The others move element by element, which is fast enough only with few masks.
+RowTiling for_odd_rows(const Array& x) {
+  int64_t length = x.size(-1);
+  RowTiling tiling = snug_tiling(x, length <= 64 ? 1 : std::max<int64_t>(covering(length, INT32_MAX) / 16, 32));
+  if (length <= 64 && x.rank() > 1) tiling.tile.end()[-2] = vector_elements(x.dtype());
+  tiling.tile = grown(tiling.tile, x.shape(), 4096);
+  tiling.threads = 128;
+  return tiling;
+}
+
+void tile_along_rows(Rows& rows, int blocks) {
+  const Array& x = rows.x();
+  RowTiling& tiling = rows.tiling;
+  int64_t length = x.size(-1), vector = vector_elements(x.dtype());
+  bool is_odd = length % vector != 0 && x.strides().back() == 1, realigns = is_odd && length > 2 * row_granule;
+  int64_t slack = realigns ? vector - 1 : 0;
+  rows.are_whole = length + slack <= most_elements(x.dtype(), blocks);
+  if (!rows.are_whole) {
+    tiling = {.tile = {1, chunk_elements}, .realigns = realigns, .threads = 128};
+  } else if (realigns) {
+    RowTiling snug = snug_tiling(x, row_granule, slack);
+    tiling = {{snug.tile.back()}, true, snug.least_length};
+  } else if (is_odd && is_worth_own_kernel(x)) {
+    tiling = for_odd_rows(x);
+  } else {
+    tiling = length > row_granule ? snug_tiling(x, row_granule) : for_any_length_up_to_a_power_of_two(x);
+    tiling.tile = grown(tiling.tile, x.shape(), 2048);
+  }
+}
+
+/// A tile takes neighbouring rows, as many as fill a cache line. But every warp needs every other's partial result for
+/// each of those, so long rows go fewer at a time, unless misaligned ends would then waste too much.
+void tile_across_rows(Rows& rows, int blocks, bool scans) {
+  const Array& x = rows.x();
+  int64_t length = x.size(-1), line = 128 / size_of(x.dtype());
+  // A scan is fastest if it stays within one warp.
+  bool is_for_one_warp = scans && is_worth_own_kernel(x);
+  int64_t most = is_for_one_warp ? 2048 : std::min<int64_t>(most_elements(x.dtype(), blocks), 131072);
+  RowTiling tiling = length > 8 && is_worth_own_kernel(x)
+                         ? snug_tiling(x, std::max<int64_t>(covering(length, most) / 8, 8))
+                     : length > row_granule ? snug_tiling(x, row_granule)
+                                            : for_any_length_up_to_a_power_of_two(x);
+  int64_t width = tiling.tile.back(), across = length <= 128 ? line : length <= 2048 ? 32 : 16;
+  bool is_misaligned = x.size(-2) % vector_elements(x.dtype()) != 0;
+  bool takes_a_line = is_for_one_warp || (is_misaligned && line * width <= most);
+  across = covering(x.size(-2), takes_a_line ? line : std::min(across, line));
+  rows.are_whole = across * width <= most;
+  if (rows.are_whole) {
+    tiling.tile.end()[-2] = across;
+    tiling.tile = grown(tiling.tile, x.shape(), is_for_one_warp ? 1024 : 4096);
+    tiling.threads = is_for_one_warp ? 32 : 0;
+  } else {
+    across = covering(x.size(-2), line);
+    tiling = {{across, chunk_elements / across}};
+  }
+  rows.tiling = tiling;
+}
+
+RowWindows realigned_row(Tensor x, Tensor out, const Shape& tile) {
+  std::vector<Tile> counts;
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) counts.push_back(x.size(axis));
+  for (const Tile& index : grid(counts)) {
+    x = x[index];
+    out = out[index];
+  }
+  // If the two differ, it is the stores that must be aligned: a misaligned load can still read vectors.
+  Tile origin = -out.misalignment();
+  return {x.window(tile, {origin}), out.window(tile, {origin}), x.window({1}, {0}), origin};
+}
 
 }  // namespace
 
@@ -11,50 +108,27 @@ Rows::Rows(const char* operation, const Array& x, const Array& out, bool reduces
   if (x.rank() < 1) refuse(operation, "x needs at least one axis, but is " + to_string(x));
   check_output(operation, out, x.dtype(), x.shape());
   views = with_fewest_axes({&x, &out}, 1);
-  int64_t length = x.size(-1), longest = is_float(x.dtype()) && x.dtype() != f64 ? 16384 : 8192;
-  chunk = longest / 2;
-  if (reduces && longest == 16384) longest *= x.device().cluster_blocks();
-  int64_t vector = vector_bytes / size_of(x.dtype());
-  tiling.realigns = length > 2 * row_granule && length % vector != 0 && x.strides().back() == 1;
-  if (tiling.realigns) length += vector - 1;
-  if (length > longest) return;
-  Shape& tile = tiling.tile;
-  tile.resize(tiling.realigns ? 1 : views[0].rank(), 1);
-  tile.back() = length > row_granule ? ceil_div(length, row_granule) * row_granule : covering(length, row_granule);
-  if (!tiling.realigns) tile = grown(std::move(tile), views[0].shape(), 2048);
+  are_interleaved = lie_side_by_side(views[0]) || lie_side_by_side(views[1]);
+  // A cluster cannot change a tile's layout between its load and its store.
+  bool lie_alike = lie_side_by_side(views[0]) == lie_side_by_side(views[1]);
+  int blocks = reduces && lie_alike ? x.device().cluster_blocks() : 1;
+  are_interleaved ? tile_across_rows(*this, blocks, !reduces) : tile_along_rows(*this, blocks);
 }
 
 RowWindows tile_of_rows(const Tensor& x, const Tensor& out, const RowTiling& tiling) {
   const Shape& tile = tiling.tile;
-  // This lower bound on the length lets the compiler drop the masks of all but the last vectors.
-  if (tile.back() > row_granule) require(x.size(-1) > tile.back() - row_granule - vector_bytes);
-  if (tiling.realigns) {
-    require(x.size(-1) <= tile.back() + 1 - vector_bytes / size_of(x.dtype()));
-    auto [from, to] = one_row(x, out);
-    Tile origin = -from.misalignment();
-    return {from.window(tile, {origin}), to.window(tile, {origin}), from.window({1}, {0}), origin};
-  }
   require_same_shape(x, out);
-  require(x.size(-1) <= tile.back());
-  Tiles X = x.tiles(tile);
+  if (tiling.least_length == tile.back()) require(x.size(-1) == tile.back());
+  if (tiling.least_length > 0) require(x.size(-1) >= tiling.least_length);
+  require(x.size(-1) <= tile.back() - (tiling.realigns ? vector_elements(x.dtype()) - 1 : 0));
+  if (tiling.realigns) return realigned_row(x, out, tile);
   std::vector<Tile> counts;
-  for (int axis = 0; axis + 1 < x.rank(); ++axis) counts.push_back(X.count(axis));
-  std::vector<Tile> at = grid(counts);
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) counts.push_back(ceil_div(x.size(axis), tile[axis]));
+  std::vector<Tile> at = grid(counts, {.threads = tiling.threads});
   at.push_back(zeros({}, i64));
   Shape column = tile;
   column.back() = 1;
-  return {X(at), out.tiles(tile)(at), x.tiles(column)(at), at.back()};
-}
-
-std::pair<Tensor, Tensor> one_row(Tensor x, Tensor out) {
-  require_same_shape(x, out);
-  std::vector<Tile> rows;
-  for (int axis = 0; axis + 1 < x.rank(); ++axis) rows.push_back(x.size(axis));
-  for (const Tile& index : grid(rows)) {
-    x = x[index];
-    out = out[index];
-  }
-  return {x, out};
+  return {x.tiles(tile)(at), out.tiles(tile)(at), x.tiles(column)(at), at.back()};
 }
 
 }  // namespace tegula::ops

@@ -1,5 +1,5 @@
 // What the operations along the last axis have in common. A tile holds whole rows where that fits, in a cluster if need
-// be; otherwise a block streams through one row in chunks.
+// be. Longer rows go in chunks: see chunks.h.
 #pragma once
 
 #include "common.h"
@@ -7,10 +7,14 @@
 namespace tegula::ops {
 
 struct RowTiling {
-  /// Whole rows, or nothing if one is too long.
+  /// Of whole rows, or a matrix with one chunk of each.
   Shape tile;
-  /// Whether the tile is one row, in a window that starts at the 16-byte boundary before it.
+  /// Whether the tile is of one row, in a window that starts at a 16-byte boundary of the result.
   bool realigns = false;
+  /// The kernel is compiled for whole rows of at least this length, so that the elements before it need no masks.
+  int64_t least_length = 0;
+  /// As in `GridOptions`.
+  int threads = 0, stages = 0;
   bool operator==(const RowTiling&) const = default;
 };
 
@@ -20,11 +24,12 @@ struct Rows {
   Rows(const char* operation, const Array& x, const Array& out, bool reduces);
   const Array& x() const { return views[0]; }
   const Array& out() const { return views[1]; }
-  bool streams() const { return tiling.tile.empty(); }
 
   std::vector<Array> views;
   RowTiling tiling;
-  int64_t chunk;
+  bool are_whole = false;
+  /// Whether the rows lie side by side in memory, as those along any axis but a dense tensor's last do.
+  bool are_interleaved = false;
 };
 
 struct RowWindows {
@@ -37,7 +42,5 @@ struct RowWindows {
 
 /// In a kernel: declares a grid over tiles of whole rows, and returns this block's windows.
 RowWindows tile_of_rows(const Tensor& x, const Tensor& out, const RowTiling& tiling);
-/// In a kernel: declares a grid over rows, and returns this block's row of each.
-std::pair<Tensor, Tensor> one_row(Tensor x, Tensor out);
 
 }  // namespace tegula::ops

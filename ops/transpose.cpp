@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "common.h"
@@ -12,7 +13,18 @@ std::vector<T> last_two_swapped(std::vector<T> items) {
   return items;
 }
 
-void transpose_kernel(Tensor x, Tensor out, const Shape& tile) {
+struct TransposeTiling {
+  Shape tile;
+  /// Whether the kernel is compiled for just the tile's number of rows, and of columns. The rows of a thin matrix are
+  /// then known to be one run, which moves in vectors.
+  bool has_all_rows, has_all_columns;
+  bool operator==(const TransposeTiling&) const = default;
+};
+
+void transpose_kernel(Tensor x, Tensor out, const TransposeTiling& tiling) {
+  const Shape& tile = tiling.tile;
+  if (tiling.has_all_rows) require(x.size(-2) == tile.end()[-2]);
+  if (tiling.has_all_columns) require(x.size(-1) == tile.back());
   require(out.size(-2) == x.size(-1) && out.size(-1) == x.size(-2));
   Tiles X = x.tiles(tile), Out = out.tiles(last_two_swapped(tile));
   auto at = grid(X);
@@ -25,14 +37,21 @@ Shape swapped_shape(const Array& x) {
 }
 
 /// About 256 bytes each way, or as near as a thin matrix allows, or several small matrices.
-Shape choose_tile(const Array& x, const Array& out) {
+TransposeTiling choose_tiling(const Array& x, const Array& out) {
   int64_t bytes = size_of(x.dtype()), side = std::min<int64_t>(256 / bytes, 128);
   // If the result's rows are not aligned to sectors, a tile writes a partial sector at both ends of each row. Longer
   // rows make that matter less.
   bool straddles = out.strides()[out.rank() - 2] * bytes % 32 != 0;
   Shape tile(x.rank(), 1);
-  tile[x.rank() - 2] = covering(x.size(-2), straddles ? 128 : side);
-  return grown(tile, x.shape(), straddles ? 128 * std::max<int64_t>(side / 2, 32) : side * side);
+  int64_t rows = x.size(-2), columns = x.size(-1), vector = vector_elements(x.dtype());
+  auto is_thin = [&](int64_t size) { return is_worth_own_kernel(x) && size <= 64 && size % vector != 0; };
+  bool has_all_rows = is_thin(rows), has_all_columns = is_thin(columns);
+  int64_t elements = has_all_rows || has_all_columns ? 4096 : !straddles ? side * side : bytes == 8 ? 4096 : 8192;
+  tile.end()[-2] = has_all_rows ? rows : covering(rows, !straddles ? side : has_all_columns ? 128 : 256);
+  if (has_all_columns) tile.back() = columns;
+  // So many whole matrices together are a number of vectors.
+  if (has_all_rows && has_all_columns && x.rank() > 2) tile.end()[-3] = vector / std::gcd(rows * columns, vector);
+  return {grown(tile, x.shape(), elements), has_all_rows, has_all_columns};
 }
 
 }  // namespace
@@ -41,7 +60,7 @@ void transpose(const Array& x, const Array& out, const Stream& stream) {
   static const Kernel kernel(transpose_kernel, "transpose");
   check_output("transpose", out, x.dtype(), swapped_shape(x));
   check_apart("transpose", out, {{"x", x}});
-  kernel.on(stream)(x, out, choose_tile(x, out));
+  kernel.on(stream)(x, out, choose_tiling(x, out));
 }
 
 Array transpose(const Array& x, const Stream& stream) {

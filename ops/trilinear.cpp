@@ -7,6 +7,8 @@ namespace {
 
 /// Up to this many features, the kernel is compiled for their exact number, so that whole points move as vectors.
 constexpr int64_t few_features = 32;
+/// The same for a large call, if no vector divides their number.
+constexpr int64_t few_odd_features = 256;
 
 void trilinear_kernel(Tensor feats, Tensor points, Tensor out, int64_t rows, int64_t cols, bool whole_points) {
   require(feats.size(1) == 8 && points.size(1) == 3 && points.size(0) == feats.size(0));
@@ -44,11 +46,13 @@ void trilinear(const Array& feats, const Array& points, const Array& out, const 
   static const Kernel kernel(trilinear_kernel, "trilinear");
   check_output("trilinear", out, feats.dtype(), blended_shape(feats, points));
   int64_t features = feats.size(2), bytes = size_of(feats.dtype());
-  bool whole_points = features >= 1 && features <= few_features;
+  bool is_odd = features % vector_elements(feats.dtype()) != 0 && bytes <= 2 && is_worth_own_kernel(feats);
+  bool whole_points = features >= 1 && features <= (is_odd ? few_odd_features : few_features);
   // Small blocks, down to one warp, keep the memory busiest.
   int64_t cols = whole_points ? features : covering(features, 1024 / bytes);
-  int64_t rows =
-      whole_points ? std::max<int64_t>(covering(ceil_div(384, cols * bytes), 256), 8) : 2048 / (cols * bytes);
+  int64_t rows = whole_points
+                     ? std::max<int64_t>(covering(ceil_div(384, cols * bytes), 256), features <= few_features ? 8 : 2)
+                     : 2048 / (cols * bytes);
   kernel.on(stream)(feats, points, out, rows, cols, whole_points);
 }
 

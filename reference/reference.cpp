@@ -109,6 +109,30 @@ double error_of(const Array& actual, const std::vector<double>& expected) {
   return worst;
 }
 
+std::vector<double> cross_entropy(const Array& logits, const Array& targets) {
+  std::vector<double> chances = softmax(logits), losses;
+  for (int64_t target : targets.to_vector<int64_t>())
+    losses.push_back(-std::log(chances[std::ssize(losses) * logits.size(1) + target]));
+  return losses;
+}
+
+std::vector<double> grid_sample(const Array& x, const Array& points) {
+  std::vector<double> pixels = x.to_vector<double>(), at = points.to_vector<double>(), out;
+  int64_t height = x.size(2), width = x.size(3), count = points.size(1);
+  for (int64_t plane = 0; plane < x.size(0) * x.size(1); ++plane) {
+    for (int64_t point = plane / x.size(1) * count, end = point + count; point < end; ++point) {
+      double u = ((at[2 * point] + 1) * width - 1) / 2, v = ((at[2 * point + 1] + 1) * height - 1) / 2;
+      double& sum = out.emplace_back(0);
+      for (int corner = 0; corner < 4; ++corner) {
+        int64_t column = std::llround(std::floor(u)) + corner % 2, row = std::llround(std::floor(v)) + corner / 2;
+        if (column < 0 || column >= width || row < 0 || row >= height) continue;
+        sum += (1 - std::abs(u - column)) * (1 - std::abs(v - row)) * pixels[(plane * height + row) * width + column];
+      }
+    }
+  }
+  return out;
+}
+
 double tolerance(DType dtype) {
   if (dtype == e4m3 || dtype == e5m2) return dtype == e4m3 ? 0.07 : 0.13;
   return dtype == bf16 ? 5e-3 : dtype == f16 ? 1e-3 : dtype == f32 ? 3e-6 : dtype == f64 ? 1e-13 : 0;

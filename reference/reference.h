@@ -20,6 +20,10 @@ using ScoreRule = std::function<double(double product, int64_t query, int64_t ke
 std::vector<double> attention(const Array& q, const Array& k, const Array& v, const ScoreRule& rule);
 std::vector<double> softmax(const Array& x);
 std::vector<double> cumsum(const Array& x);
+/// With no smoothing, and no row ignored.
+std::vector<double> cross_entropy(const Array& logits, const Array& targets);
+/// Of images, with the default options.
+std::vector<double> grid_sample(const Array& x, const Array& points);
 /// layer_norm if it `centres`, else rms_norm.
 std::vector<double> norm(const Array& x, const ops::NormOptions& options, bool centres);
 

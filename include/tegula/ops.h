@@ -1,5 +1,6 @@
 // The shipped operations. Each comes in two forms: one returns a new row-major array, and one writes into `out`,
-// which may have any strides, and allocates nothing. `out` must not overlap an input, except where that is stated.
+// which may have any strides. `out` must not overlap an input, except where that is stated. Beyond a little `scratch`,
+// that form allocates nothing.
 #pragma once
 
 #include <optional>

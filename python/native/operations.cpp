@@ -1,5 +1,6 @@
 // Forward passes make their results. Backward passes fill the tensors that they are given.
 #include <nanobind/stl/optional.h>
+#include <numeric>
 #include "attention_call.h"
 #include "bindings.h"
 #include "plain.h"
@@ -178,6 +179,28 @@ void attention_backward(On s, In q, In k, In v, Maybe mask, Maybe seeds, Maybe q
                           {out, log_sum_exp, remainder}, g, of_log_sum_exp, repeatable, {dq, dk, dv, dmask}, s);
 }
 
+/// Calls `write` with `x` and a new array like it, in views whose last axis is their last but one.
+template <class Write>
+Array along_columns(In x, const Write& write) {
+  if (x.rank() < 2) throw Error("columns need two axes or more, but x is " + to_string(x));
+  std::vector<int> axes(x.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes.end()[-2], axes.back());
+  Array out = Array::empty(x.shape(), x.dtype(), x.device());
+  write(x.permute(axes), out.permute(axes));
+  return out;
+}
+
+Array softmax_of_columns(On s, In x) {
+  return along_columns(x, [&](In from, In to) { ops::softmax(from, to, s); });
+}
+
+Array cumsum_of_columns(On s, In x, bool from_the_end) {
+  return along_columns(x, [&](In from, In to) {
+    from_the_end ? ops::cumsum(backwards(from), backwards(to), s) : ops::cumsum(from, to, s);
+  });
+}
+
 /// Gives the losses and the log-sum-exp.
 std::vector<Array> cross_entropy(On s, In logits, In targets, int64_t ignore_index, double label_smoothing) {
   auto rows = [&] { return Array::empty(targets.shape(), ops::working_type(logits.dtype()), logits.device()); };
@@ -216,6 +239,8 @@ void bind_operations(nb::module_& module) {
       });
   bind(module, "attention_forward", attention_forward);
   bind(module, "cross_entropy", cross_entropy);
+  bind(module, "softmax_of_columns", softmax_of_columns);
+  bind(module, "cumsum_of_columns", cumsum_of_columns);
   bind(
       module, "norm", +[](On s, In x, Maybe weight, Maybe bias, double eps, bool centres) {
         return centres ? ops::layer_norm(x, {weight, bias, eps}, s) : ops::rms_norm(x, {weight, bias, eps}, s);

@@ -36,6 +36,10 @@ std::string extract(const Spelling& spelling) {
   int first_byte = static_cast<int>(form.first) * size_of(whole.dtype), bytes = bytes_of(part);
   if (holds_floats(whole) && part.shape.empty()) return word_of(source, bytes_of(whole), static_cast<int>(form.first));
   auto word = [&](int i) {
+    if (holds_floats(whole) && whole.dtype == f64) {
+      std::string bits = to_bits(word_of(source, bytes_of(whole), first_byte / 8 + i / 2), f64);
+      return cat("u32(", bits, i % 2 == 0 ? ")" : " >> 32)");
+    }
     std::string held = word_of(source, bytes_of(whole), first_byte / 4 + i);
     return holds_floats(whole) && !holds_floats(part) ? to_bits(held, f32) : held;
   };

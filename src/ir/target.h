@@ -43,6 +43,8 @@ struct Thresholds {
   /// The register cap is the live tiles' registers plus `working_registers`, for addresses and the current vector, but
   /// at least `least_register_cap`.
   int working_registers = 15, least_register_cap = 80;
+  /// So many more, if it is near the least cap and loads about twice what it holds after its last reduction.
+  int late_load_registers = 24;
   /// With fewer blocks than this on a multiprocessor, memory idles while they compute. It then pays to compute a fast
   /// `exp` twice in place of holding its result, and to cap the registers more tightly.
   int overlapping_blocks = 3, tight_register_cap = 64;

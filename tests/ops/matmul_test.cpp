@@ -68,6 +68,27 @@ TEST_P(Matmul, BroadcastsBatchesAndAddsABias) {
   EXPECT_TRUE(matches(ops::matmul(a, b, {bias}), reference::matmul(a, b, bias)));
 }
 
+TEST_P(Matmul, TakesWideElementsInEachOrder) {
+  for (int order = 0; order < 4; ++order) {
+    for (DType dtype : {f32, f64}) {
+      // Small whole numbers lose nothing in tf32.
+      auto matrix = [&](int64_t rows, int64_t columns, bool is_flipped) {
+        Array x = array(values_of(random({rows * columns}, i32)), {rows * columns}, dtype);
+        return x.as_strided({rows, columns}, is_flipped ? Shape{1, rows} : Shape{columns, 1});
+      };
+      Array a = matrix(72, 52, order % 2 == 1), b = matrix(52, 88, order >= 2);
+      EXPECT_EQ(values_of(ops::matmul(a, b, {.tf32 = true})), reference::matmul(a, b)) << order << to_string(dtype);
+    }
+  }
+}
+
+TEST_P(Matmul, JoinsBatchesThatShareAWeight) {
+  Array b = random({64, 24}, bf16), all = random({2, 3, 7, 64}, bf16);
+  EXPECT_TRUE(contains(explain([&] { ops::matmul(all, b); })[0].text(), "matmul(bf16[42,64], bf16[64,24]"));
+  for (const Array& a : {all, all.narrow(2, 3, 1), all.narrow(2, 0, 5), all.narrow(1, 0, 2), all.permute({1, 0, 2, 3})})
+    EXPECT_TRUE(matches(ops::matmul(a, b), reference::matmul(a, b))) << to_string(a);
+}
+
 TEST_P(Matmul, SplitsALongDepth) {
   Array a = random({5, 4000}, bf16), b = flipped(random({24, 4000}, bf16)), bias = random({24}, bf16);
   EXPECT_EQ(explain([&] { ops::matmul(a, b); }).size(), 2U);
@@ -116,6 +137,8 @@ TEST(Matmuls, NeitherSpillNorSerialise) {
                                               {i8, 4096, 4096, 4096, "sm_90a", "wgmma"},
                                               {bf16, 4096, 4096, 4096, "sm_80", "mma.sync"},
                                               {bf16, 4095, 4095, 4095, "sm_90a", "mma.sync"},
+                                              {f64, 4096, 4096, 4096, "sm_90a", "mma.sync"},
+                                              {f64, 4096, 4096, 4096, "sm_80", "mma.sync"},
                                               {f32, 4096, 4096, 4096, "sm_86", "fma"}}) {
     Array a = meta({m, k}, dtype), b = size_of(dtype) == 1 ? flipped(meta({n, k}, dtype)) : meta({k, n}, dtype);
     Report report = explain([&] { ops::matmul(a, b); }, target)[0];

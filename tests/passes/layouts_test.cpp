@@ -48,6 +48,22 @@ TEST(InferLayouts, SlicesALongRowWithinEachThread) {
   EXPECT_TRUE(run.gives({"load ...<registers (4,32):(1@0,2048@0)", "slice ...<registers (4,16):(1@0,2048@0)"}));
 }
 
+TEST(InferLayouts, NarrowsVectorsThatAReductionCrosses) {
+  Array columns = meta({25344, 2048}, bf16).permute({1, 0});
+  std::string layouts = explain([&] { ops::softmax(columns, columns); })[0].ir_after("infer_layouts");
+  EXPECT_TRUE(contains(layouts, "bf16[64,64] <registers (2,32)"));
+}
+
+TEST(InferLayouts, KeepsAsManyBytesInFlightWhereRowsAreOdd) {
+  auto copy = [](Tensor x, Tensor y) {
+    auto [i, j] = grid(x.tiles({128, 64}));
+    store(y.tile({128, 64}, {i, j}), load(x.tile({128, 64}, {i, j})));
+  };
+  for (int64_t columns : {4096, 4095})
+    EXPECT_TRUE(
+        contains(Kernel{copy}.explain(meta({512, columns}, f16), meta({512, columns}, f16)).text(), "of 256 threads"));
+}
+
 constexpr const char* stores_across_rows = R"(kernel k
     tensor strides="unit"
     warps=1 {

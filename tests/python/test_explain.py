@@ -1,5 +1,6 @@
 """`tegula explain`, `layout`, `bench`, `info` and the help. None of these needs a GPU."""
 
+import json
 from xml.etree import ElementTree
 
 import numpy as np
@@ -49,6 +50,17 @@ def test_bad_descriptions_are_named(tegula):
     assert "unknown target" in tegula.refusal("explain", "softmax", "f32[4]", "--target", "hopper")
     assert "8.0 or later" in tegula.refusal("explain", "softmax", "f32[4]", "--target", "sm_75")
     assert "no benchmark's name" in tegula.refusal("bench", "nothing")
+
+
+def test_a_seed_decides_the_problems_of_a_sweep(tegula, tmp_path):
+    def listed(seed, *options):
+        return tegula.output("bench", "--sweep", str(seed), "--count", "5", "--list", *options).splitlines()
+
+    assert listed(3) == listed(3, "--json", str(tmp_path / "sweep.json")) != listed(4)
+    assert listed(3, "softmax") == [name for name in listed(3) if name.startswith("softmax")]
+    problems = json.loads((tmp_path / "sweep.json").read_text())["problems"]
+    assert [problem["name"] for problem in problems] == listed(3)
+    assert "no problem's name" in tegula.refusal("bench", "nothing", "--sweep", "3")
 
 
 def test_layout_prints_the_layout_alone(tegula):

@@ -44,6 +44,8 @@ def test_compiles_whole(name, device):
         ("trilinear", CASES["trilinear"][2], []),
         ("softmax", [(3, 7)], []),
         ("cumsum", [(3, 7)], [False]),
+        ("softmax_of_columns", [(2, 3, 7)], []),
+        ("cumsum_of_columns", [(2, 3, 7)], [False]),
         ("norm", [(4, 6), (6,), (6,)], [1e-5, True]),
         ("matmul", CASES["matmul"][2], [False]),
         ("grid_sample", [(2, 3, 4, 5), (2, 6, 2)], [0, False]),
@@ -53,6 +55,15 @@ def test_compiles_whole(name, device):
 def test_passes_opcheck(name, shapes, options, device):
     results = torch.library.opcheck(getattr(torch.ops.tegula, name).default, (*arguments(shapes, device), *options))
     assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", ["softmax", "cumsum"])
+def test_keeps_a_dense_tensor_dense_along_any_axis(name, device):
+    inputs = arguments([(3, 5, 2, 4)], device)
+    for dim in (0, -3):
+        ours, theirs = (partial(getattr(module, name), dim=dim) for module in (T, torch))
+        assert_same_with_gradients(ours, theirs, inputs)
+        assert ours(*inputs).is_contiguous()
 
 
 @pytest.mark.parametrize("name", ["softmax", "layer_norm", "matmul", "trilinear", "grid_sample"])

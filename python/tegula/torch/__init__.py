@@ -41,6 +41,11 @@ def _along(name: str, x: Tensor, dim: int, *options: bool) -> Tensor:
         return operation(x.unsqueeze(dim), *options).squeeze(0)
     if dim in (-1, x.ndim - 1):
         return operation(x, *options)
+    # Subclasses, such as DTensor, have rules only for the last axis.
+    if type(x) in (Tensor, torch.nn.Parameter) and -x.ndim <= dim < x.ndim and x.is_contiguous():
+        dim %= x.ndim
+        along_columns: Callable[..., Tensor] = getattr(_functions(), f"{name}_of_columns")
+        return along_columns(x.flatten(dim + 1), *options).view(x.shape)
     return operation(x.movedim(dim, -1), *options).movedim(-1, dim)
 
 

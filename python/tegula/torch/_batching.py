@@ -105,6 +105,11 @@ def _along_rows(op: Operator, batch: _Batch, *arguments: Any) -> Any:
     return op(*batch.spread(*arguments))
 
 
+@_rule(_operators.cumsum_of_columns, _operators.softmax_of_columns, least_axes=2)
+def _along_columns(op: Operator, batch: _Batch, *arguments: Any) -> Any:
+    return op(*arguments)
+
+
 @_rule(_operators.norm)
 def _norm(op: Operator, batch: _Batch, x: Tensor, *rest: Any) -> Any:
     # The kernel takes one weight and one bias for all rows.

@@ -115,6 +115,14 @@ cumsum: Operator = define(
     lambda ctx, g: (run(cumsum, g, not ctx.from_the_end), None),
     lambda ctx, inputs, output: setattr(ctx, "from_the_end", inputs[1]),
 )
+# The columns are the last axis but one. With the axis moved to the end instead, the result would be transposed.
+cumsum_of_columns: Operator = define(
+    "cumsum_of_columns(Tensor x, bool from_the_end) -> Tensor",
+    _kernels.cumsum_of_columns,
+    lambda x, from_the_end: _dense_like(x),
+    lambda ctx, g: (run(cumsum_of_columns, g, not ctx.from_the_end), None),
+    lambda ctx, inputs, output: setattr(ctx, "from_the_end", inputs[1]),
+)
 
 
 def _matmul_result(a: Tensor, b: Tensor, tf32: bool) -> Tensor:
@@ -155,6 +163,13 @@ softmax = define(
     _kernels.softmax,
     lambda x: _dense_like(x),
     lambda ctx, g: run(softmax_backward, ctx.saved_tensors[0], g),
+    lambda ctx, inputs, output: ctx.save_for_backward(output),
+)
+softmax_of_columns = define(
+    "softmax_of_columns(Tensor x) -> Tensor",
+    _kernels.softmax_of_columns,
+    lambda x: _dense_like(x),
+    lambda ctx, g: run(softmax_backward, ctx.saved_tensors[0].mT, g.mT).mT,
     lambda ctx, inputs, output: ctx.save_for_backward(output),
 )
 softmax_backward: Operator = define(

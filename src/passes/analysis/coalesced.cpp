@@ -93,9 +93,12 @@ Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& op
   return allotment.finish();
 }
 
-int suitable_warps(const AccessPattern& pattern, const AxisLimits& limits) {
+int suitable_warps(const AccessPattern& pattern, const AxisLimits& limits, bool only_moves_data) {
   constexpr int small_block = 4;
   int64_t enough_elements = std::clamp<int64_t>(4 * pattern.vector_width(), 8, 32);
+  // Small elements that move one by one, as in rows of odd length, must still keep as many bytes in flight as vectors.
+  bool is_contiguous = !pattern.shape.empty() && pattern.offsets.axes[pattern.axes_by_stride()[0]].stride == 1;
+  if (only_moves_data && is_contiguous && pattern.element_bytes <= 2) enough_elements = 32;
   // A single warp needs the least padding, so it is the baseline against which the padding of more warps is judged.
   int64_t least_slots = int64_t{coalesced(pattern, {1, limits}).registers()} * warp_size;
   for (int warps = max_warps; warps > 1; warps /= 2) {

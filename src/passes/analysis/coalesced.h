@@ -32,7 +32,8 @@ struct CoalescingOptions {
 Distribution coalesced(const AccessPattern& pattern, const CoalescingOptions& options);
 
 /// Enough warps to keep many loads in flight, but few enough that each thread still issues several.
-int suitable_warps(const AccessPattern& pattern, const AxisLimits& limits);
+/// A kernel that `only_moves_data` can afford more elements in each thread.
+int suitable_warps(const AccessPattern& pattern, const AxisLimits& limits, bool only_moves_data = false);
 
 struct ClusterShape {
   int blocks, warps;

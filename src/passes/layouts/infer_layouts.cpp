@@ -106,7 +106,13 @@ class Search {
 
   int warps_for(const Candidate& candidate) const {
     if (given_warps_ > 0 || maker_.order().empty()) return std::max(given_warps_, 1);
-    return suitable_warps(maker_.pattern(largest(), 1), LayoutMaker::limits(largest(), candidate));
+    return suitable_warps(maker_.pattern(largest(), 1), LayoutMaker::limits(largest(), candidate), only_moves_data());
+  }
+
+  /// With no reduction, scan or loop, a thread holds little besides what it has loaded.
+  bool only_moves_data() const {
+    return std::ranges::all_of(std::array{Code::reduce, Code::scan, Code::loop},
+                               [&](Code code) { return find_all(function_.body, code).empty(); });
   }
 
   /// A reduced tile may be spread over a cluster, since only partial results then pass between blocks.
@@ -214,20 +220,19 @@ class Search {
     return improved;
   }
 
-  /// If the largest tile is reduced or scanned across its vectors, each element of a vector needs shuffles of its own.
-  /// Narrower vectors leave a thread fewer results, and more of the elements of each.
+  /// If the largest tile is reduced across its vectors, each element of a vector needs shuffles of its own. Narrower
+  /// vectors leave a thread fewer results, and more of the elements of each.
   bool try_narrower_vectors() {
-    const AccessPattern& pattern = maker_.pattern(largest(), best_.blocks);
-    auto is_across = [&](Value tile, int axis) {
-      return &families_.of(tile) == &largest() && axis != pattern.axes_by_stride()[0];
-    };
-    bool works_across = false, improved = false;
-    walk(function_.body, [&](const Op& op) {
-      if (op.code == Code::reduce) works_across |= is_across(op.as<Reduce>().tile, op.as<Reduce>().axis);
-      if (op.code == Code::scan) works_across |= is_across(op.result(), op.as<Scan>().axis);
+    bool works_across = std::ranges::any_of(find_all(function_.body, Code::reduce), [&](const Op* op) {
+      auto reduce = op->as<Reduce>();
+      return &families_.of(reduce.tile) == &largest() &&
+             reduce.axis != maker_.pattern(largest(), best_.blocks).axes_by_stride()[0];
     });
+    // The cost model is too rough on scans between warps, which narrower vectors would lead to.
+    if (!works_across || !scanned_axes_.empty()) return false;
+    bool improved = false;
     const Candidate start = best_;
-    for (int bytes = vector_bytes / 2; works_across && bytes >= 4; bytes /= 2) {
+    for (int bytes = vector_bytes / 2; bytes >= 4; bytes /= 2) {
       Candidate candidate = start;
       candidate.widest_bytes = bytes;
       improved |= consider(candidate);

@@ -109,6 +109,16 @@ class Rematerialiser {
   std::map<int, std::set<Value>> held_after_;
 };
 
+/// The words that a thread loads after the last reduction, as for a norm's weight and bias.
+int64_t late_words(const Function& function) {
+  int64_t words = 0;
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::reduce) words = 0;
+    if (op.code == Code::load) words += registers_of(function, op.result());
+  });
+  return words;
+}
+
 /// The first loop, branch, `threads` or scan, if any. This pass cannot estimate the registers that those need.
 const Op* find_uncounted(const Function& function) {
   const Op* found = nullptr;
@@ -130,8 +140,12 @@ void rematerialise(Function& function, const Target& target) {
     return function.remark(uncounted->where, "registers are not capped for more resident blocks, because of this ",
                            uncounted->code);
   const Thresholds& limits = target.thresholds;
+  // ptxas issues a few of the late loads ahead, and would spill to make room for them.
+  bool loads_late =
+      held + limits.late_load_registers >= limits.least_register_cap && 2 * late_words(function) > 3 * held;
+  int64_t working = limits.working_registers + (loads_late ? limits.late_load_registers : 0);
   auto blocks_holding = [&](int64_t words, int64_t least_cap) {
-    int64_t registers = std::max(words + limits.working_registers, least_cap);
+    int64_t registers = std::max(words + working, least_cap);
     return static_cast<int>(std::max<int64_t>(target.block_registers / function.threads() / registers, 1));
   };
   function.schedule.resident_blocks = blocks_holding(held, limits.least_register_cap);

@@ -131,7 +131,18 @@ class DotLowering {
     return builder_.define({Code::ldmatrix, read}, {tile.format.dtype, {parts_.step / 2}});
   }
 
+  /// ptxas 13.0 folds a choice between a sum and zero into the instruction, and for f64 then loses the sums of rows 8
+  /// to 15. So it must not see where the sums come from.
+  void hide_sums() {
+    for (Value& sum : sums_) {
+      if (builder_.function.constant(sum)) continue;
+      Value bits = builder_.make(Opaque{builder_.make({Code::bitcast, Cast{sum}}, {u64}), 1}, {u64});
+      sum = builder_.make({Code::bitcast, Cast{bits}}, {f64});
+    }
+  }
+
   void on_warps() {
+    if (dtype_ == f64) hide_sums();
     Value warp = builder_.apply(Code::divide, lowering_.thread_index(), warp_size);
     Value top = times(lowering_.digit_of(warp, 1, parts_.warps_down), slab_rows),
           left = times(lowering_.digit_of(warp, parts_.warps_down, parts_.warps_across), parts_.width);
