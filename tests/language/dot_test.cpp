@@ -134,6 +134,20 @@ TEST_P(Dot, OneProductFeedsAnotherFromItsRegisters) {
   }
 }
 
+// See `hide_sums` in lower/dot.cpp.
+TEST_P(Dot, ASumOfDoublesCanStartAgain) {
+  Kernel kernel([](Tensor a, Tensor b, Tensor c) {
+    auto A = a.tiles({32, 16}), B = b.tiles({16, 32});
+    grid({1});
+    Tile acc = zeros({32, 32}, f64);
+    for (Tile k : range(A.count(1))) acc = where(k != 1, acc, 0) + dot(load(A(0, k)), load(B(k, 0)));
+    store(c.tile({32, 32}, {0, 0}), acc);
+  });
+  Array a = random({32, 64}, f64), b = random({64, 32}, f64), c = filled(0, {32, 32}, f64);
+  kernel(a, b, c);
+  EXPECT_TRUE(matches(c, reference::matmul(a.narrow(1, 16, 48), b.narrow(0, 16, 48))));
+}
+
 TEST_P(Dot, BothOperandsCanBeComputed) {
   Kernel kernel([](Tensor a, Tensor b, Tensor c, bool generic) {
     grid({1}, {.generic_dots = generic});
