@@ -123,6 +123,7 @@ Way choose_chunks(Rows& rows) {
   bool runs_ahead = can_run_ahead(rows);
   if (runs_ahead && 2 * take(128, 2048, 32, 4) >= 3 * processors) return Way::streaming;
   if (runs_ahead && 4 * take(64, 4096, 128, 4) >= 3 * processors) return Way::streaming;
+  if (runs_ahead && take(32, 4096, 256, 3) >= processors) return Way::streaming;
   if (!runs_ahead && take(128, 4096, 128, 0) >= 4 * processors) return Way::streaming;
   take(512, 8192, 128, 0);
   return Way::chained;

@@ -158,7 +158,7 @@ void LayoutPricer::reduction(const Weighted& weighted, Work& total) const {
   double rounds = shuffle_rounds(from, reduce.axis), warps = parts_above_lanes(from, reduce.axis);
   Work between{(shuffle_instruction + combine) * (results * rounds), rounds * shuffle_latency};
   if (warps > 1) {
-    double partials = std::min(warps, 8.0);
+    double partials = std::min<double>(warps, max_partials_in_registers);
     between.add({(shared_word + combine) * (results * (1 + partials)) + barrier_instruction * 2, 2 * barrier_latency},
                 1);
   }
@@ -220,6 +220,12 @@ double LayoutPricer::live_words() const {
   for (const auto& [op, tiles] : held_) {
     double held = 0;
     for (Value tile : tiles) held += function_.type(tile).space == Space::registers ? words(tile) : 0;
+    if (op->code == Code::reduce && !deferred_.contains(op)) {
+      // A thread reads every warp's part of each of its results. Those of one result are among `other_registers`.
+      auto reduce = op->as<Reduce>();
+      double parts = parts_above_lanes(layout(reduce.tile), reduce.axis);
+      if (parts > 1 && parts <= max_partials_in_registers) held += (parts - 1) * (words(op->result()) - 1);
+    }
     most = std::max(most, held);
   }
   // A slice that moves data is held beside its source, and beside what it is then combined with.

@@ -10,6 +10,9 @@
 
 namespace tegula::passes {
 
+/// Of a reduction across warps, each thread reads up to this many partial results. More are shared out among lanes.
+inline constexpr int64_t max_partials_in_registers = 8;
+
 struct Layouts {
   int warps = 0, blocks = 1;
   /// By each family's number.

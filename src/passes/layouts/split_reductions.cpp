@@ -6,15 +6,13 @@
 #include "ir/builder.h"
 #include "ir/dead_code.h"
 #include "ir/formula.h"
+#include "passes/analysis/layout_cost.h"
 #include "support/text.h"
 
 namespace tegula::passes {
 namespace {
 
 using namespace ir;
-
-/// Up to this many partial results are read by each thread. More are shared out among lanes.
-constexpr int64_t max_partials_in_registers = 8;
 
 /// The layout for the second round, in which each of those warps holds all `count` partial results.
 Distribution gathered_results(const Distribution& source, int axis, int64_t count) {
