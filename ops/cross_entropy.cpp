@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "gradients.h"
+#include "rows.h"
 
 namespace tegula::ops {
 namespace {
@@ -13,12 +14,30 @@ struct LogitTiling {
   bool is_whole;
   /// Whether a tile is part of one row, whose tiles start at the 16-byte boundary before it, and so move in vectors.
   bool realigns;
+  /// As in `RowTiling`.
+  int64_t least_length = 0;
+  int threads = 0;
   bool operator==(const LogitTiling&) const = default;
 
+  /// In a kernel: tells the compiler what the tiling was chosen for.
+  void require_fit(const Tensor& logits) const {
+    if (is_whole) require(logits.size(1) <= columns);
+    if (least_length > 0) require(logits.size(1) >= least_length);
+    if (least_length == columns) require(logits.size(1) == columns);
+  }
+
   static LogitTiling of(const Array& logits) {
+    constexpr int64_t granule = 1024;
     int64_t classes = logits.size(1), vector = 16 / size_of(logits.dtype()), elements = 512 * vector;
-    bool realigns = classes > 1024 && logits.strides()[1] == 1 && logits.strides()[0] % vector != 0;
-    int64_t columns = covering(realigns ? classes + vector - 1 : classes, elements);
+    bool is_odd = logits.strides()[1] == 1 && logits.strides()[0] % vector != 0, realigns = is_odd && classes > granule;
+    if (is_odd && !realigns && is_worth_own_kernel(logits)) {
+      RowTiling snug = for_odd_rows(logits);
+      return {snug.tile[0], snug.tile[1], true, false, snug.least_length, snug.threads};
+    }
+    int64_t reach = realigns ? classes + vector - 1 : classes;
+    // A second tile would be mostly empty.
+    bool takes_one = reach > granule && reach <= 2 * elements;
+    int64_t columns = takes_one ? ceil_div(reach, granule) * granule : covering(reach, elements);
     return {realigns ? 1 : std::max<int64_t>(elements / 2 / columns, 1), columns, !realigns && classes <= columns,
             realigns};
   }
@@ -51,9 +70,9 @@ Tile exp_for(const Tensor& logits, const Tile& x) { return size_of(logits.dtype(
 void cross_entropy_kernel(Tensor logits, Tensor targets, Tile ignore_index, Tile smoothing, bool smooths, Tensor out,
                           const MaybeTensor& log_sum_exp, LogitTiling t) {
   require(targets.size(0) == logits.size(0) && out.size(0) == logits.size(0));
-  if (t.is_whole) require(logits.size(1) <= t.columns);
+  t.require_fit(logits);
   DType working = working_type(logits.dtype());
-  auto [i] = grid({ceil_div(logits.size(0), t.rows)});
+  auto [i] = grid({ceil_div(logits.size(0), t.rows)}, {.threads = t.threads});
   LogitTiles tiles(logits, i, t);
   Tile target = load(tiles.column(targets)).to(i64), is_ignored = target == ignore_index;
   assert_that(is_ignored || (target >= 0 && target < logits.size(1)),
@@ -78,10 +97,11 @@ void cross_entropy_kernel(Tensor logits, Tensor targets, Tile ignore_index, Tile
 void cross_entropy_backward_kernel(Tensor logits, Tensor targets, Tile ignore_index, Tile smoothing, Tensor log_sum_exp,
                                    Tensor g, Tensor dlogits, LogitTiling t) {
   require_same_shape(logits, dlogits);
+  t.require_fit(logits);
   for (const Tensor& each : {targets, log_sum_exp, g}) require(each.size(0) == logits.size(0));
   DType working = working_type(logits.dtype());
   Tile reach = logits.size(1) + (t.realigns ? 16 / size_of(logits.dtype()) - 1 : 0);
-  auto [i, j] = grid({ceil_div(logits.size(0), t.rows), ceil_div(reach, t.columns)});
+  auto [i, j] = grid({ceil_div(logits.size(0), t.rows), ceil_div(reach, t.columns)}, {.threads = t.threads});
   // A load can be shifted into place, but a store cannot, so it is the gradient's rows that are realigned.
   LogitTiles tiles(dlogits, i, t);
   Tile x = load(tiles.tile(logits, j)).to(working), target = load(tiles.column(targets)).to(i64);

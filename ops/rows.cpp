@@ -31,17 +31,6 @@ RowTiling for_any_length_up_to_a_power_of_two(const Array& x) {
   return {tile};
 }
 
-/// Short rows that no vector divides. The very short ones get a kernel for just their length, in which they are one run
-/// that moves in vectors. The others move element by element, which is fast enough only with few masks.
-RowTiling for_odd_rows(const Array& x) {
-  int64_t length = x.size(-1);
-  RowTiling tiling = snug_tiling(x, length <= 64 ? 1 : std::max<int64_t>(covering(length, INT32_MAX) / 16, 32));
-  if (length <= 64 && x.rank() > 1) tiling.tile.end()[-2] = vector_elements(x.dtype());
-  tiling.tile = grown(tiling.tile, x.shape(), 4096);
-  tiling.threads = 128;
-  return tiling;
-}
-
 void tile_along_rows(Rows& rows, int blocks) {
   const Array& x = rows.x();
   RowTiling& tiling = rows.tiling;
@@ -103,6 +92,15 @@ RowWindows realigned_row(Tensor x, Tensor out, const Shape& tile) {
 }
 
 }  // namespace
+
+RowTiling for_odd_rows(const Array& x) {
+  int64_t length = x.size(-1);
+  RowTiling tiling = snug_tiling(x, length <= 64 ? 1 : std::max<int64_t>(covering(length, INT32_MAX) / 16, 32));
+  if (length <= 64 && x.rank() > 1) tiling.tile.end()[-2] = vector_elements(x.dtype());
+  tiling.tile = grown(tiling.tile, x.shape(), 4096);
+  tiling.threads = 128;
+  return tiling;
+}
 
 Rows::Rows(const char* operation, const Array& x, const Array& out, bool reduces) {
   if (x.rank() < 1) refuse(operation, "x needs at least one axis, but is " + to_string(x));

@@ -18,6 +18,10 @@ struct RowTiling {
   bool operator==(const RowTiling&) const = default;
 };
 
+/// For short rows that no vector divides. The very short ones get a kernel for just their length, in which they are one
+/// run that moves in vectors. The others move element by element, which is fast enough only with few masks.
+RowTiling for_odd_rows(const Array& x);
+
 struct Rows {
   /// Checks that `x` has an axis, and that `out` is like it. A kernel that only `reduces` can spread a row over a
   /// cluster, and so hold longer rows.

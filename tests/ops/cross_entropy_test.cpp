@@ -38,6 +38,13 @@ TEST_P(CrossEntropy, TakesShortRowsAndLongOddOnes) {
   check_cross_entropy(random({1500, 3}, f64).permute({1, 0}), random({3}, f64), {});
 }
 
+TEST_P(CrossEntropy, TakesManyShortOddRowsAndRowsOfOneWideTile) {
+  check_cross_entropy(random({18731, 14}), random({18731}), {.label_smoothing = 0.1});
+  check_cross_entropy(random({3803, 69}, bf16), random({3803}), {.ignore_index = 5});
+  check_cross_entropy(random({5, 4779}, bf16), random({5}), {});
+  check_cross_entropy(random({5, 2196}), random({5}), {});
+}
+
 TEST_P(CrossEntropy, TakesHugeLogitsAndImpossibleClasses) {
   Doubles logits(5000, -INFINITY);
   logits[4998] = logits[4999] = 1e30;

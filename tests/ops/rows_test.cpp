@@ -44,6 +44,14 @@ TEST_P(Rows, MayLieSideBySide) {
   expect_all_right(random({1500, 40}).permute({1, 0}));
 }
 
+TEST_P(Rows, AreSummedInNarrowerBundlesWhereFewerLieSideBySide) {
+  for (Shape shape : {Shape{70, 12800}, {200, 4096}, {300, 2816}}) {
+    Array x = random(shape, bf16).permute({1, 0}), out = filled(NAN, shape, bf16).permute({1, 0});
+    ops::cumsum(x, out);
+    EXPECT_TRUE(matches(out, reference::cumsum(x))) << to_string(shape);
+  }
+}
+
 TEST_P(Rows, MayOutgrowATile) {
   expect_all_right(random({2, 300001}, bf16));
   expect_all_right(random({2, 1100, 35}, f64).permute({0, 2, 1}));
