@@ -25,7 +25,7 @@ plant src/passes/edges/resolve_edges.cpp 'reduce.combiner == Code::add;' 'reduce
 plant src/passes/lower/narrow_integers.cpp 'return allows(op.result()) && std::all_of' 'return allows(op.result()) || std::all_of'
 plant src/passes/layouts/split_reductions.cpp 'Prefix::exclusive' 'Prefix::inclusive'
 plant src/ir/bounds.cpp 'is_upper ? type.shape[0] - 1 : 0' 'is_upper ? type.shape[0] - 2 : 0'
-plant src/passes/schedule/await_dots.cpp 'if (must_drain) wait(0);' ''
+plant src/passes/schedule/await_dots.cpp $'return;\n    wait(0);' 'return;'
 plant src/autodiff/rules.cpp 'case Code::tan: return 1 + z * z;' 'case Code::tan: return 1 - z * z;' --gradients
 plant src/autodiff/sweep.cpp 'with_edges_of(cotangent, replay_.tile(value))' 'cotangent' --gradients
 plant src/autodiff/scan_rule.cpp 'weights[{input, result}]' 'weights[{result, input}]' --gradients
