@@ -15,6 +15,9 @@ def example(root, monkeypatch):
     folder = root / "examples/python/neural_surface"
     monkeypatch.syspath_prepend(folder)
     names = [path.stem for path in folder.glob("*.py")]
+    # transformers imports a package that is called `kernels` too.
+    for name in names:
+        monkeypatch.delitem(sys.modules, name, raising=False)
     yield SimpleNamespace(**{name: importlib.import_module(name) for name in names})
     for name in names:
         del sys.modules[name]

@@ -47,7 +47,7 @@ void launch_early(Function& function, const Target& target) {
   schedule.launches_early = true;
   Region prologue;
   Builder builder(function, prologue);
-  builder.where = ops.front()->where;
+  builder.where = (*first_use)->where;
   for (auto op = ops.begin(); op != first_use; ++op) {
     if ((*op)->code != Code::tensor_map) continue;
     builder.append(PrefetchMap{(*op)->result(), builder.apply(Code::equal, builder.index(Code::thread_index), 0)});
