@@ -44,9 +44,9 @@ def at_points(function: Function) -> Function:
     return lambda x, points: function(x, points[:, None].to(x.dtype), align_corners=False)
 
 
-def by_cudnn(*tensors: Tensor, **options: Any) -> Tensor:
+def by_cudnn(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-        return F.scaled_dot_product_attention(*tensors, **options)
+        return F.scaled_dot_product_attention(q, k, v, **options)
 
 
 def contenders(problem: Problem) -> tuple[Function, Function]:
@@ -63,8 +63,8 @@ def contenders(problem: Problem) -> tuple[Function, Function]:
         "cross_entropy": (partial(T.cross_entropy, reduction="none"), partial(F.cross_entropy, reduction="none")),
         "grid_sample": (at_points(T.grid_sample), at_points(F.grid_sample)),
         "attention": (
-            lambda *qkv: T.attention(*qkv, is_causal=causal, enable_gqa=True),
-            lambda *qkv: by_cudnn(*qkv, is_causal=causal, enable_gqa=True),
+            partial(T.attention, is_causal=causal, enable_gqa=True),
+            partial(by_cudnn, is_causal=causal, enable_gqa=True),
         ),
     }
     return pairs[problem["operation"]]

@@ -9,7 +9,8 @@ namespace {
 
 TEGULA_DEVICE_SUITE(Attention);
 
-testing::AssertionResult attends(const Array& q, const Array& k, const Array& v, ops::AttentionOptions options = {}) {
+testing::AssertionResult attends(const Array& q, const Array& k, const Array& v,
+                                 const ops::AttentionOptions& options = {}) {
   // The probabilities are rounded too.
   double error = reference::error_of(ops::attention(q, k, v, options), reference::attention(q, k, v, options));
   return testing::AssertionResult(error <= 3 * reference::tolerance(q.dtype()))

@@ -45,7 +45,7 @@ TEST_P(Rows, MayLieSideBySide) {
 }
 
 TEST_P(Rows, AreSummedInNarrowerBundlesWhereFewerLieSideBySide) {
-  for (Shape shape : {Shape{70, 12800}, {200, 4096}, {300, 2816}}) {
+  for (const Shape& shape : {Shape{70, 12800}, {200, 4096}, {300, 2816}}) {
     Array x = random(shape, bf16).permute({1, 0}), out = filled(NAN, shape, bf16).permute({1, 0});
     ops::cumsum(x, out);
     EXPECT_TRUE(matches(out, reference::cumsum(x))) << to_string(shape);
