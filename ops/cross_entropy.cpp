@@ -28,7 +28,7 @@ struct LogitTiling {
 
   static LogitTiling of(const Array& logits) {
     constexpr int64_t granule = 1024;
-    int64_t classes = logits.size(1), vector = 16 / size_of(logits.dtype()), elements = 512 * vector;
+    int64_t classes = logits.size(1), vector = vector_elements(logits.dtype()), elements = 512 * vector;
     bool is_odd = logits.strides()[1] == 1 && logits.strides()[0] % vector != 0, realigns = is_odd && classes > granule;
     if (is_odd && !realigns && is_worth_own_kernel(logits)) {
       RowTiling snug = for_odd_rows(logits);
@@ -100,7 +100,7 @@ void cross_entropy_backward_kernel(Tensor logits, Tensor targets, Tile ignore_in
   t.require_fit(logits);
   for (const Tensor& each : {targets, log_sum_exp, g}) require(each.size(0) == logits.size(0));
   DType working = working_type(logits.dtype());
-  Tile reach = logits.size(1) + (t.realigns ? 16 / size_of(logits.dtype()) - 1 : 0);
+  Tile reach = logits.size(1) + (t.realigns ? vector_elements(logits.dtype()) - 1 : 0);
   auto [i, j] = grid({ceil_div(logits.size(0), t.rows), ceil_div(reach, t.columns)}, {.threads = t.threads});
   // A load can be shifted into place, but a store cannot, so it is the gradient's rows that are realigned.
   LogitTiles tiles(dlogits, i, t);
