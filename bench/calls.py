@@ -68,8 +68,9 @@ def median_seconds(*calls: Callable[[], object]) -> list[float]:
 
 def print_recorded_calls(device: str) -> None:
     """The tensors are so small that a GPU keeps up with the host."""
-    x, w = (torch.rand(shape, device=device, requires_grad=True) for shape in ((8, 64), (64,)))
-    above = torch.rand_like(x)
+    x, w, b = (torch.rand(shape, device=device, requires_grad=True) for shape in ((8, 64), (64,), (64, 64)))
+    q = torch.rand(1, 2, 16, 64, device=device, dtype=torch.bfloat16, requires_grad=True)
+    above, classes = torch.rand_like(x), torch.arange(8, device=device)
     pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
         "softmax": (lambda: T.softmax(x, -1), lambda: torch.softmax(x, -1)),
         "softmax and its gradient": (
@@ -77,7 +78,12 @@ def print_recorded_calls(device: str) -> None:
             lambda: torch.autograd.grad(torch.softmax(x, -1), x, above),
         ),
         "add": (lambda: T.add(x, w), lambda: torch.add(x, w)),
+        "cumsum": (lambda: T.cumsum(x, -1), lambda: torch.cumsum(x, -1)),
         "layer_norm": (lambda: T.layer_norm(x, (64,), w), lambda: F.layer_norm(x, (64,), w)),
+        "rms_norm": (lambda: T.rms_norm(x, (64,), w), lambda: F.rms_norm(x, (64,), w)),
+        "matmul": (lambda: T.matmul(x, b), lambda: torch.matmul(x, b)),
+        "cross_entropy": (lambda: T.cross_entropy(x, classes), lambda: F.cross_entropy(x, classes)),
+        "attention": (lambda: T.attention(q, q, q), lambda: F.scaled_dot_product_attention(q, q, q)),
     }
     for name, pair in pairs.items():
         own, peer = median_seconds(*pair)

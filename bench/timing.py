@@ -39,12 +39,14 @@ def rested_times(calls: int, *contenders: Work, rounds: int = 9, pause: float = 
     def once(graph: torch.cuda.CUDAGraph) -> float:
         first, last = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         time.sleep(pause)
+        busywork.neg_()  # Hides the time to launch the graph.
         first.record()
         graph.replay()
         last.record()
         last.synchronize()
         return float(1000 * first.elapsed_time(last) / calls)
 
+    busywork = torch.zeros(1 << 24, device="cuda")
     graphs = [record(work) for work in contenders]
     turns = [[once(graph) for graph in graphs] for _ in range(rounds)]
     return [statistics.median(times) for times in zip(*turns, strict=True)]

@@ -30,12 +30,14 @@ void attention_kernel(Tensor q, Tensor k, Tensor v, const MaybeTensor& mask, con
       grid({out.size(0), q.size(0), q.size(1), slot_count(slots, q.size(2), t.rows)}, {.generic_dots = t.is_generic});
   Sequence sequence(q, k, slots, slot);
   ScoreTiles tiles(in, sequence, b, h, t.rows, t.keys);
-  Tile i = sequence.tile, shared_head = h / (q.size(1) / k.size(1));
+  // TMA cannot clip a tile at the start of a packed sequence.
+  if (rules.causal && !sequence.is_packed) tiles.start_early(causal_lead(q.size(2), t));
+  Tile i = sequence.tile, first = tiles.first_query_of(i), shared_head = h / (q.size(1) / k.size(1));
   auto K = sequence.keys_of(k[b][shared_head]).tiles({t.keys, depth});
   auto V = sequence.keys_of(v[b][shared_head]).tiles({t.keys, width});
   Tile steps = tiles.key_tiles_seen_by(i), share = ceil_div(steps, out.size(0));
 
-  Tile queries = load(sequence.queries_of(q[b][h]).tile({t.rows, depth}, {i, 0}));
+  Tile queries = load(sequence.queries_of(q[b][h]).window({t.rows, depth}, {first, 0}));
   Tile top = full({t.rows, 1}, -largest_number(working), working), total = zeros({t.rows, 1}, working);
   Tile acc = zeros({t.rows, width}, working);
   for (Tile j : range(minimum(part * share, steps), minimum((part + 1) * share, steps))) {
@@ -51,17 +53,17 @@ void attention_kernel(Tensor q, Tensor k, Tensor v, const MaybeTensor& mask, con
     acc = acc * fade + dot(tiles.kept(p, i, j).to(v.dtype()), load(V(j, 0)));
     top = next;
   }
-  store(sequence.queries_of(out[part][b][h]).tile({t.rows, width}, {i, 0}),
+  store(sequence.queries_of(out[part][b][h]).window({t.rows, width}, {first, 0}),
         in.compensated(acc) / maximum(total, smallest_normal(working)));
   if (weights) {
     Tensor own = sequence.queries_of((*weights)[part][b][h]);
-    store(own.tile({t.rows, 1}, {i, 0}), top);
-    store(own.tile({t.rows, 1}, {i, 1}), total);
+    store(own.window({t.rows, 1}, {first, 0}), top);
+    store(own.window({t.rows, 1}, {first, 1}), total);
   }
   if (!log_sum_exp) return;
   auto [rounded, lost] = log_sum_exp_of(top, total, unit, in.adds_mask());
-  store(sequence.queries_of((*log_sum_exp)[b][h]).tile({t.rows}, {i}), rounded.squeeze(1));
-  if (remainder) store(sequence.queries_of((*remainder)[b][h]).tile({t.rows}, {i}), lost.squeeze(1));
+  store(sequence.queries_of((*log_sum_exp)[b][h]).window({t.rows}, {first}), rounded.squeeze(1));
+  if (remainder) store(sequence.queries_of((*remainder)[b][h]).window({t.rows}, {first}), lost.squeeze(1));
 }
 
 void join_parts_kernel(Tensor parts, Tensor weights, Tile unit, bool adds_mask, Tensor out,

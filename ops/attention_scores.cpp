@@ -18,6 +18,7 @@ ScoreTiles::ScoreTiles(const AttentionInputs& in, const Sequence& sequence, cons
       sequence_(sequence),
       batch_(batch),
       head_(head),
+      lead_(zeros({}, i64)),
       queries_(queries),
       keys_(keys),
       keys_first_(keys_first) {
@@ -33,13 +34,13 @@ Tile ScoreTiles::diagonal(const Tile& query) const {
 Tile ScoreTiles::key_tiles_seen_by(const Tile& i) const {
   Tile all = (sequence_.key_count + (keys_ - 1)) / keys_;
   if (!in_.rules.causal) return all;
-  Tile end = diagonal((i + 1) * queries_);
+  Tile end = diagonal(first_query_of(i + 1));
   return minimum(all, ceil_div(in_.rules.from_bottom_right ? maximum(end, 0) : end, keys_));
 }
 
 Tile ScoreTiles::first_query_tile_seeing(const Tile& j) const {
   if (!in_.rules.causal) return zeros({}, i64);
-  return maximum(j * keys_ - diagonal(zeros({}, i64)), 0) / queries_;
+  return maximum(j * keys_ - diagonal(-lead_), 0) / queries_;
 }
 
 Tile ScoreTiles::scores(Tile products, const Tile& i, const Tile& j) const {
@@ -51,7 +52,7 @@ Tile ScoreTiles::scores(Tile products, const Tile& i, const Tile& j) const {
   if (in_.rules.mask_is_one_row) {
     given = by_key(load(mask[0].tile({keys_}, {j})).fill(0));
   } else {
-    Tile rows = load(mask.tile({queries_, keys_}, {i, j})).fill(0);
+    Tile rows = load(mask.window({queries_, keys_}, {first_query_of(i), j * keys_})).fill(0);
     given = keys_first_ ? transpose(rows) : rows;
   }
   return in_.adds_mask() ? products * in_.scale + given.to(products.dtype()) : where(given, products, -INFINITY);
@@ -59,7 +60,7 @@ Tile ScoreTiles::scores(Tile products, const Tile& i, const Tile& j) const {
 
 Tile ScoreTiles::without_future(const Tile& x, double filler, const Tile& i, const Tile& j) const {
   if (!in_.rules.causal) return x;
-  Tile is_seen = j * keys_ + by_key(arange(keys_)) <= diagonal(i * queries_ + by_query(arange(queries_)));
+  Tile is_seen = j * keys_ + by_key(arange(keys_)) <= diagonal(first_query_of(i) + by_query(arange(queries_)));
   return where(is_seen, x, filler);
 }
 
@@ -69,7 +70,7 @@ Tile ScoreTiles::kept(const Tile& x, const Tile& i, const Tile& j) const {
   if (!in_.seeds) return x;
   // With these steps, no two positions in a square of 65536 have the same counter.
   constexpr uint32_t key_step = 0x9e3779b9, query_step = key_step * 65537;
-  Tile query = (sequence_.first_query + i * queries_ + by_query(arange(queries_))).to(u32);
+  Tile query = (sequence_.first_query + first_query_of(i) + by_query(arange(queries_))).to(u32);
   Tile key = (sequence_.first_key + j * keys_ + by_key(arange(keys_))).to(u32);
   Tile bits = (query * query_step + hash_keys_[0]) + key * key_step;
   bits = (bits ^ (bits >> 16) ^ hash_keys_[1]) * 0x85ebca6bU;

@@ -37,6 +37,10 @@ class ScoreTiles {
   ScoreTiles(const AttentionInputs& in, const Sequence& sequence, const Tile& batch, const Tile& head, int64_t queries,
              int64_t keys, bool keys_first = false);
 
+  /// Makes the first tile of queries start `lead` rows before the first query, as `causal_lead` advises.
+  void start_early(const Tile& lead) { lead_ = lead; }
+  Tile first_query_of(const Tile& i) const { return i * queries_ - lead_; }
+
   /// How many tiles of keys the i-th queries can see, and the first tile of queries that can see the j-th keys.
   Tile key_tiles_seen_by(const Tile& i) const;
   Tile first_query_tile_seeing(const Tile& j) const;
@@ -50,7 +54,7 @@ class ScoreTiles {
 
   /// Loads the i-th queries' elements of `x` (B,H,L), or `filler`, in the shape that broadcasts against a tile.
   Tile of_queries(const Tensor& x, const Tile& i, double filler = 0) const {
-    return by_query(load(sequence_.queries_of(x[batch_][head_]).tile({queries_}, {i})).fill(filler));
+    return by_query(load(sequence_.queries_of(x[batch_][head_]).window({queries_}, {first_query_of(i)})).fill(filler));
   }
 
  private:
@@ -61,7 +65,7 @@ class ScoreTiles {
 
   const AttentionInputs& in_;
   const Sequence& sequence_;
-  Tile batch_, head_;
+  Tile batch_, head_, lead_;
   int64_t queries_, keys_;
   bool keys_first_;
   std::array<Tile, 2> hash_keys_;

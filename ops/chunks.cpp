@@ -5,8 +5,60 @@
 namespace tegula::ops {
 namespace {
 
-/// Every part's block reads all their summaries as one tile.
-int64_t most_parts(const RowTiling& tiling) { return std::max<int64_t>(256 / tiling.tile[0], 32); }
+/// How far before a row its first chunk may start.
+int64_t slack_of(const RowTiling& tiling, DType dtype) { return tiling.realigns ? vector_elements(dtype) - 1 : 0; }
+
+/// Declares a grid with an axis for the bundles and one for `count` pieces of each, and returns those two indices.
+/// Neighbouring bundles may share sectors, so they run together.
+std::array<Tile, 2> grid_of_pieces(const Tensor& x, const RowTiling& tiling, const Tile& count) {
+  Tile abreast = x.rank() > 1 ? ceil_div(x.size(-2), tiling.tile[0]) : full({}, 1, i64), batches = full({}, 1, i64);
+  for (int axis = 0; axis + 2 < x.rank(); ++axis) batches *= x.size(axis);
+  auto [batch, piece, place] = grid({batches, count, abreast}, {.threads = tiling.threads, .blocks = 1});
+  return {batch * abreast + place, piece};
+}
+
+void store_summary(const Tensor& summaries, const Tile& bundle, const Tile& part, const Summary& summary) {
+  for (int64_t field = 0; field < std::ssize(summary); ++field)
+    store(summaries[field].tile(summary[field].shape(), {bundle, part}), summary[field]);
+}
+
+/// Those of a bundle's first parts, as many as the `tile` is wide.
+Summary load_summaries(const Tensor& summaries, const Tile& bundle, const Shape& tile, const TwoPasses& passes) {
+  Summary summary;
+  for (int64_t field = 0; field < std::ssize(passes.empty); ++field)
+    summary.push_back(load(summaries[field].tile(tile, {bundle, 0})).fill(passes.empty[field]));
+  return summary;
+}
+
+void summarise_parts(const Tensor& x, const RowTiling& tiling, const Tensor& summaries, const TwoPasses& passes) {
+  Tile parts = summaries.size(2);
+  auto [bundle, part] = grid_of_pieces(x, tiling, parts);
+  Chunks chunks(x, x, tiling, bundle);
+  Summary summary;
+  for (double number : passes.empty) summary.push_back(full({tiling.tile[0], 1}, number, summaries.dtype()));
+  for (Tile k : range(chunks.count() * part / parts, chunks.count() * (part + 1) / parts)) {
+    Summary merged = passes.merge(summary, passes.summarise(chunks, k));
+    for (size_t field = 0; field < summary.size(); ++field) summary[field] = merged[field].fill(passes.empty[field]);
+  }
+  store_summary(summaries, bundle, part, summary);
+}
+
+void merge_parts(int64_t rows, const Tensor& summaries, const TwoPasses& passes) {
+  auto [bundle] = grid({summaries.size(1) / rows}, {.blocks = 1});
+  Summary parts = load_summaries(summaries, bundle, {rows, summaries.constant_size(2)}, passes);
+  store_summary(summaries, bundle, zeros({}, i64),
+                reduce(parts, 1, {passes.empty.begin(), passes.empty.end()}, passes.merge));
+}
+
+void write_chunks(const Tensor& x, const Tensor& out, const RowTiling& tiling, const Tensor& summaries,
+                  const TwoPasses& passes) {
+  Tile count = ceil_div(x.size(-1) + slack_of(tiling, x.dtype()), tiling.tile[1]);
+  auto [place, done] = grid_of_pieces(x, tiling, count);
+  // Backwards, to start with what the first pass read last, which L2 still holds.
+  Tile bundle = Chunks::bundle_count(x, tiling) - 1 - place;
+  passes.write(Chunks(x, out, tiling, bundle), count - 1 - done,
+               load_summaries(summaries, bundle, {tiling.tile[0], 1}, passes));
+}
 
 }  // namespace
 
@@ -18,8 +70,7 @@ int64_t bundle_count(const Rows& rows) {
 }
 
 int64_t chunk_count(const Rows& rows) {
-  int64_t slack = rows.tiling.realigns ? vector_elements(rows.x().dtype()) - 1 : 0;
-  return ceil_div(rows.x().size(-1) + slack, rows.tiling.tile[1]);
+  return ceil_div(rows.x().size(-1) + slack_of(rows.tiling, rows.x().dtype()), rows.tiling.tile[1]);
 }
 
 Tile Chunks::bundle_count(const Tensor& x, const RowTiling& tiling) {
@@ -51,49 +102,28 @@ Chunks::Chunks(Tensor x, Tensor out, const RowTiling& tiling, const Tile& bundle
   out_.emplace(out.rank() == 1 ? out.unsqueeze(0) : out);
 }
 
-void run_passes(const Tensor& x, const Tensor& out, const RowTiling& tiling, Pass pass, const MaybeTensor& summaries,
+void run_passes(const Tensor& x, const Tensor& out, const RowTiling& tiling, Pass pass, const Tensor& summaries,
                 const TwoPasses& passes) {
   require_same_shape(x, out);
-  Tile bundles = Chunks::bundle_count(x, tiling), parts = summaries ? summaries->size(3) : full({}, 1, i64);
-  auto [place, part] = grid({bundles, parts}, {.threads = tiling.threads, .blocks = 1});
-  // The second pass starts with what the first read last, which L2 still holds.
-  Tile bundle = pass == Pass::write ? bundles - 1 - place : place;
-  Chunks chunks(x, out, tiling, bundle);
-  Tile begin = chunks.count() * part / parts, end = chunks.count() * (part + 1) / parts;
-  int64_t rows = tiling.tile[0], fields = std::ssize(passes.empty);
-  Summary summary;
-  if (pass == Pass::write) {
-    int64_t most = most_parts(tiling);
-    for (int64_t field = 0; field < fields; ++field)
-      summary.push_back(load((*summaries)[bundle][field].tile({rows, most}, {0, 0})).fill(passes.empty[field]));
-    summary = scan(summary, 1, {passes.empty.begin(), passes.empty.end()}, passes.merge);
-    for (Tile& field : summary) field = field.slice(1, most - 1, most);
-  } else {
-    for (double number : passes.empty) summary.push_back(full({rows, 1}, number, working_type(x.dtype())));
-    for (Tile k : range(begin, end)) {
-      Summary merged = passes.merge(summary, passes.summarise(chunks, k));
-      for (int64_t field = 0; field < fields; ++field) summary[field] = merged[field].fill(passes.empty[field]);
-    }
+  switch (pass) {
+    case Pass::summarise: return summarise_parts(x, tiling, summaries, passes);
+    case Pass::merge: return merge_parts(tiling.tile[0], summaries, passes);
+    case Pass::write: return write_chunks(x, out, tiling, summaries, passes);
   }
-  if (pass == Pass::summarise) {
-    for (int64_t field = 0; field < fields; ++field)
-      store((*summaries)[bundle][field].tile({rows, 1}, {0, part}), summary[field]);
-    return;
-  }
-  for (Tile done : range(end - begin)) passes.write(chunks, end - 1 - done, summary);
 }
 
 void launch_passes(const Rows& rows, int64_t fields, const Stream& stream,
-                   const std::function<void(Pass, const std::optional<Array>& summaries)>& launch) {
+                   const std::function<void(Pass, const Array& summaries)>& launch) {
   const Array& x = rows.x();
-  // Short parts spread the work most evenly, but each merges all the summaries again, which is slow for many fields.
-  int64_t enough = x.device().compiles_for_cpu() ? 32 : (fields > 2 ? 16 : 64) * x.device().multiprocessors();
-  int64_t bundles = bundle_count(rows);
-  int64_t parts =
-      std::min({ceil_div(enough, std::max<int64_t>(bundles, 1)), chunk_count(rows), most_parts(rows.tiling)});
-  if (parts <= 1) return launch(Pass::both, std::nullopt);
-  Array summaries = scratch({bundles, fields, rows.tiling.tile[0], parts}, working_type(x.dtype()), x.device(), stream);
+  int64_t enough = x.device().compiles_for_cpu() ? 32 : 64 * x.device().multiprocessors();
+  int64_t bundles = bundle_count(rows), across = rows.tiling.tile[0];
+  // A block merges a bundle's summaries as one tile.
+  int64_t most_parts = std::min<int64_t>({chunk_count(rows), 8192 / across, 1024});
+  int64_t parts = covering(enough / std::max<int64_t>(bundles, 1), most_parts);
+  Array summaries =
+      scratch({fields, parts, bundles * across}, working_type(x.dtype()), x.device(), stream).permute({0, 2, 1});
   launch(Pass::summarise, summaries);
+  if (parts > 1) launch(Pass::merge, summaries);
   launch(Pass::write, summaries);
 }
 

@@ -43,15 +43,15 @@ struct TwoPasses {
   std::function<void(const Chunks&, const Tile& k, const Summary&)> write;
 };
 
-/// If the bundles are enough to fill the card, a block does both passes over one. Otherwise each is cut into parts. A
-/// first launch then stores every part's summary, and a second one merges those and writes.
-enum class Pass : uint8_t { both, summarise, write };
+/// Each bundle is cut into enough parts to fill the card. A first launch stores every part's summary. If there are
+/// several, a second one merges them into the first part's place. The last launch writes the result, a chunk a block.
+enum class Pass : uint8_t { summarise, merge, write };
 
-/// In a kernel: the whole of it. `summaries` is (bundles, fields, rows, parts).
-void run_passes(const Tensor& x, const Tensor& out, const RowTiling& tiling, Pass pass, const MaybeTensor& summaries,
+/// In a kernel: the whole of it. `summaries` is (fields, the rows of all bundles, parts).
+void run_passes(const Tensor& x, const Tensor& out, const RowTiling& tiling, Pass pass, const Tensor& summaries,
                 const TwoPasses& passes);
-/// On the host: calls `launch` once or twice, for a summary of this many `fields`.
+/// On the host: calls `launch` for each pass, with room for a summary of this many `fields`.
 void launch_passes(const Rows& rows, int64_t fields, const Stream& stream,
-                   const std::function<void(Pass, const std::optional<Array>& summaries)>& launch);
+                   const std::function<void(Pass, const Array& summaries)>& launch);
 
 }  // namespace tegula::ops

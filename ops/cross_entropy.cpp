@@ -8,6 +8,9 @@
 namespace tegula::ops {
 namespace {
 
+/// Into how many parts a long row may be cut, each for a block of its own.
+constexpr int64_t most_parts = 32;
+
 struct LogitTiling {
   int64_t rows, columns;
   /// Whether a tile holds whole rows.
@@ -29,15 +32,13 @@ struct LogitTiling {
   static LogitTiling of(const Array& logits) {
     constexpr int64_t granule = 1024;
     int64_t classes = logits.size(1), vector = vector_elements(logits.dtype()), elements = 512 * vector;
-    bool is_odd = logits.strides()[1] == 1 && logits.strides()[0] % vector != 0, realigns = is_odd && classes > granule;
-    if (is_odd && !realigns && is_worth_own_kernel(logits)) {
-      RowTiling snug = for_odd_rows(logits);
+    bool is_odd = logits.strides()[1] == 1 && logits.strides()[0] % vector != 0;
+    if (classes <= 8192 && is_worth_own_kernel(logits)) {
+      RowTiling snug = is_odd ? for_odd_rows(logits) : for_aligned_rows(logits);
       return {snug.tile[0], snug.tile[1], true, false, snug.least_length, snug.threads};
     }
-    int64_t reach = realigns ? classes + vector - 1 : classes;
-    // A second tile would be mostly empty.
-    bool takes_one = reach > granule && reach <= 2 * elements;
-    int64_t columns = takes_one ? ceil_div(reach, granule) * granule : covering(reach, elements);
+    bool realigns = is_odd && classes > granule;
+    int64_t reach = realigns ? classes + vector - 1 : classes, columns = covering(reach, elements);
     return {realigns ? 1 : std::max<int64_t>(elements / 2 / columns, 1), columns, !realigns && classes <= columns,
             realigns};
   }
@@ -50,7 +51,8 @@ class LogitTiles {
       : i_(i), tiling_(tiling), origin_(tiling.realigns ? -logits[i].misalignment() : zeros({}, i64)) {}
 
   Tile count(const Tensor& x) const { return ceil_div(x.size(1) - origin_, tiling_.columns); }
-  Tile first_class(const Tile& j) const { return origin_ + j * tiling_.columns; }
+  /// With `j` in 32 bits, the compiler knows that this cannot overflow, and so that it keeps its alignment.
+  Tile first_class(const Tile& j) const { return origin_ + j.to(i32).to(i64) * tiling_.columns; }
   Window tile(const Tensor& x, const Tile& j) const {
     if (tiling_.realigns) return x[i_].unsqueeze(0).window({1, tiling_.columns}, {0, first_class(j)});
     return x.tile({tiling_.rows, tiling_.columns}, {i_, j});
@@ -67,27 +69,58 @@ class LogitTiles {
 /// The fast form's error is far below what rounding to 16 bits has already done to such logits.
 Tile exp_for(const Tensor& logits, const Tile& x) { return size_of(logits.dtype()) <= 2 ? fast::exp(x) : exp(x); }
 
-void cross_entropy_kernel(Tensor logits, Tensor targets, Tile ignore_index, Tile smoothing, bool smooths, Tensor out,
-                          const MaybeTensor& log_sum_exp, LogitTiling t) {
+/// In a kernel: what the losses need to know of some of their rows' logits, as columns.
+struct LogitSums {
+  /// The largest, the sum of the weights relative to that, and for label smoothing the plain sum.
+  Tile top, total, all;
+
+  static LogitSums of(const Tensor& logits, const LogitTiles& tiles, const LogitTiling& t, const Tile& part,
+                      const Tile& parts, bool smooths) {
+    DType working = working_type(logits.dtype());
+    // `top` starts finite, since the difference of two infinities is NaN.
+    Tile top = full({t.rows, 1}, working == f64 ? -DBL_MAX : -FLT_MAX, working);
+    Tile total = zeros({t.rows, 1}, working), all = zeros({t.rows, 1}, working);
+    Tile first = tiles.count(logits) * part / parts, end = tiles.count(logits) * (part + 1) / parts;
+    along_chunks(end - first, t.is_whole, [&](const Tile& j) {
+      Tile x = load(tiles.tile(logits, first + j)).to(working), next = maximum(top, amax(x, 1));
+      total = total * exp_for(logits, top - next) + sum(exp_for(logits, x - next), 1);
+      if (smooths) all += sum(x, 1);
+      top = next;
+    });
+    return {top, total, all};
+  }
+
+  /// From what `logit_sums_kernel` has stored.
+  static LogitSums merged(const Tensor& logits, const Tensor& sums, const Tile& i, int64_t rows) {
+    auto field = [&](int64_t number) { return load(sums[number].tile({rows, most_parts}, {i, 0})); };
+    Tile top = amax(field(0), 1);
+    return {top, sum(field(1) * exp_for(logits, field(0) - top), 1), sum(field(2), 1)};
+  }
+};
+
+/// For rows that are too few to fill the card. `sums` is (3, rows, parts).
+void logit_sums_kernel(Tensor logits, bool smooths, Tensor sums, LogitTiling t) {
+  auto [i, part] = grid({ceil_div(logits.size(0), t.rows), sums.size(2)}, {.threads = t.threads});
+  auto [top, total, all] = LogitSums::of(logits, LogitTiles(logits, i, t), t, part, sums.size(2), smooths);
+  store(sums[0].tile({t.rows, 1}, {i, part}), top);
+  store(sums[1].tile({t.rows, 1}, {i, part}), total);
+  store(sums[2].tile({t.rows, 1}, {i, part}), all);
+}
+
+void cross_entropy_kernel(Tensor logits, Tensor targets, Tile ignore_index, Tile smoothing, bool smooths,
+                          const MaybeTensor& sums, Tensor out, const MaybeTensor& log_sum_exp, LogitTiling t) {
   require(targets.size(0) == logits.size(0) && out.size(0) == logits.size(0));
   t.require_fit(logits);
   DType working = working_type(logits.dtype());
   auto [i] = grid({ceil_div(logits.size(0), t.rows)}, {.threads = t.threads});
   LogitTiles tiles(logits, i, t);
   Tile target = load(tiles.column(targets)).to(i64), is_ignored = target == ignore_index;
+  auto [top, total, all] = sums ? LogitSums::merged(logits, *sums, i, t.rows)
+                                : LogitSums::of(logits, tiles, t, zeros({}, i64), full({}, 1, i64), smooths);
+  // These two wait for the targets, and so come after the loads of the rows.
+  Tile picked = load(logits.at(i * t.rows + arange(t.rows).unsqueeze(1), target)).fill(0).to(working);
   assert_that(is_ignored || (target >= 0 && target < logits.size(1)),
               "cross_entropy: a target is neither one of the classes nor ignore_index");
-  Tile picked = load(logits.at(i * t.rows + arange(t.rows).unsqueeze(1), target)).fill(0).to(working);
-
-  // `top` starts finite, since the difference of two infinities is NaN.
-  Tile top = full({t.rows, 1}, working == f64 ? -DBL_MAX : -FLT_MAX, working);
-  Tile total = zeros({t.rows, 1}, working), all = zeros({t.rows, 1}, working);
-  along_chunks(tiles.count(logits), t.is_whole, [&](const Tile& j) {
-    Tile x = load(tiles.tile(logits, j)).to(working), next = maximum(top, amax(x, 1));
-    total = total * exp_for(logits, top - next) + sum(exp_for(logits, x - next), 1);
-    if (smooths) all += sum(x, 1);
-    top = next;
-  });
   Tile below_top = top - picked;
   if (smooths) below_top = lerp(below_top, top - all / logits.size(1).to(working), smoothing.to(working));
   store(tiles.column(out), where(is_ignored, 0, below_top + log(total)));
@@ -130,12 +163,22 @@ void check_classes(const Array& logits, const Array& targets, const CrossEntropy
 
 void cross_entropy_forward(const Array& logits, const Array& targets, CrossEntropyOptions options, const Array& out,
                            const MaybeArray& log_sum_exp, const Stream& stream) {
-  static const Kernel kernel(cross_entropy_kernel, "cross_entropy");
+  static const Kernel kernel(cross_entropy_kernel, "cross_entropy"), of_parts(logit_sums_kernel, "logit_sums");
   check_classes(logits, targets, options);
   check_output("cross_entropy", out, working_type(logits.dtype()), targets.shape());
   check_apart("cross_entropy", out, {{"logits", logits}, {"targets", targets}});
-  kernel.on(stream)(logits, targets, options.ignore_index, options.label_smoothing, options.label_smoothing > 0, out,
-                    log_sum_exp, LogitTiling::of(logits));
+  LogitTiling tiling = LogitTiling::of(logits);
+  bool smooths = options.label_smoothing > 0;
+  int64_t enough = logits.device().compiles_for_cpu() ? 16 : 32 * logits.device().multiprocessors();
+  int64_t parts =
+      std::min({enough / std::max<int64_t>(logits.size(0), 1), logits.size(1) / tiling.columns / 2, most_parts});
+  MaybeArray sums;
+  if (parts > 1) {
+    sums = scratch({3, logits.size(0), parts}, out.dtype(), out.device(), stream);
+    of_parts.on(stream)(logits, smooths, *sums, tiling);
+  }
+  kernel.on(stream)(logits, targets, options.ignore_index, options.label_smoothing, smooths, sums, out, log_sum_exp,
+                    tiling);
 }
 
 void cross_entropy_backward(const Array& logits, const Array& targets, CrossEntropyOptions options,

@@ -119,13 +119,16 @@ Way choose_chunks(Rows& rows) {
     return bundle_count(rows);
   };
   if (!rows.are_interleaved) return take(0, 8192, 0, 0) >= 6 * processors ? Way::streaming : Way::chained;
-  // One warp needs no barrier, and its loads run far enough ahead that two such blocks keep a multiprocessor busy.
-  bool runs_ahead = can_run_ahead(rows);
-  if (runs_ahead && 2 * take(128, 2048, 32, 4) >= 3 * processors) return Way::streaming;
-  if (runs_ahead && 4 * take(64, 4096, 128, 4) >= 3 * processors) return Way::streaming;
-  if (runs_ahead && take(32, 4096, 256, 3) >= processors) return Way::streaming;
-  if (!runs_ahead && take(128, 4096, 128, 0) >= 4 * processors) return Way::streaming;
-  take(512, 8192, 128, 0);
+  if (can_run_ahead(rows)) {
+    // One warp needs no barrier, and its loads run far enough ahead that a few such blocks keep a multiprocessor busy.
+    if (take(128, 2048, 32, 4) >= 3 * processors) return Way::streaming;
+    if (4 * take(128, 4096, 128, 4) >= 3 * processors) return Way::streaming;
+    if (4 * take(64, 4096, 128, 4) >= 3 * processors) return Way::streaming;
+    take(128, bytes > 2 ? 8192 : 4096, 128, 0);
+  } else {
+    if (take(128, 4096, 128, 0) >= 4 * processors) return Way::streaming;
+    take(512, 8192, 128, 0);
+  }
   return Way::chained;
 }
 

@@ -36,7 +36,12 @@ void grid_sample(const Array& x, const Array& points, SampleOptions options, con
   static const Kernel kernel(grid_sample_kernel, "grid_sample");
   check_output("grid_sample", out, x.dtype(), sampled_shape(x, points, options));
   check_apart("grid_sample", out, {{"x", x}, {"points", points}});
-  kernel.on(stream)(x, points, out, options, SampleTiling::of(x));
+  SampleTiling tiling = SampleTiling::of(x);
+  // A planar image's cells are small, so a thread needs several points to keep enough loads in flight.
+  bool has_small_cells = tiling.is_planar && x.rank() == 4 && options.interpolation != Interpolation::cubic;
+  if (has_small_cells && is_worth_own_kernel(out) && !x.device().compiles_for_cpu())
+    tiling.points = std::max(tiling.points, covering(points.size(1), 512));
+  kernel.on(stream)(x, points, out, options, tiling);
 }
 
 Array grid_sample(const Array& x, const Array& points, SampleOptions options, const Stream& stream) {

@@ -1,5 +1,6 @@
-// Chooses tiles and splits by a model of the time. Its constants were fitted to an H100's times for the problems of
-// `tegula bench --sweep`, with the seeds 1 to 4.
+// Chooses tiles and splits by a model of the time. Its constants were fitted to the times of many plans for the
+// problems of `tegula bench --sweep`: with the seeds 8 and 21 on an H200 in 16 bits, and 1 to 4 on an H100 in the other
+// types.
 #include "matmul_tiling.h"
 
 #include <algorithm>
@@ -24,8 +25,11 @@ struct Engine {
   bool is_generic;
 };
 
-constexpr std::array<TileSize, 13> wgmma_tiles{{{128, 256, 64},
+constexpr std::array<TileSize, 15> wgmma_tiles{{{128, 256, 64},
+                                                {256, 128, 64},
+                                                {128, 224, 64},
                                                 {128, 192, 64},
+                                                {192, 128, 64},
                                                 {128, 160, 64},
                                                 {128, 128, 64},
                                                 {128, 96, 64},
@@ -34,7 +38,6 @@ constexpr std::array<TileSize, 13> wgmma_tiles{{{128, 256, 64},
                                                 {64, 128, 64},
                                                 {64, 96, 128},
                                                 {64, 64, 128},
-                                                {32, 64, 128},
                                                 {16, 128, 128},
                                                 {16, 64, 256}}};
 /// 8-bit floats leave out the first, since they need registers for a second accumulator.
@@ -55,9 +58,9 @@ Engine engine_for(const Array& a, const Array& b, bool tf32) {
   switch (size_of(a.dtype())) {
     case 1:
       if (!is_a_fast || !is_b_fast) return {mma_byte_tiles, 2600, 20, 25, true};
-      return {std::span(wgmma_byte_tiles).subspan(is_float(a.dtype()) ? 1 : 0), 11280, 50, 89, false};
+      return {std::span(wgmma_byte_tiles).subspan(is_float(a.dtype()) ? 1 : 0), 8720, 28, 0, false};
     case 2:
-      return is_a_fast && is_b_fast ? Engine{wgmma_tiles, 5640, 25, 89, false} : Engine{mma_tiles, 1300, 10, 25, true};
+      return is_a_fast && is_b_fast ? Engine{wgmma_tiles, 4360, 14, 0, false} : Engine{mma_tiles, 1300, 10, 25, true};
     case 4:
       if (!tf32) return {word_tiles, 170, 1, 60, true};
       if (!is_a_fast && !is_b_fast) return {word_tiles, 600, 2, 30, true};
@@ -91,25 +94,30 @@ class TimeModel {
   /// Leaves out what is the same for all plans.
   double nanoseconds(const MatmulPlan& plan) const {
     // The rates are in bytes a nanosecond, for one multiprocessor or for the card.
-    constexpr double load_rate = 187, store_rate = 69, l2_rate = 13100, memory_rate = 2740, parts_rate = 2460;
-    constexpr double tile_start = 245, sum_start = 940, pair_start = 510;
+    constexpr double load_rate = 200, store_rate = 63, l2_rate = 15200, memory_rate = 3400, parts_rate = 2810;
+    constexpr double tile_start = 190, sum_start = 920, pair_start = 250, pair_iteration = 29;
     const auto& [m, n, k, paired, is_generic] = plan.tiling;
     int64_t down = ceil_div(rows_, m), across = ceil_div(columns_, n), all_steps = ceil_div(depth_, k);
     int64_t blocks = batches_ * (paired ? down + down % 2 : down) * across * plan.splits;
     double steps = real(ceil_div(all_steps, plan.splits));
     // Such a tile of b comes in narrow panels, which TMA loads slowly.
     bool is_narrow = b_lies_along_n_ && n * bytes_ % 128 != 0;
-    double from_a = real(rows_) / real(down) * a_waste_;
-    double from_b = real(columns_) / real(across) * (b_waste_ + (is_narrow ? 1.15 : 0)) / (paired ? 1.5 : 1);
-    double loaded = (from_a + from_b) * real(depth_ * bytes_) / real(all_steps);
-    double dot =
-        (real(m * n) + engine_.read_cost * real(m + n)) * real(k) / engine_.rate + engine_.iteration_nanoseconds;
+    // Each of two paired blocks loads half of b's tile, and a little more.
+    double share = paired ? 0.535 : 1, of_a = a_waste_, of_b = b_waste_ * share;
+    double row_bytes = real(depth_ * bytes_), narrow_cost = is_narrow ? 1.77 * share : 0;
+    double loaded = (real(std::min(m, rows_)) * of_a + real(std::min(n, columns_)) * (of_b + narrow_cost)) * row_bytes /
+                    real(all_steps);
+    double dot = (real(m * n) + engine_.read_cost * real(m + n)) * real(k) / engine_.rate +
+                 engine_.iteration_nanoseconds + (paired ? pair_iteration : 0);
     double stored = real(plan.splits > 1 ? std::max<int64_t>(bytes_, 4) : bytes_);
-    double busiest = real(ceil_div(blocks, processors_)) *
-                     (steps * overlapped(dot, loaded / load_rate) + tile_start + real(m * n) * stored / store_rate);
+    double epilogue = real(m * n) * stored / store_rate * (columns_ * bytes_ % 32 != 0 ? 1.56 : 1);
+    double busiest =
+        real(ceil_div(blocks, processors_)) * (steps * overlapped(dot, loaded / load_rate) + tile_start + epilogue);
+    double from_l2 = (real(rows_) / real(down) * of_a + real(columns_) / real(across) * of_b) * row_bytes *
+                     real(blocks) / real(plan.splits);
     double results = real(batches_ * rows_ * columns_);
     double memory = (real(batches_ * (rows_ + columns_)) * real(depth_) + results) * real(bytes_) / memory_rate;
-    double time = overlapped(std::max(busiest, real(blocks) * steps * loaded / l2_rate), memory);
+    double time = overlapped(overlapped(busiest, from_l2 / l2_rate), memory);
     if (plan.splits > 1) time += sum_start + results * real(plan.splits) * stored / parts_rate;
     return time + (paired ? pair_start : 0);
   }
@@ -118,7 +126,7 @@ class TimeModel {
   /// Rows that straddle cache lines, or sectors, load as slowly as if they were this many times as long.
   static double waste_of(const Array& x) {
     int64_t pitch = std::max(x.strides().back(), x.strides().end()[-2]) * size_of(x.dtype());
-    return pitch % 32 != 0 ? 2.7 : pitch % 128 != 0 ? 1.36 : 1;
+    return pitch % 32 != 0 ? 2.34 : pitch % 128 != 0 ? 1.33 : 1;
   }
 
   const Engine& engine_;
@@ -151,10 +159,10 @@ MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
     int64_t filling = std::min({slots / model.tiles(tile), ceil_div(a.size(-1), k) / least_steps, most_splits});
     if (filling > 1) consider({tiling, filling});
     if (filling > 3) consider({tiling, filling / 2});
-    // Multicast pairs rows of tiles. With an odd number of rows the last is computed twice, which is affordable only
-    // if there are many. The two accumulators of 8-bit floats leave no registers for it.
-    bool can_pair = !engine.is_generic && m == 128 && (size_of(a.dtype()) > 1 || !is_float(a.dtype()));
-    if (can_pair && (ceil_div(rows, m) % 2 == 0 || rows > 16 * m)) consider({{m, n, k, true, false}, 1});
+    // Multicast pairs rows of tiles. Three warpgroups have no registers left for it, and nor have the two accumulators
+    // of 8-bit floats.
+    bool has_registers = m != 192 && (size_of(a.dtype()) > 1 || !is_float(a.dtype()));
+    if (!engine.is_generic && has_registers && m >= 64 && rows > m) consider({{m, n, k, true, false}, 1});
   }
   return best;
 }

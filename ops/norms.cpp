@@ -66,7 +66,7 @@ void norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTen
 /// A summary is the sum of the squared deviations, and if it `centres`, their count and their mean. Unlike a plain sum
 /// of squares, that does not lose precision to cancellation.
 void streaming_norm_kernel(Tensor x, Tensor out, const MaybeTensor& weight, const MaybeTensor& bias, Tile eps,
-                           bool centres, const RowTiling& tiling, Pass pass, const MaybeTensor& summaries) {
+                           bool centres, const RowTiling& tiling, Pass pass, Tensor summaries) {
   require_fit(x, weight, bias);
   DType type = working_type(x.dtype());
   auto summarise = [&](const Chunks& chunks, const Tile& k) {
@@ -105,7 +105,7 @@ void normalise(const char* operation, bool centres, const Array& x, const Array&
   MaybeArray weight = shifted_copies(options.weight, rows, stream), bias = shifted_copies(options.bias, rows, stream);
   if (rows.are_whole)
     return in_one_tile.on(stream)(rows.x(), rows.out(), weight, bias, options.eps, centres, rows.tiling);
-  launch_passes(rows, centres ? 3 : 1, stream, [&](Pass pass, const MaybeArray& summaries) {
+  launch_passes(rows, centres ? 3 : 1, stream, [&](Pass pass, const Array& summaries) {
     streaming.on(stream)(rows.x(), rows.out(), weight, bias, options.eps, centres, rows.tiling, pass, summaries);
   });
 }

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 
 namespace tegula::ops {
 namespace {
 
-constexpr int64_t row_granule = 1024, chunk_elements = 4096;
+constexpr int64_t row_granule = 1024, chunk_elements = 2048;
 
 /// The elements that the registers of a block hold, or those of a cluster of so many blocks.
 int64_t most_elements(DType dtype, int blocks) {
@@ -31,6 +32,11 @@ RowTiling for_any_length_up_to_a_power_of_two(const Array& x) {
   return {tile};
 }
 
+/// `rows` of them at a time.
+RowTiling in_chunks(int64_t rows, bool realigns) {
+  return {.tile = {rows, chunk_elements / rows}, .realigns = realigns, .threads = 64};
+}
+
 void tile_along_rows(Rows& rows, int blocks) {
   const Array& x = rows.x();
   RowTiling& tiling = rows.tiling;
@@ -39,44 +45,51 @@ void tile_along_rows(Rows& rows, int blocks) {
   int64_t slack = realigns ? vector - 1 : 0;
   rows.are_whole = length + slack <= most_elements(x.dtype(), blocks);
   if (!rows.are_whole) {
-    tiling = {.tile = {1, chunk_elements}, .realigns = realigns, .threads = 128};
+    tiling = in_chunks(1, realigns);
   } else if (realigns) {
-    RowTiling snug = snug_tiling(x, row_granule, slack);
+    int64_t granule = is_worth_own_kernel(x) ? covering(length / 16, row_granule) : row_granule;
+    RowTiling snug = snug_tiling(x, granule, slack);
     tiling = {{snug.tile.back()}, true, snug.least_length};
-  } else if (is_odd && is_worth_own_kernel(x)) {
-    tiling = for_odd_rows(x);
+  } else if (is_worth_own_kernel(x)) {
+    tiling = is_odd ? for_odd_rows(x) : for_aligned_rows(x);
   } else {
     tiling = length > row_granule ? snug_tiling(x, row_granule) : for_any_length_up_to_a_power_of_two(x);
     tiling.tile = grown(tiling.tile, x.shape(), 2048);
   }
 }
 
-/// A tile takes neighbouring rows, as many as fill a cache line. But every warp needs every other's partial result for
-/// each of those, so long rows go fewer at a time, unless misaligned ends would then waste too much.
+/// How many neighbouring rows a tile of whole rows should take: enough to fill a cache line, or fewer if they are long.
+/// Misaligned rows go more at a time, since a tile wastes part of a sector at both of its sides.
+int64_t rows_abreast(const Array& x, bool is_for_one_warp) {
+  int64_t length = x.size(-1), line = 128 / size_of(x.dtype());
+  if (is_for_one_warp) return line;
+  bool is_misaligned = x.size(-2) % vector_elements(x.dtype()) != 0;
+  if (!is_misaligned) return std::min<int64_t>(line, length <= 128 ? line : length <= 2048 ? 32 : 16);
+  if (length > 4096) return x.size(-2) < 128 ? 16 : line;
+  return length <= (size_of(x.dtype()) > 2 ? 2048 : 768) ? 64 : 32;
+}
+
 void tile_across_rows(Rows& rows, int blocks, bool scans) {
   const Array& x = rows.x();
-  int64_t length = x.size(-1), line = 128 / size_of(x.dtype());
+  int64_t length = x.size(-1);
   // A scan is fastest if it stays within one warp.
   bool is_for_one_warp = scans && is_worth_own_kernel(x);
   int64_t most = is_for_one_warp ? 2048 : std::min<int64_t>(most_elements(x.dtype(), blocks), 131072);
-  RowTiling tiling = length > 8 && is_worth_own_kernel(x)
-                         ? snug_tiling(x, std::max<int64_t>(covering(length, most) / 8, 8))
-                     : length > row_granule ? snug_tiling(x, row_granule)
-                                            : for_any_length_up_to_a_power_of_two(x);
-  int64_t width = tiling.tile.back(), across = length <= 128 ? line : length <= 2048 ? 32 : 16;
-  bool is_misaligned = x.size(-2) % vector_elements(x.dtype()) != 0;
-  bool takes_a_line = is_for_one_warp || (is_misaligned && line * width <= most);
-  across = covering(x.size(-2), takes_a_line ? line : std::min(across, line));
-  rows.are_whole = across * width <= most;
+  RowTiling& tiling = rows.tiling;
+  tiling = length > 8 && is_worth_own_kernel(x) ? snug_tiling(x, std::max<int64_t>(covering(length, most) / 8, 8))
+           : length > row_granule               ? snug_tiling(x, row_granule)
+                                                : for_any_length_up_to_a_power_of_two(x);
+  int64_t across = covering(x.size(-2), rows_abreast(x, is_for_one_warp));
+  // Where there is no cluster, fewer rows still beat reading them twice.
+  while (!is_for_one_warp && length <= 4096 && across > 16 && across * tiling.tile.back() > most) across /= 2;
+  rows.are_whole = across * tiling.tile.back() <= most;
   if (rows.are_whole) {
     tiling.tile.end()[-2] = across;
-    tiling.tile = grown(tiling.tile, x.shape(), is_for_one_warp ? 1024 : 4096);
+    tiling.tile = grown(tiling.tile, x.shape(), is_for_one_warp ? std::max(4096 / size_of(x.dtype()), 1024) : 4096);
     tiling.threads = is_for_one_warp ? 32 : 0;
   } else {
-    across = covering(x.size(-2), line);
-    tiling = {{across, chunk_elements / across}};
+    tiling = in_chunks(covering(x.size(-2), 256 / size_of(x.dtype())), false);
   }
-  rows.tiling = tiling;
 }
 
 RowWindows realigned_row(Tensor x, Tensor out, const Shape& tile) {
@@ -94,11 +107,30 @@ RowWindows realigned_row(Tensor x, Tensor out, const Shape& tile) {
 }  // namespace
 
 RowTiling for_odd_rows(const Array& x) {
+  struct Block {
+    int64_t longest_row, elements;
+    int threads;
+  };
+  // These were the fastest for most operations on an H200.
+  static constexpr std::array<Block, 6> for_halves{
+      {{16, 4096, 128}, {64, 2048, 32}, {96, 4096, 64}, {512, 4096, 128}, {4096, 2048, 64}, {INT64_MAX, 4096, 128}}};
+  static constexpr std::array<Block, 3> for_words{{{256, 1024, 32}, {4096, 2048, 64}, {INT64_MAX, 4096, 128}}};
   int64_t length = x.size(-1);
-  RowTiling tiling = snug_tiling(x, length <= 64 ? 1 : std::max<int64_t>(covering(length, INT32_MAX) / 16, 32));
-  if (length <= 64 && x.rank() > 1) tiling.tile.end()[-2] = vector_elements(x.dtype());
-  tiling.tile = grown(tiling.tile, x.shape(), 4096);
-  tiling.threads = 128;
+  bool has_halves = size_of(x.dtype()) == 2, is_one_run = length <= (has_halves ? 96 : 64);
+  std::span<const Block> blocks = for_words;
+  if (has_halves) blocks = for_halves;
+  const Block& block = *std::ranges::lower_bound(blocks, length, {}, &Block::longest_row);
+  RowTiling tiling = snug_tiling(x, is_one_run ? 1 : std::max<int64_t>(covering(length, INT32_MAX) / 16, 32));
+  if (is_one_run && x.rank() > 1) tiling.tile.end()[-2] = vector_elements(x.dtype());
+  tiling.tile = grown(tiling.tile, x.shape(), block.elements);
+  tiling.threads = block.threads;
+  return tiling;
+}
+
+RowTiling for_aligned_rows(const Array& x) {
+  int64_t granule = std::clamp(covering(x.size(-1), INT32_MAX) / 8, vector_elements(x.dtype()), row_granule);
+  RowTiling tiling = snug_tiling(x, granule);
+  tiling.tile = grown(tiling.tile, x.shape(), size_of(x.dtype()) == 2 ? 6144 : 4096);
   return tiling;
 }
 

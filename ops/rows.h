@@ -22,6 +22,9 @@ struct RowTiling {
 /// run that moves in vectors. The others move element by element, which is fast enough only with few masks.
 RowTiling for_odd_rows(const Array& x);
 
+/// For rows that move in vectors, in a call that is worth a kernel of its own. The tile has little padding.
+RowTiling for_aligned_rows(const Array& x);
+
 struct Rows {
   /// Checks that `x` has an axis, and that `out` is like it. A kernel that only `reduces` can spread a row over a
   /// cluster, and so hold longer rows.

@@ -16,7 +16,7 @@ void softmax_kernel(Tensor x, Tensor out, const RowTiling& tiling) {
 Tile shift_for(const Tile& top) { return where(top == -INFINITY, 0, top); }
 
 /// A summary is the maximum, and the sum of the weights relative to it.
-void streaming_softmax_kernel(Tensor x, Tensor out, const RowTiling& tiling, Pass pass, const MaybeTensor& summaries) {
+void streaming_softmax_kernel(Tensor x, Tensor out, const RowTiling& tiling, Pass pass, Tensor summaries) {
   DType type = working_type(x.dtype());
   auto summarise = [&](const Chunks& chunks, const Tile& k) {
     Tile part = load(chunks.from(k)).to(type), top = amax(part, 1), below = part - shift_for(top);
@@ -40,7 +40,7 @@ void softmax(const Array& x, const Array& out, const Stream& stream) {
   check_float("softmax", "x", x);
   Rows rows("softmax", x, out, true);
   if (rows.are_whole) return in_one_tile.on(stream)(rows.x(), rows.out(), rows.tiling);
-  launch_passes(rows, 2, stream, [&](Pass pass, const std::optional<Array>& summaries) {
+  launch_passes(rows, 2, stream, [&](Pass pass, const Array& summaries) {
     streaming.on(stream)(rows.x(), rows.out(), rows.tiling, pass, summaries);
   });
 }

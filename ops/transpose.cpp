@@ -44,10 +44,13 @@ TransposeTiling choose_tiling(const Array& x, const Array& out) {
   bool straddles = out.strides()[out.rank() - 2] * bytes % 32 != 0;
   Shape tile(x.rank(), 1);
   int64_t rows = x.size(-2), columns = x.size(-1), vector = vector_elements(x.dtype());
-  auto is_thin = [&](int64_t size) { return is_worth_own_kernel(x) && size <= 64 && size % vector != 0; };
-  bool has_all_rows = is_thin(rows), has_all_columns = is_thin(columns);
-  int64_t elements = has_all_rows || has_all_columns ? 4096 : !straddles ? side * side : bytes == 8 ? 4096 : 8192;
-  tile.end()[-2] = has_all_rows ? rows : covering(rows, !straddles ? side : has_all_columns ? 128 : 256);
+  auto is_odd = [&](int64_t size) { return is_worth_own_kernel(x) && size % vector != 0; };
+  bool is_small = (is_odd(rows) || is_odd(columns)) && rows * columns * bytes <= 16384;
+  bool has_all_rows = is_small || (is_odd(rows) && rows * bytes <= 320);
+  bool has_all_columns = is_small || (is_odd(columns) && columns <= 64 && !has_all_rows);
+  int64_t elements = straddles ? 32768 / bytes : side * side;
+  if (has_all_rows || has_all_columns) elements = is_small || std::min(rows, columns) <= 32 ? 4096 : 16384 / bytes;
+  tile.end()[-2] = has_all_rows ? rows : covering(rows, straddles ? 256 : side);
   if (has_all_columns) tile.back() = columns;
   // So many whole matrices together are a number of vectors.
   if (has_all_rows && has_all_columns && x.rank() > 2) tile.end()[-3] = vector / std::gcd(rows * columns, vector);

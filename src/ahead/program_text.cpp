@@ -94,11 +94,13 @@ std::string launching_text(const std::string& name, const Function& threads, con
   }
   parameters.emplace_back("&first");
   int cluster = threads.cluster_size();
-  std::string clusters =
-      threads.schedule.is_persistent
-          ? cat("min<i64>((blocks + ", cluster - 1, ") / ", cluster, ", gpu.multiprocessors / ", cluster, " * ",
-                threads.schedule.persistent_blocks, ')')
-          : cat("blocks > ", few_indices, " ? (blocks - 1) / ", threads.schedule.packed_indices, " + 1 : blocks");
+  std::string paired = cat("grid[", threads.schedule.paired_axis, ']');
+  std::string indices =
+      threads.schedule.multicasts ? cat("blocks / ", paired, " * ((", paired, " + 1) / 2)") : "blocks";
+  std::string clusters = threads.schedule.is_persistent ? cat("min<i64>(", indices, ", gpu.multiprocessors / ", cluster,
+                                                              " * ", threads.schedule.persistent_blocks, ')')
+                                                        : cat("blocks > ", few_indices, " ? (blocks - 1) / ",
+                                                              threads.schedule.packed_indices, " + 1 : blocks");
   return cat("\nalignas(64) static const unsigned char ", name, "_cubin[] = {\n",
              numbers_text(std::vector<uint8_t>(cubin.begin(), cubin.end())), "};\n", "static int ", name,
              "(const Argument* a, const i64* grid, i64 blocks, const Gpu& gpu, void* stream) {\n",

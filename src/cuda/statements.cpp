@@ -48,6 +48,13 @@ std::string mbarrier_expect(const Spelling& spelling) {
       volatile_ptx(cat("mbarrier.expect_tx.shared::cta.b64 [%0], ", bytes), {spelling.shared_input(buffer, index)}));
 }
 
+std::string mbarrier_complete(const Spelling& spelling) {
+  auto [buffer, index, predicate, bytes] = spelling.op.as<MbarrierComplete>();
+  return cat("if (", spelling.name(predicate), ") ",
+             volatile_ptx("mbarrier.complete_tx.relaxed.cta.shared::cta.b64 [%0], %1",
+                          {spelling.shared_input(buffer, index), word_input(spelling.name(bytes))}));
+}
+
 std::string mbarrier_wait(const Spelling& spelling) {
   auto [buffer, index, parity, acquires_cluster] = spelling.op.as<MbarrierWait>();
   // `st.async` releases at cluster scope. By default a wait acquires at block scope, which does not include the storing
@@ -108,6 +115,7 @@ std::string statement(const Spelling& spelling) {
     case Code::cluster_wait: return volatile_ptx(cat("barrier.cluster.wait", aligned));
     case Code::mbarrier_init: return mbarrier_init(spelling);
     case Code::mbarrier_arrive: return mbarrier_arrive(spelling);
+    case Code::mbarrier_complete: return mbarrier_complete(spelling);
     case Code::mbarrier_expect: return mbarrier_expect(spelling);
     case Code::cp_async_arrive: {
       auto [buffer, index] = op.as<CpAsyncArrive>();

@@ -19,8 +19,13 @@ int64_t launched_clusters(const Function& threads, const Arguments& arguments, i
   if (!threads.schedule.is_persistent)
     return arguments.blocks > few_indices ? ceil_div(arguments.blocks, threads.schedule.packed_indices)
                                           : arguments.blocks;
-  return std::min(ceil_div(arguments.blocks, threads.cluster_size()),
-                  multiprocessors / threads.cluster_size() * threads.schedule.persistent_blocks);
+  int64_t indices = arguments.blocks;
+  if (threads.schedule.multicasts && indices > 0) {
+    // Where the paired extent is odd, its last index takes a pair of blocks too.
+    int64_t extent = arguments.grid_extents[threads.schedule.paired_axis];
+    indices = indices / extent * ceil_div(extent, 2);
+  }
+  return std::min(indices, multiprocessors / threads.cluster_size() * threads.schedule.persistent_blocks);
 }
 
 }  // namespace tegula::ir

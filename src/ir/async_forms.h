@@ -68,13 +68,17 @@ struct TransposedTile {
 struct CopyIn {
   Value memory, offsets, mask, tile;
   OptionalValue tma = {};
+  /// True if the stage was last filled from a window with the same place along `fixed_axis`. The part that lies past
+  /// the tensor's end along that axis then holds zeros already.
+  OptionalValue is_refill = {};
+  int fixed_axis = 0;
   /// Whether each block of a pair copies half, into both blocks.
   bool multicasts = false;
   /// Set by `lower_rings`: the copy reports to element `index` of `mbarriers`. With none, it joins the next `commit`.
   OptionalValue mbarriers = {}, index = {};
   /// Also set by `lower_rings`, unless a single thread runs the copy: true in the thread that is to start TMA.
   OptionalValue leads = {};
-  TEGULA_FIELDS(memory, offsets, mask, tile, tma, multicasts, mbarriers, index, leads)
+  TEGULA_FIELDS(memory, offsets, mask, tile, tma, is_refill, fixed_axis, multicasts, mbarriers, index, leads)
 };
 
 /// A store by TMA, or an atomic add by TMA's bulk reduce. `data` is in a dot's layout, and each warp passes its share

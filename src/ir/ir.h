@@ -138,6 +138,8 @@ struct Schedule {
   int persistent_blocks = 1;
   /// Whether blocks run in clusters of two, each with an index of its own, and multicast the tiles that both load.
   bool multicasts = false;
+  /// The grid's axis along which the two are neighbours.
+  int paired_axis = 0;
   /// Whether the consumer warpgroups ping-pong, so that one uses the tensor cores while another does its other work.
   bool ping_pong = false;
   /// How many blocks must fit on a multiprocessor, which caps a thread's registers. 0 leaves that to ptxas.
@@ -151,8 +153,8 @@ struct Schedule {
   /// Whether the passes must do without all the shared memory that they can, since their first choice did not fit.
   bool is_frugal = false;
   int64_t shared_bytes = 0;
-  TEGULA_FIELDS(blocks, packed_indices, producer_warps, is_persistent, persistent_blocks, multicasts, ping_pong,
-                resident_blocks, frees_registers, batches_loads, launches_early, is_frugal, shared_bytes)
+  TEGULA_FIELDS(blocks, packed_indices, producer_warps, is_persistent, persistent_blocks, multicasts, paired_axis,
+                ping_pong, resident_blocks, frees_registers, batches_loads, launches_early, is_frugal, shared_bytes)
 };
 
 /// What a pass did not do at one of the author's lines, and why. The report shows it.

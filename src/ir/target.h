@@ -37,6 +37,9 @@ struct Thresholds {
   int64_t long_row_elements = 4096;
   /// A kernel that holds a tile of more registers than this across a reduction gets a register cap.
   int long_row_registers = 32;
+  /// The same if it loads more after its last reduction, as a norm does its weight. With no cap those loads would be
+  /// hoisted, and take as many registers again.
+  int long_row_registers_before_loads = 16;
   /// The preferred shape of each block of such a cluster. Several blocks then fit on a multiprocessor, so that some
   /// load while the others wait at their barriers.
   int long_row_elements_per_thread = 72, long_row_warps = 4;

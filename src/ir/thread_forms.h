@@ -70,6 +70,12 @@ struct MbarrierExpect {
   TEGULA_FIELDS(buffer, index, predicate, bytes)
 };
 
+/// Counts bytes that the current phase expects as having arrived, in place of a copy that is left out.
+struct MbarrierComplete {
+  Value buffer, index, predicate, bytes;
+  TEGULA_FIELDS(buffer, index, predicate, bytes)
+};
+
 /// Holds the current phase open until this thread's earlier `cp.async`s are done. It does not count as an arrival.
 struct CpAsyncArrive {
   Value buffer, index;

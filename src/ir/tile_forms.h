@@ -280,7 +280,8 @@ struct AtomicUpdate {
 };
 
 /// Skips the elements whose mask is false. The axis stays: at extent 1 after a `reduce`, and with one partial result
-/// for each warp along it after a `reduce_in_warp`, or for each thread after a `reduce_in_thread`.
+/// for each warp along it after a `reduce_in_warp`, or for each thread after a `reduce_in_thread`. The first is a
+/// reduce-scatter if its result has lanes along another axis where its operand has them along `axis`.
 struct Reduce {
   Value tile, mask;
   int axis = unset;

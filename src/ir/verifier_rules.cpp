@@ -498,6 +498,8 @@ void Rules::rule(const CopyIn& form) const {
   is_shared_tile(form.tile);
   has_recomputable_addresses(form.offsets, form.mask, form.tile);
   if (form.tma) is_in(form.tma, Space::descriptor);
+  if (form.is_refill) is_bool_scalar(form.is_refill);
+  demand(!form.is_refill || form.tma, "only TMA leaves out the zeros of a refill");
   demand(!form.mbarriers == !form.index, "it needs both the mbarriers and the index, or neither");
   has_no_result();
 }
@@ -716,6 +718,13 @@ template <>
 void Rules::rule(const MbarrierExpect& form) const {
   is_mbarrier(form.buffer, form.index);
   is_bool_scalar(form.predicate);
+}
+
+template <>
+void Rules::rule(const MbarrierComplete& form) const {
+  is_mbarrier(form.buffer, form.index);
+  is_bool_scalar(form.predicate);
+  is_integer_scalar(form.bytes);
 }
 
 template <>

@@ -283,6 +283,7 @@ void Warp::execute(const Op& op, LaneMask lanes) {
     case Code::mbarrier_init: return initialise_mbarrier(op, lanes);
     case Code::mbarrier_arrive: return arrive_at_mbarrier(op, lanes);
     case Code::mbarrier_expect: return expect_bytes(op, lanes);
+    case Code::mbarrier_complete: return complete_bytes(op, lanes);
     case Code::cp_async_arrive: return report_cp_asyncs(op, lanes);
     case Code::tensor_map:
     case Code::setmaxnreg: return;

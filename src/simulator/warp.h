@@ -124,6 +124,7 @@ class Warp {
   void initialise_mbarrier(const ir::Op& op, LaneMask lanes);
   void arrive_at_mbarrier(const ir::Op& op, LaneMask lanes);
   void expect_bytes(const ir::Op& op, LaneMask lanes);
+  void complete_bytes(const ir::Op& op, LaneMask lanes);
   void report_cp_asyncs(const ir::Op& op, LaneMask lanes);
   /// An access by a copy that reports `bytes` to `mbarrier`.
   Moment delivery(const ir::Op& op, int lane, Mbarrier& mbarrier, int64_t bytes);

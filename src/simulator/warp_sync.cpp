@@ -77,6 +77,15 @@ void Warp::expect_bytes(const Op& op, LaneMask lanes) {
     mbarrier(op, expect.buffer, integer(expect.index, std::countr_zero(left)), rank_).bytes += expect.bytes;
 }
 
+void Warp::complete_bytes(const Op& op, LaneMask lanes) {
+  if (launch_.dry) return;
+  auto [buffer, index, predicate, bytes] = op.as<MbarrierComplete>();
+  for (LaneMask left = where_true(predicate, lanes); left != 0; left &= left - 1) {
+    int lane = std::countr_zero(left);
+    delivery(op, lane, mbarrier(op, buffer, integer(index, lane), rank_), integer(bytes, lane));
+  }
+}
+
 // The copies so far become a group, which whoever waits for this phase comes after. This warp itself does not.
 void Warp::report_cp_asyncs(const Op& op, LaneMask lanes) {
   require_all_lanes(op, lanes);

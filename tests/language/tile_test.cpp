@@ -97,6 +97,36 @@ TEST_P(Tiling, TakesAnyExtents) {
   EXPECT_EQ(transformed(x, {176, 96}, 0, [](const Tile& t) { return transpose(t); }), values_of(x.permute({1, 0})));
 }
 
+TEST_P(Tiling, ReducesColumnsAcrossWarpsAndBlocks) {
+  Kernel kernel([](Tensor x, Tensor y, int blocks) {
+    grid({1}, {.threads = 128, .blocks = blocks});
+    Tile all = load(x.tile({200, x.constant_size(1)}, {0, 0}));
+    store(y.tile(all.shape(), {0, 0}), all.to(y.dtype()) - amax(all, 0) + sum(all, 0));
+  });
+  for (auto [dtype, columns] : {std::pair{bf16, 32}, {f32, 8}, {f64, 16}, {i32, 24}}) {
+    Array x = random({197, columns}, dtype), y = filled(0, x.shape(), is_float(dtype) && dtype != f64 ? f32 : dtype);
+    Doubles given = values_of(x), largest(columns, -INFINITY), sums(columns), expected;
+    for (size_t i = 0; i < given.size(); ++i) {
+      largest[i % columns] = std::max(largest[i % columns], given[i]);
+      sums[i % columns] += given[i];
+    }
+    for (size_t i = 0; i < given.size(); ++i) expected.push_back(given[i] - largest[i % columns] + sums[i % columns]);
+    for (int blocks : {1, 4}) {
+      kernel(x, y, blocks);
+      EXPECT_TRUE(matches(y, expected)) << to_string(x) << " in " << blocks << " blocks";
+    }
+  }
+}
+
+TEST_P(Tiling, TheAuthorsFunctionMayReduceAcrossVectors) {
+  Kernel kernel([](Tensor x, Tensor y) {
+    store(whole(y), reduce(load(whole(x)), 1, 0, [](const Tile& a, const Tile& b) { return a + b; }));
+  });
+  Array y = filled(0, {32, 1});
+  kernel(filled(2, {64, 32}).permute({1, 0}), y);
+  EXPECT_EQ(values_of(y), Doubles(32, 128));
+}
+
 TEST_P(Tiling, ReduceTakesTheAuthorsFunction) {
   Array products = filled(0, {2, 1}), best = filled(0, {1}, i64);
   Kernel([](Tensor x, Tensor y) {

@@ -94,7 +94,8 @@ TEST(AheadOfTime, MakesTheSameTensorMapsAsTheRuntime) {
   Kernel{multiply}(a, b, c);
   auto at_run_time = std::exchange(machine().tensor_maps, {});
   ASSERT_EQ(multiply_bf16(AsTensor(a), AsTensor(b), AsTensor(c), nullptr), 0) << mock_kernels_last_error();
-  EXPECT_EQ(at_run_time.size(), 3U);
+  // One for each matrix, and one for the strips of `a` at its edge.
+  EXPECT_EQ(at_run_time.size(), 4U);
   EXPECT_EQ(machine().tensor_maps, at_run_time);
 }
 

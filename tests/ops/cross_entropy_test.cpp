@@ -45,14 +45,24 @@ TEST_P(CrossEntropy, TakesManyShortOddRowsAndRowsOfOneWideTile) {
   check_cross_entropy(random({5, 2196}), random({5}), {});
 }
 
+TEST_P(CrossEntropy, CutsFewLongRowsIntoParts) {
+  check_cross_entropy(random({3, 30001}, bf16), random({3}), {.label_smoothing = 0.1});
+  check_cross_entropy(random({9000, 2}, f64).permute({1, 0}), random({2}, f64), {});
+}
+
 TEST_P(CrossEntropy, TakesHugeLogitsAndImpossibleClasses) {
-  Doubles logits(5000, -INFINITY);
-  logits[4998] = logits[4999] = 1e30;
-  EXPECT_TRUE(matches(ops::cross_entropy(array(logits, {1, 5000}), filled(4999, {1}, i32)), {std::log(2.0)}));
+  for (int64_t classes : {5000, 20000}) {
+    Doubles logits(classes, -INFINITY);
+    logits[classes - 2] = logits[classes - 1] = 1e30;
+    Array last = array({static_cast<double>(classes - 1)}, {1}, i32);
+    EXPECT_TRUE(matches(ops::cross_entropy(array(logits, {1, classes}), last), {std::log(2.0)}));
+  }
 }
 
 TEST(CrossEntropies, MoveOddRowsInVectors) {
   Array logits = meta({4096, 50257}, bf16), targets = meta({4096}, i64);
+  Report of_parts = explain([&] { ops::cross_entropy(logits.narrow(0, 0, 64), targets.narrow(0, 0, 64)); })[0];
+  EXPECT_EQ(count_of(of_parts.text(), "moves 2 bytes"), 0) << of_parts;
   std::vector<Report> reports = explain([&] {
     ops::cross_entropy(logits, targets);
     ops::cross_entropy_backward(logits, targets, {}, meta({4096}), meta({4096}), meta(logits.shape(), bf16), {});

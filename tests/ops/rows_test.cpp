@@ -26,7 +26,11 @@ INSTANTIATE_TEST_SUITE_P(On, Rows, testing::Values(Device::reference(), Device::
                          device_name);
 
 TEST_P(Rows, MayBeShortAndOdd) {
-  for (int64_t length : {27, 197}) expect_all_right(random({300000 / length, length}, bf16));
+  for (int64_t length : {27, 77, 197}) expect_all_right(random({300000 / length, length}, bf16));
+}
+
+TEST_P(Rows, GetSnugTilesIfTheyAreMany) {
+  for (int64_t length : {136, 2087}) expect_all_right(random({300000 / length, length}, bf16));
 }
 
 TEST_P(Rows, ThatAreManyAndOddGetCopiesOfTheirWeights) {
@@ -86,7 +90,8 @@ TEST_P(Rows, PassRunningSumsBetweenBlocksInOneOrder) {
 }
 
 TEST_P(Rows, OfThinMatricesAreAddedAndTransposedAsOneRun) {
-  for (const Shape& shape : std::vector<Shape>{{8001, 5, 7}, {2, 11000, 13}, {2, 27, 5000}}) {
+  for (const Shape& shape :
+       std::vector<Shape>{{8001, 5, 7}, {2, 11000, 13}, {2, 27, 5000}, {401, 80, 9}, {1, 145, 2000}}) {
     Array x = random(shape, bf16), row = random({shape.back()}, bf16);
     EXPECT_EQ(values_of(ops::transpose(x)), reference::transpose(x)) << to_string(x);
     EXPECT_TRUE(matches(ops::add(x, row), reference::add(x, row)));

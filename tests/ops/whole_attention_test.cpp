@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "attention_tiling.h"
 #include "gradients.h"
 #include "reference.h"
 #include "runtime/chips.h"
@@ -90,6 +91,22 @@ TEST_P(WholeAttention, SumsTheGradientsOfSharedHeads) {
   int64_t batches = 2 * device().multiprocessors();
   check({.batches = batches, .heads = 4, .key_heads = 2, .keys = 20, .dtype = f16},
         {.causal = true, .mask = random({1, 4, 70, 20}, f16), .dropout = 0.2, .seeds = counting({batches, 4}, i64)});
+}
+
+TEST_P(WholeAttention, StartsCausalTilesBeforeTheFirstQuery) {
+  // Only a full card gets the tiles that do.
+  std::optional<runtime::AssumedTarget> assumed;
+  ir::Target small = ir::Target::named("sm_90a");
+  small.multiprocessors = 1;
+  if (device() == Device::sim()) assumed.emplace(small);
+  AttentionSizes sizes{.heads = device().multiprocessors(), .queries = 320, .keys = 320, .depth = 16};
+  Array q = meta({1, sizes.heads, sizes.queries, sizes.depth}, bf16);
+  EXPECT_GT(ops::causal_lead(sizes.queries, ops::plan_attention(q, q, q, true)[0].tiling), 0);
+  check(sizes, {.causal = true});
+  sizes.queries = 130;
+  sizes.keys = 60;
+  check(sizes,
+        {.causal = true, .mask = random({1, 1, 130, 60}), .dropout = 0.2, .seeds = counting({1, sizes.heads}, i64)});
 }
 
 TEST_P(WholeAttention, IsCausalFromTheBottomRight) {

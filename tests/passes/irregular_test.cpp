@@ -54,6 +54,18 @@ TEST(IrregularCode, KeepsARowOf256InOneWarp) {
   EXPECT_EQ(barriers(kernel.explain(meta({65536, 256}), meta({65536, 256}))), 0);
 }
 
+TEST(IrregularCode, CapsTheRegistersOfANormWhoseWeightWouldDoubleThem) {
+  Kernel kernel([](Tensor x, Tensor w, Tensor y, bool has_weight) {
+    auto [i] = grid({x.size(0)});
+    Tile row = load(x[i].tile({4096}, {0})).to(f32), unit = row * rsqrt(sum(row * row, 0));
+    store(y[i].tile({4096}, {0}), has_weight ? unit * load(w.tile({4096}, {0})) : unit);
+  });
+  for (bool has_weight : {false, true}) {
+    Report report = kernel.explain(meta({999, 4096}, bf16), meta({4096}, bf16), meta({999, 4096}, bf16), has_weight);
+    EXPECT_EQ(count_of(report.cuda(), "__launch_bounds__(128, 6)"), has_weight ? 1 : 0);
+  }
+}
+
 TEST_P(Irregular, ATileGetsEnoughThreadsForItsWidestType) {
   Kernel kernel([](Tensor x, Tensor y) { store(whole(y), cumsum(load(whole(x)), 1)); });
   Array y = filled(0, {48, 96}, i64);

@@ -49,9 +49,17 @@ TEST(InferLayouts, SlicesALongRowWithinEachThread) {
 }
 
 TEST(InferLayouts, NarrowsVectorsThatAReductionCrosses) {
-  Array columns = meta({25344, 2048}, bf16).permute({1, 0});
-  std::string layouts = explain([&] { ops::softmax(columns, columns); })[0].ir_after("infer_layouts");
-  EXPECT_TRUE(contains(layouts, "bf16[64,64] <registers (2,32)"));
+  Kernel kernel([](Tensor x, Tensor y) {
+    auto [i] = grid({ceil_div(x.size(0), 64)}, {.threads = 32});
+    Tile total = zeros({64, 1}, f32);
+    for (Tile k : range(ceil_div(x.size(1), 4))) {
+      Tile part = load(x.tile({64, 4}, {i, k})).to(f32);
+      total += sum(fast::exp(part - amax(part, 1)), 1);
+    }
+    store(y.tile({64, 1}, {i, 0}), total);
+  });
+  Report report = kernel.explain(meta({25344, 2048}, bf16).permute({1, 0}), meta({2048, 1}));
+  EXPECT_TRUE(contains(report.ir_after("infer_layouts"), "bf16[64,4] <registers (2,4)"));
 }
 
 TEST(InferLayouts, KeepsAsManyBytesInFlightWhereRowsAreOdd) {
@@ -160,6 +168,17 @@ TEST(SplitReductions, CombinesTheWarpsPartialResultsInASecondRound) {
   EXPECT_TRUE(run.gives({"%partial = reduce_in_warp %x, true axis=0 combiner=max : #rows",
                          "%all = convert %partial ...<registers 4:1@0 lanes 32:1@1 warps 4:0>",
                          "reduce_in_warp %all, true axis=0 combiner=max : f32[1,32]"}));
+}
+
+TEST(SplitReductions, SharesOutTheSumsOfColumnsAmongTheLanes) {
+  PassRun run("split_reductions", R"(kernel k
+    warps=2 {
+      %ones = broadcast f32(1) : f32[16,16]
+      %x = convert %ones : f32[16,16] <registers 4:1@1 lanes (4,8):(4@1,1@0) warps 2:8@0>
+      %sums = reduce %x, true axis=0 : f32[1,16] <registers 4:1@1 lanes (4,8):(4@1,0) warps 2:0>
+    })");
+  EXPECT_TRUE(run.gives({"%partial = reduce_in_warp %x, ...f32[2,16] <lanes (4,4,2):(4@1,1@1,0) warps 2:1@0>",
+                         "%all = convert %partial ...<registers 2:1@0 lanes (4,4,2):(4@1,1@1,0) warps 2:0>"}));
 }
 
 TEST(SplitReductions, TakesOneRoundWithinAWarp) {

@@ -193,6 +193,7 @@ TEST(LaunchEarly, WaitsJustBeforeTheFirstAccessAndGivesUpReadOnlyLoads) {
 TEST(LaunchEarly, LeavesAKernelWhoseLoadCouldMovePastAStore) {
   PassRun run("launch_early", with_replaced(copies_an_element, "%x = read", "write %to, 40, true, f32(1)\n%x = read"));
   EXPECT_TRUE(run.changes_nothing());
+  EXPECT_TRUE(run.remarks("%x = read", "could then not be moved above a store"));
   EXPECT_EQ(count_of(cuda::emit(run.kernel().function), "ld.global.nc"), 1);
 }
 

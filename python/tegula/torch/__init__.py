@@ -96,6 +96,8 @@ def cumsum(input: Tensor, dim: int, *, dtype: torch.dtype | None = None, out: No
         raise _refuse("cumsum", "out")
     if dtype is None and not input.is_floating_point() and not input.is_complex():
         dtype = torch.int64
+    if dim == -1 and dtype is None and not is_dynamo_compiling() and not _is_any_autocast_enabled() and input.ndim > 0:
+        return _eager.cumsum(input, False)
     return _along("cumsum", _autocast.for_sums(input) if dtype is None else input.to(dtype), dim, False)
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <set>
 
 #include "ir/movement.h"
 #include "passes/analysis/access_cost.h"
@@ -15,7 +16,8 @@ namespace {
 /// A shuffle and the select that may follow it.
 constexpr int64_t shuffle_cost = 2;
 
-/// The packed orders worth trying: row-major, and with either side's first register axis fastest.
+/// The packed orders worth trying: row-major, and with either side's first register axis fastest. In a
+/// cluster, the writers' first lane axis is tried too.
 std::vector<Shape> candidate_orders(const Transfer& transfer) {
   Shape row_major(transfer.from.shape().size());
   std::iota(row_major.begin(), row_major.end(), 0);
@@ -27,6 +29,7 @@ std::vector<Shape> candidate_orders(const Transfer& transfer) {
   };
   const Distribution &from = transfer.from, &to = transfer.to;
   if (from.registers() > 1) try_fastest(from.coordinates({}), from.coordinates({{1}}));
+  if (from.count(Level::blocks) > 1) try_fastest(from.coordinates({}), from.coordinates({{0, 1}}));
   if (to.registers() > 1)
     try_fastest(transfer.source_of(to.coordinates({})), transfer.source_of(to.coordinates({{1}})));
   return orders;
@@ -56,6 +59,19 @@ SharedCost swizzled_cost(WarpAddresses addresses, Swizzle swizzle, int element_b
   // of other warps. So cap the width at the unit that the swizzle never splits.
   return shared_cost(addresses, element_bytes,
                      swizzle.bits() > 0 ? 1 << swizzle.base() : ir::vector_bytes / element_bytes);
+}
+
+/// Writes to another block's shared memory travel in sectors, like those to global memory.
+int64_t sectors_of(const WarpAddresses& addresses, int element_bytes) {
+  int64_t count = 0;
+  for (const auto& lanes : addresses) {
+    std::set<int64_t> sectors;
+    for (int64_t address : lanes) {
+      if (address != no_address) sectors.insert(address * std::max(element_bytes, 4) / 32);
+    }
+    count += std::ssize(sectors);
+  }
+  return count;
 }
 
 std::vector<Holder> all_threads(const Distribution& distribution) {
@@ -108,10 +124,11 @@ Conversion through_shared(const Transfer& transfer) {
     WarpAddresses writes = warp_addresses(transfer.from, true, address_of);
     WarpAddresses reads =
         warp_addresses(transfer.to, false, [&](const Shape& at) { return address_of(transfer.source_of(at)); });
+    int64_t remote = (transfer.from.count(Level::blocks) - 1) * sectors_of(writes, transfer.element_bytes);
     for (Swizzle swizzle : candidate_swizzles(product(shape), transfer.element_bytes)) {
       SharedCost write = swizzled_cost(writes, swizzle, transfer.element_bytes);
       SharedCost read = swizzled_cost(reads, swizzle, transfer.element_bytes);
-      int64_t cost = barrier_cost + write.cycles + read.cycles;
+      int64_t cost = barrier_cost + write.cycles + read.cycles + remote;
       if (cost < best.cost) best = {Method::shared, cost, order, swizzle};
       if (write.conflicts + read.conflicts == 0) break;
     }

@@ -131,4 +131,8 @@ void Families::find_span_limits() {
   }
 }
 
+void Families::lift_span_limits() {
+  for (auto& [leader, family] : families_) std::ranges::fill(family.span_limits, INT64_MAX);
+}
+
 }  // namespace tegula::passes

@@ -31,6 +31,8 @@ class Families {
   const Family& of(ir::Value tile) const { return families_.at(leaders_[tile.id]); }
   /// In the order of their first members.
   const std::vector<const Family*>& all() const { return all_; }
+  /// Lets every slice move data between threads.
+  void lift_span_limits();
   static bool has_family(const ir::Function& function, ir::Value value);
 
  private:

@@ -56,6 +56,14 @@ bool agree_from(Level first, const Distribution& a, const Distribution& b) {
 
 }  // namespace
 
+bool scatters_results(const Distribution& source, int axis, DType dtype) {
+  int64_t results = source.registers() / source.parts(Level::registers, axis), lanes = source.parts(Level::lanes, axis);
+  // If neighbouring lanes lie along the axis, the better cure for many results is a layout with a row in each warp.
+  bool reduces_columns = lanes > 1 && source.digits()[Level::lanes][0].axis != axis;
+  // Bools are reduced by a vote.
+  return reduces_columns && results % 2 == 0 && parts_above_lanes(source, axis) > 1 && dtype != boolean;
+}
+
 void LayoutPricer::Work::add(const Work& other, double times) {
   cost += other.cost * times;
   waits += other.waits * times;
@@ -157,7 +165,15 @@ void LayoutPricer::reduction(const Weighted& weighted, Work& total) const {
 
   double rounds = shuffle_rounds(from, reduce.axis), warps = parts_above_lanes(from, reduce.axis);
   Work between{(shuffle_instruction + combine) * (results * rounds), rounds * shuffle_latency};
-  if (warps > 1) {
+  if (scatters_results(from, reduce.axis, function_.dtype(reduce.tile))) {
+    // A round halves the results, with two selects for each shuffle, until only one is left. All are shuffled back.
+    double halvings = std::min(rounds, std::log2(results)), kept = results / std::exp2(halvings);
+    between.cost = (shuffle_instruction + combine + plain_instruction * 2) * (results - kept) +
+                   (shuffle_instruction + combine) * (rounds - halvings) + shuffle_instruction * results;
+    between.add({(shared_word + combine) * (kept * (1 + warps)) + barrier_instruction * 2,
+                 2 * barrier_latency + shuffle_latency},
+                1);
+  } else if (warps > 1) {
     double partials = std::min<double>(warps, max_partials_in_registers);
     between.add({(shared_word + combine) * (results * (1 + partials)) + barrier_instruction * 2, 2 * barrier_latency},
                 1);
@@ -224,7 +240,8 @@ double LayoutPricer::live_words() const {
       // A thread reads every warp's part of each of its results. Those of one result are among `other_registers`.
       auto reduce = op->as<Reduce>();
       double parts = parts_above_lanes(layout(reduce.tile), reduce.axis);
-      if (parts > 1 && parts <= max_partials_in_registers) held += (parts - 1) * (words(op->result()) - 1);
+      bool scatters = scatters_results(layout(reduce.tile), reduce.axis, function_.dtype(reduce.tile));
+      if (parts > 1 && parts <= max_partials_in_registers && !scatters) held += (parts - 1) * (words(op->result()) - 1);
     }
     most = std::max(most, held);
   }

@@ -115,6 +115,24 @@ std::map<const Op*, Values> find_held_tiles(const Function& function) {
   return held;
 }
 
+int64_t late_words(const Function& function) {
+  int64_t words = 0;
+  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::reduce) words = 0;
+    if (op.code == Code::load) words += registers_of(function, op.result());
+  });
+  return words;
+}
+
+const Op* find_uncounted(const Function& function) {
+  const Op* found = nullptr;
+  walk(function.body, [&](const Op& op) {
+    bool has_control = !op.regions.empty() && op.code != Code::grid;
+    if (found == nullptr && (has_control || op.code == Code::scan)) found = &op;
+  });
+  return found;
+}
+
 bool is_limited_by_registers(const Function& function, const Target& target) {
   if (find_all(function.body, Code::reduce).empty() || !find_all(function.body, Code::dot).empty()) return false;
   // Where each warp has whole rows, no warp waits for another, so fewer resident blocks do no harm.
@@ -125,13 +143,13 @@ bool is_limited_by_registers(const Function& function, const Target& target) {
     return layout.parts(Level::warps, reduce.axis) * layout.parts(Level::blocks, reduce.axis) > 1;
   };
   if (function.schedule.blocks > 1) return std::ranges::any_of(find_all(function.body, Code::reduce), joins_warps);
+  bool loads_late = late_words(function) > 0 && find_uncounted(function) == nullptr;
+  int most = loads_late ? target.thresholds.long_row_registers_before_loads : target.thresholds.long_row_registers;
   for (const auto& [op, tiles] : find_held_tiles(function)) {
     if (op->code != Code::reduce ||
         function.distribution(op->as<Reduce>().tile).parts(Level::warps, op->as<Reduce>().axis) == 1)
       continue;
-    if (std::ranges::any_of(
-            tiles, [&](Value tile) { return registers_of(function, tile) > target.thresholds.long_row_registers; }))
-      return true;
+    if (std::ranges::any_of(tiles, [&](Value tile) { return registers_of(function, tile) > most; })) return true;
   }
   return false;
 }

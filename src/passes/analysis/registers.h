@@ -6,6 +6,11 @@
 
 namespace tegula::passes {
 
+/// The words that a thread loads after the last reduction, as for a norm's weight and bias.
+int64_t late_words(const ir::Function& function);
+/// The first loop, branch, `threads` or scan, if any. A register cap cannot allow for the registers that those need.
+const ir::Op* find_uncounted(const ir::Function& function);
+
 /// An estimate of the 32-bit registers in which a thread holds tiles while the operations from `first` to `last` are
 /// all running. It needs layouts, and leaves out `Thresholds::spare_registers`.
 int64_t live_registers(const ir::Function& function, const ir::Op& first, const ir::Op& last);

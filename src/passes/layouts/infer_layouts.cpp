@@ -268,18 +268,30 @@ class Search {
   double least_cycles_ = 0;
 };
 
-void check_register_budget(const Function& function, const Target& target) {
-  int budget = std::min(target.thread_registers, target.block_registers / function.threads());
+int register_budget(const Function& function, const Target& target) {
+  return std::min(target.thread_registers, target.block_registers / function.threads());
+}
+
+/// The first tile that alone takes more registers than a thread has, or null.
+Value first_oversized_tile(const Function& function, const Target& target) {
+  Value found;
   walk(function.body, [&](const Op& op) {
     for (Value result : op.results) {
-      const ValueInfo& info = function[result];
-      int64_t words = registers_of(function, result);
-      if (words <= budget || is_made_of_broadcasts(function, result)) continue;
-      fail_at(op.where, "a tile of ", describe(info.type.dtype, info.type.shape), " takes ", words,
-              " registers in each of ", function.threads(), " threads, and a thread has ", budget,
-              "; use smaller tiles, and a range over them");
+      if (!found && registers_of(function, result) > register_budget(function, target) &&
+          !is_made_of_broadcasts(function, result))
+        found = result;
     }
   });
+  return found;
+}
+
+void choose_layouts(Function& function, const Families& families, const Target& target) {
+  Layouts chosen = Search(function, families, target).run();
+  function.body.warps = chosen.warps;
+  function.schedule.blocks = chosen.blocks;
+  for (const Family* family : families.all()) {
+    for (Value member : family->members) function[member].distribution = chosen.of_family[family->number];
+  }
 }
 
 }  // namespace
@@ -287,13 +299,19 @@ void check_register_budget(const Function& function, const Target& target) {
 void infer_layouts(Function& function, const Target& target) {
   separate_families(function);
   Families families(function);
-  Layouts chosen = Search(function, families, target).run();
-  function.body.warps = chosen.warps;
-  function.schedule.blocks = chosen.blocks;
-  for (const Family* family : families.all()) {
-    for (Value member : family->members) function[member].distribution = chosen.of_family[family->number];
+  auto given = std::pair(function.body.warps, function.schedule.blocks);
+  choose_layouts(function, families, target);
+  if (!first_oversized_tile(function, target)) return;
+  // An axis is kept in few threads so that its slices are free, but that is only a choice.
+  families.lift_span_limits();
+  std::tie(function.body.warps, function.schedule.blocks) = given;
+  choose_layouts(function, families, target);
+  if (Value tile = first_oversized_tile(function, target)) {
+    fail_at(function[tile].definition->where, "a tile of ", describe(function.dtype(tile), function.shape(tile)),
+            " takes ", registers_of(function, tile), " registers in each of ", function.threads(),
+            " threads, and a thread has ", register_budget(function, target),
+            "; use smaller tiles, and a range over them");
   }
-  check_register_budget(function, target);
 }
 
 }  // namespace tegula::passes

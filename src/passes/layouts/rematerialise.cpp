@@ -109,26 +109,6 @@ class Rematerialiser {
   std::map<int, std::set<Value>> held_after_;
 };
 
-/// The words that a thread loads after the last reduction, as for a norm's weight and bias.
-int64_t late_words(const Function& function) {
-  int64_t words = 0;
-  walk(function.body, [&](const Op& op) {
-    if (op.code == Code::reduce) words = 0;
-    if (op.code == Code::load) words += registers_of(function, op.result());
-  });
-  return words;
-}
-
-/// The first loop, branch, `threads` or scan, if any. This pass cannot estimate the registers that those need.
-const Op* find_uncounted(const Function& function) {
-  const Op* found = nullptr;
-  walk(function.body, [&](const Op& op) {
-    bool has_control = !op.regions.empty() && op.code != Code::grid;
-    if (found == nullptr && (has_control || op.code == Code::scan)) found = &op;
-  });
-  return found;
-}
-
 }  // namespace
 
 void rematerialise(Function& function, const Target& target) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "ir/builder.h"
 #include "ir/dead_code.h"
@@ -33,6 +34,33 @@ Distribution gathered_results(const Distribution& source, int axis, int64_t coun
   return {with_extent(source.shape(), axis, count), digits};
 }
 
+/// The layout that a reduce-scatter leaves. In each round of shuffles, a lane gives half of its results to its partner
+/// and combines the other half, so the lanes that lay along `axis` come to stand for a thread's results. Only those
+/// lanes that are left over still lie along it, and its elements are numbered anew.
+Distribution with_results_scattered(const Distribution& source, int axis) {
+  Distribution in_warps = source.reduced_below(Level::warps, axis);
+  Digits digits = in_warps.digits();
+  int64_t left_over = 1;
+  digits[Level::lanes].clear();
+  for (const Digit& digit : source.digits()[Level::lanes]) {
+    if (digit.axis != axis) digits[Level::lanes].push_back(digit);
+    for (int64_t bit = 1; digit.axis == axis && bit < digit.extent; bit *= 2) {
+      auto results =
+          std::ranges::find_if(digits[Level::registers], [](const Digit& each) { return each.extent % 2 == 0; });
+      if (results == digits[Level::registers].end()) {
+        digits[Level::lanes].push_back({2, axis, std::exchange(left_over, 2 * left_over)});
+        continue;
+      }
+      digits[Level::lanes].push_back({2, results->axis, results->stride});
+      *results = {results->extent / 2, results->axis, 2 * results->stride};
+    }
+  }
+  for (Level level : levels_above_lanes) {
+    for (Digit& digit : digits[level]) digit.stride *= digit.axis == axis ? left_over : 1;
+  }
+  return {with_extent(source.shape(), axis, left_over * in_warps.shape()[axis]), digits};
+}
+
 constexpr const char* combining = "to combine the warps' partial results";
 
 void split_reduction(Builder& builder, Op& op) {
@@ -40,6 +68,7 @@ void split_reduction(Builder& builder, Op& op) {
   DType dtype = builder.function.dtype(reduce.tile);
   Distribution source = builder.function.distribution(reduce.tile);
   int64_t warps = source.parts(Level::warps, reduce.axis) * source.parts(Level::blocks, reduce.axis);
+  if (scatters_results(source, reduce.axis, dtype)) source = with_results_scattered(source, reduce.axis);
   Value result = builder.define({Code::reduce_in_warp, reduce}, dtype, source.reduced_below(Level::warps, reduce.axis));
   if (warps > 1) {
     reduce.tile = builder.define(Convert{result, {}, combining}, dtype, gathered_results(source, reduce.axis, warps));

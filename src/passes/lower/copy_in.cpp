@@ -13,34 +13,6 @@ namespace {
 
 using namespace ir;
 
-int64_t box_rows(int64_t share) {
-  int64_t rows = std::min(share, max_box_extent);
-  while (share % rows != 0) rows -= swizzle_rows;
-  return rows;
-}
-
-void load_by_tma(Lowering& lowering, const CopyIn& copy, const TmaWindow& window) {
-  Builder& builder = lowering.builder;
-  TileInShared tile(lowering, copy.tile);
-  const SharedFormat& format = tile.format;
-  int64_t share = format.rows() / (copy.multicasts ? 2 : 1);
-  Value map = add_tensor_map(builder, window, format, box_rows(share));
-  Value mbarriers = lowering.scalar(copy.mbarriers), index = lowering.scalar(copy.index);
-  Value leads = copy.leads ? lowering.scalar(copy.leads) : builder.truth(true);
-  // A thread that fills a stage alone has announced all its bytes already.
-  if (copy.leads)
-    builder.append(MbarrierExpect{mbarriers, index, leads, product(format.shape) * size_of(format.dtype)});
-  Value first = builder.apply(Code::multiply, builder.index(Code::block_rank), copy.multicasts ? share : 0);
-  Value start = builder.add(tile.start, builder.apply(Code::multiply, first, format.panel_width()));
-  for (int64_t column = 0; column < format.shape[format.inner]; column += format.panel_width()) {
-    for (int64_t row = 0; row < share; row += box_rows(share)) {
-      Value offset = builder.apply(Code::add, start, column * format.rows() + row * format.panel_width());
-      Values at = tma_coordinates(builder, window, builder.integer(column), builder.apply(Code::add, first, row));
-      builder.append(TmaLoad{tile.buffer, offset, leads, map, mbarriers, index, at, copy.multicasts});
-    }
-  }
-}
-
 class ThreadCopy {
  public:
   ThreadCopy(Lowering& lowering, const Op& op)

@@ -11,15 +11,35 @@ using namespace ir;
 
 namespace {
 
-/// Whether it has no loop, and reads all that it needs before its first store or barrier.
-bool reads_first(const Function& function) {
-  bool is_past_reads = false, holds = true;
+/// The first loop, or the first load of global memory that follows a store or a barrier. Null if there is neither.
+const Op* first_late_read(const Function& function) {
+  const Op* found = nullptr;
+  bool is_past_reads = false;
   walk(function.body, [&](const Op& op) {
     bool reads = effect_of(op.code) == Effect::reads && function.type(accessed_memory(op)).space == Space::global;
-    if (op.code == Code::loop || (reads && is_past_reads)) holds = false;
+    if (found == nullptr && (op.code == Code::loop || (reads && is_past_reads))) found = &op;
     if (effect_of(op.code) == Effect::writes || op.code == Code::barrier) is_past_reads = true;
   });
-  return holds && !function.has_register_cap() && function.cluster_size() == 1;
+  return found;
+}
+
+/// Whether the kernel is better off with read-only loads. If so, it leaves a remark that says why.
+bool keeps_read_only_loads(Function& function, const Op& first_use) {
+  auto because = [&](const Op& op, const char* reason) {
+    function.remark(op.where, "this kernel does not start while the previous one ends, because ", reason);
+    return true;
+  };
+  // A texture's read is a constant to ptxas too.
+  if (std::vector<Op*> samples = find_all(function.body, Code::sample); !samples.empty())
+    return because(*samples[0], "it reads a texture");
+  if (function.schedule.producer_warps > 0 || function.schedule.batches_loads) return false;
+  if (const Op* late = first_late_read(function)) {
+    return because(*late, late->code == Code::loop ? "this loop's loads could then not be moved earlier"
+                                                   : "this load could then not be moved above a store or a barrier");
+  }
+  if (function.has_register_cap() || function.cluster_size() > 1)
+    return because(first_use, "its tiles are so large that ptxas must be free to place its loads");
+  return false;
 }
 
 /// Whether it, or anything inside it, may touch what other kernels see.
@@ -37,14 +57,11 @@ bool reaches_outside(const Function& function, Op& outer) {
 }  // namespace
 
 void launch_early(Function& function, const Target& target) {
-  Schedule& schedule = function.schedule;
+  if (!target.dependent_launch) return;
   std::vector<Op*>& ops = function.body.ops;
-  bool needs_no_read_only_loads = schedule.producer_warps > 0 || schedule.batches_loads || reads_first(function);
-  // A texture's read is a constant to ptxas too.
-  if (!target.dependent_launch || !needs_no_read_only_loads || !find_all(function.body, Code::sample).empty()) return;
   auto first_use = std::ranges::find_if(ops, [&](Op* op) { return reaches_outside(function, *op); });
-  if (first_use == ops.end()) return;
-  schedule.launches_early = true;
+  if (first_use == ops.end() || keeps_read_only_loads(function, **first_use)) return;
+  function.schedule.launches_early = true;
   Region prologue;
   Builder builder(function, prologue);
   builder.where = (*first_use)->where;

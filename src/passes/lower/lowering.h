@@ -91,6 +91,7 @@ void lower_dot(Lowering& lowering, const ir::Op& op);
 /// ahead of the wait for the tile's data, so that its arithmetic does not delay the wgmma.
 ir::Value first_descriptor(Lowering& lowering, const ir::Op& dot, int side, bool is_long_lived);
 void lower_copy_in(Lowering& lowering, const ir::Op& op);
+void load_by_tma(Lowering& lowering, const ir::CopyIn& copy, const ir::TmaWindow& window);
 void lower_copy_out(Lowering& lowering, const ir::Op& op);
 void lower_send(Lowering& lowering, const ir::Op& op);
 void lower_convert_in_warp(Lowering& lowering, const ir::Op& op);

@@ -1,4 +1,4 @@
-// A reduction within a warp: a tree over each thread's registers, then a butterfly over its lanes.
+// A reduction within a warp: a tree over each thread's registers, then a butterfly or a reduce-scatter over its lanes.
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"
 
@@ -19,7 +19,9 @@ class ReductionLowering {
         reduce_(op.as<Reduce>()),
         dtype_(lowering.source.dtype(op.result())),
         working_dtype_(is_half(dtype_) ? f32 : dtype_),
-        from_(lowering.source.distribution(reduce_.tile)) {}
+        from_(lowering.source.distribution(reduce_.tile)),
+        to_(lowering.source.distribution(op.result())),
+        in_thread_(from_.collapsed(reduce_.axis)) {}
 
   void run() {
     std::vector<ByMask> rows = collect_rows();
@@ -34,26 +36,35 @@ class ReductionLowering {
     };
     bool branches =
         masks.size() > 2 * rows.size() && masks.size() * few_elements_per_mask > static_cast<size_t>(from_.registers());
-    Values results = branches ? builder_.branch(all_true(builder_, masks), in_thread) : in_thread(false);
-    for (Value& result : results)
-      result = builder_.cast(op_.code == Code::reduce_in_warp ? across_lanes(result) : result, dtype_);
-    lowering_.set(op_.result(), results);
+    Values partials = branches ? builder_.branch(all_true(builder_, masks), in_thread) : in_thread(false);
+    Results results;
+    for (int index = 0; index < in_thread_.registers(); ++index)
+      results[in_thread_.coordinates({{index}})] = partials[index];
+    if (op_.code == Code::reduce_in_warp) combine_lanes(results);
+    Values registers;
+    for (int index = 0; index < to_.registers(); ++index) {
+      Shape at = to_.coordinates({{index}});
+      at[reduce_.axis] = 0;
+      registers.push_back(builder_.cast(results.at(at), dtype_));
+    }
+    lowering_.set(op_.result(), registers);
   }
 
  private:
   /// The registers that go into one result, grouped by their mask.
   using ByMask = std::map<Value, Values>;
+  /// A thread's results, by the coordinates that they have in the first thread.
+  using Results = std::map<Shape, Value>;
 
   std::vector<ByMask> collect_rows() {
-    Distribution to = lowering_.source.distribution(op_.result());
     Values values = lowering_.elements(reduce_.tile, from_), masks = lowering_.elements(reduce_.mask, from_);
-    std::vector<ByMask> rows(to.registers());
+    std::vector<ByMask> rows(in_thread_.registers());
     int axis = reduce_.axis;
     for (int index = 0; index < from_.registers(); ++index) {
       Value is_real = builder_.apply(Code::less, lowering_.coordinates(from_, index)[axis], from_.shape()[axis]);
       Shape at = from_.coordinates({{index}});
       at[axis] = 0;
-      rows[to.holder(at)[Level::registers]][builder_.both(masks[index], is_real)].push_back(values[index]);
+      rows[in_thread_.holder(at)[Level::registers]][builder_.both(masks[index], is_real)].push_back(values[index]);
     }
     return rows;
   }
@@ -108,21 +119,42 @@ class ReductionLowering {
     return wants_all ? none : builder_.apply(Code::bit_not, {none});
   }
 
-  Value across_lanes(Value value) {
-    // Lanes that hold copies do not change a vote.
-    int64_t lanes = from_.parts(Level::lanes, reduce_.axis);
-    if (dtype_ == boolean && lanes > 1 && lanes * from_.parts(Level::lanes, Digit::no_axis) == warp_size)
-      return by_vote(value);
-    int64_t weight = 1;
-    for (const Digit& digit : from_.digits()[Level::lanes]) {
-      for (int64_t bit = weight; digit.axis == reduce_.axis && bit < weight * digit.extent; bit *= 2) {
-        Value other =
-            builder_.make(Shuffle{.value = value, .lane = builder_.integer(bit), .is_xor = true}, {working_dtype_});
-        value = builder_.apply(reduce_.combiner, {value, other});
-      }
-      weight *= digit.extent;
+  Value from_partner(Value value, int64_t bit) {
+    return builder_.make(Shuffle{.value = value, .lane = builder_.integer(bit), .is_xor = true}, {working_dtype_});
+  }
+
+  /// One round of a reduce-scatter. Of two results that lie `step` apart along `axis`, a lane keeps the second if it
+  /// has this bit, and else the first.
+  void scatter(Results& results, int64_t bit, int axis, int64_t step) {
+    Value has_bit = builder_.apply(
+        Code::less, {builder_.integer(0), builder_.apply(Code::bit_and, builder_.index(Code::thread_index), bit)});
+    for (auto& [at, first] : results) {
+      Shape other = at;
+      other[axis] += step;
+      Value second = results.extract(other).mapped();
+      Value kept = builder_.select(has_bit, second, first), given = builder_.select(has_bit, first, second);
+      first = builder_.apply(reduce_.combiner, {kept, from_partner(given, bit)});
     }
-    return value;
+  }
+
+  void combine_lanes(Results& results) {
+    int axis = reduce_.axis;
+    // Lanes that hold copies do not change a vote.
+    int64_t lanes = from_.parts(Level::lanes, axis);
+    if (dtype_ == boolean && lanes > 1 && lanes * from_.parts(Level::lanes, Digit::no_axis) == warp_size) {
+      for (auto& [at, value] : results) value = by_vote(value);
+      return;
+    }
+    for (int64_t bit = 1; bit < warp_size; bit *= 2) {
+      if (from_.coordinates({{0, bit}})[axis] == 0) continue;
+      Shape steps = to_.coordinates({{0, bit}});
+      auto step = std::ranges::max_element(steps);
+      if (*step > 0) {
+        scatter(results, bit, static_cast<int>(step - steps.begin()), *step);
+        continue;
+      }
+      for (auto& [at, value] : results) value = builder_.apply(reduce_.combiner, {value, from_partner(value, bit)});
+    }
   }
 
   Lowering& lowering_;
@@ -130,7 +162,8 @@ class ReductionLowering {
   const Op& op_;
   Reduce reduce_;
   DType dtype_, working_dtype_;
-  Distribution from_;
+  /// `in_thread_` is the layout of the results before any lanes are combined.
+  Distribution from_, to_, in_thread_;
 };
 
 }  // namespace

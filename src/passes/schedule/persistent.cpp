@@ -1,7 +1,6 @@
 #include "passes/schedule/persistent.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "ir/access.h"
@@ -59,9 +58,10 @@ Value smoothly_ordered(Builder& builder, const Grid& grid, Trend trend, Value nu
   auto in_range = [&](Value value) { return tightened(builder.function, value, 0, most); };
   auto minus = [&](Value a, Value b) { return in_range(builder.apply(Code::subtract, {a, b})); };
   Value length = grid.extents[axis], one = builder.integer(1);
-  // A sweep takes about two rounds, or more.
-  Value doublings = builder.integer(std::countr_zero<uint64_t>(rows_in_group));
-  for (int64_t short_row : {16, 8, 4})
+  // The group has 2^doublings rows. A sweep then takes about two rounds or more, which keeps the blocks in step. More
+  // rows than that would push each other's tiles out of L2.
+  Value doublings = builder.integer(3);
+  for (int64_t short_row : {32, 16, 8, 4})
     doublings = builder.add(doublings, builder.cast(builder.apply(Code::less, length, short_row), i64));
   // All is counted from the end, where a whole group is wanted.
   Value left = minus(builder.apply(Code::add, total, -1), number),
@@ -104,6 +104,7 @@ void choose_pairs_and_groups(Function& function, Op& grid) {
   auto options = grid.as<Grid>();
   bool has_rows = options.extents.size() >= 2;
   function.schedule.multicasts = options.paired && has_rows && can_pair(function, paired_index(grid));
+  if (function.schedule.multicasts) function.schedule.paired_axis = static_cast<int>(options.order[1]);
   if (options.paired && !function.schedule.multicasts) {
     function.remark(grid.where,
                     "blocks are not paired: that takes a grid of two axes or more, loops and branches that "
