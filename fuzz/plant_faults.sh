@@ -24,6 +24,8 @@ plant src/passes/memory/insert_barriers.cpp 'distribution != function_.distribut
 plant src/passes/edges/resolve_edges.cpp 'reduce.combiner == Code::add;' 'reduce.combiner != Code::max;'
 plant src/passes/lower/narrow_integers.cpp 'return allows(op.result()) && std::all_of' 'return allows(op.result()) || std::all_of'
 plant src/passes/layouts/split_reductions.cpp 'Prefix::exclusive' 'Prefix::inclusive'
+plant src/passes/lower/reduction.cpp 'builder_.select(has_bit, first, second)' 'first'
+plant src/passes/lower/tma_load.cpp 'builder_.both(lowering_.scalar(copy_.is_refill), is_worth_it)' 'is_worth_it'
 plant src/ir/bounds.cpp 'is_upper ? type.shape[0] - 1 : 0' 'is_upper ? type.shape[0] - 2 : 0'
 plant src/passes/schedule/await_dots.cpp $'return;\n    wait(0);' 'return;'
 plant src/autodiff/rules.cpp 'case Code::tan: return 1 + z * z;' 'case Code::tan: return 1 - z * z;' --gradients
