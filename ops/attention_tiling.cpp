@@ -7,6 +7,8 @@
 namespace tegula::ops {
 namespace {
 
+constexpr int64_t most_key_parts = 128;
+
 struct AttentionCandidate {
   /// The widest head for which this tiling fits in registers.
   int64_t head;
@@ -50,13 +52,16 @@ double cost_of(const AttentionCandidate& candidate, const Array& q, const Array&
   return keys * static_cast<double>(tiling.rows) / efficiency;
 }
 
-/// A few queries against a short cache. Memory's latency decides, so small blocks with no producer warps are fastest,
-/// two to a multiprocessor. Joining parts takes another launch, so keys are split only as far as that needs.
-AttentionPlan short_decoding_plan(const Array& q, const Array& k, const Array& v) {
+/// A few queries only stream the cache. Memory's latency decides, so small blocks with no producer warps are fastest,
+/// two to a multiprocessor unless the heads are wide. Joining parts takes another launch, so keys are split only as far
+/// as filling the card needs.
+AttentionPlan decoding_plan(const Array& q, const Array& k, const Array& v) {
   int64_t heads = std::max<int64_t>(q.size(0) * q.size(1), 1), processors = q.device().multiprocessors();
-  int64_t least_keys = 4 * heads < processors ? 256 : 1024;
-  int64_t splits = std::max<int64_t>(std::min(2 * processors / heads, k.size(2) / least_keys), 1);
-  return {{16, std::max(q.size(3), v.size(3)) > 128 ? 64 : 128}, splits, 0};
+  bool is_wide = std::max(q.size(3), v.size(3)) > 128;
+  int64_t filling = (is_wide ? 1 : 2) * processors / heads, least_keys = 2 * heads < processors ? 64 : 512;
+  int64_t splits =
+      k.size(2) <= 256 ? 1 : std::clamp<int64_t>(std::min(filling, k.size(2) / least_keys), 1, most_key_parts);
+  return {{16, !is_wide && heads > 3 * processors ? 128 : 64}, splits, 0};
 }
 
 }  // namespace
@@ -68,7 +73,7 @@ int64_t padded_head(int64_t size) {
 
 std::vector<AttentionPlan> plan_attention(const Array& q, const Array& k, const Array& v, bool causal) {
   // `split_overhead` is the cost of the kernel that joins the parts, counted in scores.
-  constexpr int64_t most_splits = 128, least_steps = 4;
+  constexpr int64_t least_steps = 4;
   constexpr double split_overhead = 4.0 * 128 * 128;
   bool uses_wgmma =
       size_of(q.dtype()) <= 2 && is_fast_dot_operand(q, 3) && is_fast_dot_operand(k, 3) && is_fast_dot_operand(v, 2);
@@ -85,14 +90,14 @@ std::vector<AttentionPlan> plan_attention(const Array& q, const Array& k, const 
             tiles = std::max<int64_t>(q.size(0) * q.size(1) * row_tiles, 1);
     int64_t seen = causal ? std::min(k.size(2), (row_tiles + 1) * tiling.rows / 2) : k.size(2);
     int64_t fitting = std::clamp<int64_t>(
-        std::min(q.device().multiprocessors() / tiles, seen / tiling.keys / least_steps), 1, most_splits);
+        std::min(q.device().multiprocessors() / tiles, seen / tiling.keys / least_steps), 1, most_key_parts);
     for (int64_t splits : {int64_t{1}, fitting}) {
       double cost = cost_of(candidate, q, k, causal, splits) + (splits > 1 ? split_overhead : 0);
       plans.insert(std::ranges::upper_bound(plans, cost, {}, &AttentionPlan::cost), {tiling, splits, cost});
       if (fitting == 1) break;
     }
   }
-  if (uses_wgmma && q.size(2) <= 16 && k.size(2) < 16384) plans.insert(plans.begin(), short_decoding_plan(q, k, v));
+  if (uses_wgmma && q.size(2) <= 16) plans.insert(plans.begin(), decoding_plan(q, k, v));
   return plans;
 }
 

@@ -146,6 +146,17 @@ void cross_entropy_backward_kernel(Tensor logits, Tensor targets, Tile ignore_in
   store(tiles.tile(dlogits, j), where(target == ignore_index, 0, slope));
 }
 
+void mean_kernel(Tensor losses, Tensor targets, Tile ignore_index, Tensor out) {
+  require(targets.size(0) == losses.size(0));
+  auto Losses = losses.tiles({2048}), Targets = targets.tiles({2048});
+  Tile total = zeros({}, losses.dtype()), count = zeros({}, losses.dtype());
+  for (Tile i : range(Losses.count(0))) {
+    total += sum(load(Losses(i)));
+    count += sum((load(Targets(i)) != ignore_index).to(losses.dtype()));
+  }
+  store(whole(out), total / count);
+}
+
 void check_classes(const Array& logits, const Array& targets, const CrossEntropyOptions& options) {
   check_float("cross_entropy", "logits", logits);
   if (logits.rank() != 2 || targets.shape() != Shape{logits.size(0)}) {
@@ -179,6 +190,12 @@ void cross_entropy_forward(const Array& logits, const Array& targets, CrossEntro
   }
   kernel.on(stream)(logits, targets, options.ignore_index, options.label_smoothing, smooths, sums, out, log_sum_exp,
                     tiling);
+}
+
+void mean_of_losses(const Array& losses, const Array& targets, int64_t ignore_index, const Array& out,
+                    const Stream& stream) {
+  static const Kernel kernel(mean_kernel, "mean_of_losses");
+  kernel.on(stream)(losses, targets, ignore_index, out);
 }
 
 void cross_entropy_backward(const Array& logits, const Array& targets, CrossEntropyOptions options,

@@ -67,6 +67,9 @@ void attention_backward(const Array& q, const Array& k, const Array& v, const At
 /// `log_sum_exp` is like `out`, and is all that the backward pass needs beside the arguments.
 void cross_entropy_forward(const Array& logits, const Array& targets, CrossEntropyOptions options, const Array& out,
                            const MaybeArray& log_sum_exp, const Stream& stream);
+/// The mean over the rows that are not ignored. One block works it out, so it is for few rows.
+void mean_of_losses(const Array& losses, const Array& targets, int64_t ignore_index, const Array& out,
+                    const Stream& stream);
 void cross_entropy_backward(const Array& logits, const Array& targets, CrossEntropyOptions options,
                             const Array& log_sum_exp, const Array& g, const Array& dlogits, const Stream& stream);
 

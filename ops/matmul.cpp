@@ -27,7 +27,15 @@ void matmul_kernel(Tensor a, Tensor b, Tensor c, const MaybeTensor& bias, Matmul
   }
   auto A = a.tiles({t.m, t.k}), B = b.tiles({t.k, t.n}), C = c.tiles({t.m, t.n});
   Tile acc = zeros({t.m, t.n}, is_float(a.dtype()) ? working_type(a.dtype()) : i32);
-  for (Tile k : range(first, last)) acc += dot(load(A(i, k)), load(B(k, j)), {.tf32 = tf32});
+  for (Tile k : range(first, last)) {
+    Tile left = load(A(i, k)), right = load(B(k, j));
+    if (t.m == 1 && t.is_generic) {
+      // One row uses each element of b once, so those need not pass through shared memory, as a dot's operands do.
+      acc += sum(transpose(left).to(acc.dtype()) * right.to(acc.dtype()), 0).to(acc.dtype());
+    } else {
+      acc += dot(left, right, {.tf32 = tf32});
+    }
+  }
   store(C(i, j), with_bias(acc, bias, j));
 }
 

@@ -1,6 +1,5 @@
 // Chooses tiles and splits by a model of the time. Its constants were fitted to the times of many plans for the
-// problems of `tegula bench --sweep`: with the seeds 8 and 21 on an H200 in 16 bits, and 1 to 4 on an H100 in the other
-// types.
+// problems of `tegula bench --sweep`: with the seeds 8 and 21 on an H200, but for tf32 with 1 to 4 on an H100.
 #include "matmul_tiling.h"
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 
 namespace tegula::ops {
 namespace {
+
+constexpr int64_t most_splits = 24;
 
 struct TileSize {
   int64_t m, n, k;
@@ -23,6 +24,9 @@ struct Engine {
   double read_cost;
   double iteration_nanoseconds;
   bool is_generic;
+  /// With no producer warps, a block's waits are hidden only by other blocks. What is left of them costs a
+  /// multiprocessor as much as this many more blocks would.
+  double unhidden_blocks = is_generic ? 0.4 : 0;
 };
 
 constexpr std::array<TileSize, 15> wgmma_tiles{{{128, 256, 64},
@@ -51,7 +55,7 @@ constexpr std::array<TileSize, 6> transposed_tf32_tiles{
 constexpr std::array<TileSize, 4> mma_tiles{{{128, 128, 32}, {64, 128, 64}, {64, 64, 32}, {16, 64, 32}}};
 constexpr std::array<TileSize, 3> mma_byte_tiles{{{128, 128, 64}, {64, 64, 64}, {16, 64, 64}}};
 constexpr std::array<TileSize, 5> word_tiles{{{128, 128, 32}, {128, 64, 16}, {64, 64, 32}, {32, 64, 32}, {16, 64, 32}}};
-constexpr std::array<TileSize, 4> f64_tiles{{{64, 64, 16}, {32, 64, 32}, {32, 32, 32}, {16, 64, 32}}};
+constexpr std::array<TileSize, 5> f64_tiles{{{64, 128, 16}, {64, 64, 16}, {32, 64, 32}, {32, 32, 32}, {16, 64, 32}}};
 
 Engine engine_for(const Array& a, const Array& b, bool tf32) {
   bool is_a_fast = is_fast_dot_operand(a, -1), is_b_fast = is_fast_dot_operand(b, -2);
@@ -62,10 +66,10 @@ Engine engine_for(const Array& a, const Array& b, bool tf32) {
     case 2:
       return is_a_fast && is_b_fast ? Engine{wgmma_tiles, 4360, 14, 0, false} : Engine{mma_tiles, 1300, 10, 25, true};
     case 4:
-      if (!tf32) return {word_tiles, 170, 1, 60, true};
+      if (!tf32) return {word_tiles, 231, 10, 20, true};
       if (!is_a_fast && !is_b_fast) return {word_tiles, 600, 2, 30, true};
       return {is_b_fast ? wgmma_tf32_tiles : transposed_tf32_tiles, 2100, 8, 16, false};
-    default: return {f64_tiles, 200, 1, 10, true};
+    default: return {f64_tiles, 367, 24, 4, true, 0.75};
   }
 }
 
@@ -93,36 +97,46 @@ class TimeModel {
 
   /// Leaves out what is the same for all plans.
   double nanoseconds(const MatmulPlan& plan) const {
-    // The rates are in bytes a nanosecond, for one multiprocessor or for the card.
-    constexpr double load_rate = 200, store_rate = 63, l2_rate = 15200, memory_rate = 3400, parts_rate = 2810;
-    constexpr double tile_start = 190, sum_start = 920, pair_start = 250, pair_iteration = 29;
+    // The rates are in bytes a nanosecond, for the card.
+    constexpr double l2_rate = 15200, memory_rate = 3400, parts_rate = 2810, sum_start = 920, pair_start = 250;
     const auto& [m, n, k, paired, is_generic] = plan.tiling;
-    int64_t down = ceil_div(rows_, m), across = ceil_div(columns_, n), all_steps = ceil_div(depth_, k);
-    int64_t blocks = batches_ * (paired ? down + down % 2 : down) * across * plan.splits;
-    double steps = real(ceil_div(all_steps, plan.splits));
-    // Such a tile of b comes in narrow panels, which TMA loads slowly.
-    bool is_narrow = b_lies_along_n_ && n * bytes_ % 128 != 0;
-    // Each of two paired blocks loads half of b's tile, and a little more.
-    double share = paired ? 0.535 : 1, of_a = a_waste_, of_b = b_waste_ * share;
-    double row_bytes = real(depth_ * bytes_), narrow_cost = is_narrow ? 1.77 * share : 0;
-    double loaded = (real(std::min(m, rows_)) * of_a + real(std::min(n, columns_)) * (of_b + narrow_cost)) * row_bytes /
-                    real(all_steps);
-    double dot = (real(m * n) + engine_.read_cost * real(m + n)) * real(k) / engine_.rate +
-                 engine_.iteration_nanoseconds + (paired ? pair_iteration : 0);
+    int64_t down = ceil_div(rows_, m), across = ceil_div(columns_, n);
+    int64_t tiles = batches_ * (paired ? down + down % 2 : down) * across;
+    double rounds = real(ceil_div(tiles * plan.splits, processors_));
+    double loop = real(ceil_div(ceil_div(depth_, k), plan.splits)) * iteration(plan.tiling);
     double stored = real(plan.splits > 1 ? std::max<int64_t>(bytes_, 4) : bytes_);
-    double epilogue = real(m * n) * stored / store_rate * (columns_ * bytes_ % 32 != 0 ? 1.56 : 1);
-    double busiest =
-        real(ceil_div(blocks, processors_)) * (steps * overlapped(dot, loaded / load_rate) + tile_start + epilogue);
-    double from_l2 = (real(rows_) / real(down) * of_a + real(columns_) / real(across) * of_b) * row_bytes *
-                     real(blocks) / real(plan.splits);
-    double results = real(batches_ * rows_ * columns_);
+    double busiest = (rounds + engine_.unhidden_blocks) * loop + rounds * epilogue(real(m * n) * stored);
+
+    double lines = real(rows_) / real(down) * a_waste_ + real(columns_) / real(across) * b_waste_ * share_of_b(paired);
+    double from_l2 = real(tiles) * real(depth_ * bytes_) * lines / l2_rate, results = real(batches_ * rows_ * columns_);
     double memory = (real(batches_ * (rows_ + columns_)) * real(depth_) + results) * real(bytes_) / memory_rate;
-    double time = overlapped(overlapped(busiest, from_l2 / l2_rate), memory);
+    double time = overlapped(overlapped(busiest, from_l2), memory);
     if (plan.splits > 1) time += sum_start + results * real(plan.splits) * stored / parts_rate;
     return time + (paired ? pair_start : 0);
   }
 
  private:
+  /// Each of two paired blocks loads half of b's tile, and that takes a little more than half as long.
+  static double share_of_b(bool paired) { return paired ? 0.535 : 1; }
+
+  double iteration(const MatmulTiling& tiling) const {
+    constexpr double load_rate = 200, pair_iteration = 29;
+    const auto& [m, n, k, paired, is_generic] = tiling;
+    // Such a tile of b comes in narrow panels, which TMA loads slowly.
+    bool is_narrow = b_lies_along_n_ && n * bytes_ % 128 != 0;
+    double lines = real(std::min(m, rows_)) * a_waste_ +
+                   real(std::min(n, columns_)) * (b_waste_ + (is_narrow ? 1.77 : 0)) * share_of_b(paired);
+    double loads = lines * real(depth_ * bytes_) / real(ceil_div(depth_, k)) / load_rate;
+    double dot = (real(m * n) + engine_.read_cost * real(m + n)) * real(k) / engine_.rate;
+    return overlapped(dot + engine_.iteration_nanoseconds + (paired ? pair_iteration : 0), loads);
+  }
+
+  /// With the start of the next tile. Rows that end within a sector are stored more slowly.
+  double epilogue(double bytes) const {
+    constexpr double store_rate = 63, tile_start = 190;
+    return tile_start + bytes / store_rate * (columns_ * bytes_ % 32 != 0 ? 1.56 : 1);
+  }
+
   /// Rows that straddle cache lines, or sectors, load as slowly as if they were this many times as long.
   static double waste_of(const Array& x) {
     int64_t pitch = std::max(x.strides().back(), x.strides().end()[-2]) * size_of(x.dtype());
@@ -135,11 +149,24 @@ class TimeModel {
   bool b_lies_along_n_;
 };
 
+/// A single row only streams `b`, in tiles that are long in the direction in which it lies.
+MatmulPlan plan_one_row(const Array& b) {
+  int64_t vector = vector_elements(b.dtype()), depth = b.size(-2), batches = 1;
+  bool lies_along_k = b.strides().end()[-2] == 1;
+  MatmulTiling tiling{1, 8 * vector, 128, false, true};
+  if (lies_along_k) tiling = {1, 4, std::max(covering(depth, 256 * vector), 32 * vector), false, true};
+  for (int axis = 0; axis + 2 < b.rank(); ++axis) batches *= b.size(axis);
+  int64_t tiles = std::max<int64_t>(batches * ceil_div(b.size(-1), tiling.n), 1);
+  int64_t filling = (lies_along_k ? 2 : 4) * b.device().multiprocessors() / tiles;
+  return {tiling, std::max<int64_t>(std::min({filling, ceil_div(depth, tiling.k), 2 * most_splits}), 1)};
+}
+
 }  // namespace
 
 MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
-  constexpr int64_t most_splits = 24, least_steps = 2;
+  constexpr int64_t least_steps = 2;
   Engine engine = engine_for(a, b, tf32);
+  if (a.size(-2) == 1 && (engine.is_generic || a.dtype() == f32)) return plan_one_row(b);
   TimeModel model(a, b, engine);
   int64_t rows = a.size(-2), processors = a.device().multiprocessors();
   MatmulPlan best{};
@@ -155,7 +182,7 @@ MatmulPlan plan_matmul(const Array& a, const Array& b, bool tf32) {
     MatmulTiling tiling{m, n, k, false, engine.is_generic};
     consider({tiling, 1});
     // Without producer warps, it takes several blocks on a multiprocessor to keep it busy.
-    int64_t slots = engine.is_generic ? 2 * processors : processors;
+    int64_t slots = engine.is_generic ? 4 * processors : processors;
     int64_t filling = std::min({slots / model.tiles(tile), ceil_div(a.size(-1), k) / least_steps, most_splits});
     if (filling > 1) consider({tiling, filling});
     if (filling > 3) consider({tiling, filling / 2});

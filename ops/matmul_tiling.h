@@ -6,7 +6,7 @@ namespace tegula::ops {
 
 struct MatmulTiling {
   int64_t m, n, k;
-  /// `is_generic`: whether the tiles were tuned for `generic_dots`.
+  /// `is_generic`: whether the tiles were tuned for `generic_dots`. Such a tile of one row takes no dot at all.
   bool paired, is_generic;
   bool operator==(const MatmulTiling&) const = default;
 };

@@ -93,15 +93,10 @@ class Operation {
     return with_history(recorder_, std::array{nb::cast(passed).ptr()...}, result);
   }
 
-  /// Only an operation with one result has shortcuts.
   nb::object by_shortcut(const CallKey& key, typename Passed<Parameters>::Type... passed) {
     if (nb::object result = shortcuts_.repeat(key); result.is_valid()) return result;
     Exchange exchange(Exchange::Thread::cleared);
-    if constexpr (std::is_same_v<Result, Array>) {
-      return shortcuts_.learn(key, exchange, bound(exchange, passed...));
-    } else {
-      return exchange.result_of(bound(exchange, passed...));
-    }
+    return shortcuts_.learn(key, exchange, bound(exchange, passed...));
   }
 
   /// The operation with its arguments taken, as a function of the stream.
@@ -209,6 +204,17 @@ std::vector<Array> cross_entropy(On s, In logits, In targets, int64_t ignore_ind
   return {losses, log_sum_exp};
 }
 
+/// Gives the mean, and one array with each row's log-sum-exp and then each row's loss.
+std::vector<Array> mean_cross_entropy(On s, In logits, In targets, int64_t ignore_index, double label_smoothing) {
+  int64_t rows = targets.element_count();
+  Array mean = Array::empty({}, logits.dtype(), logits.device());
+  Array terms = Array::empty({2 * rows}, ops::working_type(logits.dtype()), logits.device());
+  Array losses = terms.narrow(0, rows, rows);
+  ops::cross_entropy_forward(logits, targets, {ignore_index, label_smoothing}, losses, terms.narrow(0, 0, rows), s);
+  ops::mean_of_losses(losses, targets, ignore_index, mean, s);
+  return {mean, terms};
+}
+
 /// Whether an operator's kernel can be called on these arguments with nothing in PyTorch missing the call.
 bool needs_no_dispatch(const nb::args& arguments) {
   for (nb::handle each : arguments) {
@@ -239,6 +245,7 @@ void bind_operations(nb::module_& module) {
       });
   bind(module, "attention_forward", attention_forward);
   bind(module, "cross_entropy", cross_entropy);
+  bind(module, "mean_cross_entropy", mean_cross_entropy);
   bind(module, "softmax_of_columns", softmax_of_columns);
   bind(module, "cumsum_of_columns", cumsum_of_columns);
   bind(

@@ -7,51 +7,59 @@ namespace tegula::python {
 nb::object Shortcuts::repeat(const CallKey& key) const {
   std::shared_ptr<const Shortcut> shortcut = known_.find(key);
   if (!shortcut) return {};
-  nb::object result = shortcut->make_result(key.first_tensor());
-  char* made = pytorch::address_of(pytorch::describe(result));
-  if (reinterpret_cast<int64_t>(made) % ir::vector_bytes != 0) return {};
-  thread_local runtime::Call thread_call;
-  runtime::Call& call = thread_call;
-  call.arguments = shortcut->call.arguments;
-  for (size_t i = 0; i < shortcut->sources.size(); ++i) {
-    int source = shortcut->sources[i];
-    if (source >= 0)
-      call.arguments.values[i].data = source < std::ssize(key.addresses()) ? key.addresses()[source] : made;
+  size_t count = shortcut->makers.size();
+  std::array<nb::object, most_results> results;
+  std::array<char*, most_results> made{};
+  for (size_t i = 0; i < count; ++i) {
+    results[i] = shortcut->makers[i](key.first_tensor());
+    made[i] = pytorch::address_of(pytorch::describe(results[i]));
+    if (reinterpret_cast<int64_t>(made[i]) % ir::vector_bytes != 0) return {};
   }
-  Stream stream = pytorch::current_stream(shortcut->call.device);
-  nb::gil_scoped_release unlocked;
-  shortcut->program->run(call, stream);
-  return result;
+  Stream stream = pytorch::current_stream(shortcut->launches[0].call.device);
+  for (const Launch& launch : shortcut->launches) {
+    thread_local runtime::Call thread_call;
+    runtime::Call& call = thread_call;
+    call.arguments = launch.call.arguments;
+    for (size_t i = 0; i < launch.sources.size(); ++i) {
+      int64_t source = launch.sources[i], given = std::ssize(key.addresses());
+      if (source < 0) continue;
+      char*& data = call.arguments.values[i].data;
+      data = (source < given ? key.addresses()[source] : made[source - given]) + (data - launch.starts[i]);
+    }
+    nb::gil_scoped_release unlocked;
+    launch.program->run(call, stream);
+  }
+  if (count == 1) return std::move(results[0]);
+  return count == 2 ? nb::make_tuple(results[0], results[1]) : nb::make_tuple(results[0], results[1], results[2]);
 }
 
-nb::object Shortcuts::learn(const CallKey& key, Exchange& exchange, const std::function<Array(const Stream&)>& work) {
-  const runtime::Program* launched = nullptr;
-  runtime::Call launch;
-  int launches = 0;
-  std::optional<Array> made;
-  nb::object result = exchange.result_of([&](const Stream& stream) {
-    runtime::CallObserver observer([&](const runtime::Program& program, const runtime::Call& call) {
-      ++launches;
-      launched = &program;
-      launch = {.arguments = call.arguments, .device = call.device};
-      program.run(call, stream);
-    });
-    return made.emplace(work(stream));
-  });
-  if (!key.is_repeatable() || launches != 1 || !made || made->data() == nullptr) return result;
-  std::vector<char*> addresses(key.addresses().begin(), key.addresses().end());
-  addresses.push_back(static_cast<char*>(made->data()));
-  std::vector<int> sources;
-  for (const ir::ArgumentValue& value : launch.arguments.values) {
-    auto source = std::find(addresses.begin(), addresses.end(), value.data);
-    if (value.data != nullptr && source == addresses.end()) return result;
-    // A view that starts inside one tensor could have been mistaken for another tensor.
-    if (value.begin < 0) return result;
-    sources.push_back(value.data == nullptr ? -1 : static_cast<int>(source - addresses.begin()));
+Shortcuts::Launch Shortcuts::Launch::of(const runtime::Program& program, const runtime::Call& call) {
+  Launch launch{&program, {.arguments = call.arguments, .device = call.device}, {}};
+  for (const detail::Argument& argument : call.given) {
+    const auto* array =
+        static_cast<const Array*>(argument.kind == detail::Argument::Kind::array ? argument.object : nullptr);
+    launch.starts.push_back(array != nullptr ? detail::ArrayAccess::storage(*array).begin() : nullptr);
   }
-  known_.add(key,
-             {launched, std::move(launch), std::move(sources), {key.first_tensor(), made->shape(), made->dtype()}});
-  return result;
+  return launch;
+}
+
+void Shortcuts::remember(const CallKey& key, std::vector<Launch> launches, const std::vector<Array>& made) {
+  if (!key.is_repeatable() || launches.empty() || made.size() > most_results) return;
+  std::vector<char*> addresses(key.addresses().begin(), key.addresses().end());
+  std::vector<pytorch::Maker> makers;
+  for (const Array& array : made) {
+    addresses.push_back(static_cast<char*>(array.data()));
+    makers.emplace_back(key.first_tensor(), array.shape(), array.dtype());
+  }
+  for (Launch& launch : launches) {
+    for (char* start : launch.starts) {
+      auto source = std::ranges::find(addresses, start);
+      // It is scratch memory, or a copy of a tensor.
+      if (start != nullptr && source == addresses.end()) return;
+      launch.sources.push_back(start == nullptr ? -1 : static_cast<int>(source - addresses.begin()));
+    }
+  }
+  known_.add(key, {std::move(launches), std::move(makers)});
 }
 
 }  // namespace tegula::python

@@ -89,6 +89,14 @@ TEST_P(Matmul, JoinsBatchesThatShareAWeight) {
     EXPECT_TRUE(matches(ops::matmul(a, b), reference::matmul(a, b))) << to_string(a);
 }
 
+TEST_P(Matmul, StreamsTheWeightPastASingleRow) {
+  for (DType dtype : {bf16, f32, f64, i8}) {
+    Array a = random({2, 1, 1301}, dtype);
+    for (const Array& b : {random({2, 1301, 37}, dtype), random({2, 37, 1301}, dtype).permute({0, 2, 1})})
+      EXPECT_TRUE(matches(ops::matmul(a, b), reference::matmul(a, b))) << to_string(b);
+  }
+}
+
 TEST_P(Matmul, SplitsALongDepth) {
   Array a = random({5, 4000}, bf16), b = flipped(random({24, 4000}, bf16)), bias = random({24}, bf16);
   EXPECT_EQ(explain([&] { ops::matmul(a, b); }).size(), 2U);

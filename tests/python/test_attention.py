@@ -103,7 +103,7 @@ def test_dropped_weights_are_independent(device):
         correlation = (dropped * dropped.roll(shifts, (0, 1, 2, 3))).mean() / variance
         assert correlation.abs() < 5 / dropped.numel() ** 0.5, shifts
     for axis in (2, 3):
-        assert dropped.sum(axis).var() / (256 * variance) == pytest.approx(1, abs=0.15)
+        assert dropped.sum(axis).var().item() / (256 * variance) == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -36,7 +36,7 @@ def op_infos(name):
     return [each for each in op_db if each.name == FUNCTIONS[name][0]]
 
 
-def attention_with_our_dropout(q, k, v, dropout_p, is_causal, enable_gqa):
+def attention_with_our_dropout(q, k, v, dropout_p, is_causal, enable_gqa=False):
     """PyTorch's own would drop other weights."""
     scores = (q @ k.mT).shape
     seen = torch.ones(scores[-2:], dtype=torch.bool, device=q.device).tril(0 if is_causal else scores[-1])

@@ -164,6 +164,15 @@ def _uses_tf32() -> bool:
     return bool(allows_tf32())
 
 
+def _is_usual_loss(logits: Tensor, targets: Tensor) -> bool:
+    """Whether nothing in PyTorch watches the call, and its rows are so few that the host's time matters."""
+    if is_dynamo_compiling() or type(logits) is not Tensor or type(targets) is not Tensor:
+        return False
+    rows = logits.shape[:-1]
+    is_small = len(rows) == 1 and rows[0] <= 1 << 16 and targets.shape == rows and targets.dtype is torch.int64
+    return is_small and not _is_any_autocast_enabled() and _native.is_thread_plain()
+
+
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -181,6 +190,8 @@ def cross_entropy(
         raise _refuse("cross_entropy", "probabilities as its target")
     if weight is not None and label_smoothing != 0:
         raise _refuse("cross_entropy", "weight together with label_smoothing")
+    if reduction == "mean" and weight is None and _is_usual_loss(input, target):
+        return _eager.mean_cross_entropy(input, target, ignore_index, float(label_smoothing))[0]
     if reduction not in ("none", "sum", "mean"):
         raise ValueError(f"reduction must be 'none', 'sum' or 'mean', not {reduction!r}")
     logits = input.movedim(1, -1) if input.ndim > 2 else input

@@ -108,12 +108,16 @@ transpose: Operator = define(
 )
 
 
+def _save_direction(ctx: Any, inputs: tuple[Tensor, bool], output: Tensor) -> None:
+    ctx.from_the_end = inputs[1]
+
+
 cumsum: Operator = define(
     "cumsum(Tensor x, bool from_the_end) -> Tensor",
     _kernels.cumsum,
     lambda x, from_the_end: _dense_like(x),
     lambda ctx, g: (run(cumsum, g, not ctx.from_the_end), None),
-    lambda ctx, inputs, output: setattr(ctx, "from_the_end", inputs[1]),
+    _save_direction,
 )
 # The columns are the last axis but one. With the axis moved to the end instead, the result would be transposed.
 cumsum_of_columns: Operator = define(
@@ -121,7 +125,7 @@ cumsum_of_columns: Operator = define(
     _kernels.cumsum_of_columns,
     lambda x, from_the_end: _dense_like(x),
     lambda ctx, g: (run(cumsum_of_columns, g, not ctx.from_the_end), None),
-    lambda ctx, inputs, output: setattr(ctx, "from_the_end", inputs[1]),
+    _save_direction,
 )
 
 
@@ -192,7 +196,9 @@ def _cross_entropy_results(logits: Tensor, targets: Tensor, *options: Any) -> tu
 
 
 def _save_for_cross_entropy(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    _save_for_some_gradients(ctx, (*inputs[:2], output[1], *inputs[2:]), output)
+    ctx.save_for_backward(inputs[0], inputs[1], output[1])
+    ctx.constants = inputs[2:]
+    ctx.set_materialize_grads(False)
     ctx.mark_non_differentiable(output[1])
 
 
@@ -225,6 +231,32 @@ cross_entropy_backward: Operator = define(
     lambda logits, *rest: _dense_like(logits),
     _cross_entropy_second_gradients,
     _save_inputs,
+)
+
+
+def _mean_cross_entropy_results(logits: Tensor, targets: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+    working = torch.promote_types(logits.dtype, torch.float32)
+    return logits.new_empty(()), logits.new_empty(2 * targets.numel(), dtype=working)
+
+
+def _mean_cross_entropy_gradients(ctx: Any, g: Tensor | None, _: object) -> _Gradients:
+    if g is None:
+        return None, None, None, None
+    logits, targets, terms = ctx.saved_tensors
+    rows = targets.numel()
+    share = g.to(terms.dtype) / (targets != ctx.constants[0]).sum().clamp(min=1)
+    dlogits = run(cross_entropy_backward, logits, targets, terms[:rows], share.expand(rows), *ctx.constants)
+    return dlogits, None, None, None
+
+
+# The usual call in one piece, since taking the mean in PyTorch would cost the host twice as much again. It has no rules
+# for the transforms. The second result starts with each row's log-sum-exp.
+mean_cross_entropy = define(
+    "mean_cross_entropy(Tensor logits, Tensor targets, SymInt ignore_index, float label_smoothing) -> (Tensor, Tensor)",
+    _kernels.mean_cross_entropy,
+    _mean_cross_entropy_results,
+    _mean_cross_entropy_gradients,
+    _save_for_cross_entropy,
 )
 
 
