@@ -43,11 +43,12 @@ void summarise_parts(const Tensor& x, const RowTiling& tiling, const Tensor& sum
   store_summary(summaries, bundle, part, summary);
 }
 
-void merge_parts(int64_t rows, const Tensor& summaries, const TwoPasses& passes) {
-  auto [bundle] = grid({summaries.size(1) / rows}, {.blocks = 1});
-  Summary parts = load_summaries(summaries, bundle, {rows, summaries.constant_size(2)}, passes);
-  store_summary(summaries, bundle, zeros({}, i64),
-                reduce(parts, 1, {passes.empty.begin(), passes.empty.end()}, passes.merge));
+void merge_parts(const Tensor& summaries, const TwoPasses& passes) {
+  int64_t parts = summaries.constant_size(2);
+  Shape tile{parts <= 16 ? 32 : 1, parts};
+  auto [i] = grid({ceil_div(summaries.size(1), tile[0])}, {.threads = parts > 256 ? 128 : 32});
+  Summary all = load_summaries(summaries, i, tile, passes);
+  store_summary(summaries, i, zeros({}, i64), reduce(all, 1, {passes.empty.begin(), passes.empty.end()}, passes.merge));
 }
 
 void write_chunks(const Tensor& x, const Tensor& out, const RowTiling& tiling, const Tensor& summaries,
@@ -107,7 +108,7 @@ void run_passes(const Tensor& x, const Tensor& out, const RowTiling& tiling, Pas
   require_same_shape(x, out);
   switch (pass) {
     case Pass::summarise: return summarise_parts(x, tiling, summaries, passes);
-    case Pass::merge: return merge_parts(tiling.tile[0], summaries, passes);
+    case Pass::merge: return merge_parts(summaries, passes);
     case Pass::write: return write_chunks(x, out, tiling, summaries, passes);
   }
 }
@@ -117,7 +118,7 @@ void launch_passes(const Rows& rows, int64_t fields, const Stream& stream,
   const Array& x = rows.x();
   int64_t enough = x.device().compiles_for_cpu() ? 32 : 64 * x.device().multiprocessors();
   int64_t bundles = bundle_count(rows), across = rows.tiling.tile[0];
-  // A block merges a bundle's summaries as one tile.
+  // The summaries must stay small beside the data, and each row's must fit in a tile.
   int64_t most_parts = std::min<int64_t>({chunk_count(rows), 8192 / across, 1024});
   int64_t parts = covering(enough / std::max<int64_t>(bundles, 1), most_parts);
   Array summaries =

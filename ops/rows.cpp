@@ -7,7 +7,7 @@
 namespace tegula::ops {
 namespace {
 
-constexpr int64_t row_granule = 1024, chunk_elements = 2048;
+constexpr int64_t row_granule = 1024;
 
 /// The elements that the registers of a block hold, or those of a cluster of so many blocks.
 int64_t most_elements(DType dtype, int blocks) {
@@ -33,8 +33,8 @@ RowTiling for_any_length_up_to_a_power_of_two(const Array& x) {
 }
 
 /// `rows` of them at a time.
-RowTiling in_chunks(int64_t rows, bool realigns) {
-  return {.tile = {rows, chunk_elements / rows}, .realigns = realigns, .threads = 64};
+RowTiling in_chunks(const Array& x, int64_t rows, bool realigns) {
+  return {.tile = {rows, (x.dtype() == f64 ? 1024 : 2048) / rows}, .realigns = realigns, .threads = 64};
 }
 
 void tile_along_rows(Rows& rows, int blocks) {
@@ -45,7 +45,7 @@ void tile_along_rows(Rows& rows, int blocks) {
   int64_t slack = realigns ? vector - 1 : 0;
   rows.are_whole = length + slack <= most_elements(x.dtype(), blocks);
   if (!rows.are_whole) {
-    tiling = in_chunks(1, realigns);
+    tiling = in_chunks(x, 1, realigns);
   } else if (realigns) {
     int64_t granule = is_worth_own_kernel(x) ? covering(length / 16, row_granule) : row_granule;
     RowTiling snug = snug_tiling(x, granule, slack);
@@ -62,11 +62,13 @@ void tile_along_rows(Rows& rows, int blocks) {
 /// Misaligned rows go more at a time, since a tile wastes part of a sector at both of its sides.
 int64_t rows_abreast(const Array& x, bool is_for_one_warp) {
   int64_t length = x.size(-1), line = 128 / size_of(x.dtype());
-  if (is_for_one_warp) return line;
-  bool is_misaligned = x.size(-2) % vector_elements(x.dtype()) != 0;
-  if (!is_misaligned) return std::min<int64_t>(line, length <= 128 ? line : length <= 2048 ? 32 : 16);
-  if (length > 4096) return x.size(-2) < 128 ? 16 : line;
-  return length <= (size_of(x.dtype()) > 2 ? 2048 : 768) ? 64 : 32;
+  bool is_aligned = x.size(-2) % vector_elements(x.dtype()) == 0;
+  if (is_for_one_warp || (is_aligned && length <= 128)) return line;
+  if (is_aligned) return std::min<int64_t>(line, length <= 2048 ? 32 : 16);
+  if (length <= (size_of(x.dtype()) > 2 ? 2048 : 768)) return 64;
+  if (length <= 4096) return 32;
+  // A line of these does not fit, and so they go in chunks, unless they are too few to fill one.
+  return x.size(-2) >= 128 ? line : 16;
 }
 
 void tile_across_rows(Rows& rows, int blocks, bool scans) {
@@ -83,13 +85,14 @@ void tile_across_rows(Rows& rows, int blocks, bool scans) {
   // Where there is no cluster, fewer rows still beat reading them twice.
   while (!is_for_one_warp && length <= 4096 && across > 16 && across * tiling.tile.back() > most) across /= 2;
   rows.are_whole = across * tiling.tile.back() <= most;
-  if (rows.are_whole) {
-    tiling.tile.end()[-2] = across;
-    tiling.tile = grown(tiling.tile, x.shape(), is_for_one_warp ? std::max(4096 / size_of(x.dtype()), 1024) : 4096);
-    tiling.threads = is_for_one_warp ? 32 : 0;
-  } else {
-    tiling = in_chunks(covering(x.size(-2), 256 / size_of(x.dtype())), false);
+  if (!rows.are_whole) {
+    tiling = in_chunks(x, covering(x.size(-2), 256 / size_of(x.dtype())), false);
+    return;
   }
+  int64_t for_one_warp = size_of(x.dtype()) == 2 ? 2048 : 1024;
+  tiling.tile.end()[-2] = across;
+  tiling.tile = grown(tiling.tile, x.shape(), is_for_one_warp ? for_one_warp : 4096);
+  tiling.threads = is_for_one_warp ? 32 : 0;
 }
 
 RowWindows realigned_row(Tensor x, Tensor out, const Shape& tile) {

@@ -38,23 +38,33 @@ Shape swapped_shape(const Array& x) {
 
 /// About 256 bytes each way, or as near as a thin matrix allows, or several small matrices.
 TransposeTiling choose_tiling(const Array& x, const Array& out) {
-  int64_t bytes = size_of(x.dtype()), side = std::min<int64_t>(256 / bytes, 128);
+  int64_t bytes = size_of(x.dtype()), most_elements = 32768 / bytes, side = std::min<int64_t>(256 / bytes, 128);
+  int64_t rows = x.size(-2), columns = x.size(-1), vector = vector_elements(x.dtype());
+  auto is_odd = [&](int64_t size) { return is_worth_own_kernel(x) && size % vector != 0; };
+  Shape tile(x.rank(), 1);
+  // So many whole matrices together are a number of vectors.
+  int64_t together = vector / std::gcd(rows * columns, vector);
+  if ((is_odd(rows) || is_odd(columns)) && x.rank() > 2 && together * rows * columns <= most_elements) {
+    tile.end()[-3] = together;
+    tile.end()[-2] = rows;
+    tile.back() = columns;
+    return {grown(tile, x.shape(), 4096), true, true};
+  }
+  if (is_odd(rows) && rows * bytes <= 320) {
+    tile.end()[-2] = rows;
+    return {grown(tile, x.shape(), rows <= 32 ? 4096 : most_elements / 2), true, false};
+  }
   // If the result's rows are not aligned to sectors, a tile writes a partial sector at both ends of each row. Longer
   // rows make that matter less.
   bool straddles = out.strides()[out.rank() - 2] * bytes % 32 != 0;
-  Shape tile(x.rank(), 1);
-  int64_t rows = x.size(-2), columns = x.size(-1), vector = vector_elements(x.dtype());
-  auto is_odd = [&](int64_t size) { return is_worth_own_kernel(x) && size % vector != 0; };
-  bool is_small = (is_odd(rows) || is_odd(columns)) && rows * columns * bytes <= 16384;
-  bool has_all_rows = is_small || (is_odd(rows) && rows * bytes <= 320);
-  bool has_all_columns = is_small || (is_odd(columns) && columns <= 64 && !has_all_rows);
-  int64_t elements = straddles ? 32768 / bytes : side * side;
-  if (has_all_rows || has_all_columns) elements = is_small || std::min(rows, columns) <= 32 ? 4096 : 16384 / bytes;
-  tile.end()[-2] = has_all_rows ? rows : covering(rows, straddles ? 256 : side);
-  if (has_all_columns) tile.back() = columns;
-  // So many whole matrices together are a number of vectors.
-  if (has_all_rows && has_all_columns && x.rank() > 2) tile.end()[-3] = vector / std::gcd(rows * columns, vector);
-  return {grown(tile, x.shape(), elements), has_all_rows, has_all_columns};
+  int64_t height = straddles ? 256 : side;
+  if (is_odd(columns) && columns <= 64) {
+    tile.end()[-2] = covering(rows, std::min(height, most_elements / columns));
+    tile.back() = columns;
+    return {grown(tile, x.shape(), columns <= 32 ? 4096 : most_elements / 2), false, true};
+  }
+  tile.end()[-2] = covering(rows, height);
+  return {grown(tile, x.shape(), straddles ? most_elements : side * side), false, false};
 }
 
 }  // namespace

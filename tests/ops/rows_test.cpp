@@ -56,6 +56,12 @@ TEST_P(Rows, AreSummedInNarrowerBundlesWhereFewerLieSideBySide) {
   }
 }
 
+TEST_P(Rows, OfBytesMayBeShortAndLieSideBySide) {
+  Array x = random({70, 8, 512}, i8).permute({0, 2, 1}), out = filled(0, {70, 8, 512}, i8).permute({0, 2, 1});
+  ops::cumsum(x, out);
+  EXPECT_EQ(values_of(out), values_of(ops::cumsum(array(values_of(x), x.shape(), i8))));
+}
+
 TEST_P(Rows, MayOutgrowATile) {
   expect_all_right(random({2, 300001}, bf16));
   expect_all_right(random({2, 1100, 35}, f64).permute({0, 2, 1}));
