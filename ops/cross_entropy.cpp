@@ -117,7 +117,7 @@ void cross_entropy_kernel(Tensor logits, Tensor targets, Tile ignore_index, Tile
   Tile target = load(tiles.column(targets)).to(i64), is_ignored = target == ignore_index;
   auto [top, total, all] = sums ? LogitSums::merged(logits, *sums, i, t.rows)
                                 : LogitSums::of(logits, tiles, t, zeros({}, i64), full({}, 1, i64), smooths);
-  // These two wait for the targets, and so come after the loads of the rows.
+  // The gather and the assertion wait for the targets to arrive. Any earlier, they would hold up the loads of the rows.
   Tile picked = load(logits.at(i * t.rows + arange(t.rows).unsqueeze(1), target)).fill(0).to(working);
   assert_that(is_ignored || (target >= 0 && target < logits.size(1)),
               "cross_entropy: a target is neither one of the classes nor ignore_index");

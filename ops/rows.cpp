@@ -67,7 +67,8 @@ int64_t rows_abreast(const Array& x, bool is_for_one_warp) {
   if (is_aligned) return std::min<int64_t>(line, length <= 2048 ? 32 : 16);
   if (length <= (size_of(x.dtype()) > 2 ? 2048 : 768)) return 64;
   if (length <= 4096) return 32;
-  // A line of these does not fit, and so they go in chunks, unless they are too few to fill one.
+  // So long a line of rows fits no tile, and so they go in chunks. That is faster only if there are enough of them to
+  // fill a chunk's width.
   return x.size(-2) >= 128 ? line : 16;
 }
 

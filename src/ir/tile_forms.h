@@ -280,8 +280,8 @@ struct AtomicUpdate {
 };
 
 /// Skips the elements whose mask is false. The axis stays: at extent 1 after a `reduce`, and with one partial result
-/// for each warp along it after a `reduce_in_warp`, or for each thread after a `reduce_in_thread`. The first is a
-/// reduce-scatter if its result has lanes along another axis where its operand has them along `axis`.
+/// for each warp along it after a `reduce_in_warp`, or for each thread after a `reduce_in_thread`. A
+/// `reduce_in_warp` is a reduce-scatter if lanes that lie along `axis` in its operand lie along another in its result.
 struct Reduce {
   Value tile, mask;
   int axis = unset;

@@ -50,5 +50,7 @@ def test_cross_entropy_names_what_is_wrong():
         T.cross_entropy(logits, torch.tensor([0, 2]))
     with pytest.raises(tegula.Error, match=r"are \[2, 2\] and \[3\]"):
         T.cross_entropy(logits, torch.tensor([0, 1, 1]))
+    with pytest.raises(tegula.Error, match="different devices: cpu, meta"):
+        T.cross_entropy(logits, torch.tensor([0, 1], device="meta"))
     with pytest.raises(NotImplementedError, match="weight together with label_smoothing"):
         T.cross_entropy(logits, torch.tensor([0, 1]), logits[0], label_smoothing=0.1)

@@ -249,8 +249,8 @@ def _mean_cross_entropy_gradients(ctx: Any, g: Tensor | None, _: object) -> _Gra
     return dlogits, None, None, None
 
 
-# The usual call in one piece, since taking the mean in PyTorch would cost the host twice as much again. It has no rules
-# for the transforms. The second result starts with each row's log-sum-exp.
+# The losses and their mean in one call, since taking the mean in PyTorch would triple the host's time. It has no rules
+# for the transforms, so `_is_usual_loss` keeps them away from it. The second result starts with the rows' log-sum-exps.
 mean_cross_entropy = define(
     "mean_cross_entropy(Tensor logits, Tensor targets, SymInt ignore_index, float label_smoothing) -> (Tensor, Tensor)",
     _kernels.mean_cross_entropy,

@@ -42,7 +42,7 @@ def define(
     op: Operator = getattr(torch.ops.tegula, name).default
     for device in ("CPU", "CUDA"):
         _LIBRARY.impl(name, kernel, device)
-    torch.library.register_fake(f"tegula::{name}", result, lib=_LIBRARY)
+    torch.library.register_fake(f"tegula::{name}", _on_one_device(name, result), lib=_LIBRARY)
     torch.library.register_autograd(f"tegula::{name}", gradients, setup_context=save, lib=_LIBRARY)
     for device in ("CPU", "CUDA", "Meta"):
         _serve_autograd(op, kernel, device)
@@ -64,6 +64,19 @@ def define_batching(op: Any, rule: Callable[..., Any]) -> None:
     """`rule` is as for `torch.library.register_vmap`."""
     torch.library.register_vmap(op, rule, lib=_LIBRARY)
     _batching_rules[op] = rule
+
+
+def _on_one_device(name: str, result: Callable[..., Any]) -> Callable[..., Any]:
+    """One tensor on the device meta is enough to send a call to `result`, which would then return unwritten memory."""
+
+    def checked(*arguments: Any) -> Any:
+        tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
+        if len({x.is_meta for x in tensors}) > 1:
+            devices = ", ".join(str(x.device) for x in tensors)
+            raise _native.Error(f"{name}: the tensors are on different devices: {devices}")
+        return result(*arguments)
+
+    return checked
 
 
 def _recorder(name: str, gradients: Callable[..., Any], save: Callable[..., None]) -> Operator:

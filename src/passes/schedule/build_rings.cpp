@@ -229,7 +229,7 @@ class RingBuilder {
     });
   }
 
-  /// An axis of a matrix along which its window stays in place during the turn's loop, and which an edge may cut.
+  /// An axis along which a matrix's window stays in place during the turn's loop. The outer one is preferred.
   std::optional<int> fixed_axis_of(const Turn& turn, Value tma) const {
     if (!tma || turn.own_loop == nullptr) return std::nullopt;
     auto window = function_.definition<TmaWindow>(tma);
