@@ -58,7 +58,7 @@ def test_the_page_says_who_holds_an_element(tegula, show, tmp_path):
 
 
 def test_the_page_shows_several_kernels_and_their_pipelines(tegula, show, tmp_path):
-    tegula.output("explain", "attention", "f16[1,8,1,64]", *["f16[1,8,65536,64]"] * 2, "--html", tmp_path / "r.html")
+    tegula.output("explain", "attention", "f16[1,8,64,64]", *["f16[1,8,65536,64]"] * 2, "--html", tmp_path / "r.html")
     page = show(tmp_path / "r.html")
     assert [title.split("(")[0] for title in page.locator("h1").all_inner_texts()] == ["attention", "join_parts"]
     assert all(part in page.inner_text("main >> nth=0") for part in ("wgmma", "start the copies", "mbarriers"))
