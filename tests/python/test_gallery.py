@@ -32,3 +32,4 @@ def test_each_kernel_compiles_for_hopper_with_its_loads_pipelined(name):
     for report in reports:
         assert "not pipelined" not in report
         assert "ptxas waits for each wgmma" not in report
+        assert name != "packed_attention" or "is not approximated" not in report
