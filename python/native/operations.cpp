@@ -245,7 +245,7 @@ void bind_operations(nb::module_& module) {
       });
   bind(module, "attention_forward", attention_forward);
   bind(module, "cross_entropy", cross_entropy);
-  bind(module, "mean_cross_entropy", mean_cross_entropy);
+  bind(module, "_mean_cross_entropy", mean_cross_entropy);
   bind(module, "softmax_of_columns", softmax_of_columns);
   bind(module, "cumsum_of_columns", cumsum_of_columns);
   bind(

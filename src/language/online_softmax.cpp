@@ -64,10 +64,7 @@ SoftmaxState softmax_add(const SoftmaxState& state, const std::vector<Operand>& 
 Tile softmax_result(const SoftmaxState& state, SourceLine where) {
   Trace::OnOneLine trace({0, where});
   if (state.size() <= sum_at) fail_at(where, "this OnlineSoftmax has a width of 0, so it has only a log_sum_exp");
-  // A comparison with 0 would keep every weight's `exp` from its fast form. But the gradient needs one, since it would
-  // overflow with so small a divisor.
-  const Tile &sum = state[sum_at], &total = state[total_at];
-  return with_gradient_of(sum / maximum(total, total.dtype() == f64 ? DBL_MIN : FLT_MIN), sum / divisor_of(state));
+  return state[sum_at] / divisor_of(state);
 }
 
 Tile softmax_log_sum_exp(const SoftmaxState& state, SourceLine where) {

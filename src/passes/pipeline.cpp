@@ -22,6 +22,7 @@
 #include "passes/schedule/cut_dots.h"
 #include "passes/schedule/group_dots.h"
 #include "passes/schedule/hoist_loads.h"
+#include "passes/schedule/keep_zeros.h"
 #include "passes/schedule/lower_rings.h"
 #include "passes/schedule/own_rings.h"
 #include "passes/schedule/pack_indices.h"
@@ -137,6 +138,8 @@ constexpr std::array pass_list{
     Pass{"sink_loads", Dialect::distributed, call<sink_loads>},
     // The stages get whatever shared memory the conversions' buffers have left.
     Pass{"build_rings", Dialect::distributed, call_build_rings},
+    // While each `produce` still stands in the author's loop.
+    Pass{"keep_zeros", Dialect::distributed, call<keep_zeros>},
     // While the kernel is still one sequence, in which each release follows its stage's last use.
     Pass{"await_dots", Dialect::distributed, call<await_dots>},
     // These two move each `produce` ahead of its `take`: into an earlier iteration, or into other warps.

@@ -59,7 +59,9 @@ TEST_P(Rows, AreSummedInNarrowerBundlesWhereFewerLieSideBySide) {
 TEST_P(Rows, OfBytesMayBeShortAndLieSideBySide) {
   Array x = random({70, 8, 512}, i8).permute({0, 2, 1}), out = filled(0, {70, 8, 512}, i8).permute({0, 2, 1});
   ops::cumsum(x, out);
-  EXPECT_EQ(values_of(out), values_of(ops::cumsum(array(values_of(x), x.shape(), i8))));
+  Doubles wrapped = reference::cumsum(x);
+  for (double& sum : wrapped) sum = static_cast<int8_t>(static_cast<int64_t>(sum));
+  EXPECT_EQ(values_of(out), wrapped);
 }
 
 TEST_P(Rows, MayOutgrowATile) {

@@ -150,6 +150,15 @@ TEST(Rematerialise, DoesNotTightenTheCapWhereItCannotCount) {
   EXPECT_TRUE(run.remarks("scan", "registers are not capped for more resident blocks, because of this scan"));
 }
 
+TEST(Rematerialise, SaysWhatKeepsTheCapFromAShorterRowWithLateLoads) {
+  std::string shorter = with_replaced(with_replaced(uses_a_row_twice, "20480", "3072"), "160:", "24:");
+  PassRun run("rematerialise", with_replaced(shorter, "negate %x",
+                                             "scan tiles=[%x] identities=[f32(0)] axis=0 : f32#row\n"
+                                             "%weight = load %data, %at, true : f16#row\n%z = negate %x"));
+  EXPECT_TRUE(run.changes_nothing());
+  EXPECT_TRUE(run.remarks("scan", "registers are not capped for more resident blocks, because of this scan"));
+}
+
 /// `%x` is 4 rows of 32, each in a warp of its own.
 std::string with_a_row_in_each_warp(const std::string& line) {
   return cat(R"(kernel k
@@ -179,6 +188,16 @@ TEST(SplitReductions, SharesOutTheSumsOfColumnsAmongTheLanes) {
     })");
   EXPECT_TRUE(run.gives({"%partial = reduce_in_warp %x, ...f32[2,16] <lanes (4,4,2):(4@1,1@1,0) warps 2:1@0>",
                          "%all = convert %partial ...<registers 2:1@0 lanes (4,4,2):(4@1,1@1,0) warps 2:0>"}));
+}
+
+TEST(SplitReductions, SaysWhenTheColumnsCannotBeSharedOut) {
+  PassRun run("split_reductions", R"(kernel k
+    warps=2 {
+      %ones = broadcast f32(1) : f32[16,12]
+      %x = convert %ones : f32[16,12] <registers 3:1@1 lanes (4,8):(3@1,1@0) warps 2:8@0>
+      %sums = reduce %x, true axis=0 : f32[1,12] <registers 3:1@1 lanes (4,8):(3@1,0) warps 2:0>
+    })");
+  EXPECT_TRUE(run.remarks("%sums = reduce", "each of a thread's 3 results takes shuffles of its own"));
 }
 
 TEST(SplitReductions, TakesOneRoundWithinAWarp) {

@@ -20,18 +20,39 @@ void padded_product(Tensor a, Tensor b, Tensor c, bool paired) {
   store(C(i, j), acc);
 }
 
+void padded_product_with_roles(Tensor a, Tensor b, Tensor c, bool paired) {
+  auto A = a.tiles({128, 64}), B = b.tiles({64, 128}), C = c.tiles({128, 128});
+  std::array<Tile, 2> at = grid(C, {.paired = paired});
+  Ring ring(2);
+  auto producer = [&] {
+    for (Tile k : range(A.count(1))) ring.put({A(at[0], k), B(k, at[1])});
+  };
+  auto consumers = [&] {
+    Tile acc = zeros({128, 128}, f32);
+    for ([[maybe_unused]] Tile k : range(A.count(1))) {
+      auto [left, right] = ring.take<2>();
+      acc += dot(left, right);
+      ring.release();
+    }
+    store(C(at[0], at[1]), acc);
+  };
+  roles(producer, consumers);
+}
+
 TEST_P(RaggedTiles, HoldZerosPastEachEdgeInEveryIteration) {
   constexpr int64_t rows = 136, columns = 168, depth = 320, padded_rows = 384, padded_columns = 256;
-  Kernel kernel(padded_product);
+  Kernel inferred(padded_product), by_hand(padded_product_with_roles);
   for (bool lies_along_k : {false, true}) {
     Array a = lies_along_k ? random({rows, depth}, f16) : random({depth, rows}, f16).permute({1, 0});
     Array b = lies_along_k ? random({columns, depth}, f16).permute({1, 0}) : random({depth, columns}, f16);
     Doubles product = reference::matmul(a, b), expected(padded_rows * padded_columns);
     for (int64_t i = 0; i < rows * columns; ++i) expected[i / columns * padded_columns + i % columns] = product[i];
     for (bool paired : {false, true}) {
-      Array c = filled(1, {padded_rows, padded_columns});
-      kernel(a, b, c, paired);
-      EXPECT_TRUE(matches(c, expected)) << "along K: " << lies_along_k << ", paired: " << paired;
+      for (const Kernel& kernel : {inferred, by_hand}) {
+        Array c = filled(1, {padded_rows, padded_columns});
+        kernel(a, b, c, paired);
+        EXPECT_TRUE(matches(c, expected)) << "along K: " << lies_along_k << ", paired: " << paired;
+      }
     }
   }
 }
@@ -50,6 +71,22 @@ TEST(RaggedTile, IsLoadedInStripsOnceItsStagesHoldZeros) {
   Kernel{padded_product}(a, b, Array::empty({8, 128}, f32, Device::sim()), false);
   EXPECT_EQ(full, 2);
   EXPECT_EQ(strips, 8);
+  Kernel{padded_product_with_roles}(a, b, Array::empty({8, 128}, f32, Device::sim()), false);
+  EXPECT_EQ(full, 2 + 2);
+  EXPECT_EQ(strips, 8 + 8);
+}
+
+TEST(RaggedTile, UnderAConditionGetsARemark) {
+  Kernel kernel([](Tensor a, Tensor b, Tensor c) {
+    Tiles A = a.tiles({128, 64}), B = b.tiles({64, 128}), C = c.tiles({128, 128});
+    std::array<Tile, 2> at = grid(C);
+    Tile acc = zeros({128, 128}, f32);
+    for (Tile k : range(A.count(1)))
+      when(k % 3 != at[0] % 3, [&] { acc += dot(load(A(at[0], k)).fill(0), load(B(k, at[1])).fill(0)); });
+    store(C(at[0], at[1]), acc);
+  });
+  std::string report = kernel.explain(meta({136, 640}, f16), meta({640, 128}, f16), meta({136, 128})).text();
+  EXPECT_TRUE(contains(report, "slower than loading, because it stands under a condition [keep_zeros]"));
 }
 
 TEST(RaggedTile, AnOddRowOfPairedTilesTakesNoRoundOfItsOwn) {

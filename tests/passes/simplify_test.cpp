@@ -131,6 +131,17 @@ TEST(Approximate, KeepsExactWhatReachesADiscontinuity) {
   EXPECT_TRUE(run.remarks("%power = exp", "reaches the floor"));
 }
 
+TEST(Approximate, SeesPastAGuardAgainstZeroUnlessTermsMayCancel) {
+  auto guarded = [](const std::string& term, const std::string& bound) {
+    return with_replaced(rounds_a_quotient, "%quotient = divide %power, %x",
+                         "%sum = add %power, " + term + " : f32[32]\n%is_empty = equal %sum, " + bound +
+                             " : bool[32]\n%quotient = select %is_empty, %x, %sum");
+  };
+  EXPECT_TRUE(PassRun("approximate", guarded("f32(2)", "f32(0)")).gives({"fast_exp2"}));
+  for (auto [term, bound] : {std::pair{"f32(-2)", "f32(0)"}, {"%x", "f32(0)"}, {"f32(2)", "f32(3)"}})
+    EXPECT_TRUE(PassRun("approximate", guarded(term, bound)).remarks("%power = exp", "reaches the equal")) << term;
+}
+
 constexpr const char* stores_by_rows = R"(kernel k
     tensor strides="unit" {
       %out = memory argument=0 : global f32

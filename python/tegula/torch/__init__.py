@@ -191,7 +191,7 @@ def cross_entropy(
     if weight is not None and label_smoothing != 0:
         raise _refuse("cross_entropy", "weight together with label_smoothing")
     if reduction == "mean" and weight is None and _is_usual_loss(input, target):
-        return _eager.mean_cross_entropy(input, target, ignore_index, float(label_smoothing))[0]
+        return _eager._mean_cross_entropy(input, target, ignore_index, float(label_smoothing))[0]
     if reduction not in ("none", "sum", "mean"):
         raise ValueError(f"reduction must be 'none', 'sum' or 'mean', not {reduction!r}")
     logits = input.movedim(1, -1) if input.ndim > 2 else input

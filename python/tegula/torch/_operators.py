@@ -196,6 +196,7 @@ def _cross_entropy_results(logits: Tensor, targets: Tensor, *options: Any) -> tu
 
 
 def _save_for_cross_entropy(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    """As `_save_for_some_gradients`, but without its search for the tensors, which would show in the host's time."""
     ctx.save_for_backward(inputs[0], inputs[1], output[1])
     ctx.constants = inputs[2:]
     ctx.set_materialize_grads(False)
@@ -251,9 +252,9 @@ def _mean_cross_entropy_gradients(ctx: Any, g: Tensor | None, _: object) -> _Gra
 
 # The losses and their mean in one call, since taking the mean in PyTorch would triple the host's time. It has no rules
 # for the transforms, so `_is_usual_loss` keeps them away from it. The second result starts with the rows' log-sum-exps.
-mean_cross_entropy = define(
-    "mean_cross_entropy(Tensor logits, Tensor targets, SymInt ignore_index, float label_smoothing) -> (Tensor, Tensor)",
-    _kernels.mean_cross_entropy,
+_mean_cross_entropy = define(
+    "_mean_cross_entropy(Tensor logits, Tensor targets, SymInt ignore_index, float smoothing) -> (Tensor, Tensor)",
+    _kernels._mean_cross_entropy,
     _mean_cross_entropy_results,
     _mean_cross_entropy_gradients,
     _save_for_cross_entropy,

@@ -90,6 +90,13 @@ GlobalCost global_cost(const WarpAddresses& addresses, int element_bytes, int ma
   return cost;
 }
 
+int64_t sectors_touched(const WarpAddresses& addresses, int element_bytes) {
+  int64_t count = 0;
+  for (const Lanes& lanes : addresses)
+    count += std::ssize(units_touched(lanes.data(), warp_size, element_bytes, sector_bytes));
+  return count;
+}
+
 SharedCost shared_cost(const WarpAddresses& addresses, int element_bytes, int max_width) {
   SharedCost cost;
   for (const std::vector<int>& vector : instructions(addresses, max_width)) {

@@ -29,6 +29,8 @@ struct GlobalCost {
   int64_t cycles() const { return instructions + cache_lines + 2 * sector_pairs; }
 };
 GlobalCost global_cost(const WarpAddresses& addresses, int element_bytes, int max_width, bool stores);
+/// Summed over the registers, if each has an instruction of its own.
+int64_t sectors_touched(const WarpAddresses& addresses, int element_bytes);
 
 struct SharedCost {
   int64_t cycles = 0;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
-#include <set>
 
 #include "ir/movement.h"
 #include "passes/analysis/access_cost.h"
@@ -61,19 +60,6 @@ SharedCost swizzled_cost(WarpAddresses addresses, Swizzle swizzle, int element_b
                      swizzle.bits() > 0 ? 1 << swizzle.base() : ir::vector_bytes / element_bytes);
 }
 
-/// Writes to another block's shared memory travel in sectors, like those to global memory.
-int64_t sectors_of(const WarpAddresses& addresses, int element_bytes) {
-  int64_t count = 0;
-  for (const auto& lanes : addresses) {
-    std::set<int64_t> sectors;
-    for (int64_t address : lanes) {
-      if (address != no_address) sectors.insert(address * std::max(element_bytes, 4) / 32);
-    }
-    count += std::ssize(sectors);
-  }
-  return count;
-}
-
 std::vector<Holder> all_threads(const Distribution& distribution) {
   std::vector<Holder> threads;
   int64_t warps = distribution.count(Level::warps);
@@ -124,7 +110,9 @@ Conversion through_shared(const Transfer& transfer) {
     WarpAddresses writes = warp_addresses(transfer.from, true, address_of);
     WarpAddresses reads =
         warp_addresses(transfer.to, false, [&](const Shape& at) { return address_of(transfer.source_of(at)); });
-    int64_t remote = (transfer.from.count(Level::blocks) - 1) * sectors_of(writes, transfer.element_bytes);
+    // Writes to another block's shared memory travel in sectors, like those to global memory.
+    int64_t others = transfer.from.count(Level::blocks) - 1;
+    int64_t remote = others > 0 ? others * sectors_touched(writes, std::max(transfer.element_bytes, 4)) : 0;
     for (Swizzle swizzle : candidate_swizzles(product(shape), transfer.element_bytes)) {
       SharedCost write = swizzled_cost(writes, swizzle, transfer.element_bytes);
       SharedCost read = swizzled_cost(reads, swizzle, transfer.element_bytes);

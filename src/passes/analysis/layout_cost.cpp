@@ -56,12 +56,16 @@ bool agree_from(Level first, const Distribution& a, const Distribution& b) {
 
 }  // namespace
 
-bool scatters_results(const Distribution& source, int axis, DType dtype) {
-  int64_t results = source.registers() / source.parts(Level::registers, axis), lanes = source.parts(Level::lanes, axis);
+int64_t column_results(const Distribution& source, int axis, DType dtype) {
   // If neighbouring lanes lie along the axis, the better cure for many results is a layout with a row in each warp.
-  bool reduces_columns = lanes > 1 && source.digits()[Level::lanes][0].axis != axis;
+  bool reduces_columns = source.parts(Level::lanes, axis) > 1 && source.digits()[Level::lanes][0].axis != axis;
   // Bools are reduced by a vote.
-  return reduces_columns && results % 2 == 0 && parts_above_lanes(source, axis) > 1 && dtype != boolean;
+  if (!reduces_columns || parts_above_lanes(source, axis) == 1 || dtype == boolean) return 1;
+  return source.registers() / source.parts(Level::registers, axis);
+}
+
+bool scatters_results(const Distribution& source, int axis, DType dtype) {
+  return column_results(source, axis, dtype) % 2 == 0;
 }
 
 void LayoutPricer::Work::add(const Work& other, double times) {
@@ -270,7 +274,7 @@ LayoutPricer::Price LayoutPricer::price(const Layouts& layouts) {
     }
   }
   double threads = layouts.warps * warp_size, registers = live_words() + other_registers;
-  double budget = std::min<double>(target_.thread_registers, target_.block_registers / threads);
+  double budget = register_budget(target_, layouts.warps * warp_size);
   double spilled = std::max(registers - budget, 0.0);
   work.cost += Cost{.issue = 0.5, .load_store = 4, .memory = 4} * (spilled * most_runs_);
   // Far past the budget, each operation loads and stores its operands.

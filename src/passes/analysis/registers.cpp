@@ -100,6 +100,21 @@ class LiveRanges {
   std::set<Value> light_;
 };
 
+/// The registers of the largest tile that is held while warps combine a row. Where each warp has whole rows, no warp
+/// waits for another, so fewer resident blocks do no harm. A cluster's waits are so long that any tile counts as large.
+int64_t most_held_between_warps(const Function& function) {
+  int64_t most = 0;
+  for (const auto& [op, tiles] : find_held_tiles(function)) {
+    if (op->code != Code::reduce) continue;
+    auto reduce = op->as<Reduce>();
+    Distribution layout = function.distribution(reduce.tile);
+    if (layout.parts(Level::warps, reduce.axis) * layout.parts(Level::blocks, reduce.axis) == 1) continue;
+    if (function.schedule.blocks > 1) return INT64_MAX;
+    for (Value tile : tiles) most = std::max(most, registers_of(function, tile));
+  }
+  return most;
+}
+
 }  // namespace
 
 int64_t live_registers(const Function& function, const Op& first, const Op& last) {
@@ -115,43 +130,21 @@ std::map<const Op*, Values> find_held_tiles(const Function& function) {
   return held;
 }
 
-int64_t late_words(const Function& function) {
-  int64_t words = 0;
+RegisterPressure register_pressure(const Function& function, const Target& target) {
+  RegisterPressure pressure;
+  if (find_all(function.body, Code::reduce).empty() || !find_all(function.body, Code::dot).empty()) return pressure;
   walk(function.body, [&](const Op& op) {
-    if (op.code == Code::reduce) words = 0;
-    if (op.code == Code::load) words += registers_of(function, op.result());
-  });
-  return words;
-}
-
-const Op* find_uncounted(const Function& function) {
-  const Op* found = nullptr;
-  walk(function.body, [&](const Op& op) {
+    if (op.code == Code::reduce) pressure.late_words = 0;
+    if (op.code == Code::load) pressure.late_words += registers_of(function, op.result());
     bool has_control = !op.regions.empty() && op.code != Code::grid;
-    if (found == nullptr && (has_control || op.code == Code::scan)) found = &op;
+    if (pressure.uncounted == nullptr && (has_control || op.code == Code::scan)) pressure.uncounted = &op;
   });
-  return found;
-}
-
-bool is_limited_by_registers(const Function& function, const Target& target) {
-  if (find_all(function.body, Code::reduce).empty() || !find_all(function.body, Code::dot).empty()) return false;
-  // Where each warp has whole rows, no warp waits for another, so fewer resident blocks do no harm.
-  auto joins_warps = [&](const Op* op) {
-    auto reduce = op->as<Reduce>();
-    if (!function[reduce.tile].distribution) return false;
-    Distribution layout = function.distribution(reduce.tile);
-    return layout.parts(Level::warps, reduce.axis) * layout.parts(Level::blocks, reduce.axis) > 1;
-  };
-  if (function.schedule.blocks > 1) return std::ranges::any_of(find_all(function.body, Code::reduce), joins_warps);
-  bool loads_late = late_words(function) > 0 && find_uncounted(function) == nullptr;
-  int most = loads_late ? target.thresholds.long_row_registers_before_loads : target.thresholds.long_row_registers;
-  for (const auto& [op, tiles] : find_held_tiles(function)) {
-    if (op->code != Code::reduce ||
-        function.distribution(op->as<Reduce>().tile).parts(Level::warps, op->as<Reduce>().axis) == 1)
-      continue;
-    if (std::ranges::any_of(tiles, [&](Value tile) { return registers_of(function, tile) > most; })) return true;
-  }
-  return false;
+  const Thresholds& limits = target.thresholds;
+  int64_t held = most_held_between_warps(function);
+  bool is_long = held > limits.long_row_registers;
+  pressure.wants_cap = is_long || (pressure.late_words > 0 && held > limits.long_row_registers_before_loads);
+  pressure.is_high = is_long || (pressure.wants_cap && pressure.uncounted == nullptr);
+  return pressure;
 }
 
 bool is_made_of_broadcasts(const Function& function, Value tile) {
@@ -169,6 +162,10 @@ bool is_made_of_broadcasts(const Function& function, Value tile) {
 int64_t registers_of(const Function& function, Value tile) {
   const std::optional<Distribution>& layout = function[tile].distribution;
   return layout ? ceil_div(int64_t{layout->registers()} * size_of(function.dtype(tile)), 4) : 0;
+}
+
+int register_budget(const Target& target, int threads) {
+  return std::min(target.thread_registers, target.block_registers / threads);
 }
 
 int64_t registers_at_entry(const Target& target, int consumer_warps, int resident_blocks) {

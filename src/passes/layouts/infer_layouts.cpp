@@ -268,16 +268,12 @@ class Search {
   double least_cycles_ = 0;
 };
 
-int register_budget(const Function& function, const Target& target) {
-  return std::min(target.thread_registers, target.block_registers / function.threads());
-}
-
 /// The first tile that alone takes more registers than a thread has, or null.
 Value first_oversized_tile(const Function& function, const Target& target) {
   Value found;
   walk(function.body, [&](const Op& op) {
     for (Value result : op.results) {
-      if (!found && registers_of(function, result) > register_budget(function, target) &&
+      if (!found && registers_of(function, result) > register_budget(target, function.threads()) &&
           !is_made_of_broadcasts(function, result))
         found = result;
     }
@@ -309,7 +305,7 @@ void infer_layouts(Function& function, const Target& target) {
   if (Value tile = first_oversized_tile(function, target)) {
     fail_at(function[tile].definition->where, "a tile of ", describe(function.dtype(tile), function.shape(tile)),
             " takes ", registers_of(function, tile), " registers in each of ", function.threads(),
-            " threads, and a thread has ", register_budget(function, target),
+            " threads, and a thread has ", register_budget(target, function.threads()),
             "; use smaller tiles, and a range over them");
   }
 }

@@ -112,17 +112,18 @@ class Rematerialiser {
 }  // namespace
 
 void rematerialise(Function& function, const Target& target) {
-  if (!is_limited_by_registers(function, target)) return;
+  RegisterPressure pressure = register_pressure(function, target);
+  if (const Op* uncounted = pressure.uncounted; uncounted != nullptr && pressure.wants_cap)
+    function.remark(uncounted->where, "registers are not capped for more resident blocks, because of this ",
+                    uncounted->code);
+  if (!pressure.is_high) return;
   function.schedule.resident_blocks = 1;
   int64_t held = Rematerialiser(function, false).run();
-  if (held == 0) return;
-  if (const Op* uncounted = find_uncounted(function))
-    return function.remark(uncounted->where, "registers are not capped for more resident blocks, because of this ",
-                           uncounted->code);
+  if (held == 0 || pressure.uncounted != nullptr) return;
   const Thresholds& limits = target.thresholds;
   // ptxas issues a few of the late loads ahead, and would spill to make room for them.
   bool loads_late =
-      held + limits.late_load_registers >= limits.least_register_cap && 2 * late_words(function) > 3 * held;
+      held + limits.late_load_registers >= limits.least_register_cap && 2 * pressure.late_words > 3 * held;
   int64_t working = limits.working_registers + (loads_late ? limits.late_load_registers : 0);
   auto blocks_holding = [&](int64_t words, int64_t least_cap) {
     int64_t registers = std::max(words + working, least_cap);

@@ -68,7 +68,12 @@ void split_reduction(Builder& builder, Op& op) {
   DType dtype = builder.function.dtype(reduce.tile);
   Distribution source = builder.function.distribution(reduce.tile);
   int64_t warps = source.parts(Level::warps, reduce.axis) * source.parts(Level::blocks, reduce.axis);
-  if (scatters_results(source, reduce.axis, dtype)) source = with_results_scattered(source, reduce.axis);
+  if (scatters_results(source, reduce.axis, dtype)) {
+    source = with_results_scattered(source, reduce.axis);
+  } else if (int64_t results = column_results(source, reduce.axis, dtype); results > 1) {
+    builder.function.remark(op.where, "each of a thread's ", results, " results takes shuffles of its own here: lanes ",
+                            "can share them out only if that number is even");
+  }
   Value result = builder.define({Code::reduce_in_warp, reduce}, dtype, source.reduced_below(Level::warps, reduce.axis));
   if (warps > 1) {
     reduce.tile = builder.define(Convert{result, {}, combining}, dtype, gathered_results(source, reduce.axis, warps));

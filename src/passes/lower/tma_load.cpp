@@ -1,8 +1,5 @@
-// A copy from global to shared memory by TMA, in boxes.
-//
-// TMA fills what lies outside the tensor with zeros, but several times more slowly than it loads. A product whose last
-// tile of rows is mostly empty would take twice as long for it. So once a stage holds those zeros, later copies into it
-// leave them out: they load narrow strips, as many as reach into the tensor.
+// A copy from global to shared memory by TMA, in boxes. Where `keep_zeros` has found that the stage holds the zeros
+// past an edge already, the boxes are narrow strips, as many as reach into the tensor.
 #include "ir/tma.h"
 #include "passes/lower/lowering.h"
 #include "support/numbers.h"

@@ -6,7 +6,6 @@
 #include "ir/control.h"
 #include "ir/dead_code.h"
 #include "ir/fragments.h"
-#include "ir/tma.h"
 #include "passes/analysis/backward_slice.h"
 #include "passes/analysis/coalesced.h"
 #include "passes/schedule/ring_plan.h"
@@ -100,8 +99,6 @@ class RingBuilder {
     std::vector<Op*> tiles;
     /// For building the tiles' addresses, some of which the author works out only after the stage is needed.
     BackwardSlice slice;
-    /// The loop in each of whose iterations this turn, and no other, fills one stage. It may be null.
-    const Op* own_loop;
   };
   using Condition = std::function<Value(Builder&)>;
 
@@ -122,11 +119,8 @@ class RingBuilder {
     }
     Value ring = builder.define(form, ring_type);
     for (const TileGroup& group : plan.groups) {
-      bool has_own_loop = plan.groups.size() == 1 && plan.loop != nullptr && group.region == &plan.loop->body();
-      const Turn& turn = turns_.emplace_back(Turn{plan.filler, ring, buffers, group.tiles,
-                                                  BackwardSlice(function_, {{}, group.region->ops, {}}),
-                                                  has_own_loop ? plan.loop : nullptr});
-      if (has_own_loop) variants_.try_emplace(plan.loop, variants_of(*plan.loop));
+      const Turn& turn = turns_.emplace_back(
+          Turn{plan.filler, ring, buffers, group.tiles, BackwardSlice(function_, {{}, group.region->ops, {}})});
       takes_.emplace(prefetches ? group.region->ops.front() : group.first, &turn);
       for (const Op* tile : group.tiles) turn_of_[tile->result()] = &turn;
       if (!prefetches) plan_release(ring, group);
@@ -229,32 +223,12 @@ class RingBuilder {
     });
   }
 
-  /// An axis along which a matrix's window stays in place during the turn's loop. The outer one is preferred.
-  std::optional<int> fixed_axis_of(const Turn& turn, Value tma) const {
-    if (!tma || turn.own_loop == nullptr) return std::nullopt;
-    auto window = function_.definition<TmaWindow>(tma);
-    if (!is_matrix(window)) return std::nullopt;
-    for (int64_t axis : {window.order[1], window.order[0]}) {
-      if (!variants_.at(turn.own_loop).contains(window.origins[axis])) return axis;
-    }
-    return std::nullopt;
-  }
-
-  /// Whether the turn's loop has been round its ring.
-  Value has_filled_every_stage(Builder& builder, const Turn& turn) const {
-    auto loop = turn.own_loop->as<Loop>();
-    Value lap = builder.apply(Code::add, loop.begin, loop.step * function_.definition<RingOfStages>(turn.ring).stages);
-    return builder.apply(Code::less_equal, {lap, index_of(*turn.own_loop)});
-  }
-
-  void start_copy(Builder& builder, const Turn& turn, const Op& op, Value tile) const {
+  static void start_copy(Builder& builder, const Turn& turn, const Op& op, Value tile) {
     auto load = op.as<AsyncLoad>();
     if (turn.filler != Filler::producers) load.tma = {};
-    std::optional<int> fixed_axis = fixed_axis_of(turn, load.tma);
     OpData copy(load);
     load = copy.with(BackwardSlice(turn.slice).rebuild(builder, copy.operands)).as<AsyncLoad>();
-    builder.append(CopyIn{load.memory, load.offsets, load.mask, tile, load.tma,
-                          fixed_axis ? has_filled_every_stage(builder, turn) : Value{}, fixed_axis.value_or(0)});
+    builder.append(CopyIn{load.memory, load.offsets, load.mask, tile, load.tma});
   }
 
   static std::set<const Op*> find_first_arms(const Function& function) {
@@ -268,8 +242,6 @@ class RingBuilder {
   std::map<const Op*, const Op*> owners_;
   std::set<const Op*> in_first_arms_ = find_first_arms(function_);
   std::map<Value, Op*> views_;
-  /// By loop.
-  std::map<const Op*, std::set<Value>> variants_;
   std::deque<Turn> turns_;
   std::map<Value, const Turn*> turn_of_;
   /// By the loop that they stand before. Those under null open the kernel, where both roles see them.

@@ -55,7 +55,7 @@ void hoist_in(const Function& function, Region& region, int max_bytes_ahead, boo
 }  // namespace
 
 void hoist_loads(Function& function, const Target& target) {
-  hoist_in(function, function.body, target.thresholds.hoisted_bytes, is_limited_by_registers(function, target));
+  hoist_in(function, function.body, target.thresholds.hoisted_bytes, register_pressure(function, target).is_high);
 }
 
 }  // namespace tegula::passes

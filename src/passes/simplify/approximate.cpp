@@ -21,11 +21,9 @@ bool is_smooth(const Function& function, const Op& op) {
   return is_elementwise(op.code) && function.dtype(op.result()) == f32 && !is_discontinuous(op.code);
 }
 
-/// For each value, an operation that depends on its full precision, such as a store of f32. Null if the value only ever
-/// ends up rounded to 16 bits.
-std::vector<const Op*> find_exact_users(const Function& function) {
+/// For each value that a loop or a branch passes on or that `is_smooth`, the values that it is made from.
+std::vector<Values> find_sources(const Function& function) {
   std::vector<Values> sources(function.value_count());
-  std::vector<std::pair<Value, const Op*>> pending;
   walk(function.body, [&](const Op& op) {
     if (op.code == Code::loop) {
       for (const Carried& variable : carried_by(op)) {
@@ -37,9 +35,47 @@ std::vector<const Op*> find_exact_users(const Function& function) {
       }
     } else if (is_smooth(function, op)) {
       sources[op.result().id] = op.operands;
-    } else if (op.code != Code::cast || !is_half(function.dtype(op.result()))) {
-      for (Value operand : op.operands) pending.emplace_back(operand, &op);
     }
+  });
+  return sources;
+}
+
+/// Whether it is made of powers by sums and products, as a softmax's total is, so that no terms can cancel.
+bool is_sum_of_powers(const Function& function, const std::vector<Values>& sources, Value value) {
+  constexpr std::array keep_the_sign{Code::add, Code::multiply, Code::select, Code::reduce, Code::loop, Code::branch};
+  std::set<Value> seen;
+  for (Values pending{value}; !pending.empty();) {
+    Value next = pending.back();
+    pending.pop_back();
+    if (!seen.insert(next).second || function.dtype(next) == boolean) continue;
+    if (std::optional<Number> number = function.constant(next); number && number->real() >= 0) continue;
+    const Op* op = function[next].definition;
+    if (op != nullptr && (op->code == Code::exp || op->code == Code::exp2)) continue;
+    bool keeps_sign = op == nullptr || is_movement(op->code) || std::ranges::count(keep_the_sign, op->code) > 0;
+    if (!keeps_sign || sources[next.id].empty()) return false;
+    pending.insert(pending.end(), sources[next.id].begin(), sources[next.id].end());
+  }
+  return true;
+}
+
+/// A relative error cannot change such a comparison, with which authors guard against a row that has no weights.
+bool compares_powers_with_zero(const Function& function, const std::vector<Values>& sources, const Op& op) {
+  if (!is_comparison(op.code)) return false;
+  auto [a, b] = op.as<Binary>();
+  if (function.constant(a)) std::swap(a, b);
+  return function.dtype(a) == f32 && function.constant(b) == Number{} && is_sum_of_powers(function, sources, a);
+}
+
+/// For each value, an operation that depends on its full precision, such as a store of f32. Null if the value only ever
+/// ends up rounded to 16 bits.
+std::vector<const Op*> find_exact_users(const Function& function) {
+  std::vector<Values> sources = find_sources(function);
+  std::vector<std::pair<Value, const Op*>> pending;
+  walk(function.body, [&](const Op& op) {
+    bool passes_on = op.code == Code::loop || op.code == Code::branch || is_smooth(function, op);
+    bool rounds = op.code == Code::cast && is_half(function.dtype(op.result()));
+    if (passes_on || rounds || compares_powers_with_zero(function, sources, op)) return;
+    for (Value operand : op.operands) pending.emplace_back(operand, &op);
   });
   std::vector<const Op*> users(function.value_count());
   while (!pending.empty()) {
