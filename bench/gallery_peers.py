@@ -213,6 +213,27 @@ def recurrence_of_rows(a: Tensor, x: Tensor, n: int, warps: int) -> list[Tensor]
 
 
 @jit
+def _welford(
+    count: tl.tensor, mean: tl.tensor, squares: tl.tensor, count2: tl.tensor, mean2: tl.tensor, squares2: tl.tensor
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    share, gap = count2 / tl.maximum(count + count2, 1), mean2 - mean
+    return count + count2, mean + gap * share, squares + squares2 + gap * gap * count * share
+
+
+@jit
+def _standardise(x: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None:
+    at = tl.program_id(0) * N + tl.arange(0, N)
+    row = tl.load(x + at).to(tl.float32)
+    _, mean, squares = tl.reduce((tl.full((N,), 1, tl.float32), row, tl.zeros((N,), tl.float32)), 0, _welford)
+    tl.store(out + at, (row - mean) * tl.rsqrt(squares / N + 1e-5))
+
+
+def standardise(x: Tensor, warps: int) -> list[Tensor]:
+    _standardise[(len(x),)](x, out := torch.empty_like(x), x.shape[1], num_warps=warps)
+    return [out]
+
+
+@jit
 def _sort(x: tl.tensor, out: tl.tensor, N: tl.constexpr) -> None:
     at = tl.program_id(0) * N + tl.arange(0, N)
     tl.store(out + at, tl.sort(tl.load(x + at)))

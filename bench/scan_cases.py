@@ -1,4 +1,4 @@
-"""The cases for scans, sorting, order between blocks, lists of tensors and warp roles."""
+"""The cases for scans, reductions by a function, sorting, order between blocks, lists of tensors and warp roles."""
 
 import ctypes
 import subprocess
@@ -33,6 +33,18 @@ def recurrence(is_time_last: bool, stage: Stage) -> Case:
         each("tiles", giving([h], stage.kernel("recurrence_by_scan"), a, x, h), *tiles),
         triton,
         lambda results: [results[0][-1, :, -64:]],
+    )
+
+
+def welford(stage: Stage) -> Case:
+    rows, length = stage.choose((3, 300), (32768, 4096))
+    x, out = stage.noise(rows, length), stage.empty(rows, length)
+    return Case(
+        f"{rows} x {length}",
+        lambda: [torch.nn.functional.layer_norm(x[-128:].double(), (length,))],
+        {"as written": giving([out], stage.kernel("welford", "standardise"), x, out)},
+        each("Triton", partial(peers.standardise, x), (2,), (4,), (8,)),
+        last_rows,
     )
 
 
@@ -146,6 +158,7 @@ def matmul_with_roles(stage: Stage) -> Case:
 CASES: dict[str, Callable[[Stage], Case]] = {
     "scan_of_columns": partial(recurrence, False),
     "scan_of_rows": partial(recurrence, True),
+    "welford": welford,
     "sort": sort,
     "top_k_function": partial(top_k, "sorting", "top_k_of_rows"),
     "prefix_sums": prefix_sums,

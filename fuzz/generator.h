@@ -35,6 +35,7 @@ class Generator {
   Tile moved(const Shape& shape, int depth);
   Tile shifted_slices(const Shape& shape, int depth);
   Tile reduced(const Shape& shape, int depth);
+  Tile reduced_by_own_function(const Tile& source, int axis);
   Tile scanned(const Tile& source, int axis);
   Tile sorted(const Shape& shape, int depth);
   Tile controlled(const Shape& shape, int depth);

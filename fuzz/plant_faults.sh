@@ -25,6 +25,7 @@ plant src/passes/edges/resolve_edges.cpp 'reduce.combiner == Code::add;' 'reduce
 plant src/passes/lower/narrow_integers.cpp 'return allows(op.result()) && std::all_of' 'return allows(op.result()) || std::all_of'
 plant src/passes/layouts/split_reductions.cpp 'Prefix::exclusive' 'Prefix::inclusive'
 plant src/passes/lower/reduction.cpp 'builder_.select(has_bit, first, second)' 'first'
+plant src/passes/lower/own_reduction.cpp 'select(b.is_real, select(a.is_real, both, b), a)' 'both'
 plant src/passes/lower/tma_load.cpp 'builder_.both(lowering_.scalar(copy_.is_refill), is_worth_it)' 'is_worth_it'
 plant src/ir/bounds.cpp 'is_upper ? type.shape[0] - 1 : 0' 'is_upper ? type.shape[0] - 2 : 0'
 plant src/passes/schedule/await_dots.cpp $'return;\n    wait(0);' 'return;'

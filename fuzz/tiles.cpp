@@ -118,7 +118,6 @@ Tile Generator::reduced(const Shape& shape, int depth) {
     return small(dot(a, b));
   }
   Tile source = tile(kind == 6 || kind == 7 ? shape : with_extent(shape, axis, extent_for(shape, axis)), depth - 1);
-  auto add = [](const Tile& a, const Tile& b) { return a + b; };
   switch (kind) {
     case 1:
       return small(choose_.rarely(3) ? any(source > 4, axis) + all(source, axis) : amax(source, axis))
@@ -126,11 +125,23 @@ Tile Generator::reduced(const Shape& shape, int depth) {
     case 2: return small(choose_.rarely(3) ? prod(source.to(i32), axis) % 7 : amin(source, axis)).broadcast_to(shape);
     case 3: return small(choose_.rarely(2) ? argmin(source, axis) : argmax(source, axis)).broadcast_to(shape);
     case 4: return small(sum(source)).broadcast_to(shape);
-    case 5: return small(reduce(source.to(i32), axis, 0, add)).broadcast_to(shape);
+    case 5: return reduced_by_own_function(source.to(i32), axis).broadcast_to(shape);
     case 6:
     case 7: return scanned(source, axis);
     default: return small(sum(source, axis)).broadcast_to(shape);
   }
+}
+
+Tile Generator::reduced_by_own_function(const Tile& source, int axis) {
+  int kind = choose_.below(3);
+  if (kind == 0) return small(reduce(source, axis, 0, [](const Tile& a, const Tile& b) { return a + b; }));
+  // The largest element, and how often it occurs.
+  Tile modulus = any_scalar().to(i32) * 0 + 64;
+  auto merge = [&](const auto& a, const auto& b) {
+    Tile top = maximum(a[0], b[0]);
+    return std::vector{top, (where(a[0] == top, a[1], 0) + where(b[0] == top, b[1], 0)) & (modulus - 1)};
+  };
+  return small(reduce({abs(source) & 7, full(source.shape(), 1, i32)}, axis, {-1, 0}, merge)[kind - 1]);
 }
 
 Tile Generator::scanned(const Tile& source, int axis) {

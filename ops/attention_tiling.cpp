@@ -61,7 +61,9 @@ AttentionPlan decoding_plan(const Array& q, const Array& k, const Array& v) {
   int64_t filling = (is_wide ? 1 : 2) * processors / heads, least_keys = 2 * heads < processors ? 64 : 512;
   int64_t splits =
       k.size(2) <= 256 ? 1 : std::clamp<int64_t>(std::min(filling, k.size(2) / least_keys), 1, most_key_parts);
-  return {{16, !is_wide && heads > 3 * processors ? 128 : 64}, splits, 0};
+  // A block that has a multiprocessor to itself needs more keys in flight.
+  bool is_alone = splits == 1 && heads <= processors && k.size(2) > 512;
+  return {{16, !is_wide && (is_alone || heads > 3 * processors) ? 128 : 64}, splits, 0};
 }
 
 }  // namespace

@@ -45,13 +45,16 @@ struct TwoPasses {
 
 /// Each bundle is cut into enough parts to fill the card. A first launch stores every part's summary. If there are
 /// several, a second one merges them into the first part's place. The last launch writes the result, a chunk a block.
-enum class Pass : uint8_t { summarise, merge, write };
+///
+/// Where L2 can keep a row between its two readings, one launch does `both` passes instead.
+enum class Pass : uint8_t { summarise, merge, write, both };
 
-/// In a kernel: the whole of it. `summaries` is (fields, the rows of all bundles, parts).
+/// In a kernel: the whole of it. `summaries` is (fields, the rows of all bundles, parts), or a `Board`.
 void run_passes(const Tensor& x, const Tensor& out, const RowTiling& tiling, Pass pass, const Tensor& summaries,
                 const TwoPasses& passes);
-/// On the host: calls `launch` for each pass, with room for a summary of this many `fields`.
-void launch_passes(const Rows& rows, int64_t fields, const Stream& stream,
+/// On the host: calls `launch` for each pass, with room for a summary of this many `fields`. It may first change
+/// the tiling.
+void launch_passes(Rows& rows, int64_t fields, const Stream& stream,
                    const std::function<void(Pass, const Array& summaries)>& launch);
 
 }  // namespace tegula::ops

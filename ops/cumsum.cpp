@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "board.h"
 #include "chunks.h"
-#include "gradients.h"
 
 namespace tegula::ops {
 namespace {
@@ -25,71 +25,37 @@ void streaming_cumsum_kernel(Tensor x, Tensor out, const RowTiling& tiling) {
   }
 }
 
-/// A sum that one block leaves for others: 32 of its bits in each word, under a flag. A reader that sees the flag has
-/// the bits too, so no fence is needed.
-class PublishedSums {
- public:
-  /// `words` is (1 or 2, chunks, rows), and starts as zeros.
-  PublishedSums(Tensor words, DType dtype) : words_(std::move(words)), dtype_(dtype) {}
-
-  void publish(const Tile& k, const Tile& sums) const {
-    Tile bits = transpose(size_of(dtype_) == 4 ? sums.bitcast(u32).to(i64) : sums.bitcast(i64));
-    for (int half = 0; half < size_of(dtype_) / 4; ++half)
-      atomic_store(words_[half].window(bits.shape(), {k, 0}), (bits >> 32 * half & 0xffffffff) | flag);
-  }
-
-  /// Waits for the chunks at `places`, a column, and adds up their sums. There are none before the first chunk.
-  Tile total(const Tile& places, int64_t rows) const {
-    Tile bits = zeros({places.size(0), rows}, i64);
-    for (int half = 0; half < size_of(dtype_) / 4; ++half) {
-      auto look = [&] { return atomic_load(words_[half].at(places, arange(rows))).fill(flag); };
-      Tile seen = look();
-      loop_while([&] { return any(seen == 0); }, [&] { seen = look(); });
-      bits = bits | (seen & 0xffffffff) << 32 * half;
-    }
-    return transpose(sum(size_of(dtype_) == 4 ? bits.to(u32).bitcast(dtype_) : bits.bitcast(dtype_), 0));
-  }
-
- private:
-  static constexpr int64_t flag = int64_t{1} << 32;
-  Tensor words_;
-  DType dtype_;
-};
+DType type_of_sums(DType dtype) { return is_float(dtype) ? working_type(dtype) : i64; }
 
 /// A block takes one chunk. It adds up the own sums of the `reach` - 1 chunks before it, and the running sum of the one
 /// before those. That is always the same terms in the same order, so the result repeats bit for bit.
 ///
-/// `words` is (bundles, 1 or 2, 2 * chunks, rows), with each chunk's own sum and then its running sum. `ticket` hands
-/// out the chunks in order, so that a block waits only for blocks that have started.
-void chained_cumsum_kernel(Tensor x, Tensor out, Tensor words, Tensor ticket, const RowTiling& tiling, int64_t reach) {
+/// The board has two places for each chunk: one for its own sum, and then one for its running sum.
+void chained_cumsum_kernel(Tensor x, Tensor out, Tensor words, const RowTiling& tiling, int64_t reach) {
   require_same_shape(x, out);
-  Tile bundles = words.size(0);
+  Tile bundles = Chunks::bundle_count(x, tiling);
   grid({bundles * (words.size(2) / 2)}, {.threads = tiling.threads, .blocks = 1});
-  Tile number = atomic_add(ticket.at(0), 1).fill(0).to(i32), k = (number / bundles.to(i32)).to(i64),
-       bundle = number - k * bundles;
+  Board board(words, type_of_sums(x.dtype()));
+  Tile number = board.take_ticket(), k = (number / bundles.to(i32)).to(i64), bundle = number - k * bundles;
   Chunks chunks(x, out, tiling, bundle);
-  Tile part = load(chunks.from(k)).fill(0), own = sum(part, 1);
-  PublishedSums sums(words[bundle], own.dtype());
-  sums.publish(2 * k, own);
+  Tile part = load(chunks.from(k)).fill(0).to(type_of_sums(x.dtype())), own = sum(part, 1);
+  board.publish(bundle, 2 * k, {own});
   // This is done while the other blocks' sums are on their way.
   Tile within = cumsum(part, 1);
   Tile back = arange(reach).unsqueeze(1) + 1;
-  Tile before = sums.total(2 * (k - back) + (back == reach), tiling.tile[0]);
-  sums.publish(2 * k + 1, before + own);
+  Tile before = transpose(sum(board.await(bundle, 2 * (k - back) + (back == reach), 1, tiling.tile[0])[0], 0));
+  board.publish(bundle, 2 * k + 1, {before + own});
   store(chunks.to(k), before + within);
 }
 
 void chained_cumsum(const Rows& rows, const Stream& stream) {
   static const Kernel kernel(chained_cumsum_kernel, "chained_cumsum");
-  DType dtype = rows.x().dtype();
-  int64_t bundles = bundle_count(rows), across = rows.tiling.tile[0], halves = is_float(dtype) && dtype != f64 ? 1 : 2;
-  int64_t plane = 2 * chunk_count(rows) * across;
-  Array all = scratch({bundles * halves * plane + 1}, i64, rows.x().device(), stream);
-  fill_with_zeros(all, stream);
-  Array words = all.as_strided({bundles, halves, plane / across, across}, {halves * plane, plane, across, 1});
+  const Array& x = rows.x();
+  int64_t bundles = bundle_count(rows), across = rows.tiling.tile[0];
+  Array words = cleared_board({bundles, 1, 2 * chunk_count(rows), across}, type_of_sums(x.dtype()), x.device(), stream);
   // Running sums pass from block to block, so they must cover in one step about all the chunks that are in flight.
   int64_t reach = covering(ceil_div(256, bundles), std::max<int64_t>(1024 / across, 2));
-  kernel.on(stream)(rows.x(), rows.out(), words, all.narrow(0, all.size(0) - 1, 1), rows.tiling, reach);
+  kernel.on(stream)(x, rows.out(), words, rows.tiling, reach);
 }
 
 /// Whether loads of rows that lie side by side can run ahead through shared memory.
@@ -119,15 +85,22 @@ Way choose_chunks(Rows& rows) {
     return bundle_count(rows);
   };
   if (!rows.are_interleaved) return take(0, 8192, 0, 0) >= 6 * processors ? Way::streaming : Way::chained;
+  // With a column for each thread, the scan needs no barrier and no shuffle.
+  int64_t for_128_threads = 128 * bytes, deep = bytes > 2 ? 4096 : 8192, enough = (bytes > 2 ? 2 : 4) * processors;
+  bool is_narrow = x.size(-2) <= 32;
+  auto fills_with_wide_blocks = [&] { return !is_narrow && take(for_128_threads, deep, 128, 0) >= enough; };
   if (can_run_ahead(rows)) {
+    bool splits_sectors = x.size(-2) * bytes % 32 != 0;
+    if (splits_sectors && fills_with_wide_blocks()) return Way::streaming;
     // One warp needs no barrier, and its loads run far enough ahead that a few such blocks keep a multiprocessor busy.
-    if (take(128, 2048, 32, 4) >= 3 * processors) return Way::streaming;
+    if (4 * take(128, 2048, 32, 4) >= 7 * processors) return Way::streaming;
     if (4 * take(128, 4096, 128, 4) >= 3 * processors) return Way::streaming;
     if (4 * take(64, 4096, 128, 4) >= 3 * processors) return Way::streaming;
     take(128, bytes > 2 ? 8192 : 4096, 128, 0);
   } else {
-    if (take(128, 4096, 128, 0) >= 4 * processors) return Way::streaming;
-    take(512, 8192, 128, 0);
+    if (fills_with_wide_blocks()) return Way::streaming;
+    if (is_narrow && take(128, 2048, 32, 0) >= 8 * processors) return Way::streaming;
+    take(for_128_threads, 8192, 128, 0);
   }
   return Way::chained;
 }

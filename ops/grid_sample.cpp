@@ -40,7 +40,7 @@ void grid_sample(const Array& x, const Array& points, SampleOptions options, con
   // A planar image's cells are small, so a thread needs several points to keep enough loads in flight.
   bool has_small_cells = tiling.is_planar && x.rank() == 4 && options.interpolation != Interpolation::cubic;
   if (has_small_cells && is_worth_own_kernel(out) && !x.device().compiles_for_cpu())
-    tiling.points = std::max(tiling.points, covering(points.size(1), 512));
+    tiling.points = std::max(tiling.points, covering(points.size(1), points.size(1) >= 1024 ? 1024 : 512));
   kernel.on(stream)(x, points, out, options, tiling);
 }
 

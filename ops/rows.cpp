@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <span>
 
 namespace tegula::ops {
 namespace {
@@ -64,7 +63,7 @@ int64_t rows_abreast(const Array& x, bool is_for_one_warp) {
   int64_t length = x.size(-1), line = 128 / size_of(x.dtype());
   bool is_aligned = x.size(-2) % vector_elements(x.dtype()) == 0;
   if (is_for_one_warp || (is_aligned && length <= 128)) return line;
-  if (is_aligned) return std::min<int64_t>(line, length <= 2048 ? 32 : 16);
+  if (is_aligned) return std::min<int64_t>(line, length * size_of(x.dtype()) <= 8192 ? 32 : 16);
   if (length <= (size_of(x.dtype()) > 2 ? 2048 : 768)) return 64;
   if (length <= 4096) return 32;
   // So long a line of rows fits no tile, and so they go in chunks. That is faster only if there are enough of them to
@@ -77,7 +76,9 @@ void tile_across_rows(Rows& rows, int blocks, bool scans) {
   int64_t length = x.size(-1);
   // A scan is fastest if it stays within one warp.
   bool is_for_one_warp = scans && is_worth_own_kernel(x);
-  int64_t most = is_for_one_warp ? 2048 : std::min<int64_t>(most_elements(x.dtype(), blocks), 131072);
+  // The longest tiles are only 16 rows wide. That beats reading the rows twice only if it is two sectors.
+  int64_t most =
+      is_for_one_warp ? 2048 : std::min<int64_t>(most_elements(x.dtype(), blocks), 65536 * size_of(x.dtype()));
   RowTiling& tiling = rows.tiling;
   tiling = length > 8 && is_worth_own_kernel(x) ? snug_tiling(x, std::max<int64_t>(covering(length, most) / 8, 8))
            : length > row_granule               ? snug_tiling(x, row_granule)
@@ -116,14 +117,11 @@ RowTiling for_odd_rows(const Array& x) {
     int threads;
   };
   // These were the fastest for most operations on an H200.
-  static constexpr std::array<Block, 6> for_halves{
-      {{16, 4096, 128}, {64, 2048, 32}, {96, 4096, 64}, {512, 4096, 128}, {4096, 2048, 64}, {INT64_MAX, 4096, 128}}};
-  static constexpr std::array<Block, 3> for_words{{{256, 1024, 32}, {4096, 2048, 64}, {INT64_MAX, 4096, 128}}};
+  static constexpr std::array<Block, 3> for_halves{{{80, 2048, 32}, {4096, 2048, 64}, {INT64_MAX, 4096, 128}}};
+  static constexpr std::array<Block, 3> for_words{{{256, 1024, 0}, {4096, 2048, 64}, {INT64_MAX, 4096, 128}}};
   int64_t length = x.size(-1);
   bool has_halves = size_of(x.dtype()) == 2, is_one_run = length <= (has_halves ? 96 : 64);
-  std::span<const Block> blocks = for_words;
-  if (has_halves) blocks = for_halves;
-  const Block& block = *std::ranges::lower_bound(blocks, length, {}, &Block::longest_row);
+  const Block& block = *std::ranges::lower_bound(has_halves ? for_halves : for_words, length, {}, &Block::longest_row);
   RowTiling tiling = snug_tiling(x, is_one_run ? 1 : std::max<int64_t>(covering(length, INT32_MAX) / 16, 32));
   if (is_one_run && x.rank() > 1) tiling.tile.end()[-2] = vector_elements(x.dtype());
   tiling.tile = grown(tiling.tile, x.shape(), block.elements);
@@ -154,7 +152,7 @@ RowWindows tile_of_rows(const Tensor& x, const Tensor& out, const RowTiling& til
   require_same_shape(x, out);
   if (tiling.least_length == tile.back()) require(x.size(-1) == tile.back());
   if (tiling.least_length > 0) require(x.size(-1) >= tiling.least_length);
-  require(x.size(-1) <= tile.back() - (tiling.realigns ? vector_elements(x.dtype()) - 1 : 0));
+  require(x.size(-1) <= tile.back() - tiling.slack(x.dtype()));
   if (tiling.realigns) return realigned_row(x, out, tile);
   std::vector<Tile> counts;
   for (int axis = 0; axis + 1 < x.rank(); ++axis) counts.push_back(ceil_div(x.size(axis), tile[axis]));

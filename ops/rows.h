@@ -16,6 +16,9 @@ struct RowTiling {
   /// As in `GridOptions`.
   int threads = 0, stages = 0;
   bool operator==(const RowTiling&) const = default;
+
+  /// How far before a row its first window may start.
+  int64_t slack(DType dtype) const { return realigns ? vector_elements(dtype) - 1 : 0; }
 };
 
 /// For short rows that no vector divides. The very short ones get a kernel for just their length, in which they are one

@@ -63,8 +63,10 @@ TransposeTiling choose_tiling(const Array& x, const Array& out) {
     tile.back() = columns;
     return {grown(tile, x.shape(), columns <= 32 ? 4096 : most_elements / 2), false, true};
   }
-  tile.end()[-2] = covering(rows, height);
-  return {grown(tile, x.shape(), straddles ? most_elements : side * side), false, false};
+  // Where the loads are narrow too, so large a tile would take too many registers.
+  int64_t shrink = straddles && is_odd(columns) ? 2 : 1;
+  tile.end()[-2] = covering(rows, height / shrink);
+  return {grown(tile, x.shape(), straddles ? most_elements / shrink : side * side), false, false};
 }
 
 }  // namespace

@@ -262,6 +262,10 @@ void add_grid_of_one(Function& function) {
 Function normal_form(const Function& traced, const std::vector<bool>& wanted, const SerialAxes& serial) {
   Function function = traced.clone();
   if (find_grid(function) == nullptr) add_grid_of_one(function);
+  // The chain rule needs each step of the author's own reductions.
+  for (Op* op : find_all(function.body, Code::reduce)) {
+    if (Value tree = op->as<Reduce>().tree) op->become(Convert{tree});
+  }
   passes::simplify_while_loops_too(function);
   give_rectifiers_a_rule(function);
   // Simplifying must not rely on the strides and the divisors of this one call.

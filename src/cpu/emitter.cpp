@@ -235,6 +235,9 @@ class Emitter {
 
   void emit_reduce(const Op& op) {
     auto reduce = op.as<Reduce>();
+    if (reduce.is_own())
+      return each_element(op.result(),
+                          [&](const Coordinates& at) { assign(op.result(), at, out_.get(reduce.tree, at)); });
     Code combiner = reduce.combiner;
     DType type = dtype(op.result()), working = is_narrow_float(type) ? f32 : type;
     const Shape& shape = function_.shape(reduce.tile);

@@ -138,6 +138,7 @@ class Interpreter {
       }
       case Code::reduce: {
         auto reduce = op.as<Reduce>();
+        if (reduce.is_own()) return tile(reduce.tree);
         return reduced(tile(reduce.tile), reduce.axis, reduce.combiner, type.dtype);
       }
       case Code::scan: return scanned(function_, op.as<Scan>(), values_);

@@ -58,7 +58,11 @@ std::optional<Formula> Formula::parse(const std::string& text, const std::vector
 }
 
 Formula Formula::of(const Function& function, const Scan& scan) {
-  return parse(scan.combiner, combiner_types(function, scan)).value();
+  return parse(scan.combiner, combiner_types(function, scan.tiles, scan.captured)).value();
+}
+
+Formula Formula::of(const Function& function, const Reduce& reduce) {
+  return parse(reduce.formula, combiner_types(function, reduce.tiles, reduce.captured)).value();
 }
 
 std::string Formula::text() const {
@@ -79,10 +83,16 @@ DType Formula::operand_type(const Step& step) const {
   return number < inputs.size() ? inputs[number] : steps[number - inputs.size()].dtype;
 }
 
-std::vector<DType> combiner_types(const Function& function, const Scan& scan) {
+std::vector<DType> combiner_types(const Function& function, const Values& tiles, const Values& captured) {
   std::vector<DType> types;
-  for (Value value : combiner_inputs(scan.tiles, scan.tiles, scan.captured)) types.push_back(function.dtype(value));
+  for (Value value : combiner_inputs(tiles, tiles, captured)) types.push_back(function.dtype(value));
   return types;
+}
+
+OpData giving_the_first(OpData op) {
+  if (op.code == Code::scan) op.edit<Scan>([](Scan& scan) { scan.gives = 0; });
+  if (op.code == Code::reduce) op.edit<Reduce>([](Reduce& reduce) { reduce.gives = 0; });
+  return op;
 }
 
 }  // namespace tegula::ir

@@ -22,6 +22,7 @@ struct Formula {
   /// `inputs` gives the inputs' types. Empty if the text is no formula of those.
   static std::optional<Formula> parse(const std::string& text, const std::vector<DType>& inputs);
   static Formula of(const Function& function, const Scan& scan);
+  static Formula of(const Function& function, const Reduce& reduce);
   std::string text() const;
 
   /// The operation, if the formula only applies a commutative one to its two inputs.
@@ -47,7 +48,7 @@ struct Formula {
   std::vector<int> results = {};
 };
 
-/// The inputs of a scan's combiner.
+/// The inputs of the combiner of a scan or a reduction.
 template <class T>
 std::vector<T> combiner_inputs(std::vector<T> earlier, const std::vector<T>& later, const std::vector<T>& captured) {
   earlier.insert(earlier.end(), later.begin(), later.end());
@@ -56,6 +57,9 @@ std::vector<T> combiner_inputs(std::vector<T> earlier, const std::vector<T>& lat
 }
 
 /// The types of those.
-std::vector<DType> combiner_types(const Function& function, const Scan& scan);
+std::vector<DType> combiner_types(const Function& function, const Values& tiles, const Values& captured);
+
+/// The scans or reductions that give different tiles of one result differ only in `gives`. This is what they share.
+OpData giving_the_first(OpData op);
 
 }  // namespace tegula::ir

@@ -235,11 +235,11 @@ class Function : public FunctionHeader {
   void remark(SourceLine where, const Parts&... parts) {
     add_remark({where, cat(parts...)});
   }
+  void add_remark(const Remark& remark);
 
   Region body;
 
  private:
-  void add_remark(const Remark& remark);
   void adopt_copies(Region& region);
 
   std::deque<ValueInfo> values_;

@@ -28,7 +28,10 @@ struct Card {
 struct Thresholds {
   /// Another candidate replaces the usual layouts only if the cost model gives it at most this share of their time. The
   /// model is rough, and the usual layouts are known to be good where memory is the limit.
-  double worthwhile_share = 0.9;
+  double worthwhile_share = 0.97;
+  /// A candidate with more warps than the usual ones counts as so many times as slow. The model does not see that a few
+  /// large blocks all wait at their barriers together.
+  double larger_block_factor = 1.08;
   /// How many iterations the cost model assumes for a loop whose length is not known.
   double usual_iterations = 32;
   /// The same for a loop whose length is loaded. Those are mostly short, and there are many of them.

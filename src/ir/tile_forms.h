@@ -286,7 +286,18 @@ struct Reduce {
   Value tile, mask;
   int axis = unset;
   Code combiner = Code::add;
-  TEGULA_FIELDS(tile, mask, axis, combiner)
+  /// The rest is for the author's own function, which reduces `tiles` together and gives one of them. `tile` then only
+  /// stands for their shape and layout.
+  static constexpr Code own_function = Code::reduce;
+  Values tiles = {}, captured = {};
+  /// The text of a `Formula`, whose inputs are two elements of each tile, and the scalars in `captured`.
+  std::string formula = {};
+  int gives = 0;
+  /// The same result, from a tree of halves. The CPU, the reference and gradients use it, and `drop_trees` removes it.
+  OptionalValue tree = {};
+  TEGULA_FIELDS(tile, mask, axis, combiner, tiles, captured, formula, gives, tree)
+
+  bool is_own() const { return combiner == own_function; }
 };
 
 /// What each element of a scan's result combines: its own element and those before it, only those before it, or the

@@ -381,29 +381,38 @@ void Rules::rule(const AtomicUpdate& form) const {
   if (form.tma) is_in(form.tma, Space::descriptor);
 }
 
+void Rules::combines(const Values& tiles, const Values& captured, const std::string& formula, int gives) const {
+  demand(gives >= 0 && gives < std::ssize(tiles), "it must give one of its tiles");
+  for (Value tile : tiles) demand(shape(tile) == shape(tiles[0]), "shapes differ");
+  for (Value value : captured) demand(shape(value).empty(), "a combiner captures only scalars");
+  std::optional<Formula> combiner = Formula::parse(formula, combiner_types(function_, tiles, captured));
+  demand(combiner && combiner->results.size() == tiles.size(), "its combiner must give a value for each tile");
+}
+
 template <>
 void Rules::rule(const Reduce& form) const {
   has_axis(form.tile, form.axis);
   has_axis(op_.results.empty() ? form.tile : op_.result(), form.axis);
   Type reduced = type(form.tile);
   reduced.shape[form.axis] = op_.code == Code::reduce ? 1 : result().shape[form.axis];
-  demand(reduced == result(), "the result has the wrong type");
-  demand(dtype(form.mask) == boolean && is_commutative(form.combiner), "it needs a mask and a combiner");
+  if (form.is_own()) {
+    combines(form.tiles, form.captured, form.formula, form.gives);
+    demand(shape(form.tile) == shape(form.tiles[0]), "shapes differ");
+    reduced.dtype = dtype(form.tiles[form.gives]);
+  }
+  demand(reduced == result() && (!form.tree || type(form.tree) == reduced), "the result has the wrong type");
+  demand(dtype(form.mask) == boolean && (form.is_own() || is_commutative(form.combiner)),
+         "it needs a mask and a combiner");
   matches(form.mask, form.tile);
 }
 
 template <>
 void Rules::rule(const Scan& form) const {
-  demand(form.gives >= 0 && form.gives < std::ssize(form.tiles), "it must give one of its tiles");
+  combines(form.tiles, form.captured, form.combiner, form.gives);
   demand(form.identities.size() == form.tiles.size(), "it needs an identity for each tile");
   has_axis(form.tiles[0], form.axis);
-  for (size_t i = 0; i < form.tiles.size(); ++i) {
-    demand(shape(form.tiles[i]) == shape(form.tiles[0]), "shapes differ");
+  for (size_t i = 0; i < form.tiles.size(); ++i)
     demand(type(form.identities[i]) == Type{dtype(form.tiles[i])}, "an identity must be a scalar of its tile's type");
-  }
-  for (Value value : form.captured) demand(shape(value).empty(), "a combiner captures only scalars");
-  std::optional<Formula> combiner = Formula::parse(form.combiner, combiner_types(function_, form));
-  demand(combiner && combiner->results.size() == form.tiles.size(), "its combiner must give a value for each tile");
   Type given = type(form.tiles[form.gives]);
   if (form.prefix == Prefix::total) given.shape[form.axis] = 1;
   demand(given == result(), "the result has the wrong type");

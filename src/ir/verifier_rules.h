@@ -37,6 +37,7 @@ class Rules {
   void is_bool_scalar(Value value) const;
   void is_in(Value value, Space space) const;
   void has_axis(Value tile, int64_t axis) const;
+  void combines(const Values& tiles, const Values& captured, const std::string& formula, int gives) const;
   void has_argument(int number, ArgumentTraits::Kind kind) const;
   /// `value` gives one element for each of `model`'s, in the same thread and register.
   void matches(Value value, Value model) const;

@@ -1,6 +1,7 @@
 // Reductions.
 #include <algorithm>
 
+#include "language/combiners.h"
 #include "language/promotion.h"
 #include "language/trace.h"
 #include "support/numbers.h"
@@ -58,6 +59,43 @@ std::vector<Tile> with_identities(const std::vector<Tile>& tiles, const std::vec
   return filled;
 }
 
+std::vector<Tile> tree_of_halves(std::vector<Tile> level, int axis, const Combiner& combine, SourceLine where) {
+  auto part = [&](int64_t begin, int64_t end) {
+    std::vector<Tile> slices;
+    slices.reserve(level.size());
+    for (const Tile& tile : level) slices.push_back(tile.slice(axis, begin, end, where));
+    return slices;
+  };
+  auto combined = [&](const std::vector<Tile>& a, const std::vector<Tile>& b) {
+    std::vector<Tile> result = combine(a, b);
+    auto has_shape = [&](const Tile& tile) { return tile.shape(where) == a[0].shape(where); };
+    if (result.size() == a.size() && std::all_of(result.begin(), result.end(), has_shape)) return result;
+    fail_at(where, "reduce's function must give as many tiles as it takes on one side, of the same shape");
+  };
+  std::vector<std::vector<Tile>> odd_ones;
+  for (int64_t extent = level[0].size(axis, where); extent > 1; extent /= 2) {
+    if (extent % 2 != 0) odd_ones.push_back(part(extent - 1, extent));
+    level = combined(part(0, extent / 2), part(extent / 2, extent / 2 * 2));
+  }
+  for (const std::vector<Tile>& odd : odd_ones) level = combined(level, odd);
+  return level;
+}
+
+/// Why a recorded combiner of tiles cannot be applied to one element of each at a time. Null if it can.
+const char* why_no_formula(const ir::Function& function, const ir::Region& recorded) {
+  auto is_scalar = [&](Value value) { return function.shape(value).empty(); };
+  for (const ir::Op* op : recorded.ops) {
+    if (!is_elementwise(op->code) && !(is_movement(op->code) && is_scalar(op->operands.front())))
+      return "does more than elementwise arithmetic";
+  }
+  if (!std::ranges::all_of(detail::captured_by(recorded), is_scalar)) return "uses a tile from outside";
+  for (size_t i = 0; i < recorded.yields.size(); ++i) {
+    if (function.dtype(recorded.yields[i]) != function.dtype(recorded.arguments[i]))
+      return "gives another type than it takes";
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Tile sum(const Operand& tile, int axis) { return reduced(Code::add, tile, axis); }
@@ -85,32 +123,36 @@ Tile reduce(const Operand& tile, int axis, const Operand& identity,
                 trace.where())[0];
 }
 
-// Halves are combined until one element is left. Layout inference turns the steps into registers, shuffles and shared
-// memory.
 std::vector<Tile> reduce(const std::vector<Tile>& tiles, int axis, const std::vector<Operand>& identities,
                          const Combiner& combine, SourceLine where) {
   if (tiles.empty() || identities.size() != tiles.size())
     fail_at(where, "reduce takes one identity for each of one or more tiles");
-  std::vector<Tile> level = with_identities(tiles, identities, where);
-  auto part = [&](int64_t begin, int64_t end) {
-    std::vector<Tile> slices;
-    slices.reserve(level.size());
-    for (const Tile& tile : level) slices.push_back(tile.slice(axis, begin, end, where));
-    return slices;
-  };
-  auto combined = [&](const std::vector<Tile>& a, const std::vector<Tile>& b) {
-    std::vector<Tile> result = combine(a, b);
-    auto has_shape = [&](const Tile& tile) { return tile.shape(where) == a[0].shape(where); };
-    if (result.size() == a.size() && std::all_of(result.begin(), result.end(), has_shape)) return result;
-    fail_at(where, "reduce's function must give as many tiles as it takes on one side, of the same shape");
-  };
-  std::vector<std::vector<Tile>> odd_ones;
-  for (int64_t extent = level[0].size(axis, where); extent > 1; extent /= 2) {
-    if (extent % 2 != 0) odd_ones.push_back(part(extent - 1, extent));
-    level = combined(part(0, extent / 2), part(extent / 2, extent / 2 * 2));
+  std::vector<Tile> filled = with_identities(tiles, identities, where);
+  std::vector<Tile> results = tree_of_halves(filled, axis, combine, where);
+  if (filled[0].size(axis, where) == 1) return results;
+  Trace& trace = Trace::at(where);
+  ir::Reduce form{trace.read(filled[0]), trace.truth(true), checked_axis(trace, axis, filled[0].rank()),
+                  ir::Reduce::own_function};
+  ir::Values models;
+  for (const Tile& tile : filled) {
+    form.tiles.push_back(trace.read(tile));
+    models.push_back(trace.read(tile.slice(axis, 0, 1, where)));
   }
-  for (const std::vector<Tile>& odd : odd_ones) level = combined(level, odd);
-  return level;
+  ir::Region recorded = record_combiner(trace, models, combine);
+  if (const char* why = why_no_formula(trace.function, recorded)) {
+    trace.function.add_remark(
+        {where, cat("each level of this reduction's tree moves elements between threads, because its function ", why),
+         "reduce"});
+    return results;
+  }
+  form.captured = detail::captured_by(recorded);
+  form.formula = detail::formula_of(trace.function, recorded).text();
+  for (Tile& result : results) {
+    form.tree = trace.read(result);
+    result = trace.wrap(trace.emit({Code::reduce, form}, trace.function.type(form.tree)));
+    ++form.gives;
+  }
+  return results;
 }
 
 }  // namespace tegula

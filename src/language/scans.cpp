@@ -1,4 +1,4 @@
-#include "ir/formula.h"
+#include "language/combiners.h"
 #include "language/promotion.h"
 #include "language/trace.h"
 #include "support/numbers.h"
@@ -24,63 +24,29 @@ Tile scanned(Code combiner, const Operand& tile, int axis, ScanOptions options) 
   return trace.wrap(converted(trace, trace.emit({Code::scan, scan}, type), result));
 }
 
-/// Turns what a combiner has recorded into the scan's formula and captured scalars.
-void set_combiner(const ir::Function& function, const ir::Region& recorded, SourceLine where, ir::Scan& scan) {
-  std::set<Value> own(recorded.arguments.begin(), recorded.arguments.end());
-  auto capture = [&](const ir::Values& used, SourceLine line) {
+void check_combiner(const ir::Function& function, const ir::Region& recorded, const ir::Values& identities,
+                    SourceLine where) {
+  if (recorded.yields.size() != identities.size())
+    fail_at(where, "scan's function must give ", identities.size(), " values, as it takes on each side, not ",
+            recorded.yields.size());
+  for (size_t i = 0; i < identities.size(); ++i) {
+    DType taken = function.dtype(identities[i]), given = function.dtype(recorded.yields[i]);
+    if (given != taken)
+      fail_at(where, "scan's function takes ", taken, " and gives ", given, "; convert one with to()");
+  }
+  auto check_scalars = [&](const ir::Values& used, SourceLine line) {
     for (Value value : used) {
       if (!function.shape(value).empty())
         fail_at(line, "a scan's function works on scalars, but this has the shape ", function.shape(value),
                 "; scan that tile too");
-      if (own.insert(value).second) scan.captured.push_back(value);
     }
   };
   for (const ir::Op* op : recorded.ops) {
     if (!is_elementwise(op->code) && !is_movement(op->code))
       fail_at(op->where, "a scan's function may do only elementwise arithmetic; for a choice, use where()");
-    capture(op->operands, op->where);
-    own.insert(op->result());
+    check_scalars(op->operands, op->where);
   }
-  capture(recorded.yields, where);
-
-  ir::Formula formula{combiner_types(function, scan)};
-  std::map<Value, int> numbers;
-  for (Value input : ir::combiner_inputs(recorded.arguments, {}, scan.captured)) numbers.emplace(input, numbers.size());
-  auto numbers_of = [&](const ir::Values& values) {
-    std::vector<int> found;
-    for (Value value : values) found.push_back(numbers.at(value));
-    return found;
-  };
-  for (const ir::Op* op : recorded.ops) {
-    // A movement from one scalar to another changes nothing.
-    if (is_movement(op->code)) {
-      numbers[op->result()] = numbers.at(op->operands.front());
-    } else {
-      numbers[op->result()] = static_cast<int>(formula.inputs.size() + formula.steps.size());
-      formula.steps.push_back({op->code, function.dtype(op->result()), numbers_of(op->operands)});
-    }
-  }
-  formula.results = numbers_of(recorded.yields);
-  scan.combiner = formula.text();
-}
-
-/// Calls `combine` on new scalars, and gives what it has recorded.
-ir::Region record_combiner(Trace& trace, const ir::Values& identities, const Combiner& combine, SourceLine where) {
-  ir::Values inputs = trace.begin_function(ir::combiner_inputs(identities, identities, {})), outputs;
-  std::array<std::vector<Tile>, 2> sides;
-  for (size_t i = 0; i < inputs.size(); ++i) sides[i / identities.size()].push_back(trace.wrap(inputs[i]));
-  std::vector<Tile> results = combine(sides[0], sides[1]);
-  if (results.size() != identities.size())
-    fail_at(where, "scan's function must give ", identities.size(), " values, as it takes on each side, not ",
-            results.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    DType dtype = trace.function.dtype(identities[i]);
-    if (results[i].dtype(where) != dtype)
-      fail_at(where, "scan's function takes ", dtype, " and gives ", results[i].dtype(where),
-              "; convert one with to()");
-    outputs.push_back(trace.read(results[i]));
-  }
-  return trace.end_function(outputs);
+  check_scalars(recorded.yields, where);
 }
 
 }  // namespace
@@ -118,7 +84,10 @@ std::vector<Tile> scan(const std::vector<Tile>& tiles, int axis, const std::vect
     form.tiles.push_back(trace.read(tiles[i]));
     form.identities.push_back(converted(trace, identity, tiles[i].dtype(where)));
   }
-  set_combiner(trace.function, record_combiner(trace, form.identities, combine, where), where, form);
+  ir::Region recorded = record_combiner(trace, form.identities, combine);
+  check_combiner(trace.function, recorded, form.identities, where);
+  form.captured = detail::captured_by(recorded);
+  form.combiner = detail::formula_of(trace.function, recorded).text();
   std::vector<Tile> results;
   for (; form.gives < std::ssize(tiles); ++form.gives)
     results.push_back(trace.wrap(trace.emit({Code::scan, form}, trace.function.type(form.tiles[form.gives]))));

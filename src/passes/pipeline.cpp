@@ -40,6 +40,7 @@
 #include "passes/simplify/check_types.h"
 #include "passes/simplify/count_iterations.h"
 #include "passes/simplify/drop_stand_ins.h"
+#include "passes/simplify/drop_trees.h"
 #include "passes/simplify/elide_masks.h"
 #include "passes/simplify/look_up_indices.h"
 #include "passes/simplify/merge_windows.h"
@@ -89,6 +90,8 @@ constexpr std::array pass_list{
     Pass{"check_types", Dialect::masked, call<check_types>},
     // Before `elide_masks`, which would hide a result's path to its 16-bit store behind a branch.
     Pass{"approximate", Dialect::masked, call<approximate>},
+    // After `approximate`, which looks in the trees for the steps that must stay exact.
+    Pass{"drop_trees", Dialect::masked, call<drop_trees>},
     // Before the passes that run loads ahead, which only a counted loop allows.
     Pass{"count_iterations", Dialect::masked, call<count_iterations>},
     // Before `specialise_warps`, which turns the grid's order into a persistent loop.

@@ -118,33 +118,5 @@ TEST_P(Tiling, ReducesColumnsAcrossWarpsAndBlocks) {
   }
 }
 
-TEST_P(Tiling, TheAuthorsFunctionMayReduceAcrossVectors) {
-  Kernel kernel([](Tensor x, Tensor y) {
-    store(whole(y), reduce(load(whole(x)), 1, 0, [](const Tile& a, const Tile& b) { return a + b; }));
-  });
-  Array y = filled(0, {32, 1});
-  kernel(filled(2, {64, 32}).permute({1, 0}), y);
-  EXPECT_EQ(values_of(y), Doubles(32, 128));
-}
-
-TEST_P(Tiling, ReduceTakesTheAuthorsFunction) {
-  Array products = filled(0, {2, 1}), best = filled(0, {1}, i64);
-  Kernel([](Tensor x, Tensor y) {
-    store(whole(y), reduce(load(x.tile({2, 7}, {0, 0})), 1, 1, [](const Tile& a, const Tile& b) { return a * b; }));
-  })(counting({2, 5}, f32, 1), products);
-  EXPECT_EQ(values_of(products), (Doubles{120, 30240}));
-
-  Doubles values(999, -5);
-  values[300] = values[801] = -1;
-  Kernel([](Tensor x, Tensor y) {
-    auto last_largest = [](const std::vector<Tile>& a, const std::vector<Tile>& b) {
-      Tile takes_a = a[0] > b[0] || (a[0] == b[0] && a[1] > b[1]);
-      return std::vector{where(takes_a, a[0], b[0]), where(takes_a, a[1], b[1])};
-    };
-    store(whole(y), reduce({load(x.tile({1500}, {0})), arange(1500)}, 0, {-1e30, -1}, last_largest)[1]);
-  })(array(values), best);
-  EXPECT_EQ(values_of(best), Doubles{801});
-}
-
 }  // namespace
 }  // namespace tegula

@@ -56,6 +56,14 @@ TEST_P(Rows, AreSummedInNarrowerBundlesWhereFewerLieSideBySide) {
   }
 }
 
+TEST_P(Rows, ThatLieSideBySideAtAnOddPitchAreSummed) {
+  for (const Shape& shape : {Shape{540, 40, 35}, {1100, 70, 9}, {2, 300, 84}}) {
+    Array x = random(shape, bf16).permute({0, 2, 1}), out = filled(NAN, shape, bf16).permute({0, 2, 1});
+    ops::cumsum(x, out);
+    EXPECT_TRUE(matches(out, reference::cumsum(x))) << to_string(shape);
+  }
+}
+
 TEST_P(Rows, OfBytesMayBeShortAndLieSideBySide) {
   Array x = random({70, 8, 512}, i8).permute({0, 2, 1}), out = filled(0, {70, 8, 512}, i8).permute({0, 2, 1});
   ops::cumsum(x, out);
@@ -67,6 +75,12 @@ TEST_P(Rows, OfBytesMayBeShortAndLieSideBySide) {
 TEST_P(Rows, MayOutgrowATile) {
   expect_all_right(random({2, 300001}, bf16));
   expect_all_right(random({2, 1100, 35}, f64).permute({0, 2, 1}));
+}
+
+TEST_P(Rows, ThatL2CanKeepAreReadTwiceInOneLaunch) {
+  // The last has more chunks than a writer lags behind, so that some blocks do both passes.
+  for (const Array& x : {random({2, 300000}, bf16), random({3, 2, 270004}), random({60, 10000}, f64)})
+    expect_all_right(x);
 }
 
 TEST_P(Rows, ThatOutgrowATileMayBeWrittenInPlace) {

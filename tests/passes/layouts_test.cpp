@@ -62,6 +62,28 @@ TEST(InferLayouts, NarrowsVectorsThatAReductionCrosses) {
   EXPECT_TRUE(contains(report.ir_after("infer_layouts"), "bf16[64,4] <registers (2,4)"));
 }
 
+TEST(InferLayouts, LetsTheStoreChooseIfTheLoadIsConvertedAnyway) {
+  std::string report = explain([] { ops::transpose(meta({64, 2335, 11})); })[0].text();
+  EXPECT_EQ(count_of(report, "after a coalesced load"), 1);
+  EXPECT_EQ(count_of(report, "to coalesce a store"), 0);
+  EXPECT_EQ(count_of(report, "is uncoalesced"), 0);
+}
+
+TEST(InferLayouts, KeepsAShortOddRowInOneWarp) {
+  Kernel kernel([](Tensor x, Tensor y) {
+    auto [i] = grid({ceil_div(x.size(0), 4)}, {.threads = 64});
+    Tile part = load(x.tile({4, 320}, {i, 0})).to(f32);
+    store(y.tile({4, 1}, {i, 0}), sum(fast::exp(part - amax(part, 1)), 1));
+  });
+  std::string report = kernel.explain(meta({4096, 289}, f16), meta({4096, 1})).text();
+  EXPECT_EQ(count_of(report, "to combine the warps' partial results"), 0);
+}
+
+TEST(InferLayouts, GivesEachWarpLongSegmentsOfAScan) {
+  Array columns = meta({121, 8192, 84}, f16).permute({0, 2, 1});
+  EXPECT_TRUE(compiles_cleanly(explain([&] { ops::cumsum(columns, columns); }).back()));
+}
+
 TEST(InferLayouts, KeepsAsManyBytesInFlightWhereRowsAreOdd) {
   auto copy = [](Tensor x, Tensor y) {
     auto [i, j] = grid(x.tiles({128, 64}));

@@ -78,7 +78,7 @@ TEST(RaggedTile, IsLoadedInStripsOnceItsStagesHoldZeros) {
 
 TEST(RaggedTile, UnderAConditionGetsARemark) {
   Kernel kernel([](Tensor a, Tensor b, Tensor c) {
-    Tiles A = a.tiles({128, 64}), B = b.tiles({64, 128}), C = c.tiles({128, 128});
+    auto A = a.tiles({128, 64}), B = b.tiles({64, 128}), C = c.tiles({128, 128});
     std::array<Tile, 2> at = grid(C);
     Tile acc = zeros({128, 128}, f32);
     for (Tile k : range(A.count(1)))

@@ -78,7 +78,10 @@ GlobalCost AccessPattern::cost(const Distribution& distribution, bool stores) co
     }
     return run_number * run_distance + misalignment + within;
   };
-  return global_cost(warp_addresses(distribution, stores, address_of), element_bytes, max_width, stores);
+  // A load can be shifted into place, but a store is only as wide as its known alignment.
+  int width =
+      stores && !shape.empty() ? static_cast<int>(std::min<int64_t>(max_width, offsets.alignment(fastest))) : max_width;
+  return global_cost(warp_addresses(distribution, stores, address_of), element_bytes, width, stores);
 }
 
 std::string AccessPattern::why_narrow(int64_t bytes) const {

@@ -120,7 +120,7 @@ ClusterShape suitable_cluster(const AccessPattern& pattern, const AxisLimits& li
       double registers = coalesced(pattern, {.warps = each_warps, .limits = limits, .blocks = blocks}).registers();
       double cost = registers * each_warps * blocks *
                     (1 + std::abs(std::log2(registers / best_elements)) / 2 +
-                     std::abs(std::log2(1.0 * each_warps / usual_warps)) / 8);
+                     std::pow(std::log2(1.0 * each_warps / usual_warps), 2) / 8);
       if (cost >= least_cost) continue;
       best = {blocks, each_warps};
       least_cost = cost;

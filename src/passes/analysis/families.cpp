@@ -112,12 +112,13 @@ void Families::find_span_limits() {
     if (op.code == Code::slice) slices.push_back(&op);
   });
   std::map<int, int64_t> limits;
-  std::map<int, Shape> sliced_extents;
+  // The source's extent and the start of each slice. Several tiles that are sliced alike count once.
+  std::map<int, std::set<std::pair<int64_t, int64_t>>> cuts;
   for (const Op* op : slices) {
     auto [source, axis, start] = op->as<Slice>();
     auto shorter = static_cast<uint64_t>(std::min(function_.shape(source)[axis], function_.shape(op->result())[axis]));
     int64_t& limit = limits.try_emplace(axes.find(slot(op->result(), axis)), INT64_MAX).first->second;
-    sliced_extents[axes.find(slot(op->result(), axis))].push_back(function_.shape(source)[axis]);
+    cuts[axes.find(slot(op->result(), axis))].emplace(function_.shape(source)[axis], start);
     // A slice is free if the pattern of threads repeats at its start, and fits in both the source and the result.
     limit = std::min(limit, power_of_two_in(start, static_cast<int64_t>(std::bit_floor(shorter))));
   }
@@ -126,8 +127,8 @@ void Families::find_span_limits() {
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
       auto limit = limits.find(family.axis_classes.emplace_back(axes.find(leader * max_rank + axis)));
       // Slices of much longer or of shorter tiles, as in a tree of halves, are no reason to keep this one in a thread.
-      auto is_like_it = [&](int64_t extent) { return extent >= shape[axis] && extent <= 2 * shape[axis]; };
-      int64_t count = std::ranges::count_if(sliced_extents[family.axis_classes.back()], is_like_it);
+      auto is_like_it = [&](const auto& cut) { return cut.first >= shape[axis] && cut.first <= 2 * shape[axis]; };
+      int64_t count = std::ranges::count_if(cuts[family.axis_classes.back()], is_like_it);
       bool is_worthwhile =
           limit != limits.end() && shape[axis] <= limit->second * std::max(max_sliced_registers, 2 * count);
       family.span_limits.push_back(is_worthwhile ? limit->second : INT64_MAX);

@@ -27,6 +27,8 @@ constexpr double cycles_per_instruction = 2;
 constexpr double atomic_factor = 3;
 /// A gather mostly wants one sector of a pair, and finds it in L2.
 constexpr double gathered_share = 0.25;
+/// Sectors that a warp uses only in part are mostly shared with its neighbours, and so come from L2, which is faster.
+constexpr double l2_share = 0.55;
 /// The grid's size is unknown, so no more of its indices than this are counted on to share a multiprocessor.
 constexpr double most_resident_indices = 16;
 /// Each register that a thread holds leaves fewer warps to hide the waits that the model does not count.
@@ -36,6 +38,8 @@ constexpr double other_registers = 24;
 
 double iterations_of(const Function& function, const Op& op, const Thresholds& limits) {
   if (is_ragged(function, op)) return limits.ragged_iterations;
+  // A wait for another block, or a retry of an update, mostly ends at once.
+  if (stop_condition(op) && !find_all(op.body(), Code::atomic).empty()) return 1;
   auto loop = op.as<Loop>();
   std::optional<Number> begin = function.constant(loop.begin), end = function.constant(loop.end);
   if (!begin || !end || end->bits == endless) return limits.usual_iterations;
@@ -48,6 +52,27 @@ double parts_above_lanes(const Distribution& layout, int axis) {
 }
 
 double shuffle_rounds(const Distribution& layout, int axis) { return std::log2(layout.parts(Level::lanes, axis)); }
+
+/// The operations that give the other tiles of a scan or a reduction share the formula's work.
+Cost share_of(const Formula& formula) {
+  Cost cost;
+  for (const Formula::Step& step : formula.steps) cost += arithmetic_cost(step.code, formula.operand_type(step));
+  return cost * (1.0 / static_cast<double>(formula.results.size()));
+}
+
+/// A scan across warps cuts its axis into segments that each lie in one warp. This is how many of their totals a thread
+/// gathers.
+double gathered_totals(const Distribution& layout, int axis) {
+  int64_t length = layout.padded_extent(axis);
+  for (Level level : levels_above_lanes) {
+    for (const Digit& digit : layout.digits()[level])
+      length = digit.axis == axis ? std::min(length, digit.stride) : length;
+  }
+  int64_t segments = layout.padded_extent(axis) / length,
+          rows = layout.registers() / layout.parts(Level::registers, axis);
+  if (segments > max_partials_in_registers) segments = ceil_div(segments, layout.parts(Level::lanes, axis));
+  return static_cast<double>(rows * segments);
+}
 
 bool agree_from(Level first, const Distribution& a, const Distribution& b) {
   return std::ranges::all_of(thread_levels,
@@ -143,7 +168,13 @@ LayoutPricer::Work LayoutPricer::global_access(const Op& op, const Distribution&
   Cost cost =
       plain_instruction * (3 * static_cast<double>(counts.instructions) + (access.writes ? 0 : loaded_words / 2));
   cost.load_store = std::max(static_cast<double>(counts.cache_lines), loaded_words / 2);
-  cost.memory = static_cast<double>(counts.sector_pairs) * cycles_per_pair / parts_above_lanes(held, Digit::no_axis);
+  double pairs = static_cast<double>(counts.sector_pairs) / parts_above_lanes(held, Digit::no_axis);
+  if (!pattern.is_gathered && !access.atomic) {
+    auto bytes = static_cast<double>(product(pattern.shape) * pattern.element_bytes);
+    double used = bytes / 64 / static_cast<double>(held.count(Level::warps) * held.count(Level::blocks));
+    pairs = std::clamp(used, pairs * l2_share, pairs);
+  }
+  cost.memory = pairs * cycles_per_pair;
   return known.emplace_back(held, Work{cost}).second;
 }
 
@@ -163,13 +194,14 @@ LayoutPricer::Work LayoutPricer::access(const Op& op) {
 void LayoutPricer::reduction(const Weighted& weighted, Work& total) const {
   auto reduce = weighted.op->as<Reduce>();
   const Distribution& from = layout(reduce.tile);
-  Cost combine = arithmetic_cost(reduce.combiner, function_.dtype(reduce.tile));
+  Cost combine = reduce.is_own() ? share_of(Formula::of(function_, reduce))
+                                 : arithmetic_cost(reduce.combiner, function_.dtype(reduce.tile));
   double results = from.registers() / static_cast<double>(from.parts(Level::registers, reduce.axis));
   total.add({combine * (from.registers() - results)}, weighted.runs);
 
   double rounds = shuffle_rounds(from, reduce.axis), warps = parts_above_lanes(from, reduce.axis);
   Work between{(shuffle_instruction + combine) * (results * rounds), rounds * shuffle_latency};
-  if (scatters_results(from, reduce.axis, function_.dtype(reduce.tile))) {
+  if (!reduce.is_own() && scatters_results(from, reduce.axis, function_.dtype(reduce.tile))) {
     // A round halves the results, with two selects for each shuffle, until only one is left. All are shuffled back.
     double halvings = std::min(rounds, std::log2(results)), kept = results / std::exp2(halvings);
     between.cost = (shuffle_instruction + combine + plain_instruction * 2) * (results - kept) +
@@ -195,15 +227,15 @@ LayoutPricer::Work LayoutPricer::scan(const Op& op) const {
   for (const Digit& digit : held.digits()[Level::registers]) {
     if (digit.axis == scan.axis && digit.stride == 1) runs /= static_cast<double>(digit.extent);
   }
-  // The scans that give the other tiles share this work.
   Formula formula = Formula::of(function_, scan);
-  Cost combine;
-  for (const Formula::Step& step : formula.steps)
-    combine += arithmetic_cost(step.code, formula.operand_type(step)) * (1.0 / static_cast<double>(scan.tiles.size()));
+  Cost combine = share_of(formula);
   Cost round = shuffle_instruction + combine * 2 + plain_instruction * (formula.only_operation() ? 1 : 3);
   Work work{combine * (2 * held.registers()) + round * (runs * rounds), rounds * shuffle_latency};
   if (parts_above_lanes(held, scan.axis) > 1)
-    work.add({(shared_word + combine) * (runs * 8) + barrier_instruction * 4, 4 * barrier_latency}, 1);
+    work.add(
+        {(shared_word + combine) * std::max(runs * 8, 2 * gathered_totals(held, scan.axis)) + barrier_instruction * 4,
+         4 * barrier_latency},
+        1);
   return work;
 }
 
@@ -244,9 +276,12 @@ double LayoutPricer::live_words() const {
       // A thread reads every warp's part of each of its results. Those of one result are among `other_registers`.
       auto reduce = op->as<Reduce>();
       double parts = parts_above_lanes(layout(reduce.tile), reduce.axis);
-      bool scatters = scatters_results(layout(reduce.tile), reduce.axis, function_.dtype(reduce.tile));
+      bool scatters =
+          !reduce.is_own() && scatters_results(layout(reduce.tile), reduce.axis, function_.dtype(reduce.tile));
       if (parts > 1 && parts <= max_partials_in_registers && !scatters) held += (parts - 1) * (words(op->result()) - 1);
     }
+    if (op->code == Code::scan && parts_above_lanes(layout(op->result()), op->as<Scan>().axis) > 1)
+      held += gathered_totals(layout(op->result()), op->as<Scan>().axis);
     most = std::max(most, held);
   }
   // A slice that moves data is held beside its source, and beside what it is then combined with.

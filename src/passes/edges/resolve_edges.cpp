@@ -321,6 +321,13 @@ class EdgeResolver : public Rewriter {
   void resolve_reduce(const Op& op) {
     auto reduce = op.as<Reduce>();
     const Type& type = source.type(op.result());
+    if (reduce.is_own()) {
+      // Its tiles are filled, so only a captured scalar can be absent. The tree knows what follows from that.
+      bool is_plain = intersection(reduce.captured).edges.empty();
+      map(op.result(), is_plain ? builder.make(mapped(op), type) : mapped(reduce.tree));
+      presence(op.result()) = presence(reduce.tree);
+      return;
+    }
     const Shape& shape = source.shape(reduce.tile);
     Presence kept, skipped, scattered;
     for (const Edge& edge : presence(reduce.tile).edges) {

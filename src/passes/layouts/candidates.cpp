@@ -25,13 +25,22 @@ bool may_be_combined(const Function& function, const Op& op) {
          });
 }
 
+/// Among tiles of one size, the one with the strongest claim chooses its layout first. A load's is stronger than a
+/// store's. But short odd rows that lie end to end coalesce only as one run, and so are converted from any layout.
+int claim_of(const Function& function, const Op& access, const std::vector<Contiguity>& contiguity) {
+  AccessPattern pattern = AccessPattern::of(function, access, contiguity);
+  bool is_one_run =
+      pattern.merged().shape != pattern.shape && pattern.vector_width() * pattern.element_bytes < vector_bytes;
+  return (is_one_run ? 0 : 2) + (access.code == Code::load ? 2 : 1);
+}
+
 }  // namespace
 
 LayoutMaker::LayoutMaker(const Function& function, const Families& families, const std::vector<Contiguity>& contiguity)
     : function_(function), families_(families), contiguity_(contiguity), order_(families.all()) {
   auto weight = [&](const Family* family) {
     int kind = 0;
-    for (const Op* op : family->accesses) kind = std::max(kind, op->code == Code::load ? 2 : 1);
+    for (const Op* op : family->accesses) kind = std::max(kind, claim_of(function, *op, contiguity));
     return std::pair(product(function.shape(family->members[0])), kind);
   };
   std::ranges::stable_sort(order_, std::greater(), weight);

@@ -182,6 +182,7 @@ class Search {
         registers > 2 * target_.thread_registers && registers >= tried_[0].of_family[largest().number]->registers();
     if (is_hopeless || std::ranges::count(tried_, layouts) > 0) return false;
     double cycles = cycles_of(pricer_->price(tried_.emplace_back(std::move(layouts))));
+    if (candidate.warps > tried_[0].warps) cycles *= target_.thresholds.larger_block_factor;
     if (cycles >= least_cycles_) return false;
     best_ = candidate;
     least_cycles_ = cycles;

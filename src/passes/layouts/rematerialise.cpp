@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/formula.h"
 #include "passes/analysis/registers.h"
 #include "support/numbers.h"
 
@@ -21,7 +22,8 @@ class Rematerialiser {
   /// Returns the most words that a thread holds across any reduction, or loads before the first.
   int64_t run() {
     edit_in_place(function_, [&](Builder& builder, Op& op) {
-      if (builder.runs_once()) visit(builder, op);
+      bool is_own = op.code == Code::reduce && op.as<Reduce>().is_own();
+      if (builder.runs_once()) is_own ? visit_own_reduction(builder, op) : visit(builder, op);
       builder.keep(op);
     });
     int64_t most = held_after_.empty() ? 0 : first_loads_;
@@ -80,6 +82,18 @@ class Rematerialiser {
     for (int span = made_in_[value]; span < span_; ++span) held_after_[span].insert(value);
   }
 
+  /// The reductions that give the tiles of one result are done together, so they must keep the same operands.
+  void visit_own_reduction(Builder& builder, Op& op) {
+    OpData first = giving_the_first(op);
+    auto earlier = std::ranges::find(own_reductions_, first, &std::pair<OpData, const Op*>::first);
+    if (earlier == own_reductions_.end()) {
+      own_reductions_.emplace_back(first, &op);
+      return visit(builder, op);
+    }
+    op.operands = earlier->second->operands;
+    made_in_[op.result()] = span_;
+  }
+
   void visit(Builder& builder, Op& op) {
     for (Value& operand : op.operands) {
       if (!function_[operand].distribution || is_small(operand) || made_in_[operand] == span_) continue;
@@ -107,6 +121,8 @@ class Rematerialiser {
   std::map<Value, Value> fresh_;
   /// For each span: the tiles that are alive at the reduction that ends it.
   std::map<int, std::set<Value>> held_after_;
+  /// The first of each such group, as it was written.
+  std::vector<std::pair<OpData, const Op*>> own_reductions_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "ir/dead_code.h"
 #include "ir/formula.h"
 #include "passes/analysis/layout_cost.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace tegula::passes {
@@ -81,6 +82,42 @@ void split_reduction(Builder& builder, Op& op) {
     result = builder.define({Code::reduce_in_warp, reduce}, dtype, source.collapsed(reduce.axis));
   }
   op.become(Convert{result});
+}
+
+/// For the partial results that `source` leaves along `axis`: whether each has any real element behind it.
+Value are_real(Builder& builder, const Distribution& source, int axis) {
+  Distribution partial = source.reduced_below(Level::warps, axis);
+  int64_t count = partial.shape()[axis];
+  Value mask = builder.truth(true);
+  for (int64_t part = 0; part < count; ++part) {
+    Holder first = partial.holder(with_extent(Shape(source.shape().size()), axis, part));
+    if (source.contains(source.coordinates(first))) continue;
+    mask = builder.both(mask, builder.apply(Code::not_equal, builder.iota(count), part));
+  }
+  return builder.function.constant(mask) ? mask : builder.along(mask, axis, partial.shape());
+}
+
+/// Gives all the tiles of a reduction by the author's own function.
+Values split_own_reduction(Builder& builder, Reduce reduce) {
+  Distribution source = builder.function.distribution(reduce.tile);
+  Distribution partial = source.reduced_below(Level::warps, reduce.axis);
+  auto in_warp = [&](const Distribution& layout) {
+    Values results;
+    for (reduce.gives = 0; reduce.gives < std::ssize(reduce.tiles); ++reduce.gives) {
+      DType dtype = builder.function.dtype(reduce.tiles[reduce.gives]);
+      results.push_back(builder.define({Code::reduce_in_warp, reduce}, dtype, layout));
+    }
+    return results;
+  };
+  reduce.tiles = in_warp(partial);
+  int64_t warps = partial.shape()[reduce.axis];
+  if (warps == 1) return reduce.tiles;
+  Distribution gathered = gathered_results(source, reduce.axis, warps);
+  for (Value& tile : reduce.tiles)
+    tile = builder.define(Convert{tile, {}, combining}, builder.function.dtype(tile), gathered);
+  reduce.tile = reduce.tiles[0];
+  reduce.mask = are_real(builder, source, reduce.axis);
+  return in_warp(source.collapsed(reduce.axis));
 }
 
 /// The same registers as a tile in which `axis` is cut into two: segments, and `length` elements within each. `length`
@@ -187,26 +224,31 @@ class ScanSplitter {
 }  // namespace
 
 void split_reductions(Function& function) {
-  // The scans that give different tiles of one result are split only once.
+  // The operations that give different tiles of one result are split only once.
   struct Split {
     const Region* region;
-    OpData scan;
+    OpData first;
     Values results;
   };
   std::vector<Split> splits;
-  auto split_scan = [&](Builder& builder, Op& op) {
-    OpData first = op;
-    first.edit<Scan>([](Scan& scan) { scan.gives = 0; });
-    auto found = std::ranges::find_if(
-        splits, [&](const Split& each) { return each.region == &builder.region() && each.scan == first; });
-    const Split& split = found != splits.end()
-                             ? *found
-                             : splits.emplace_back(Split{&builder.region(), first, ScanSplitter(builder, op).run()});
-    op.become(Convert{split.results[op.as<Scan>().gives]});
+  auto tiles_of = [&](Builder& builder, const Op& op) {
+    OpData first = giving_the_first(op);
+    for (const Split& split : splits) {
+      if (split.region == &builder.region() && split.first == first) return split.results;
+    }
+    Values results =
+        op.code == Code::scan ? ScanSplitter(builder, op).run() : split_own_reduction(builder, op.as<Reduce>());
+    splits.push_back({&builder.region(), first, results});
+    return results;
   };
   edit_in_place(function, [&](Builder& builder, Op& op) {
-    if (op.code == Code::reduce) split_reduction(builder, op);
-    if (op.code == Code::scan) split_scan(builder, op);
+    if (op.code == Code::scan) {
+      op.become(Convert{tiles_of(builder, op)[op.as<Scan>().gives]});
+    } else if (op.code == Code::reduce && op.as<Reduce>().is_own()) {
+      op.become(Convert{tiles_of(builder, op)[op.as<Reduce>().gives]});
+    } else if (op.code == Code::reduce) {
+      split_reduction(builder, op);
+    }
     builder.keep(op);
   });
   if (!splits.empty()) remove_dead_code(function);

@@ -109,7 +109,8 @@ class Walk : Lowering {
       case Code::store: return lower_matrix_store(*this, op) ? void() : lower_access(*this, op);
       case Code::lookup: return void(lookup_depths[op.result()] = builder.depth());
       case Code::reduce_in_thread:
-      case Code::reduce_in_warp: return lower_reduction(*this, op);
+      case Code::reduce_in_warp:
+        return op.as<Reduce>().is_own() ? lower_own_reduction(*this, op) : lower_reduction(*this, op);
       case Code::grid: return lower_grid(*this, op, [&] { lower_ops(op.body()); });
       case Code::dot: return lower_dot(*this, op);
       case Code::copy_in: return lower_copy_in(*this, op);

@@ -85,6 +85,7 @@ void lower_access(Lowering& lowering, const ir::Op& op);
 void lower_movement(Lowering& lowering, const ir::Op& op);
 void lower_pick(Lowering& lowering, const ir::Op& op);
 void lower_reduction(Lowering& lowering, const ir::Op& op);
+void lower_own_reduction(Lowering& lowering, const ir::Op& op);
 void lower_scan(Lowering& lowering, const ir::Op& op);
 void lower_dot(Lowering& lowering, const ir::Op& op);
 /// The wgmma descriptor of this warpgroup's share of an operand in shared memory. It is built at the `shared_tile`,

@@ -13,6 +13,7 @@ class ZeroKeeper {
  public:
   explicit ZeroKeeper(Function& function) : function_(function), owners_(find_owners(function)) {
     for (const Op* produce : find_all(function.body, Code::produce)) ++producer_counts_[produce->as<Produce>().ring];
+    for (const Op* loop : find_all(function.body, Code::loop)) variants_[loop] = variants_of(*loop);
   }
 
   void run() {
@@ -33,11 +34,10 @@ class ZeroKeeper {
   /// An axis along which the window stays in place during the loop, and may reach past the tensor's end. The outer one
   /// is preferred.
   std::optional<int> fixed_axis_of(const TmaWindow& window, const Op& loop) const {
-    std::set<Value> variants = variants_of(loop);
     for (int64_t axis : {window.order[1], window.order[0]}) {
       Value origin = window.origins[axis];
       bool is_inside = function_.range(origin).max <= function_.range(window.sizes[axis]).min - window.extents[axis];
-      if (!variants.contains(origin) && !is_inside) return axis;
+      if (!variants_.at(&loop).contains(origin) && !is_inside) return axis;
     }
     return std::nullopt;
   }
@@ -73,6 +73,8 @@ class ZeroKeeper {
   std::map<const Op*, const Op*> owners_;
   /// For each ring, how many `produce`s fill it.
   std::map<Value, int> producer_counts_;
+  /// By loop. They are found beforehand, since a loop's body is incomplete while it is being edited.
+  std::map<const Op*, std::set<Value>> variants_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "ir/control.h"
 #include "ir/formula.h"
@@ -34,7 +35,8 @@ std::vector<Values> find_sources(const Function& function) {
         sources[op.results[i].id] = {op.arm(true).yields[i], op.arm(false).yields[i]};
       }
     } else if (is_smooth(function, op)) {
-      sources[op.result().id] = op.operands;
+      bool has_tree = op.code == Code::reduce && op.as<Reduce>().is_own();
+      sources[op.result().id] = has_tree ? Values{op.as<Reduce>().tree} : op.operands;
     }
   });
   return sources;
@@ -88,19 +90,66 @@ std::vector<const Op*> find_exact_users(const Function& function) {
   return users;
 }
 
+bool has_fast_form(Code code, DType dtype) {
+  return dtype == f32 && (code == Code::exp || code == Code::exp2 || code == Code::divide);
+}
+
 class Approximator : public Rewriter {
  public:
   explicit Approximator(const Function& function) : Rewriter(function), exact_users_(find_exact_users(function)) {
     for (const Op* cast : find_all(function.body, Code::cast))
       rounds_to_half_ = rounds_to_half_ || is_half(function.dtype(cast->result()));
+    for (const Op* op : find_all(function.body, Code::reduce)) {
+      if (op->as<Reduce>().is_own() && has_exact_step(op->as<Reduce>()))
+        exact_reductions_.insert(op->as<Reduce>().tiles);
+    }
   }
 
  private:
+  /// Whether the tree of the author's own reduction has a step that could be fast, but must stay exact.
+  bool has_exact_step(const Reduce& reduce) const {
+    std::set<Value> seen(reduce.tiles.begin(), reduce.tiles.end());
+    seen.insert(reduce.captured.begin(), reduce.captured.end());
+    for (Values pending{reduce.tree}; !pending.empty();) {
+      Value value = pending.back();
+      pending.pop_back();
+      const Op* op = source[value].definition;
+      if (op == nullptr || !seen.insert(value).second) continue;
+      if (has_fast_form(op->code, source.dtype(value)) && exact_users_[value.id] != nullptr) return true;
+      pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+    }
+    return false;
+  }
+
+  Reduce with_fast_formula(Reduce reduce) {
+    Formula exact = Formula::of(output, reduce), fast{exact.inputs};
+    std::vector<int> inputs(exact.inputs.size());
+    std::iota(inputs.begin(), inputs.end(), 0);
+    int factor = static_cast<int>(inputs.size());
+    fast.inputs.push_back(f32);
+    reduce.captured.push_back(log2_of_e());
+    auto add = [&](const Formula::Step& step) {
+      fast.steps.push_back(step);
+      return factor + static_cast<int>(fast.steps.size());
+    };
+    fast.results = exact.run(inputs, [&](const Formula::Step& step, const std::vector<int>& operands) {
+      if (!has_fast_form(step.code, step.dtype)) return add({step.code, step.dtype, operands});
+      if (step.code == Code::divide) return add({Code::fast_divide, f32, operands});
+      int power = step.code == Code::exp ? add({Code::multiply, f32, {operands[0], factor}}) : operands[0];
+      return add({Code::fast_exp2, f32, {power}});
+    });
+    reduce.formula = fast.text();
+    return reduce;
+  }
+
+  Value log2_of_e() { return builder.constant(f32, Number::of_real(std::numbers::log2e_v<float>)); }
+
   void rewrite(const Op& op) override {
     if (op.code == Code::multiply && may_regroup(op.result()))
       return map(op.result(), gathered_product(mapped(op).as<Binary>()));
-    bool has_fast_form = op.code == Code::exp || op.code == Code::exp2 || op.code == Code::divide;
-    if (!has_fast_form || source.dtype(op.result()) != f32) return Rewriter::rewrite(op);
+    if (op.code == Code::reduce && op.as<Reduce>().is_own() && !exact_reductions_.contains(op.as<Reduce>().tiles))
+      return replace(op, {Code::reduce, with_fast_formula(mapped(op).as<Reduce>())});
+    if (!is_elementwise(op.code) || !has_fast_form(op.code, source.dtype(op.result()))) return Rewriter::rewrite(op);
     if (const Op* user = exact_users_[op.result().id]) {
       // In a kernel that is f32 throughout, nobody expects an approximation.
       if (rounds_to_half_) {
@@ -123,7 +172,7 @@ class Approximator : public Rewriter {
   Value fast_power(const OpData& op) {
     Value x = op.as<Unary>().x;
     if (op.code == Code::exp2) return builder.apply(Code::fast_exp2, {x});
-    Value factor = builder.constant(f32, Number::of_real(std::numbers::log2e_v<float>));
+    Value factor = log2_of_e();
     return builder.apply(Code::fast_exp2,
                          {has_huge_factor(x) ? builder.multiply(x, factor) : gathered_product({x, factor})});
   }
@@ -161,6 +210,8 @@ class Approximator : public Rewriter {
   }
 
   std::vector<const Op*> exact_users_;
+  /// The tiles of those reductions by the author's own function whose formulas must stay as they are.
+  std::set<Values> exact_reductions_;
   bool rounds_to_half_ = false, is_fast_math_ = grid_options(source).fast_math;
 };
 
