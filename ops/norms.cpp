@@ -35,7 +35,8 @@ void shifted_copies_kernel(Tensor parameter, Tensor copies) {
 }
 
 /// In a realigned window, a parameter is misaligned, and each of its vectors takes two loads and a shift. So a call
-/// with many rows first makes a copy for each misalignment: row m starts with m zeros.
+/// with many rows first makes a copy for each misalignment: row m starts with m zeros. For rows that
+/// outgrow a tile, so many copies would not stay in L2.
 MaybeArray shifted_copies(const MaybeArray& parameter, const Rows& rows, const Stream& stream) {
   static const Kernel kernel(shifted_copies_kernel, "shifted_copies");
   const Array& x = rows.x();
@@ -102,11 +103,13 @@ void normalise(const char* operation, bool centres, const Array& x, const Array&
     refuse(operation,
            name + (" must have shape " + to_string(Shape{x.size(-1)})) + " to match x, but is " + to_string(**array));
   }
-  MaybeArray weight = shifted_copies(options.weight, rows, stream), bias = shifted_copies(options.bias, rows, stream);
-  if (rows.are_whole)
+  if (rows.are_whole) {
+    MaybeArray weight = shifted_copies(options.weight, rows, stream), bias = shifted_copies(options.bias, rows, stream);
     return in_one_tile.on(stream)(rows.x(), rows.out(), weight, bias, options.eps, centres, rows.tiling);
+  }
   launch_passes(rows, centres ? 3 : 1, stream, [&](Pass pass, const Array& summaries) {
-    streaming.on(stream)(rows.x(), rows.out(), weight, bias, options.eps, centres, rows.tiling, pass, summaries);
+    streaming.on(stream)(rows.x(), rows.out(), options.weight, options.bias, options.eps, centres, rows.tiling, pass,
+                         summaries);
   });
 }
 

@@ -35,7 +35,7 @@ TEST_P(Rows, GetSnugTilesIfTheyAreMany) {
 
 TEST_P(Rows, ThatAreManyAndOddGetCopiesOfTheirWeights) {
   if (device() == Device::reference() || device() == Device::sim()) GTEST_SKIP() << "so many take too long here";
-  for (Shape shape : {Shape{1400, 3001}, {32, 270001}}) {
+  for (Shape shape : {Shape{1400, 3001}, {40, 110001}}) {
     Array x = random(shape, bf16);
     ops::NormOptions options{random({shape[1]}, bf16), random({shape[1]})};
     EXPECT_TRUE(matches(ops::layer_norm(x, options), reference::norm(x, options, true)));
