@@ -84,7 +84,11 @@ Way choose_chunks(Rows& rows) {
               stages};
     return bundle_count(rows);
   };
-  if (!rows.are_interleaved) return take(0, 8192, 0, 0) >= 6 * processors ? Way::streaming : Way::chained;
+  if (!rows.are_interleaved) {
+    if (take(0, 8192, 0, 0) >= 6 * processors) return Way::streaming;
+    if (x.dtype() == f32) take(0, 16384, 128, 0);
+    return Way::chained;
+  }
   // With a column for each thread, the scan needs no barrier and no shuffle.
   int64_t for_128_threads = 128 * bytes, deep = bytes > 2 ? 4096 : 8192, enough = (bytes > 2 ? 2 : 4) * processors;
   bool is_narrow = x.size(-2) <= 32;

@@ -28,7 +28,7 @@ struct Card {
 struct Thresholds {
   /// Another candidate replaces the usual layouts only if the cost model gives it at most this share of their time. The
   /// model is rough, and the usual layouts are known to be good where memory is the limit.
-  double worthwhile_share = 0.97;
+  double worthwhile_share = 0.97, worthwhile_share_of_smaller_blocks = 0.9;
   /// A candidate with more warps than the usual ones counts as so many times as slow. The model does not see that a few
   /// large blocks all wait at their barriers together.
   double larger_block_factor = 1.08;

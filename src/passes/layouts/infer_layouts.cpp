@@ -94,6 +94,7 @@ class Search {
     tried_.push_back(usual);
     // One choice can make another one worth changing, so there is a second round.
     if (try_changes(axes)) try_changes(axes);
+    if (best_.warps < usual.warps) worthwhile = usual_cycles * target_.thresholds.worthwhile_share_of_smaller_blocks;
     return least_cycles_ < worthwhile ? maker_.make(best_) : usual;
   }
 
