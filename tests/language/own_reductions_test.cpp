@@ -48,6 +48,16 @@ TEST_P(OwnReductions, MayCrossVectors) {
   EXPECT_EQ(values_of(y), Doubles(32, 128));
 }
 
+TEST_P(OwnReductions, KeepTheSmallTermsOfANarrowSum) {
+  Kernel kernel([](Tensor x, Tensor y) {
+    grid({1}, {.threads = 32});
+    store(whole(y), reduce(load(whole(x)), 0, 0, [](const Tile& a, const Tile& b) { return a + b; }));
+  });
+  Array y = filled(0, {1}, bf16);
+  kernel(filled(1.0078125, {4096}, bf16), y);
+  EXPECT_EQ(values_of(y), Doubles{4128});
+}
+
 TEST_P(OwnReductions, CountAbsentElementsAsTheIdentity) {
   Array products = filled(0, {2, 1}), best = filled(0, {1}, i64);
   Kernel([](Tensor x, Tensor y) {

@@ -1,5 +1,7 @@
-// A reduction within a warp by the author's own function: a chain over each thread's registers, then a butterfly over
+// A reduction within a warp by the author's own function: a tree over each thread's registers, then a butterfly over
 // its lanes. The reductions that give the other tiles build the same operations, which the builder shares.
+#include <span>
+
 #include "ir/formula.h"
 #include "passes/lower/lowering.h"
 
@@ -21,12 +23,12 @@ class OwnReductionLowering {
   }
 
   void run() {
-    std::map<Shape, Element> rows = combine_registers();
-    for (auto& [at, row] : rows) row = combine_lanes(row);
+    std::map<Shape, Element> results;
+    for (const auto& [at, row] : collect_rows()) results[at] = combine_lanes(tree(row));
     Distribution to = lowering_.source.distribution(op_.result());
     Values registers;
     for (int index = 0; index < to.registers(); ++index)
-      registers.push_back(rows.at(row_of(to, index)).fields[reduce_.gives]);
+      registers.push_back(results.at(row_of(to, index)).fields[reduce_.gives]);
     lowering_.set(op_.result(), registers);
   }
 
@@ -59,18 +61,24 @@ class OwnReductionLowering {
             builder_.apply(Code::bit_or, {a.is_real, b.is_real})};
   }
 
-  std::map<Shape, Element> combine_registers() {
+  /// A chain would lose the small terms of a sum of 16-bit floats.
+  Element tree(std::span<const Element> leaves) {
+    if (leaves.size() == 1) return leaves[0];
+    Element first = tree(leaves.first(leaves.size() / 2));
+    return combine(first, tree(leaves.subspan(leaves.size() / 2)));
+  }
+
+  std::map<Shape, std::vector<Element>> collect_rows() {
     std::vector<Values> tiles;
     for (Value tile : reduce_.tiles) tiles.push_back(lowering_.elements(tile, from_));
     Values masks = lowering_.elements(reduce_.mask, from_);
-    std::map<Shape, Element> rows;
+    std::map<Shape, std::vector<Element>> rows;
     for (int index = 0; index < from_.registers(); ++index) {
       Value position = lowering_.coordinates(from_, index)[reduce_.axis];
       Element element{{},
                       builder_.both(masks[index], builder_.apply(Code::less, position, from_.shape()[reduce_.axis]))};
       for (const Values& tile : tiles) element.fields.push_back(tile[index]);
-      auto [row, is_first] = rows.try_emplace(row_of(from_, index), element);
-      if (!is_first) row->second = combine(row->second, element);
+      rows[row_of(from_, index)].push_back(element);
     }
     return rows;
   }
