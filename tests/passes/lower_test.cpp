@@ -197,6 +197,16 @@ TEST(LaunchEarly, LeavesAKernelWhoseLoadCouldMovePastAStore) {
   EXPECT_EQ(count_of(cuda::emit(run.kernel().function), "ld.global.nc"), 1);
 }
 
+TEST(LaunchEarly, LeavesAKernelWhoseThreadsLoadMuch) {
+  Kernel copy([](Tensor x, Tensor y, int64_t length) {
+    auto [i] = grid(x.tiles({length}), {.threads = 32});
+    store(y.tile({length}, {i}), load(x.tile({length}, {i})));
+  });
+  auto cuda_for = [&](int64_t length) { return copy.explain(meta({1 << 20}), meta({1 << 20}), length).cuda(); };
+  EXPECT_EQ(count_of(cuda_for(1024), "griddepcontrol"), 2);
+  EXPECT_EQ(count_of(cuda_for(4096), "griddepcontrol"), 0);
+}
+
 TEST(LaunchEarly, NeedsSm90) {
   EXPECT_TRUE(PassRun("launch_early", copies_an_element, {ir::Target::named("sm_80")}).changes_nothing());
 }

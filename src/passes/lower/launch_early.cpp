@@ -24,7 +24,7 @@ const Op* first_late_read(const Function& function) {
 }
 
 /// Whether the kernel is better off with read-only loads. If so, it leaves a remark that says why.
-bool keeps_read_only_loads(Function& function, const Op& first_use) {
+bool keeps_read_only_loads(Function& function, const Target& target, const Op& first_use) {
   auto because = [&](const Op& op, const char* reason) {
     function.remark(op.where, "this kernel does not start while the previous one ends, because ", reason);
     return true;
@@ -37,7 +37,8 @@ bool keeps_read_only_loads(Function& function, const Op& first_use) {
     return because(*late, late->code == Code::loop ? "this loop's loads could then not be moved earlier"
                                                    : "this load could then not be moved above a store or a barrier");
   }
-  if (function.has_register_cap() || function.cluster_size() > 1)
+  bool loads_much = most_bytes_loaded(function, function.body) > target.thresholds.hoisted_bytes;
+  if (loads_much || function.has_register_cap() || function.cluster_size() > 1)
     return because(first_use, "its tiles are so large that ptxas must be free to place its loads");
   return false;
 }
@@ -60,7 +61,7 @@ void launch_early(Function& function, const Target& target) {
   if (!target.dependent_launch) return;
   std::vector<Op*>& ops = function.body.ops;
   auto first_use = std::ranges::find_if(ops, [&](Op* op) { return reaches_outside(function, *op); });
-  if (first_use == ops.end() || keeps_read_only_loads(function, **first_use)) return;
+  if (first_use == ops.end() || keeps_read_only_loads(function, target, **first_use)) return;
   function.schedule.launches_early = true;
   Region prologue;
   Builder builder(function, prologue);
