@@ -48,6 +48,16 @@ TEST_P(OwnReductions, MayCrossVectors) {
   EXPECT_EQ(values_of(y), Doubles(32, 128));
 }
 
+TEST_P(OwnReductions, ThatStayATreeMayCrossVectors) {
+  Kernel kernel([](Tensor x, Tensor y) {
+    Tile most = full({32, 1}, 1000, f32);
+    store(whole(y), reduce(load(whole(x)), 1, 0, [&](const Tile& a, const Tile& b) { return minimum(a + b, most); }));
+  });
+  Array y = filled(0, {32, 1});
+  kernel(filled(2, {64, 32}).permute({1, 0}), y);
+  EXPECT_EQ(values_of(y), Doubles(32, 128));
+}
+
 TEST_P(OwnReductions, KeepTheSmallTermsOfANarrowSum) {
   Kernel kernel([](Tensor x, Tensor y) {
     grid({1}, {.threads = 32});
@@ -109,6 +119,22 @@ TEST_P(OwnReductions, MayUseATileFromOutside) {
 TEST(OwnReduction, ThatStaysATreeGetsARemark) {
   Report report = Kernel{sums_modulo_their_rows}.explain(meta({4, 100}, i32), meta({4, 1}, i32));
   EXPECT_TRUE(contains(report.text(), "because its function uses a tile from outside [reduce]"));
+}
+
+TEST(OwnReduction, WithAScalarThatMayBeAbsentGetsARemark) {
+  Kernel kernel([](Tensor x, Tensor limits, Tensor y) {
+    Tile most = load(limits.at(3));
+    store(whole(y), reduce(load(whole(x)), 0, 0, [&](const Tile& a, const Tile& b) { return minimum(a + b, most); }));
+  });
+  EXPECT_TRUE(contains(kernel.explain(meta({512}), meta({8}), meta({1})).text(), "fill that scalar [resolve_edges]"));
+}
+
+TEST(OwnReduction, OfColumnsAcrossWarpsGetsARemark) {
+  Kernel kernel([](Tensor x, Tensor y) {
+    grid({1}, {.threads = 128, .blocks = 1});
+    store(whole(y), reduce(load(whole(x)), 0, 0, [](const Tile& a, const Tile& b) { return a + b; }));
+  });
+  EXPECT_TRUE(contains(kernel.explain(meta({256, 16}), meta({1, 16})).text(), "only in the built-in reductions"));
 }
 
 TEST(OwnReduction, PassesOnlyOneResultOfEachWarpThroughSharedMemory) {

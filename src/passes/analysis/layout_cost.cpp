@@ -60,16 +60,10 @@ Cost share_of(const Formula& formula) {
   return cost * (1.0 / static_cast<double>(formula.results.size()));
 }
 
-/// A scan across warps cuts its axis into segments that each lie in one warp. This is how many of their totals a thread
-/// gathers.
+/// How many segments' totals a thread gathers in a scan across warps.
 double gathered_totals(const Distribution& layout, int axis) {
-  int64_t length = layout.padded_extent(axis);
-  for (Level level : levels_above_lanes) {
-    for (const Digit& digit : layout.digits()[level])
-      length = digit.axis == axis ? std::min(length, digit.stride) : length;
-  }
-  int64_t segments = layout.padded_extent(axis) / length,
-          rows = layout.registers() / layout.parts(Level::registers, axis);
+  int64_t segments = layout.padded_extent(axis) / segment_length(layout, axis);
+  int64_t rows = layout.registers() / layout.parts(Level::registers, axis);
   if (segments > max_partials_in_registers) segments = ceil_div(segments, layout.parts(Level::lanes, axis));
   return static_cast<double>(rows * segments);
 }
@@ -80,6 +74,16 @@ bool agree_from(Level first, const Distribution& a, const Distribution& b) {
 }
 
 }  // namespace
+
+int64_t segment_length(const Distribution& layout, int axis) {
+  int64_t length = layout.padded_extent(axis);
+  for (Level level : levels_above_lanes) {
+    for (const Digit& digit : layout.digits()[level]) {
+      if (digit.axis == axis) length = std::min(length, digit.stride);
+    }
+  }
+  return length;
+}
 
 int64_t column_results(const Distribution& source, int axis, DType dtype) {
   // If neighbouring lanes lie along the axis, the better cure for many results is a layout with a row in each warp.

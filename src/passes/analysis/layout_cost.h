@@ -13,6 +13,9 @@ namespace tegula::passes {
 /// Of a reduction across warps, each thread reads up to this many partial results. More are shared out among lanes.
 inline constexpr int64_t max_partials_in_registers = 8;
 
+/// A scan cuts its axis into segments that each lie within one warp. This is their length.
+int64_t segment_length(const Distribution& layout, int axis);
+
 /// How many results a thread has in a reduction of columns across lanes and warps. It is 1 for any other reduction.
 int64_t column_results(const Distribution& source, int axis, DType dtype);
 /// Whether a reduction's first round is a reduce-scatter. That saves most of the shuffles and of the traffic between

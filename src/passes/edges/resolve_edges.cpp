@@ -324,6 +324,10 @@ class EdgeResolver : public Rewriter {
     if (reduce.is_own()) {
       // Its tiles are filled, so only a captured scalar can be absent. The tree knows what follows from that.
       bool is_plain = intersection(reduce.captured).edges.empty();
+      if (!is_plain) {
+        output.remark(op.where, "each level of this reduction's tree moves elements between threads, because its ",
+                      "function uses a scalar that may be absent; fill that scalar");
+      }
       map(op.result(), is_plain ? builder.make(mapped(op), type) : mapped(reduce.tree));
       presence(op.result()) = presence(reduce.tree);
       return;

@@ -101,6 +101,10 @@ Value are_real(Builder& builder, const Distribution& source, int axis) {
 Values split_own_reduction(Builder& builder, Reduce reduce) {
   Distribution source = builder.function.distribution(reduce.tile);
   Distribution partial = source.reduced_below(Level::warps, reduce.axis);
+  if (int64_t results = column_results(source, reduce.axis, builder.function.dtype(reduce.tile)); results > 1) {
+    builder.function.remark(builder.where, "each of a thread's ", results, " results takes shuffles of its own here: ",
+                            "lanes share them out only in the built-in reductions");
+  }
   auto in_warp = [&](const Distribution& layout) {
     Values results;
     for (reduce.gives = 0; reduce.gives < std::ssize(reduce.tiles); ++reduce.gives) {
@@ -150,12 +154,7 @@ class ScanSplitter {
 
   /// Gives all the scan's tiles.
   Values run() {
-    int64_t length = padded_;
-    for (Level level : levels_above_lanes) {
-      for (const Digit& digit : source_.digits()[level]) {
-        if (digit.axis == axis_) length = std::min(length, digit.stride);
-      }
-    }
+    int64_t length = segment_length(source_, axis_);
     if (length == padded_) return scanned(scan_.tiles, axis_, Prefix::inclusive, source_);
     Distribution whole(with_extent(source_.shape(), axis_, padded_), source_.digits());
     Values tiles = on_each(Slice{{}, axis_, 0}, scan_.tiles, whole);
